@@ -1,0 +1,217 @@
+"""Every use of torch's private API, so that a new release breaks this file alone.
+
+A tensor on the device is a plain tensor whose storage is labelled with the device and points at
+host memory. A kernel sees CPU tensors over the same memory, and its results are labelled back.
+"""
+
+import functools
+from collections.abc import Callable
+
+import torch
+from torch.utils import backend_registration
+from torch.utils._pytree import tree_leaves
+
+aten = torch.ops.aten
+_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+_HOST = torch.device("cpu")
+# Their CPU kernels touch only sizes and strides, so they serve any device.
+_METADATA_OPS = {
+    "as_strided",
+    "view",
+    "_reshape_alias",
+    "unfold",
+    "view_as_real",
+    "view_as_complex",
+    "is_set_to",
+    "set_.source_Tensor",
+    "set_.source_Storage",
+    "set_.source_Storage_storage_offset",
+}
+_library = torch.library.Library("aten", "IMPL")
+_fallback = torch.library.Library("_", "IMPL")
+_registered: set[str] = set()
+_kernels: dict[object, Callable] = {}
+
+
+def register_device(name: str) -> None:
+    backend_registration._setup_privateuseone_for_python_backend(name, _DeviceModule())
+    # The engine's device thread would take the GIL while the interpreter shuts down.
+    torch.autograd.set_multithreading_enabled(False)
+    _fallback.fallback(_run_on_host, "PrivateUse1")
+    # The fallback alone is not enough: torch prefers its generic decomposition of an op.
+    for qualified in torch._C._dispatch_get_registrations_for_dispatch_key("CPU"):
+        namespace, _, overload = qualified.partition("::")
+        if namespace == "aten":
+            _register(overload)
+    _register("copy_")
+    _hide_from_dynamo(_run_on_host, _run_on_metadata, _run_composite)
+
+
+def register_backend(name: str, compile_graph: Callable, hooks: list[Callable]) -> None:
+    """`hooks` see each graph that Dynamo captures, and `compile_graph` its ATen graphs."""
+    from torch._dynamo import register_backend
+    from torch._dynamo.backends.common import aot_autograd
+
+    def backend(graph, inputs, **_options):
+        from functorch.compile import make_boxed_func
+
+        for hook in hooks:
+            hook(inputs)
+        compiler = functools.partial(
+            compile_graph,
+            symbolic=any(isinstance(x, torch.SymInt) for x in inputs) or _reads_floats(graph),
+            first=torch._guards.CompileContext.current_compile_id().frame_compile_id == 0,
+        )
+        return aot_autograd(fw_compiler=lambda g, _: make_boxed_func(compiler(g)))(graph, inputs)
+
+    register_backend(backend, name)
+
+
+def suppress_compile_errors() -> None:
+    """Dynamo then runs a function eagerly when its backend raises."""
+    import torch._dynamo
+
+    torch._dynamo.config.suppress_errors = True
+
+
+def wrap_kernel(overload: str, wrapper: Callable) -> None:
+    """From now on `wrapper(previous, arguments)` runs the overload, with arguments by name."""
+    op = _op(overload)
+    composite = op.has_kernel_for_dispatch_key("CompositeImplicitAutograd")
+    stock = op.decompose if composite else op
+    previous = _kernels.get(op) or functools.partial(_call_by_name, op, stock)
+    _kernels[op] = functools.partial(wrapper, previous)
+    if not composite:
+        _register(overload)
+    elif overload not in _registered:
+        _registered.add(overload)
+        _library.impl(op, functools.partial(_run_composite, op), "AutogradPrivateUse1")
+
+
+class _DeviceModule(backend_registration._DummyBackendModule):
+    def get_device_name(self, index=None) -> str:
+        return "simulated"
+
+    def get_amp_supported_dtype(self) -> list[torch.dtype]:
+        return [torch.float16, torch.bfloat16]
+
+    def synchronize(self, device=None) -> None:
+        pass
+
+
+def _reads_floats(graph) -> bool:
+    return any(node.target == "item" for node in graph.graph.nodes)
+
+
+def _op(overload: str):
+    packet, _, name = overload.partition(".")
+    return getattr(getattr(aten, packet), name or "default")
+
+
+def _register(overload: str) -> None:
+    if overload not in _registered:
+        _registered.add(overload)
+        run = _run_on_metadata if overload in _METADATA_OPS else _run_on_host
+        _library.impl(overload, functools.partial(run, _op(overload)), "PrivateUse1")
+
+
+def _hide_from_dynamo(*functions: Callable) -> None:
+    """A compiled function that falls back to eager would otherwise get its kernels traced."""
+    frames = torch._C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    for function in functions:
+        frames.set_code_exec_strategy(function.__code__, skip)
+
+
+def _run_on_metadata(op, /, *args, **kwargs):
+    return op.redispatch(_CPU, *args, **kwargs)
+
+
+def _run_composite(op, /, *args, **kwargs):
+    """Above autograd, so the kernel gets the device's own tensors and is differentiated."""
+    if type(args[0]) is not torch.Tensor:  # being traced
+        return op.decompose(*args, **kwargs)
+    return _kernels[op](_by_name(op, args, kwargs))
+
+
+def _run_on_host(op, /, *args, **kwargs):
+    given = _by_name(op, args, kwargs)
+    hosted = {name: _each(_to_host, value) for name, value in given.items()}
+    result = _kernels[op](hosted) if op in _kernels else _call_by_name(op, op, hosted)
+    _, written, returned = _signature(op)
+    values = list(result) if len(returned) > 1 else [result] * len(returned)
+    for i, name in enumerate(returned):
+        # A replacement may just return its values, even for an in-place or out= overload.
+        if name and values[i] is not hosted[name]:
+            hosted[name].resize_(values[i].shape).copy_(values[i])
+        values[i] = given[name] if name else _each(_to_device, values[i])
+    for name in written:
+        for tensor, host in zip(tree_leaves(given[name]), tree_leaves(hosted[name]), strict=True):
+            if tensor is not host and _geometry(tensor) != _geometry(host):
+                _point_at(tensor, host)
+    return tuple(values) if len(values) > 1 else next(iter(values), None)
+
+
+@functools.cache
+def _signature(op) -> tuple[list, list[str], list[str | None]]:
+    """The parameters, the names of those written to, and the one that each result aliases."""
+    parameters = op._schema.arguments
+    written = [p for p in parameters if p.alias_info and p.alias_info.is_write]
+    by_alias = {frozenset(p.alias_info.before_set): p.name for p in written}
+    returned = [
+        by_alias.get(frozenset(r.alias_info.before_set)) if r.alias_info else None
+        for r in op._schema.returns
+    ]
+    table = [(p.name, p.kwarg_only, p.default_value) for p in parameters]
+    return table, [p.name for p in written], returned
+
+
+def _by_name(op, args, kwargs) -> dict:
+    defaults = {name: default for name, _, default in _signature(op)[0]}
+    return defaults | dict(zip(defaults, args, strict=False)) | kwargs
+
+
+def _call_by_name(op, function: Callable, arguments: dict):
+    parameters = _signature(op)[0]
+    return function(
+        *(arguments[name] for name, keyword, _ in parameters if not keyword),
+        **{name: arguments[name] for name, keyword, _ in parameters if keyword},
+    )
+
+
+def _each(convert: Callable, value):
+    return [convert(x) for x in value] if isinstance(value, list | tuple) else convert(value)
+
+
+def _geometry(tensor: torch.Tensor) -> tuple:
+    storage = tensor.untyped_storage()
+    return storage.data_ptr(), tensor.storage_offset(), tensor.shape, tensor.stride()
+
+
+def _to_host(value):
+    if isinstance(value, torch.device):
+        return _HOST
+    if not isinstance(value, torch.Tensor) or value.is_cpu:
+        return value
+    host = torch.empty(0, dtype=value.dtype)
+    host.set_(value.untyped_storage().host, *_geometry(value)[1:])
+    torch._C._set_conj(host, value.is_conj())
+    torch._C._set_neg(host, value.is_neg())
+    return host
+
+
+def _to_device(value):
+    if not isinstance(value, torch.Tensor):
+        return value
+    tensor = torch._C._acc.create_empty_tensor((0,), value.dtype)
+    _point_at(tensor, value)
+    return tensor
+
+
+def _point_at(tensor: torch.Tensor, host: torch.Tensor) -> None:
+    memory = host.untyped_storage()
+    storage = torch._C._construct_storage_from_data_pointer(
+        memory.data_ptr(), tensor.device, memory.nbytes()
+    )
+    storage.host = memory  # keeps the memory alive for as long as any view of it
+    aten.set_.source_Storage_storage_offset.redispatch(_CPU, tensor, storage, *_geometry(host)[1:])
