@@ -1,0 +1,3 @@
+from conformance.cli import app
+
+app(prog_name="conformance")

@@ -1,0 +1,1 @@
+"""The report directory: the results, the verdict that follows from them, and its renderings."""

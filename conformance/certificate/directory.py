@@ -1,0 +1,90 @@
+"""Writes a report directory, so that a kill at any moment loses no result."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from conformance.certificate.journal import RESULTS, read_header, read_journal
+from conformance.certificate.model import Certificate
+from conformance.certificate.render import RENDERINGS
+from conformance.certificate.verdict import certify
+from conformance.config.errors import ConfigError
+from conformance.model import Result, Run
+
+
+class ReportDirectory:
+    """Every method raises a ConfigError that names the cause if the disk refuses."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock = FileLock(path / ".lock", timeout=0)
+
+    def open(self, resume: bool = False) -> tuple[Run | None, list[Result]]:
+        """Claim the directory. To resume, also read what it has."""
+        with self._writing():
+            self._path.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire()
+            except Timeout:
+                raise ConfigError(f"another run is writing to {self._path}") from None
+            self._refuse_foreign_files()
+        return read_journal(self._path) if resume and self._journal.exists() else (None, [])
+
+    def begin(self, run: Run, results: Iterable[Result] = ()) -> None:
+        """Replace the report that was there. No old certificate stays beside new results."""
+        with self._writing():
+            for name in RENDERINGS:
+                (self._path / name).unlink(missing_ok=True)
+            self._replace(RESULTS, "".join(f"{line.to_json()}\n" for line in (run, *results)))
+
+    def append(self, result: Result) -> None:
+        with self._writing(), self._journal.open("ab") as journal:
+            journal.write(f"{result.to_json()}\n".encode())
+
+    def finish(self, run: Run, results: Sequence[Result]) -> Certificate:
+        certificate = certify(run, results)
+        with self._writing():
+            for name, render in RENDERINGS.items():
+                self._replace(name, render(certificate, results))
+        return certificate
+
+    def close(self) -> None:
+        self._lock.release()
+
+    @property
+    def _journal(self) -> Path:
+        return self._path / RESULTS
+
+    def _refuse_foreign_files(self) -> None:
+        """A file with one of our names is ours only beside a journal that we wrote."""
+        present = [name for name in (RESULTS, *RENDERINGS) if os.path.lexists(self._path / name)]
+        if not present:
+            return
+        try:
+            with self._journal.open("rb") as journal:
+                read_header(self._journal, journal.readline())
+        except (OSError, ConfigError) as error:
+            raise ConfigError(
+                f"{self._path / present[0]} is not part of a report that this kit can replace "
+                f"({error}); move it, or choose another directory"
+            ) from None
+
+    def _replace(self, name: str, text: str) -> None:
+        draft = self._path / f".{name}.{os.getpid()}.draft"
+        try:
+            draft.write_bytes(text.encode())
+            draft.replace(self._path / name)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise ConfigError(f"cannot write to {self._path}: {error.strerror or error}") from None

@@ -1,0 +1,49 @@
+"""Joins the shards of a run into the report that one run would have written."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from conformance.certificate.directory import ReportDirectory
+from conformance.certificate.journal import read_journal
+from conformance.certificate.model import Certificate
+from conformance.config.errors import ConfigError
+from conformance.model import Result, Run
+
+_IN_WORDS = {"profile_digest": "the profile's settings", "required": "the list of cases"}
+
+
+def require_alike(first: Run, second: Run, refusal: str) -> None:
+    differences = [
+        _IN_WORDS.get(name) or f"{name} ({one!r} and {other!r})"
+        for name, (one, other) in first.differences(second).items()
+    ]
+    if differences:
+        raise ConfigError(f"{refusal}: the runs differ in {', '.join(differences)}")
+
+
+def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]:
+    journals = [read_journal(shard) for shard in shards]
+    results: dict[str, tuple[Result, Path]] = {}
+    for shard, (run, found) in zip(shards, journals, strict=True):
+        if shard.resolve() == out.resolve():
+            raise ConfigError(f"{out} is one of the shards; merge into another directory")
+        require_alike(journals[0][0], run, f"cannot merge {shards[0]} with {shard}")
+        for result in found:
+            earlier, source = results.setdefault(result.id, (result, shard))
+            if earlier.status is not result.status:  # so a second run cannot paper over a failure
+                raise ConfigError(
+                    f"cannot merge {source} with {shard}: "
+                    f"{result.id} is {earlier.status} in one and {result.status} in the other"
+                )
+            if result.flaky:
+                results[result.id] = result, shard
+    started = min(run.started for run, _ in journals)
+    whole = journals[0][0].model_copy(update={"shard": None, "started": started})
+    merged = sorted((result for result, _ in results.values()), key=lambda result: result.id)
+    with closing(ReportDirectory(out)) as directory:
+        directory.open()
+        directory.begin(whole, merged)
+        return directory.finish(whole, merged), merged

@@ -1,0 +1,54 @@
+"""The contents of certificate.json."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field
+
+from conformance.model import Environment, Record, Status, Verdict
+
+
+class Scope(Record):
+    """A set of cases, in brief."""
+
+    cases: int
+    ops: list[str]
+    dtypes: list[str]
+    modes: list[str]
+
+
+class Exemption(Scope):
+    """One way in which the device falls short of the documentation, and still conforms."""
+
+    kind: Literal["deviation", "waiver", "fallback", "unsupported"]
+    name: str
+    summary: str
+    issue: str | None = None
+
+
+class Measurement(Scope):
+    """What the profile declares for a convention, beside what these cases showed."""
+
+    convention: str
+    declared: list[str]
+    measured: list[str]
+    detail: str = ""
+
+
+class Certificate(Record):
+    schema_version: Literal[1] = Field(1, alias="schema")
+    verdict: Verdict
+    level: str
+    exact: bool
+    kit: str
+    started: str
+    profile: str
+    environment: Environment
+    counts: dict[Status, int]
+    missing: int = Field(description="How many cases of the level have no result.")
+    reasons: list[str] = Field(description="Why the verdict is not a conformant one.")
+    conventions: list[Measurement]
+    exceptions: list[Exemption]
+    notes: list[str] = Field(description="What is worth knowing, and does not touch the verdict.")
+    digests: dict[str, str] = Field(description="SHA-256 of the profile, cases and results.")

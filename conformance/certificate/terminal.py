@@ -1,0 +1,37 @@
+"""The certificate in a few lines of plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from conformance.certificate.model import Certificate
+from conformance.certificate.verdict import cases
+
+_MOST_OPS_NAMED = 4
+_MOST_NOTES = 10
+
+
+def closing_lines(certificate: Certificate) -> Iterator[str]:
+    for line in _lines(certificate):
+        # Text from a device or a skip-list must not steer the terminal.
+        yield "".join(c if c.isprintable() else " " for c in line)
+
+
+def _lines(certificate: Certificate) -> Iterator[str]:
+    environment = certificate.environment
+    yield f"{certificate.profile} ({environment.chip}), torch {environment.torch}"
+    counts = ", ".join(f"{count} {status}" for status, count in certificate.counts.items() if count)
+    yield f"Level {certificate.level}: {counts or 'no results'}"
+    if certificate.exceptions:
+        yield "Exceptions:"
+    for exception in certificate.exceptions:
+        ops = ", ".join(exception.ops[:_MOST_OPS_NAMED])
+        more = len(exception.ops) - _MOST_OPS_NAMED
+        scope = f"{cases(exception.cases)} of {ops}{f' and {more} more' * (more > 0)}"
+        yield f"  {exception.kind}, {exception.name} ({scope})"
+        yield f"    {exception.summary}"
+    for note in certificate.notes[:_MOST_NOTES]:
+        yield f"Note: {note.splitlines()[0]}"
+    if len(certificate.notes) > _MOST_NOTES:
+        yield f"The certificate has {len(certificate.notes) - _MOST_NOTES} more notes."
+    yield from (f"{reason}." for reason in certificate.reasons)

@@ -1,0 +1,162 @@
+"""Derives the certificate from a run's facts and its results, and from nothing else."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from conformance.certificate.model import Certificate, Exemption, Measurement
+from conformance.config.conventions import CONVENTIONS
+from conformance.model import (
+    DTYPE_NAMES,
+    FAILING,
+    MODES,
+    PASSING,
+    Observation,
+    Result,
+    Run,
+    Status,
+    Verdict,
+)
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+def certify(run: Run, results: Iterable[Result]) -> Certificate:
+    """The order of the results does not matter."""
+    ordered = sorted(results, key=lambda result: result.id)
+    counts = Counter(result.status for result in ordered)
+    missing = len(set(run.required) - {result.id for result in ordered})
+    unwaived = Counter(result.status for result in ordered if not result.waived)
+    failures = {f"ended as {status}, with no waiver": unwaived[status] for status in FAILING}
+    failures["gave another result on a second try"] = sum(result.flaky for result in ordered)
+    gaps = {
+        "did not run": missing,
+        "ended in an error that says nothing about the device": counts[Status.ERROR],
+        "had to be skipped, with no waiver": unwaived[Status.SKIPPED],
+    }
+    conventions = list(_measurements(ordered))
+    exceptions = list(_exceptions(ordered))
+    if any(failures.values()):
+        verdict = Verdict.NOT_CONFORMANT
+    elif any(gaps.values()):
+        verdict = Verdict.INCOMPLETE
+    else:
+        verdict = Verdict.WITH_EXCEPTIONS if exceptions else Verdict.CONFORMANT
+    return Certificate(
+        verdict=verdict,
+        **{fact: getattr(run, fact) for fact in ("level", "exact", "kit", "started", "profile")},
+        environment=run.environment,
+        counts={status: counts[status] for status in Status},
+        missing=missing,
+        reasons=[f"{cases(n)} {what}" for what, n in (failures | gaps).items() if n],
+        conventions=conventions,
+        exceptions=exceptions,
+        notes=list(_notes(ordered)),
+        digests={
+            "profile": run.profile_digest,
+            "cases": _digest(sorted(run.required)),
+            "results": _digest(result.to_json() for result in ordered),
+        },
+    )
+
+
+def cases(count: int) -> str:
+    return f"{count} case{'s' * (count != 1)}"
+
+
+def _exceptions(results: Sequence[Result]) -> Iterator[Exemption]:
+    def exemptions(result: Result) -> Iterator[tuple[str, str, str, str | None]]:
+        if result.status is Status.DEVIATION:
+            for seen in filter(_deviates, result.conventions):
+                meaning = CONVENTIONS[seen.convention].values[seen.measured[0]]
+                yield "deviation", f"{seen.convention}: {seen.measured[0]}", meaning, None
+        if result.waived and result.excuse:
+            yield "waiver", result.excuse.source, result.excuse.reason, result.excuse.issue
+        if result.status is Status.UNSUPPORTED:
+            yield "unsupported", "disclaimed", result.message, None
+
+    grouped = _grouped(results, exemptions)
+    for key in sorted(grouped, key=lambda key: key[:3]):
+        fields = dict(zip(("kind", "name", "summary", "issue"), key, strict=True))
+        yield Exemption(**fields, **_scope(grouped[key]))
+
+
+def _deviates(seen: Observation) -> bool:
+    exact = CONVENTIONS[seen.convention].exact
+    return exact is not None and bool(seen.measured) and exact not in seen.measured
+
+
+def _measurements(results: Sequence[Result]) -> Iterator[Measurement]:
+    def telling(result: Result) -> Iterator[tuple[str, tuple[str, ...], tuple[str, ...]]]:
+        for seen in result.conventions:
+            # A case in which a deviation is too small to show says nothing about it.
+            if len(seen.measured) < 2 or not CONVENTIONS[seen.convention].exact:
+                yield seen.convention, tuple(seen.declared), tuple(seen.measured)
+
+    for (name, declared, measured), group in sorted(_grouped(results, telling).items()):
+        details = Counter(
+            seen.detail for r in group for seen in r.conventions if seen.convention == name
+        )
+        yield Measurement(
+            convention=name,
+            declared=list(declared),
+            measured=list(measured),
+            detail=next((detail for detail, _ in details.most_common() if detail), ""),
+            **_scope(group),
+        )
+
+
+def _notes(results: Sequence[Result]) -> Iterator[str]:
+    """Declarations and waivers that the device has outgrown, and what the runner remarked."""
+    needed, refuted = set(), set()
+    for result in results:
+        for seen in result.conventions:
+            exact = CONVENTIONS[seen.convention].exact
+            for value in set(seen.declared) - {exact} if exact else ():
+                if _deviates(seen):
+                    needed.add((seen.convention, value, result.op))
+                elif seen.measured == [exact]:
+                    refuted.add((seen.convention, value, result.op))
+    stale = defaultdict(list)
+    for convention, value, op in sorted(refuted - needed):
+        stale[f"{convention}: {value}"].append(op)
+    for declaration, ops in stale.items():
+        yield f"stale declaration {declaration}; the device is exact for {', '.join(ops)}"
+
+    def outgrown(result: Result) -> list[str]:
+        excuse = result.excuse
+        return [excuse.source] if excuse and excuse.waiver and result.status in PASSING else []
+
+    for source, group in _grouped(results, outgrown).items():
+        yield f"{cases(len(group))} passed that the waiver at {source} expects to fail"
+    yield from (f"{result.id}: {result.note}" for result in results if result.note)
+
+
+def _grouped(
+    results: Iterable[Result], keys: Callable[[Result], Iterable[Key]]
+) -> dict[Key, list[Result]]:
+    groups = defaultdict(list)
+    for result in results:
+        for key in keys(result):
+            groups[key].append(result)
+    return groups
+
+
+def _scope(results: Sequence[Result]) -> dict[str, Any]:
+    dtypes, modes = {r.dtype for r in results}, {r.mode for r in results}
+    return {
+        "cases": len(results),
+        "ops": sorted({result.op for result in results}),
+        "dtypes": [dtype for dtype in DTYPE_NAMES if dtype in dtypes],
+        "modes": [mode for mode in MODES if mode in modes],
+    }
+
+
+def _digest(lines: Iterable[str]) -> str:
+    digest = hashlib.sha256()
+    for line in lines:
+        digest.update(f"{line}\n".encode())
+    return digest.hexdigest()

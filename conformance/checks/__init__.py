@@ -1,0 +1,1 @@
+"""What is tested: a file for each family of checks."""

@@ -1,0 +1,98 @@
+"""The `conformance` command. Only the commands that need torch import it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from conformance.certificate.merge import merge as merge_shards
+from conformance.certificate.terminal import closing_lines
+from conformance.config.conventions import CONVENTIONS
+from conformance.config.errors import ConfigError, suggestion
+from conformance.config.profile import load_profile
+from conformance.config.shipped import shipped
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+_USAGE_ERROR = 4  # as pytest's
+
+
+@app.callback()
+def main() -> None:
+    """Tools around the PyTorch conformance suite. Run the suite with `pytest --device=NAME`."""
+
+
+@contextmanager
+def _usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        typer.echo(f"ERROR: {error}", err=True)
+        raise typer.Exit(_USAGE_ERROR) from None
+
+
+def _profiles() -> Iterator[tuple[str, ...]]:
+    yield "profile", "description"
+    for name in shipped("device_profiles"):
+        yield name, load_profile(name).description
+
+
+def _conventions() -> Iterator[tuple[str, ...]]:
+    yield "convention", "value", "meaning"
+    for name, convention in CONVENTIONS.items():
+        yield name, "", convention.summary
+        for value, meaning in convention.values.items():
+            is_deviation = convention.exact not in (None, value)
+            yield "", value, f"deviation: {meaning}" if is_deviation else meaning
+
+
+def _checks() -> Iterator[tuple[str, ...]]:
+    from conformance.checks.registry import catalogue
+
+    yield "check", "operators", "claim"
+    for check in sorted({c.name: c for c in catalogue().values()}.values(), key=lambda c: c.name):
+        yield check.name, ", ".join(op.name for op in check.ops), check.claim
+
+
+_LISTS = {"profiles": _profiles, "conventions": _conventions, "checks": _checks}
+
+
+def _show(rows: Iterable[tuple[str, ...]]) -> None:
+    header, *body = rows
+    table = Table(box=None, pad_edge=False)
+    for position, title in enumerate(header):
+        table.add_column(title, no_wrap=position == 0, overflow="fold")
+    for row in body:
+        table.add_row(*row)
+    Console(markup=False, highlight=False).print(table, "")
+
+
+@app.command("list")
+def list_things(
+    what: Annotated[str | None, typer.Argument(help="profiles, conventions or checks")] = None,
+) -> None:
+    """Show the profiles, conventions and checks that ship with the kit."""
+    with _usage_errors():
+        if what is not None and what not in _LISTS:
+            raise ConfigError(f"cannot list {what!r}; {suggestion(what, _LISTS)}")
+        for name in [what] if what else _LISTS:
+            _show(_LISTS[name]())
+
+
+@app.command()
+def merge(
+    shards: Annotated[list[Path], typer.Argument(metavar="DIR...", show_default=False)],
+    out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", show_default=False)],
+) -> None:
+    """Join the report directories of shards. Exits 1 if a result is missing or unexpected."""
+    with _usage_errors():
+        certificate, results = merge_shards(shards, out)
+    for line in (*closing_lines(certificate), f"Verdict: {certificate.verdict}"):
+        typer.echo(line)
+    raise typer.Exit(bool(certificate.missing) or any(result.unexpected for result in results))

@@ -1,0 +1,1 @@
+"""Profiles, conventions and skip-lists."""

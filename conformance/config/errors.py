@@ -1,0 +1,25 @@
+"""The error for settings that a user has to correct."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class ConfigError(Exception):
+    """A bad option, profile or skip-list, or an absent device. The message says what to do."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Name the nearest right spelling, or else all of them."""
+    options = list(known)
+    nearest = difflib.get_close_matches(word, options, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(options)}"
+
+
+def one_of(word: str, known: Iterable[str], what: str) -> str:
+    """Return the word, or raise the ValueError that a schema reports with its line."""
+    options = list(known)
+    if word not in options:
+        raise ValueError(f"unknown {what} {word!r}; {suggestion(word, options)}")
+    return word

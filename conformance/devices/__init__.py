@@ -1,0 +1,1 @@
+"""The device under test: starting it, moving data, calling and compiling."""

@@ -1,0 +1,99 @@
+"""Compiles many calls as one function, which costs a fraction of a graph for each."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+
+from conformance.devices import torch_private
+from conformance.devices.call import Call, backward, on_device
+from conformance.devices.device import Device
+from conformance.numerics.operand import Operand, Symbolic, Varying
+from conformance.numerics.trial import Function, Trial
+
+
+def signature(trial: Trial) -> Hashable:
+    """Trials with one signature differ only in their data, and can use the same kernel."""
+
+    def describe(leaf: Operand | Varying) -> str:
+        if isinstance(leaf, Varying):
+            return "float"
+        sizes = ["n" if isinstance(n, Symbolic) else n for n in leaf.shape]
+        return f"{leaf.dtype}{sizes}{leaf.layout.name}"
+
+    return trial.op.function, trial.source("", describe)
+
+
+def has_varying_scalars(trial: Trial) -> bool:
+    return any(isinstance(leaf, Varying) for leaf in trial.inputs)
+
+
+class Graph:
+    """A compiled function that makes one call for each of the trials given."""
+
+    def __init__(self, trials: Sequence[Trial], device: Device, mode: str) -> None:
+        self._place = device.place
+        self._eager_runs = 0
+        if mode == "compiled":
+            dynamic: bool | None = False
+        else:  # None leaves every size static but those marked as symbolic
+            dynamic = any(map(has_varying_scalars, trials)) or None
+        with on_device():
+            torch.compiler.reset()
+            self._counts_before = torch_private.compile_counts()
+            self._function = _compiled(_function_calling(trials), device, dynamic)
+
+    def run(self, trials: Sequence[Trial]) -> list[tuple[Call, Any]]:
+        """Each call and its result. The trials' signatures are those that it was built for."""
+        calls = [Call(trial, self._place) for trial in trials]
+        with on_device():
+            for call in calls:
+                for operand, tensor in call.tensors.items():
+                    for axis in operand.symbolic_axes:
+                        torch_private.mark_symbolic(tensor, axis)
+            was_compiled, *results = self._function(*(x for call in calls for x in call.inputs))
+        self._eager_runs += not was_compiled
+        return list(zip(calls, backward(calls, results), strict=True))
+
+    @property
+    def count(self) -> int:
+        """The graphs captured so far."""
+        return torch_private.compile_counts()[0] - self._counts_before[0]
+
+    @property
+    def escape(self) -> str | None:
+        """How some of the work ran eagerly after all, if it did."""
+        if self.count == 0:
+            return "torch.compile captured no graph"
+        if torch_private.compile_counts()[1] > self._counts_before[1]:
+            return "torch.compile met a graph break"
+        if self._eager_runs:
+            return f"torch.compile gave up after {self.count} graphs"
+        return None
+
+
+def warm_up(device: Device) -> None:
+    with on_device():
+        _compiled(lambda x: -x, device, dynamic=False)(torch.ones(8).to(device.place)).cpu()
+
+
+def _compiled(function: Function, device: Device, dynamic: bool | None) -> Function:
+    settings = device.profile.compile
+    assert settings is not None
+    options = dict(settings.options) or None
+    return torch.compile(function, backend=settings.backend, options=options, dynamic=dynamic)
+
+
+def _function_calling(trials: Sequence[Trial]) -> Function:
+    """Written out as source, so that constants are literals to Dynamo, as in a user's program."""
+    numbers = itertools.count()
+    calls = [t.source(f"op{i}", lambda _: f"x{next(numbers)}") for i, t in enumerate(trials)]
+    parameters = ", ".join(f"x{i}" for i in range(next(numbers)))
+    source = f"def graph({parameters}):\n return torch.compiler.is_compiling(), {', '.join(calls)}"
+    scope: dict[str, Any] = {f"op{i}": trial.op.function for i, trial in enumerate(trials)}
+    scope |= {"torch": torch, "__name__": "conformance_graph"}
+    exec(compile(source, "<conformance graph>", "exec"), scope)
+    return scope["graph"]

@@ -1,0 +1,35 @@
+"""Moves values between NumPy and a device bit for bit, with no conversion by torch."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from conformance.numerics.dtypes import BFLOAT16, DTYPES, Array, DType
+
+
+def torch_dtype(dtype: DType) -> torch.dtype:
+    return getattr(torch, dtype.name)
+
+
+def dtype_name(tensor: torch.Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def upload(values: Array, dtype: DType, place: torch.device) -> torch.Tensor:
+    if dtype is BFLOAT16:
+        upper_halves = np.array(values.view(np.uint32) >> 16, np.uint16, order="C")
+        host = torch.from_numpy(upper_halves.view(np.int16)).view(torch.bfloat16)
+    else:
+        host = torch.from_numpy(np.array(values, dtype.name, order="C"))
+    # A copy even on the CPU, so that the memory is the allocator's own and aligned as usual.
+    return host.to(place, copy=True)
+
+
+def download(tensor: torch.Tensor) -> Array:
+    host = tensor.detach().cpu()
+    if host.dtype is torch.bfloat16:
+        upper_halves = host.view(torch.int16).numpy().view(np.uint16).astype(np.uint32)
+        return np.asarray(upper_halves << 16).view(np.float32)
+    dtype = DTYPES.get(dtype_name(host))
+    return host.numpy().astype(dtype.host) if dtype else host.numpy()

@@ -1,0 +1,236 @@
+"""The vocabulary that every layer shares: cases, results and the facts of a run."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+MODES = ("eager", "compiled", "dynamic")
+LEVELS = ("core", "full", "exhaustive")
+FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
+DTYPE_NAMES = (*FLOAT_NAMES, "int8", "uint8", "int16", "int32", "int64", "bool")
+
+_CASE_ID = re.compile(r"(\w+)::(\w+)\[(.+)-(\w+)-(\w+)\]")
+
+
+class Word(str, Enum):
+    """An enumeration that prints as its value."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Status(Word):
+    """What was observed, whatever a skip-list says."""
+
+    PASS = "pass"
+    DEVIATION = "deviation"
+    FAIL = "fail"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    UNSUPPORTED = "unsupported"
+    SKIPPED = "skipped"
+    ERROR = "error"
+
+
+PASSING = (Status.PASS, Status.DEVIATION)
+FAILING = (Status.FAIL, Status.CRASH, Status.TIMEOUT)
+
+
+class Verdict(Word):
+    NOT_CONFORMANT = "not-conformant"
+    INCOMPLETE = "incomplete"
+    WITH_EXCEPTIONS = "conformant-with-exceptions"
+    CONFORMANT = "conformant"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One check of one operator, in one dtype and one mode."""
+
+    check: str
+    op: str
+    dtype: str
+    mode: str
+
+    @property
+    def family(self) -> str:
+        return self.check.partition(".")[0]
+
+    @property
+    def id(self) -> str:
+        return f"{self.check.replace('.', '::')}[{self.op}-{self.dtype}-{self.mode}]"
+
+    @property
+    def batch(self) -> str:
+        """Cases of one batch go to one worker, and share a graph if they are compiled."""
+        if self.dtype not in FLOAT_NAMES:
+            kind = "integer"
+        else:
+            kind = "narrow" if self.dtype.endswith("16") else "wide"
+        return f"{self.mode}-{self.family}-{kind}"
+
+    @classmethod
+    def from_id(cls, case_id: str) -> Case | None:
+        match = _CASE_ID.fullmatch(case_id)
+        if match is None or match[5] not in MODES:
+            return None
+        family, name, op, dtype, mode = match.groups()
+        return cls(f"{family}.{name}", op, dtype, mode)
+
+    @classmethod
+    def parse(cls, case_id: str) -> Case:
+        case = cls.from_id(case_id)
+        if case is None:
+            raise ValueError(f"{case_id!r} is not the id of a case")
+        return case
+
+
+class Record(BaseModel):
+    """Something that is written to the report directory, or sent to another process."""
+
+    model_config = ConfigDict(frozen=True, populate_by_name=True)
+
+    def to_json(self, indent: int | None = None) -> str:
+        return self.model_dump_json(by_alias=True, indent=indent)
+
+    def plain(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True)
+
+
+class Environment(Record):
+    """The device and the software of a run."""
+
+    device_type: str
+    chip: str
+    torch: str
+    backend: str | None = Field(description="The torch.compile backend; null if disclaimed.")
+    cpu_capability: str
+    os: str
+    python: str
+    details: dict[str, str] = {}
+
+
+class Observation(Record):
+    """How a case's outputs compare with the values of a convention."""
+
+    convention: str
+    declared: list[str]
+    measured: list[str] = Field(description="The values tried that explain every output.")
+    detail: str = ""
+    error: float | None = Field(None, description="A deviation's size, in ULPs.")
+    bound: float | None = Field(None, description="The documented behaviour's bound, in ULPs.")
+
+
+class Excuse(Record):
+    """The skip-list entry that applies to a case."""
+
+    waiver: bool = Field(description="True if the kit ships the entry.")
+    expects: Status
+    reason: str
+    issue: str | None = None
+    source: str = Field(description="The entry's file name and line.")
+
+
+class Attempt(Record):
+    """The second try at a case that failed unexpectedly."""
+
+    status: Status
+    message: str = ""
+
+
+class Result(Record):
+    id: str
+    check: str
+    op: str
+    dtype: str
+    mode: str
+    status: Status
+    message: str = ""
+    error: float | None = Field(None, description="The error nearest its bound, in ULPs.")
+    bound: float | None = Field(None, description="The bound on that error, in ULPs.")
+    calls: int = 0
+    graphs: int | None = None
+    conventions: list[Observation] = []
+    excuse: Excuse | None = None
+    retry: Attempt | None = None
+    flaky: bool = Field(False, description="True if the retry ended with another status.")
+    note: str = Field("", description="Something seen that does not change the status.")
+
+    @classmethod
+    def of(cls, case: Case, status: Status, message: str = "", **more: object) -> Result:
+        fields = {"id": case.id, **vars(case), "status": status, "message": message, **more}
+        return cls.model_validate(fields)
+
+    @property
+    def case(self) -> Case:
+        return Case(self.check, self.op, self.dtype, self.mode)
+
+    def retried(self, second: Result) -> Result:
+        flaky = second.status is not self.status
+        retry = Attempt(status=second.status, message=second.message if flaky else "")
+        return self.model_copy(update={"retry": retry, "flaky": flaky})
+
+    def held_to_the_documentation(self) -> Result:
+        """The result under --conformance-exact, where a deviation fails."""
+        if self.status is not Status.DEVIATION:
+            return self
+        departure = max(self.conventions, key=lambda observation: observation.error or 0)
+        message = f"{self.message}\n--conformance-exact accepts no deviation"
+        changes = {"message": message, "error": departure.error, "bound": departure.bound}
+        return self.model_copy(update={"status": Status.FAIL, **changes})
+
+    @property
+    def story(self) -> str:
+        """The message, with what else a reader of a failure needs to know."""
+        lines = [self.message if self.status is Status.FAIL else f"{self.status}: {self.message}"]
+        if self.flaky and self.retry:
+            lines.append(f"flaky: a second try ended as {self.retry.status}. {self.retry.message}")
+        if self.excuse and not self.excused:
+            lines.append(f"{self.excuse.source} expects {self.excuse.expects}, not {self.status}")
+        return "\n".join(lines).strip()
+
+    @property
+    def excused(self) -> bool:
+        """Whether a skip-list expected this status."""
+        return self.excuse is not None and self.excuse.expects is self.status and not self.flaky
+
+    @property
+    def waived(self) -> bool:
+        return self.excused and self.excuse is not None and self.excuse.waiver
+
+    @property
+    def unexpected(self) -> bool:
+        """Whether this result fails the pytest run."""
+        if self.status in PASSING:
+            return self.excuse is not None and not self.excuse.waiver
+        return not self.excused and self.status is not Status.UNSUPPORTED
+
+
+class Run(Record):
+    """The first line of results.jsonl: what was run, and on what."""
+
+    schema_version: Literal[1] = Field(1, alias="schema")
+    kit: str
+    started: str
+    level: str
+    exact: bool
+    waivers: bool = Field(description="False under --conformance-no-skiplist.")
+    shard: tuple[int, int] | None = None
+    profile: str
+    profile_digest: str
+    environment: Environment
+    required: list[str] = Field(description="The id of every case of the level.")
+
+    def differences(self, other: Run) -> dict[str, tuple[Any, Any]]:
+        """What keeps the results of the two from standing in one certificate."""
+        ours, theirs = (run.plain() for run in (self, other))
+        for facts in (ours, theirs):
+            facts |= facts.pop("environment")
+            facts |= facts.pop("details")
+        names = [name for name in ours | theirs if name not in ("started", "shard")]
+        return {n: (ours.get(n), theirs.get(n)) for n in names if ours.get(n) != theirs.get(n)}

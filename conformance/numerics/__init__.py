@@ -1,0 +1,1 @@
+"""References, bounds and input strategies, in NumPy alone."""

@@ -1,0 +1,141 @@
+"""The seeded source of a case's inputs."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conformance.model import Case
+from conformance.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64, INT64, Array
+from conformance.numerics.layouts import (
+    COLUMN_SLICED,
+    DENSE,
+    OFFSET,
+    STEP_SLICED,
+    STRIDED,
+    TRANSPOSED,
+    Layout,
+    Shape,
+)
+from conformance.numerics.lengths import (
+    DYNAMIC_SEQUENCE,
+    FEW,
+    LARGE_REDUCTIONS,
+    SWEEP,
+    Lengths,
+    Reduction,
+)
+from conformance.numerics.operand import Operand, Symbolic
+
+SPECIAL_VALUES = (0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, np.inf, -np.inf, np.nan)
+
+_COMPILED_LAYOUTS = {FLOAT16: STEP_SLICED, BFLOAT16: COLUMN_SLICED, FLOAT64: OFFSET}
+
+
+class Data:
+    def __init__(self, case: Case) -> None:
+        self.dtype = DTYPES[case.dtype]
+        self.mode = case.mode
+        self.rng = np.random.default_rng(list(hashlib.sha256(case.id.encode()).digest()))
+
+    @property
+    def eager(self) -> bool:
+        return self.mode == "eager"
+
+    @property
+    def layouts(self) -> Sequence[Layout]:
+        """For inputs. Each costs a compiled kernel, so there the dtypes share them out."""
+        return STRIDED if self.eager else [_COMPILED_LAYOUTS.get(self.dtype, TRANSPOSED)]
+
+    @property
+    def targets(self) -> Sequence[Layout]:
+        """The layouts for a tensor that is written."""
+        return (DENSE, *STRIDED) if self.eager else [DENSE]
+
+    def lengths(
+        self, table: Lengths = FEW, least: int = 1, most: int | None = None, every: bool = True
+    ) -> list[int]:
+        """The table's lengths for this mode. `every=False` leaves out the dense part of a sweep."""
+        lengths: Sequence[int]
+        if self.mode == "dynamic":
+            steps = enumerate(DYNAMIC_SEQUENCE)
+            lengths = [Symbolic(n, step) for step, n in steps if n in table.dynamic]
+        elif self.mode == "compiled":
+            lengths = table.compiled
+        else:
+            dense = range(1, table.every_to + 1) if every and self.dtype is FLOAT32 else ()
+            lengths = sorted({*table.eager, *dense})
+        return [n for n in lengths if least <= n <= (most or n)]
+
+    def reductions(self, least: int = 1) -> Iterator[Reduction]:
+        """Inner, outer and whole reductions over the sweep of lengths."""
+        for n in self.lengths(SWEEP, least):
+            if self.mode == "compiled":
+                yield Reduction((n, 19), 0) if n < 100 else Reduction((n,))
+                continue
+            yield Reduction((3, n), 1)
+            if self.eager and n not in SWEEP.eager:
+                continue
+            yield Reduction((n,))
+            if n <= 50_000:
+                yield Reduction((n, 33), 1)
+            if self.eager:
+                yield Reduction((n, 19), 0)
+                yield Reduction((2, n, 5), 1)
+            elif n <= 1025:
+                yield Reduction((n, 1024))
+        if self.eager:
+            yield from LARGE_REDUCTIONS
+
+    def tensor(self, values: ArrayLike, shape: Shape | None = None) -> Operand:
+        return Operand.of(values, self.dtype, shape)
+
+    def indices(self, values: ArrayLike, shape: Shape | None = None) -> Operand:
+        return Operand.of(values, INT64, shape)
+
+    def arranged(self, rows: Array, reduction: Reduction) -> Operand:
+        return self.tensor(reduction.arrange(rows), reduction.shape)
+
+    def full(self, value: ArrayLike, *shape: int) -> Operand:
+        return self.tensor(np.broadcast_to(value, shape).copy(), shape)
+
+    def random(self, *shape: int) -> Operand:
+        """Ordinary values of both signs: normal floats, or integers that every type can hold."""
+        if self.dtype.is_float:
+            return self.tensor(self.rng.standard_normal(shape), shape)
+        lowest, highest = self.dtype.limits
+        low, high = max(int(lowest), -100), min(int(highest), 100)
+        return self.tensor(self.rng.integers(low, high, shape, endpoint=True), shape)
+
+    def uniform(self, low: float, high: float, *shape: int) -> Operand:
+        return self.tensor(self.rng.uniform(low, high, shape), shape)
+
+    def nonzero(self, *shape: int) -> Operand:
+        """Values of both signs that are safe to divide by."""
+        if self.dtype.is_float:
+            return self.uniform(0.5, 2, *shape) * self.signs(*shape)
+        x = self.random(*shape)
+        return x.put(x.values == 0, 1)
+
+    def signs(self, *shape: int) -> Array:
+        return self.rng.integers(0, 2, shape, dtype=np.int8) * 2 - 1
+
+    def scales(self, power: int = 1, count: int = 9) -> Array:
+        """Powers of two across the dtype's range, such that scale**power stays well inside it."""
+        reach = min(
+            self.dtype.max_exponent - 4, (self.dtype.accumulator.max_exponent - 28) // power
+        )
+        return 2.0 ** np.rint(np.linspace(-reach, reach, count))
+
+    def crossed(self, values: Sequence[float], operands: int, n: int) -> Iterator[list[Operand]]:
+        """Operands of length n that, call by call, hold every combination of the values."""
+        combinations = np.array(list(itertools.product(values, repeat=operands)))
+        # The second round is shifted, so that a combination in a kernel's tail meets its body.
+        stream = np.concatenate([combinations, np.roll(combinations, n // 2, axis=0)])
+        for start in range(0, len(stream), n):
+            block = stream[np.arange(start, start + n) % len(stream)]
+            yield [self.tensor(column, (n,)) for column in block.T]

@@ -1,0 +1,128 @@
+"""What an output has to be, and how far an actual one is from that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from conformance.config.conventions import Convention
+from conformance.numerics.dtypes import Array, DType
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The element of an output that is furthest beyond its bound, or else nearest to it."""
+
+    wrong: int  # how many elements are beyond their bounds
+    index: tuple[int, ...] = ()
+    expected: Any = None
+    actual: Any = None
+    error: float = 0.0  # in ULPs; infinite where a NaN or an infinity is out of place
+    bound: float = 0.0
+
+    @property
+    def share_of_bound(self) -> float:
+        return self.error / self.bound if self.bound else 0.0
+
+
+@dataclass(frozen=True)
+class Expected:
+    """Any number within `error` of `value`, correctly rounded to the dtype.
+
+    Where the error is 0 the output has to match bit for bit, but for the payload of a NaN.
+    """
+
+    dtype: DType
+    value: Array
+    error: ArrayLike = 0
+    others: tuple[tuple[ArrayLike, Expected], ...] = ()
+
+    def or_else(self, other: Expected | float, where: ArrayLike = True) -> Expected:
+        """Accept the other answer too, in the elements given."""
+        if not isinstance(other, Expected):
+            other = Expected(self.dtype, np.asarray(other), self.dtype.negligible)
+        return replace(self, others=(*self.others, (where, other)))
+
+    def accepts(self, actual: Array) -> Array:
+        """Which elements are right."""
+        if not self.dtype.is_float:
+            return np.asarray(actual == self.value)
+        if not np.any(self.error):
+            right = identical(actual, self.dtype.round(self.value))
+        else:
+            low = self.dtype.round(self.value - self.error)
+            high = self.dtype.round(self.value + self.error)
+            within = (low <= actual) & (actual <= high)
+            right = np.where(np.equal(self.error, 0), identical(actual, low), within)
+        for where, other in self.others:
+            right = right | (np.asarray(where) & other.accepts(actual))
+        return np.asarray(right)
+
+    def compare(self, actual: Array) -> Comparison:
+        if actual.size == 0:
+            return Comparison(wrong=0)
+        wrong = ~self.accepts(actual)
+        error, bound = self._in_ulps(actual)
+        if wrong.any():
+            error = np.where(np.isnan(error), np.inf, error)
+            rank = np.where(wrong, 1 + error / np.maximum(bound, 0.5), 0)
+        else:
+            # An element that passed as one of the `others` says nothing about the bound.
+            rank = error = np.where(error <= bound, error, 0)
+            rank = rank / np.maximum(bound, 0.5)
+        index = tuple(map(int, np.unravel_index(np.argmax(rank), actual.shape)))
+        return Comparison(
+            int(wrong.sum()),
+            index,
+            self.value[index],
+            actual[index],
+            float(error[index]),
+            float(bound[index]),
+        )
+
+    def _in_ulps(self, actual: Array) -> tuple[Array, Array]:
+        if not self.dtype.is_float:
+            distance = np.abs(actual.astype(np.longdouble) - self.value)
+            return np.asarray(distance), np.zeros(actual.shape)
+        ulp = self.dtype.ulp(self.value)
+        bound = np.where(np.equal(self.error, 0), 0, self.error / ulp + 0.5)
+        return np.asarray(np.abs(actual - self.value) / ulp), np.broadcast_to(bound, actual.shape)
+
+
+@dataclass(frozen=True)
+class RootMeanSquare(Expected):
+    """Like Expected, but `error` limits the root mean square over all the elements."""
+
+    def compare(self, actual: Array) -> Comparison:
+        distance = np.abs(actual - self.value)
+        allowed = self.error + self.dtype.ulp(self.value) / 2
+        share = float(np.sqrt(np.mean(np.square(distance / allowed))))
+        worst = super().compare(actual)
+        if share <= 1:
+            return replace(worst, wrong=0, error=share * worst.bound)
+        return replace(worst, wrong=max(worst.wrong, 1))
+
+
+def exactly(values: ArrayLike, dtype: DType) -> Expected:
+    return Expected(dtype, np.asarray(values))
+
+
+def identical(a: Array, b: Array) -> Array:
+    """Elementwise equality, in which NaN equals NaN and -0 does not equal 0."""
+    if a.dtype.kind != "f":
+        return np.asarray(a == b)
+    return np.asarray(((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b)))
+
+
+@dataclass(frozen=True)
+class Under:
+    """Outputs that depend on a convention: `outputs(value)` gives them for one of its values."""
+
+    convention: Convention
+    outputs: Callable[[str], Any]
+    # Puts into words what the actual outputs show, such as the epsilon solved from them.
+    measure: Callable[[Sequence[Array]], str] = lambda _: ""

@@ -1,0 +1,51 @@
+"""Strategies that turn one trial into others with the same answer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from conformance.numerics.approx import outputs_of
+from conformance.numerics.expected import Under
+from conformance.numerics.layouts import DENSE, EXPANDED, STRIDED, Layout
+from conformance.numerics.operand import Operand, poison
+from conformance.numerics.trial import Trial
+
+
+def every_layout(
+    trial: Trial, layouts: Sequence[Layout] = STRIDED, singly: bool = True
+) -> Iterator[Trial]:
+    """All the operands in each layout and, if `singly`, one at a time too."""
+    for layout in layouts:
+        fitting = [x for x in trial.operands if _fits(x, layout, written=x in trial.written)]
+        if fitting:
+            yield laid_out(trial, layout, fitting)
+        if singly and len(fitting) > 1:
+            yield from (laid_out(trial, layout, [operand]) for operand in fitting)
+
+
+def every_form(trial: Trial, layouts: Sequence[Layout] = (DENSE, *STRIDED)) -> Iterator[Trial]:
+    """The in-place and out= forms that the operator has, with their targets in each layout."""
+    for layout in layouts:
+        if trial.op.in_place is not None:
+            in_place = trial.in_place()
+            if all(_fits(target, layout, written=True) for target in in_place.written):
+                yield laid_out(in_place, layout, in_place.written)
+        if trial.op.takes_out:
+            outs = _blank_outputs(trial)
+            if all(_fits(out, layout, written=True) for out in outs):
+                yield trial.into(*(out.laid_out(layout) for out in outs))
+
+
+def laid_out(trial: Trial, layout: Layout, operands: Sequence[Operand]) -> Trial:
+    return trial.substituted(lambda x: x.laid_out(layout) if x in operands else x)
+
+
+def _fits(operand: Operand, layout: Layout, written: bool) -> bool:
+    return operand.ndim >= layout.min_dims and not (written and layout is EXPANDED)
+
+
+def _blank_outputs(trial: Trial) -> list[Operand]:
+    expectation = trial.expectation()
+    if isinstance(expectation, Under):
+        expectation = expectation.outputs(next(iter(expectation.convention.values)))
+    return [Operand.of(poison(e.value.shape, e.dtype), e.dtype) for e in outputs_of(expectation)]

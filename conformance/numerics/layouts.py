@@ -1,0 +1,66 @@
+"""The ways in which the same values can lie in memory.
+
+A layout is a view into a larger base. Each view works on a NumPy array and on a tensor alike.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Shape = tuple[int, ...]
+
+_MARGIN = 17  # odd, so that the view is not aligned to any vector
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    base_shape: Callable[[Shape], Shape]
+    view: Callable[[Any, Shape], Any]
+    min_dims: int = 1
+
+
+def _channels_first(base: Any, shape: Shape) -> Any:
+    for axis in range(len(shape) - 1, 1, -1):
+        base = base.swapaxes(axis, axis - 1)
+    return base
+
+
+def _broadcast(base: Any, shape: Shape) -> Any:
+    return np.broadcast_to(base, shape) if isinstance(base, np.ndarray) else base.expand(shape)
+
+
+DENSE = Layout("dense", lambda shape: shape, lambda base, _: base, min_dims=0)
+TRANSPOSED = Layout(
+    "transposed",
+    lambda shape: (shape[-1], *shape[1:-1], shape[0]),
+    lambda base, _: base.swapaxes(0, -1),
+    min_dims=2,
+)
+STEP_SLICED = Layout(
+    "step-sliced",
+    lambda shape: (*shape[:-1], 2 * shape[-1] + 1),
+    lambda base, _: base[..., 1::2],
+)
+COLUMN_SLICED = Layout(
+    "column-sliced",
+    lambda shape: (*shape[:-1], shape[-1] + 5),
+    lambda base, _: base[..., 2:-3],
+    min_dims=2,
+)
+OFFSET = Layout(
+    "offset",
+    lambda shape: (math.prod(shape) + 2 * _MARGIN,),
+    lambda base, shape: base[_MARGIN:-_MARGIN].reshape(shape),
+)
+CHANNELS_LAST = Layout(
+    "channels-last", lambda shape: (shape[0], *shape[2:], shape[1]), _channels_first, min_dims=3
+)
+EXPANDED = Layout("expanded", lambda shape: (1, *shape[1:]), _broadcast, min_dims=2)
+
+STRIDED = (TRANSPOSED, STEP_SLICED, COLUMN_SLICED, OFFSET, CHANNELS_LAST, EXPANDED)

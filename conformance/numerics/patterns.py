@@ -1,0 +1,60 @@
+"""Rows of data on which a dropped, doubled or misplaced element shows at any length."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conformance.numerics.dtypes import Array, DType
+from conformance.numerics.lengths import edges
+
+Rng = np.random.Generator
+
+
+def cancelling(rng: Rng, rows: int, length: int) -> Array:
+    """Small integers, none of them 0, whose sum over any run of neighbours is small.
+
+    They add up exactly in any order, and the total is so small that even bfloat16 shows a
+    change of 1. They are the differences of a walk that never stays in place.
+    """
+    states = 16 if length <= 2**20 else 4  # keeps the sum of magnitudes below 2**24
+    walk = np.cumsum(rng.integers(1, states, (rows, length + 1), dtype=np.int32), axis=1) % states
+    return np.diff(walk, axis=1)
+
+
+def spikes(rng: Rng, rows: int, length: int) -> Array:
+    """Zeros, but for the head, the tail and two block edges, which carry all of a row's variance."""
+    values = np.zeros((rows, length), np.float32)
+    row = np.arange(rows)
+    for height in (9, -11):
+        values[row, rng.choice(edges(length), rows)] = height
+    values[:, 0] = -10
+    values[:, -1] = 12
+    return values
+
+
+def ranked(rng: Rng, rows: int, length: int, dtype: DType, largest: bool) -> tuple[Array, int]:
+    """Rows of one sign, and a value of that sign which beats them all.
+
+    A stray 0 beats that value in turn, where the dtype allows: it is the wrong identity that a
+    masked tail most often has.
+    """
+    if dtype.name == "bool":
+        return np.full((rows, length), not largest), largest
+    values = rng.integers(3, 100, (rows, length), dtype=np.int16)
+    if not largest:
+        return values, 2
+    return (-values, -2) if dtype.limits[0] < 0 else (values, 100)
+
+
+def neighbours(dtype: DType, largest: bool) -> list[tuple[float, float]]:
+    """Pairs of adjacent values, the loser first. A comparison in a narrower type ties them."""
+    lowest, highest = dtype.limits
+    if dtype.is_float:
+        below_highest = highest - 2.0**dtype.max_exponent * dtype.eps
+        tiny = dtype.smallest_normal
+        pairs = [(1, 1 + dtype.eps), (below_highest, highest), (tiny, tiny * (1 + dtype.eps))]
+        pairs += [(lowest, -below_highest), (highest, np.inf), (-np.inf, lowest), (-tiny, tiny)]
+    else:
+        middle = (lowest + highest) // 2  # where a mix-up of signed and unsigned shows
+        pairs = [(highest - 1, highest), (lowest, lowest + 1), (middle, middle + 1)]
+    return pairs if largest else [(winner, loser) for loser, winner in pairs]

@@ -1,0 +1,1 @@
+"""The documented mathematics of each operator, with its derived bound."""

@@ -1,0 +1,88 @@
+"""Elementwise arithmetic."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from conformance.numerics.approx import Approx, exact
+from conformance.numerics.dtypes import FLOAT32, Array
+from conformance.numerics.expected import Expected, exactly
+from conformance.numerics.operand import Operand
+
+Number = Operand | float
+
+# Kernels replace pow by a product or a root and a division for these, and round in between.
+_EXPONENTS_IN_TWO_STEPS = (3, -2, -0.5)
+
+
+def _promoted(*numbers: Number) -> list[Approx]:
+    """The arguments in the result's dtype, which for integers is the default float32."""
+    first = next(number for number in numbers if isinstance(number, Operand))
+    dtype = first.dtype if first.dtype.is_float else FLOAT32
+    like = exact(first, dtype=dtype)
+    return [like.constant(_values(number)) for number in numbers]
+
+
+def _values(number: Number) -> Array:
+    return number.values if isinstance(number, Operand) else np.asarray(number)
+
+
+def _is_integer(number: Number) -> bool:
+    return _values(number).dtype.kind != "f"
+
+
+def interpolate(start: Approx, end: Approx, weight: Approx | float) -> Approx:
+    """lerp, by either of its formulas."""
+    span = end - start
+    return (start + span * weight).or_as(end - span * (1 - start.constant(weight)))
+
+
+def lerp(start: Operand, end: Operand, weight: Number) -> Approx:
+    return interpolate(*_promoted(start, end, weight))
+
+
+def foreach_lerp(
+    starts: list[Operand], ends: list[Operand], weights: list[Number] | float
+) -> list[Approx]:
+    each = weights if isinstance(weights, list) else [weights] * len(starts)
+    return [lerp(*arguments) for arguments in zip(starts, ends, each, strict=True)]
+
+
+def addcmul(x: Operand, a: Operand, b: Operand, value: float = 1) -> Approx | Expected:
+    if _is_integer(x):
+        return exactly(
+            x.dtype.round(x.values + value * a.values.astype(np.int64) * b.values), x.dtype
+        )
+    return exact(x) + exact(a) * exact(b) * value
+
+
+def addcdiv(x: Operand, a: Operand, b: Operand, value: float = 1) -> Approx:
+    return exact(x) + exact(a) / exact(b) * value
+
+
+def div(a: Operand, b: Number, rounding_mode: str | None = None) -> Expected | Approx:
+    if rounding_mode is None:
+        dividend, divisor = _promoted(a, b)
+        return (dividend / divisor).expected(signed_zeros=True)
+    # The checks pass whole numbers, so that the quotient's floor is beyond doubt.
+    top, bottom = a.values.astype(np.int64), _values(b).astype(np.int64)
+    quotient = top // bottom
+    if rounding_mode == "trunc":
+        quotient += (quotient < 0) & (top % bottom != 0)
+    if _is_integer(a):
+        return exactly(a.dtype.round(quotient), a.dtype)
+    return replace(exact(a), value=quotient.astype(a.dtype.wide))
+
+
+def reciprocal(x: Operand) -> Expected:
+    return (1 / _promoted(x)[0]).expected(signed_zeros=True)
+
+
+def power(base: Number, exponent: Number) -> Approx | Expected:
+    if isinstance(base, Operand) and _is_integer(base) and _is_integer(exponent):
+        whole = base.values.astype(np.int64) ** _values(exponent).astype(np.int64)
+        return exactly(base.dtype.round(whole), base.dtype)
+    x, y = _promoted(base, exponent)
+    return (x**y).stored() if exponent in _EXPONENTS_IN_TWO_STEPS else x**y

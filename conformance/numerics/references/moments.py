@@ -1,0 +1,169 @@
+"""Means and variances, and the normalisation layers built on them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from conformance.config.conventions import CENTRING, WELFORD_COMBINE
+from conformance.numerics.approx import Approx, Axes, exact, growth
+from conformance.numerics.expected import Expected, Under
+from conformance.numerics.operand import Operand
+
+# Roundings on an element's way into a moment besides the additions: Welford's update and merge
+# each subtract, multiply and divide, and a division may be off by five unit roundoffs.
+_UPDATE_ROUNDINGS = 16
+
+
+def moments(x: Approx, axes: Axes, keepdims: bool = True) -> tuple[Approx, Approx]:
+    """The mean and the biased variance, by two passes or by Welford's method, in any order.
+
+    The bound grows with the offset of the data, but not with its square, as the error of
+    E[x^2] - E[x]^2 does. docs/numerics.md derives it.
+    """
+
+    def average(values: Any) -> Any:
+        return values.mean(axes, keepdims=True)
+
+    mean = average(x.value)
+    deviation = x.value - mean
+    variance = average(np.square(deviation))
+    n = x.value.size // mean.size
+    worst = growth(n + _UPDATE_ROUNDINGS, x.unit_roundoff)
+
+    # Where the data add up exactly, only Welford's running mean rounds, and without a bias.
+    unbiased = x.sum(axes, keepdims=True).error == 0
+    share = np.where(unbiased, min(1, 4 / np.sqrt(n)), 1)
+    from_offset = growth(_UPDATE_ROUNDINGS, x.unit_roundoff) + share * growth(n, x.unit_roundoff)
+    offset_error = from_offset * np.abs(mean)
+    spread_error = worst * average(np.abs(deviation))
+    mean_error = offset_error + spread_error
+    cross_term = 2 * np.sqrt(variance) * (share * offset_error + spread_error)
+    variance_error = worst * variance + cross_term + np.square(mean_error)
+
+    pair = (
+        replace(x, value=mean, error=mean_error),
+        replace(x, value=variance, error=variance_error),
+    )
+    return pair if keepdims else (pair[0].map(_squeezer(axes)), pair[1].map(_squeezer(axes)))
+
+
+def _squeezer(axes: Axes) -> Any:
+    return lambda array: np.squeeze(array, axes)
+
+
+def var(x: Operand, dim: Axes = None, correction: float = 1, keepdim: bool = False) -> Approx:
+    return _corrected(x, moments(exact(x), dim, keepdim)[1], correction)
+
+
+def std(x: Operand, dim: Axes = None, correction: float = 1, keepdim: bool = False) -> Approx:
+    return var(x, dim, correction, keepdim).sqrt()
+
+
+def var_mean(
+    x: Operand, dim: Axes = None, correction: float = 1, keepdim: bool = False
+) -> tuple[Approx, Expected]:
+    mean, variance = moments(exact(x), dim, keepdim)
+    # A running mean that has become infinite turns to NaN at the next element.
+    lenient_mean = mean.expected().or_else(np.nan, where=np.isinf(mean.value))
+    return _corrected(x, variance, correction), lenient_mean
+
+
+def var_mean_of_infinities(x: Operand, dim: int) -> Under:
+    mean, variance = moments(exact(x), dim, keepdims=False)
+    means = {"guarded": mean, "unguarded": mean.where(np.isfinite(mean.value), np.nan)}
+    return Under(WELFORD_COMBINE, lambda value: (_corrected(x, variance, 1), means[value]))
+
+
+def _corrected(x: Operand, variance: Approx, correction: float) -> Approx:
+    n = x.values.size // variance.value.size
+    return variance * n / max(n - correction, 0)
+
+
+def _affine(y: Approx, weight: Operand | None, bias: Operand | None, axis: int = -1) -> Approx:
+    """Scale and shift by parameters whose last dimension lies along `axis`."""
+    trailing = (..., *[None] * (y.value.ndim - 1 - axis % y.value.ndim))
+    if weight is not None:
+        y = y * exact(weight)[trailing]
+    # Twice: a kernel may first fold the bias into its shift.
+    return y if bias is None else y + exact(bias)[trailing] * 1
+
+
+def _standardised(x: Approx, mean: Approx, variance: Approx, eps: float) -> Approx:
+    return (x - mean) * (1 / (variance + eps).sqrt())
+
+
+def _from_saved_statistics(x: Approx, mean: Approx, variance: Approx, eps: float) -> Approx:
+    """Group and batch norm may apply the statistics as saved for backward, in the input's dtype."""
+    return (x - mean.stored()) * (1 / (variance + eps).sqrt()).stored()
+
+
+def layer_norm(
+    x: Operand,
+    dims: int = 1,
+    weight: Operand | None = None,
+    bias: Operand | None = None,
+    eps: float = 1e-5,
+) -> Approx:
+    mean, variance = moments(exact(x), tuple(range(-dims, 0)))
+    return _affine(_standardised(exact(x), mean, variance, eps), weight, bias)
+
+
+def rms_norm(
+    x: Operand, dims: int = 1, weight: Operand | None = None, eps: float | None = None
+) -> Approx:
+    squares = (exact(x) * exact(x)).sum(tuple(range(-dims, 0)), keepdims=True)
+    mean_square = squares / (x.values.size // squares.value.size)
+    eps = x.dtype.accumulator.eps if eps is None else eps
+    return _affine(exact(x) * (1 / (mean_square + eps).sqrt()), weight, None)
+
+
+def group_norm(
+    x: Operand,
+    num_groups: int,
+    weight: Operand | None = None,
+    bias: Operand | None = None,
+    eps: float = 1e-5,
+) -> Approx:
+    groups = exact(x).map(lambda array: array.reshape(x.shape[0], num_groups, -1))
+    y = _from_saved_statistics(groups, *moments(groups, 2), eps)
+    return _affine(y.map(lambda array: array.reshape(x.shape)), weight, bias, axis=1)
+
+
+def batch_norm(
+    x: Operand,
+    running_mean: Operand | None,
+    running_var: Operand | None,
+    weight: Operand | None = None,
+    bias: Operand | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> list[Approx]:
+    """The output, then the running statistics."""
+    axes = (0, *range(2, x.ndim))
+    running = [exact(stat) for stat in (running_mean, running_var) if stat is not None]
+    if training:
+        mean, variance = moments(exact(x), axes)
+        batch = mean.stored(), _corrected(x, variance, 1)
+        keep = 1 - mean.constant(momentum)
+        running = [
+            old * keep + new.map(np.ravel) * momentum
+            for old, new in zip(running, batch, strict=False)
+        ]
+        y = _from_saved_statistics(exact(x), mean, variance, eps)
+    else:
+        mean, variance = (stat.map(lambda a: np.expand_dims(a, axes)) for stat in running)
+        # Scaling first and then shifting leaves the rounding of the two products.
+        y = _from_saved_statistics(exact(x) * 1, mean * 1 * 1, variance, eps)
+    return [_affine(y, weight, bias, axis=1), *running]
+
+
+def normalised_constant(x: Operand, *args: object, eps: float = 1e-5, **kwargs: object) -> Under:
+    """Any normalisation layer on rows of one value, whose mean every method gets exactly."""
+    scaled = exact(x) * (1 / exact(x).constant(eps).sqrt()).stored()
+    zero = np.zeros_like(scaled.value)
+    errors = {"subtract-first": zero, "scale-first": 2 * x.dtype.accumulator.ulp(scaled.value)}
+    return Under(CENTRING, lambda value: replace(scaled, value=zero, error=errors[value]))

@@ -1,0 +1,1 @@
+"""Collects the cases, runs and judges them, and records the results."""

@@ -1,0 +1,184 @@
+"""Presents the cases to pytest as items whose ids are the same in every directory."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from conformance.checks.registry import FAMILIES, groups
+from conformance.config.errors import ConfigError, suggestion
+from conformance.model import FAILING, MODES, PASSING, Case, Result, Status
+from conformance.runner.settings import Facts, Settings
+from conformance.runner.shards import shard
+from conformance.runner.station import Station
+from conformance.runner.supervisor import DeviceGoneError
+
+# Told what the device is like, or why it is not there, before any case runs.
+Announce = Callable[[Facts | ConfigError], None]
+
+
+@contextmanager
+def usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, case: Case, suite: Suite, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.case = case
+        self.result: Result | None = None
+        self._suite = suite
+        self.add_marker(case.mode)
+
+    def runtest(self) -> None:
+        self.result = result = self._suite.result(self.case)
+        excuse = result.excuse
+        if result.status in PASSING and excuse and result.unexpected:
+            message = f"this case now passes: remove it from {excuse.source} ({excuse.reason})"
+            pytest.fail(message, pytrace=False)
+        if result.status in FAILING and excuse and not result.unexpected:
+            pytest.xfail(excuse.reason)
+        if result.status in (Status.UNSUPPORTED, Status.SKIPPED):
+            pytest.skip(result.message)
+        if result.unexpected:
+            pytest.fail(result.story, pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.config.rootpath / self.case.family, 0, self.nodeid
+
+
+class Family(pytest.Collector):
+    def __init__(self, *, cases: list[Case], suite: Suite, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._cases = cases
+        self._suite = suite
+
+    def collect(self) -> Iterator[CaseItem]:
+        for case in self._cases:
+            name = case.id.partition("::")[2]
+            yield CaseItem.from_parent(self, name=name, case=case, suite=self._suite)
+
+
+class Suite:
+    """The plugin that collects and runs the cases. With nobody to announce to, it only collects."""
+
+    def __init__(
+        self, config: pytest.Config, settings: Settings, announce: Announce | None
+    ) -> None:
+        self._config = config
+        self._settings = settings
+        self._announce = announce
+        self._station: Station | None = None
+        self._catalogue: dict[Case, int] = {}
+        # Neither `testpaths` nor the working directory belongs to the suite.
+        given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
+        self._named = [arg for arg in given if _names_cases(arg)]
+        config.args = [arg for arg in given if not _names_cases(arg)]
+
+    def result(self, case: Case) -> Result:
+        assert self._station is not None
+        try:
+            return self._station.result(case)
+        except DeviceGoneError as gone:
+            return Result.of(case, Status.SKIPPED, str(gone))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self) -> None:
+        with usage_errors():
+            try:
+                cases = self._start()
+                self._catalogue = {case: place for place, case in enumerate(self._chosen(cases))}
+            except ConfigError as error:
+                if self._announce is None:
+                    raise
+                self._announce(error)
+            else:
+                if self._announce and self._station:
+                    self._announce(self._station.facts)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, pytest.Session) and report.passed:
+            families = defaultdict(list)
+            for case in self._catalogue:
+                families[case.family].append(case)
+            report.result[:0] = [
+                Family.from_parent(collector, name=name, nodeid=name, cases=cases, suite=self)
+                for name, cases in families.items()
+            ]
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        # Alone, the quick eager cases come first. Among workers, the long batches do.
+        direction = -1 if hasattr(self._config, "workerinput") else 1
+
+        def place(item: pytest.Item) -> tuple[int, int]:
+            if not isinstance(item, CaseItem):
+                return len(MODES), 0
+            return direction * MODES.index(item.case.mode), self._catalogue[item.case]
+
+        items.sort(key=place)
+        station = self._station
+        done = {
+            i for i in items if isinstance(i, CaseItem) and station and station.is_settled(i.case)
+        }
+        if done:
+            self._config.hook.pytest_deselected(items=list(done))
+            items[:] = [item for item in items if item not in done]
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._station:
+            self._station.plan(item.case for item in session.items if isinstance(item, CaseItem))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, CaseItem) and report.when == "call" and item.result and self._station:
+            # Plain text, which pytest-xdist can send.
+            vars(report)["conformance"] = item.result.to_json()
+            item.result = None
+            if self._station.gone:
+                vars(report)["conformance_gone"] = item.session.shouldfail = self._station.gone
+        return report
+
+    def _start(self) -> list[Case]:
+        if self._announce is None:
+            return [*map(Case.parse, groups())]
+        self._station = Station(self._settings)
+        self._config.add_cleanup(self._station.stop)
+        return self._station.facts.cases
+
+    def _chosen(self, cases: list[Case]) -> list[Case]:
+        for name in self._named:
+            if not any(_is_named(case, name) for case in cases):
+                known = {case.id if "[" in name else case.id.partition("[")[0] for case in cases}
+                raise ConfigError(f"no case {name!r}; {suggestion(name, sorted(known))}")
+        ours = shard(cases, *self._settings.shard) if self._settings.shard else set(cases)
+        return [
+            case
+            for case in cases
+            if case in ours and (not self._named or any(_is_named(case, n) for n in self._named))
+        ]
+
+
+def _names_cases(argument: str) -> bool:
+    family = argument.partition("::")[0]
+    return family in FAMILIES and not Path(family).exists()
+
+
+def _is_named(case: Case, name: str) -> bool:
+    return name in (case.id, case.id.partition("[")[0], case.family)

@@ -1,0 +1,90 @@
+"""Running under pytest-xdist. Settings and facts travel by its channels, never by files."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+from xdist.scheduler import LoadScopeScheduling
+
+from conformance.config.errors import ConfigError
+from conformance.model import Case
+from conformance.runner.collection import Announce, usage_errors
+from conformance.runner.recorder import Recorder
+from conformance.runner.settings import Facts, Settings
+
+
+class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
+    """Gives a worker whole batches, so that their cases can share a graph."""
+
+    def _split_scope(self, nodeid: str) -> str:
+        case = Case.from_id(nodeid)
+        return case.batch if case else super()._split_scope(nodeid)
+
+    def remove_node(self, node: Any) -> str | None:
+        """xdist reports the item that a dead worker was running, so it must not run again."""
+        for unit in self.assigned_work[node].values():
+            running = next((nodeid for nodeid, done in unit.items() if not done), None)
+            if running:
+                unit[running] = True
+                self.assigned_work[node] = {
+                    scope: unit
+                    for scope, unit in self.assigned_work[node].items()
+                    if not all(unit.values())
+                }
+                super().remove_node(node)
+                return running
+        return super().remove_node(node)
+
+
+class Controller:
+    """The plugin of the process that pytest-xdist's workers report to."""
+
+    def __init__(self, config: pytest.Config, recorder: Recorder) -> None:
+        if config.option.dist == "each":
+            raise pytest.UsageError(
+                "--dist=each would give a case several results; use --dist=load"
+            )
+        config.option.loadscopereorder = False
+        self._recorder = recorder
+        self._channels: dict[Any, Any] = {}
+        self._hosts: dict[str, list[str]] = {}
+
+    def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
+        for spec in specs:
+            self._hosts.setdefault(_host(spec), []).append(spec.id)
+
+    def pytest_configure_node(self, node: Any) -> None:
+        spec, settings = node.gateway.spec, self._recorder.settings
+        neighbours = self._hosts[_host(spec)]
+        seat = neighbours.index(spec.id) if spec.id in neighbours else 0
+        setup = settings.setup.model_copy(update={"seat": seat, "seats": len(neighbours)})
+        self._channels[node] = node.gateway.newchannel()
+        node.workerinput["conformance"] = (
+            settings.model_copy(update={"setup": setup}).to_json(),
+            self._channels[node],
+        )
+
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> BatchScheduling:
+        return BatchScheduling(config, log)
+
+    def pytest_xdist_node_collection_finished(self, node: Any) -> None:
+        facts, refusal = self._channels.pop(node).receive(timeout=60)
+        with usage_errors():
+            self._recorder.begin(
+                Facts.model_validate_json(facts) if facts else ConfigError(refusal)
+            )
+
+
+def worker_settings(config: pytest.Config) -> tuple[Settings, Announce]:
+    settings, channel = config.workerinput["conformance"]  # type: ignore[attr-defined]
+
+    def announce(facts: Facts | ConfigError) -> None:
+        channel.send((facts.to_json(), "") if isinstance(facts, Facts) else ("", str(facts)))
+
+    return Settings.model_validate_json(settings), announce
+
+
+def _host(spec: Any) -> str:
+    address = spec.via or spec.ssh or (spec.socket or "").rpartition(":")[0]
+    return str(address)

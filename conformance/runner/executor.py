@@ -1,0 +1,149 @@
+"""Runs cases on the device: eager ones call by call, compiled ones in shared graphs."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import traceback
+import warnings
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+from conformance.checks.registry import catalogue
+from conformance.devices import torch_private
+from conformance.devices.call import Call, DeviceError
+from conformance.devices.device import Device
+from conformance.devices.graph import Graph, has_varying_scalars, signature, warm_up
+from conformance.model import PASSING, Case, Result, Status
+from conformance.numerics.trial import Trial
+from conformance.runner import explain
+from conformance.runner.bench import BenchLostError
+from conformance.runner.judge import Judge
+
+_LONGEST_EXCEPTION = 1500
+
+Turn = tuple[Trial, Judge]
+
+
+class Executor:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._missing_tool: str | None = None
+
+    def warm_up(self) -> None:
+        """Start the compiler, whose first use takes longer than a case should."""
+        with suppress(DeviceError):  # the cases will show what is wrong
+            warm_up(self._device)
+
+    def run(self, cases: Sequence[Case]) -> list[Result]:
+        """Run one eager case, or compiled ones in one graph. Trouble with the graph fails all."""
+        judges = [Judge(case, self._device) for case in cases]
+        # References meet infinities on purpose, and a user's -W error must not fail a device.
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            if cases[0].mode == "eager":
+                self._run_eagerly(*judges)
+            else:
+                self._run_compiled(judges)
+        if self._missing_tool and cases[0].mode != "eager":
+            message = f"the compiled cases cannot run: torch.compile needs {self._missing_tool}"
+            return [Result.of(case, Status.SKIPPED, message) for case in cases]
+        results = [judge.result() for judge in judges]
+        failed = [result for result in results if result.status not in PASSING]
+        if failed and not self._device.is_healthy():
+            message = f"{failed[0].message}\nafter that, the device was unusable in this process"
+            raise BenchLostError(Status.FAIL, message)
+        return results
+
+    def _run_eagerly(self, judge: Judge) -> None:
+        for trial, _ in _turns(judge):
+            with _blamed(judge, trial):
+                judge.weigh(trial, Call(trial, self._device.place).run_eagerly())
+
+    def _run_compiled(self, judges: Sequence[Judge]) -> None:
+        if self._missing_tool:
+            return
+        try:
+            status, trouble = Status.FAIL, self._share_graph(judges)
+        except DeviceError as error:
+            self._missing_tool = torch_private.missing_tool(error)
+            status, trouble = _raised(error)
+        if trouble:
+            for judge in judges:
+                judge.end(status, trouble)
+
+    def _share_graph(self, judges: Sequence[Judge]) -> str | None:
+        """Judge every trial through one compiled function. Returns how it escaped compiling."""
+        graph: Graph | None = None
+        latest: dict[Hashable, Trial] = {}
+        # Streaming by step keeps one length's data in memory, and recompiles all at one length.
+        turns = heapq.merge(*map(_turns, judges), key=lambda turn: turn[0].step)
+        for _, step in itertools.groupby(turns, key=lambda turn: turn[0].step):
+            queues: dict[Hashable, list[Turn]] = defaultdict(list)
+            for trial, judge in step:
+                key = signature(trial)
+                if graph is None or key in latest:
+                    queues[key].append((trial, judge))
+                else:
+                    judge.end(Status.ERROR, "the check makes a call that its first length did not")
+            if graph is None:
+                latest = {key: queue[0][0] for key, queue in queues.items()}
+                graph = Graph(list(latest.values()), self._device, judges[0].case.mode)
+            for one_round in itertools.zip_longest(*(queues[key] for key in latest)):
+                self._run_round(graph, latest, one_round)
+        if graph is None:
+            return None
+        limited = judges[0].case.mode == "dynamic" and not any(
+            map(has_varying_scalars, latest.values())
+        )
+        for judge in judges:
+            judge.weigh_graphs(graph.count, limited and not graph.escape)
+        return graph.escape and f"{graph.escape}, so the call ran eagerly"
+
+    def _run_round(
+        self, graph: Graph, latest: dict[Hashable, Trial], turns: Sequence[Turn | None]
+    ) -> None:
+        """Call the graph once. A signature with nothing new to try repeats its latest trial."""
+        latest |= {key: turn[0] for key, turn in zip(latest, turns, strict=True) if turn}
+        for turn, (call, returned) in zip(turns, graph.run(list(latest.values())), strict=True):
+            if turn is None or turn[1].done:
+                continue
+            trial, judge = turn
+            with _blamed(judge, trial):
+                eager = (
+                    Call(trial, self._device.place).run_eagerly() if trial.against_eager else None
+                )
+                judge.weigh(trial, call.outcome(returned), eager)
+
+
+def _turns(judge: Judge) -> Iterator[Turn]:
+    """The case's trials, until it has failed."""
+    try:
+        for trial in catalogue()[judge.case].trials(judge.case):
+            yield trial, judge
+            if judge.done:
+                return
+    except Exception:
+        judge.end(Status.ERROR, traceback.format_exc())
+
+
+@contextmanager
+def _blamed(judge: Judge, trial: Trial) -> Iterator[None]:
+    """An exception fails the device if it came from there; any other is the kit's error."""
+    try:
+        yield
+    except DeviceError as error:
+        status, summary = _raised(error)
+        judge.end(status, explain.failure(trial, summary))
+    except Exception:
+        judge.end(Status.ERROR, traceback.format_exc())
+
+
+def _raised(error: DeviceError) -> tuple[Status, str]:
+    text = str(error)[:_LONGEST_EXCEPTION]
+    if error.out_of_memory:
+        return Status.ERROR, f"out of memory, so the result is unknown; try fewer workers: {text}"
+    return Status.FAIL, f"the call raised {text}"

@@ -1,0 +1,103 @@
+"""Puts a failure into words: the call, its inputs, and what was wrong."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from conformance.config.conventions import Convention
+from conformance.devices.call import Output
+from conformance.numerics.expected import Comparison, Expected
+from conformance.numerics.layouts import DENSE
+from conformance.numerics.operand import Operand
+from conformance.numerics.trial import Trial
+
+_MOST_OPERANDS_SHOWN = 6
+_LONGEST_CALL = 400
+
+
+def failure(trial: Trial, summary: str, *details: str) -> str:
+    names = _names(trial)
+    call = trial.source(trial.op.function.__name__, lambda x: names.get(x) or repr(float(x)))
+    if len(call) > _LONGEST_CALL:
+        call = f"{call[: _LONGEST_CALL // 2]} ... {call[-_LONGEST_CALL // 2 :]}"
+    lines = [summary, *details, f"call:      {call}"]
+    lines += [f"  {name} = {_operand(x)}" for x, name in list(names.items())[:_MOST_OPERANDS_SHOWN]]
+    if trial.cotangent is not None:
+        lines.append(f"  gradient for x0, given {_operand(trial.cotangent)}")
+    return "\n".join(lines)
+
+
+def mismatch(expected: Sequence[Expected], outputs: Sequence[Output], device_type: str) -> str:
+    """What is wrong with the outputs before any value is looked at; empty if nothing."""
+    if len(outputs) != len(expected):
+        return f"the call gave {len(outputs)} tensors, expected {len(expected)}"
+    for position, (wanted, output) in enumerate(zip(expected, outputs, strict=True)):
+        for what, got, right in (
+            ("dtype", output.dtype, wanted.dtype.name),
+            ("shape", list(output.values.shape), list(wanted.value.shape)),
+            ("device", output.device_type, device_type),
+        ):
+            if got != right:
+                return f"output {position} has the {what} {got}, expected {right}"
+    return ""
+
+
+def wrong_values(trial: Trial, outputs: Sequence[Output], position: int, worst: Comparison) -> str:
+    output = outputs[position].values
+    names = _names(trial)
+    returned = len(outputs) - len(trial.written)
+    label = (
+        f"output {position}" if position < returned else names[trial.written[position - returned]]
+    )
+    size = f"{worst.error:.3g} ULP" if math.isfinite(worst.error) else "unbounded"
+    details = [
+        f"expected:  {_number(worst.expected)}",
+        f"actual:    {_number(worst.actual)}",
+        f"error:     {size}, bound {worst.bound:.3g} ULP",
+    ]
+    beside = [(name, x) for x, name in names.items() if x.values.shape == output.shape]
+    if beside:
+        shown = beside[:_MOST_OPERANDS_SHOWN]
+        there = ", ".join(f"{name} = {_number(x.values[worst.index])}" for name, x in shown)
+        details.append(f"inputs there: {there}")
+    summary = f"{label} is wrong in {worst.wrong} of {output.size} elements"
+    return failure(trial, f"{summary}, worst at {list(worst.index)}", *details)
+
+
+def damage(trial: Trial, operand: Operand) -> str:
+    name = _names(trial)[operand]
+    if operand in trial.written:
+        return failure(
+            trial, f"the call wrote outside {name}, into the tensor that it is a view of"
+        )
+    return failure(trial, f"the call changed its input {name}")
+
+
+def convention(
+    of: Convention, declared: Sequence[str], matching: Sequence[str], detail: str
+) -> str:
+    """Such as: "renorm_epsilon: the device adds 2e-7 to the norm, which matches no ..."."""
+    matches = f"matches {' or '.join(matching) or 'no named value'}"
+    seen = f"{detail}, which {matches}" if detail else f"the device {matches}"
+    says = " or ".join(f"{value} ({of.values[value]})" for value in declared)
+    return f"{of.name}: {seen}; the profile says {says or 'nothing'}"
+
+
+def _names(trial: Trial) -> dict[Any, str]:
+    return {x: f"x{i}" for i, x in enumerate(dict.fromkeys(trial.operands))}
+
+
+def _operand(x: Operand) -> str:
+    layout = "" if x.layout is DENSE else f", {x.layout.name}"
+    flat = x.values.ravel()
+    parts = [flat] if flat.size <= 8 else [flat[:4], flat[-3:]]
+    values = ", ..., ".join(", ".join(map(_number, part)) for part in parts)
+    return f"{x.dtype}{list(x.values.shape)}{layout}: [{values}]"
+
+
+def _number(value: Any) -> str:
+    return str(float(value) if isinstance(value, np.longdouble) else value)

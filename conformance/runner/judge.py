@@ -1,0 +1,192 @@
+"""Holds a case's outputs against their expectations, and reaches its status."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from conformance.config.conventions import DYNAMIC_GRAPHS, EAGER_PARITY, GRAPH_LIMITS, Convention
+from conformance.devices.call import Outcome, Output
+from conformance.devices.device import Device
+from conformance.model import Case, Observation, Result, Status
+from conformance.numerics.approx import outputs_of
+from conformance.numerics.expected import Comparison, Under, exactly
+from conformance.numerics.trial import Trial
+from conformance.runner import explain
+
+
+@dataclass(frozen=True)
+class Finding:
+    """How one call's outputs compare with one expectation."""
+
+    nearest: Comparison  # the element nearest to its bound, or furthest beyond it
+    complaint: Callable[[], str] | None = None  # lazy, since most are never shown
+
+
+@dataclass
+class Standing:
+    """The values of a convention that have explained every output so far."""
+
+    convention: Convention
+    declared: list[str]
+    fitting: list[str]
+    detail: str = ""
+    departure: Finding | None = None  # the first output that the exact value did not explain
+
+    @property
+    def allowed(self) -> list[str]:
+        if self.convention.exact:
+            return list(dict.fromkeys([self.convention.exact, *self.declared]))
+        return self.declared or list(self.convention.values)
+
+    @property
+    def upheld(self) -> list[str]:
+        return [value for value in self.allowed if value in self.fitting]
+
+    def describe(self, matching: Sequence[str]) -> str:
+        return explain.convention(self.convention, self.declared, matching, self.detail)
+
+    def observation(self) -> Observation:
+        error, bound = _figures(self.departure.nearest) if self.departure else (None, None)
+        return Observation(
+            convention=self.convention.name,
+            declared=self.declared,
+            measured=self.fitting,
+            detail=self.detail,
+            error=error,
+            bound=bound,
+        )
+
+
+class Judge:
+    """Follows one case to its first failure or its end."""
+
+    def __init__(self, case: Case, device: Device) -> None:
+        self.case = case
+        self._device = device
+        self._standings: dict[Convention, Standing] = {}
+        self._nearest = Comparison(wrong=0)
+        self._ending: tuple[Status, str] | None = None
+        self._calls = 0
+        self._graphs: int | None = None
+
+    @property
+    def done(self) -> bool:
+        return self._ending is not None
+
+    def end(self, status: Status, message: str) -> None:
+        self._ending = self._ending or (status, message)
+
+    def weigh(self, trial: Trial, outcome: Outcome, eager: Outcome | None = None) -> None:
+        self._calls += 1
+        expectation = trial.expectation()
+        if isinstance(expectation, Under):
+            self._weigh_under(expectation, trial, outcome.outputs)
+        else:
+            self._take(self._compare(expectation, trial, outcome.outputs))
+        if outcome.damaged:
+            self.end(Status.FAIL, explain.damage(trial, outcome.damaged[0]))
+        if eager is not None and not self.done:
+            pairs = zip(eager.outputs, outputs_of(expectation), strict=False)
+            bitwise = [exactly(output.values, expected.dtype) for output, expected in pairs]
+            parities = {"bitwise": bitwise, "within-bounds": expectation}
+            self._weigh_under(Under(EAGER_PARITY, parities.__getitem__), trial, outcome.outputs)
+
+    def weigh_graphs(self, count: int, limited: bool) -> None:
+        self._graphs = count
+        if limited:
+            standing = self._standing(DYNAMIC_GRAPHS)
+            standing.fitting = [name for name, limit in GRAPH_LIMITS.items() if count <= limit]
+            if not standing.upheld:
+                summary = f"one function with symbolic sizes was compiled {count} times"
+                self.end(Status.FAIL, f"{summary}\n{standing.describe(standing.fitting)}")
+
+    def result(self) -> Result:
+        status, message = self._ending or self._final_status()
+        error, bound = _figures(self._nearest) if self._calls else (None, None)
+        return Result.of(
+            self.case,
+            status,
+            message,
+            error=error,
+            bound=bound,
+            calls=self._calls,
+            graphs=self._graphs,
+            conventions=[standing.observation() for standing in self._standings.values()],
+        )
+
+    def _final_status(self) -> tuple[Status, str]:
+        if self._calls == 0:
+            return Status.ERROR, "the check made no call"
+        for standing in self._standings.values():
+            if standing.departure and standing.departure.complaint:
+                evidence = standing.departure.complaint()
+                return Status.DEVIATION, f"{standing.describe(standing.fitting)}\n{evidence}"
+        return Status.PASS, ""
+
+    def _standing(self, convention: Convention) -> Standing:
+        if convention not in self._standings:
+            device = self._device
+            declared = device.profile.declared(convention, self.case, device.environment)
+            standing = Standing(convention, declared, list(convention.values))
+            if convention.exact:  # the other deviations matter only for explaining a failure
+                standing.fitting = standing.allowed
+            self._standings[convention] = standing
+        return self._standings[convention]
+
+    def _weigh_under(self, under: Under, trial: Trial, outputs: list[Output]) -> None:
+        standing = self._standing(under.convention)
+
+        def compare(value: str) -> Finding:
+            return self._compare(under.outputs(value), trial, outputs)
+
+        upheld_before = standing.upheld
+        findings = {value: compare(value) for value in standing.fitting}
+        standing.fitting = [value for value, found in findings.items() if not found.complaint]
+        exact = findings.get(under.convention.exact or "")
+        if exact is not None and exact.complaint:
+            standing.departure = exact
+        if standing.upheld:
+            if standing.departure and not standing.detail:
+                standing.detail = under.measure([output.values for output in outputs])
+            self._take(findings[standing.upheld[0]])
+            return
+        failure = findings[upheld_before[-1]]
+        # An output of the wrong shape or dtype has no index, and nothing to measure.
+        comparable = failure.nearest.expected is not None
+        standing.detail = under.measure([o.values for o in outputs]) if comparable else ""
+        others = [value for value in under.convention.values if value not in findings]
+        if under.convention.exact:
+            standing.fitting = [value for value in others if not compare(value).complaint]
+        self._take(failure, standing.describe(standing.fitting))
+
+    def _take(self, finding: Finding, remark: str = "") -> None:
+        if finding.complaint:
+            self._nearest = finding.nearest
+            self.end(Status.FAIL, f"{remark}\n{finding.complaint()}".strip())
+        elif finding.nearest.share_of_bound > self._nearest.share_of_bound:
+            self._nearest = finding.nearest
+
+    def _compare(self, expectation: object, trial: Trial, outputs: list[Output]) -> Finding:
+        expected = outputs_of(expectation)
+        mismatch = explain.mismatch(expected, outputs, self._device.place.type)
+        if mismatch:
+            return Finding(Comparison(1, error=math.inf), lambda: explain.failure(trial, mismatch))
+        found = [e.compare(output.values) for e, output in zip(expected, outputs, strict=True)]
+        for position, comparison in enumerate(found):
+            if comparison.wrong:
+                return Finding(comparison, _complaint(trial, outputs, position, comparison))
+        return Finding(max(found, key=lambda comparison: comparison.share_of_bound))
+
+
+def _figures(comparison: Comparison) -> tuple[float | None, float | None]:
+    """The error and its bound, as JSON can hold them."""
+    error, bound = (float(f"{x:.4g}") for x in (comparison.error, comparison.bound))
+    return (error if math.isfinite(error) else None), (bound if math.isfinite(bound) else None)
+
+
+def _complaint(
+    trial: Trial, outputs: list[Output], position: int, comparison: Comparison
+) -> Callable[[], str]:
+    return lambda: explain.wrong_values(trial, outputs, position, comparison)

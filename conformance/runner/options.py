@@ -1,0 +1,83 @@
+"""Turns the command line into settings, and refuses what makes no sense."""
+
+from __future__ import annotations
+
+import math
+import re
+from pathlib import Path
+
+import pytest
+
+from conformance.config.errors import ConfigError, suggestion
+from conformance.config.profile import load_profile
+from conformance.config.skiplist import read_skiplist, read_waivers
+from conformance.model import LEVELS
+from conformance.runner.settings import Settings, Setup
+
+_DEFAULT_TIMEOUT = 300.0
+_AVAILABLE_LEVELS = ("core",)
+
+
+def read_setup(config: pytest.Config) -> Setup:
+    option = config.option
+    name, colon, index = option.conformance_device.partition(":")
+    if colon and not index.isdecimal():
+        raise ConfigError(f"--device takes NAME or NAME:INDEX, not {option.conformance_device!r}")
+    own = option.conformance_profile
+    profile = load_profile(name, _path(config, own) if own else None)
+    return Setup(
+        profile=profile,
+        folder=profile.folder,
+        index=int(index) if colon else None,
+        level=_level(option.conformance_level or "core"),
+    )
+
+
+def read_options(config: pytest.Config) -> Settings:
+    option = config.option
+    setup = read_setup(config)
+    entries = [] if option.conformance_no_skiplist else read_waivers(setup.profile)
+    for name in option.conformance_skiplist or ():
+        entries += read_skiplist(_path(config, name))
+    return Settings(
+        setup=setup,
+        out=_path(config, option.conformance_out or "conformance-report"),
+        entries=entries,
+        waivers=not option.conformance_no_skiplist,
+        exact=option.conformance_exact,
+        timeout=_timeout(option.conformance_timeout),
+        shard=_shard(option.conformance_shard),
+        resume=option.conformance_resume,
+        in_process=option.usepdb or option.trace or getattr(option, "numprocesses", None) == 0,
+    )
+
+
+def _path(config: pytest.Config, name: str) -> Path:
+    return config.invocation_params.dir / Path(name).expanduser()
+
+
+def _level(name: str) -> str:
+    if name not in LEVELS:
+        raise ConfigError(f"unknown level {name!r}; {suggestion(name, LEVELS)}")
+    if name not in _AVAILABLE_LEVELS:
+        raise ConfigError(f"this release has no {name} level; use --conformance-level=core")
+    return name
+
+
+def _timeout(text: str | None) -> float:
+    try:
+        seconds = _DEFAULT_TIMEOUT if text is None else float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ConfigError(f"--conformance-timeout takes a positive number of seconds, not {text!r}")
+    return seconds
+
+
+def _shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if match is None or not 1 <= int(match[1]) <= int(match[2]):
+        raise ConfigError(f"--conformance-shard takes I/N with I from 1 to N, not {text!r}")
+    return int(match[1]), int(match[2])

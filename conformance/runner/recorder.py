@@ -1,0 +1,148 @@
+"""Writes each result as it arrives, and the certificate and the verdict at the end."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from datetime import datetime, timezone
+from typing import Any
+
+import pytest
+
+from conformance import __version__
+from conformance.certificate.directory import ReportDirectory
+from conformance.certificate.merge import require_alike
+from conformance.certificate.model import Certificate
+from conformance.certificate.terminal import closing_lines
+from conformance.config.errors import ConfigError
+from conformance.config.skiplist import SkipLists
+from conformance.model import Case, Result, Run, Status, Verdict
+from conformance.runner.settings import Facts, Settings
+
+_COLOURS = {Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}
+
+
+class Recorder:
+    def __init__(self, settings: Settings) -> None:
+        self._directory = ReportDirectory(settings.out)
+        self._earlier_run, earlier = self._directory.open(settings.resume)
+        self.settings = settings.model_copy(update={"earlier": earlier})
+        self._run: Run | None = None
+        self._results: dict[str, Result] = {}
+        self._certificate: Certificate | None = None
+        self._notes: list[str] = []
+        self._problems: list[str] = []  # these fail the run, though no item does
+        self._session: pytest.Session | None = None
+
+    def begin(self, facts: Facts | ConfigError) -> None:
+        """Called for each process that has started the device. Nothing is overwritten before."""
+        if isinstance(facts, ConfigError):
+            raise facts
+        run = self._describe(facts)
+        if self._run is not None:
+            require_alike(self._run, run, "the workers cannot share a certificate")
+            return
+        if self._earlier_run is not None:
+            refusal = f"cannot resume {self.settings.out}"
+            require_alike(self._earlier_run, run, refusal)
+            if self._earlier_run.shard != run.shard:
+                raise ConfigError(f"{refusal}: it was begun with another --conformance-shard")
+            run = self._earlier_run
+        skiplists = SkipLists(self.settings.entries, facts.environment)
+        self._notes += skiplists.expired()
+        self._problems += skiplists.unmatched(facts.cases)
+        self._results = {r.id: r for r in skiplists.carry_over(self.settings.earlier)}
+        self._directory.begin(run, self._results.values())
+        self._run = run
+
+    def close(self) -> None:
+        self._directory.close()
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+        if threading.current_thread() is threading.main_thread():
+            # CI systems cancel a job with SIGTERM, which then ends the run as Ctrl-C does.
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            session.config.add_cleanup(lambda: signal.signal(signal.SIGTERM, before) and None)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        result = _result_of(report)
+        if result is None or result.id in self._results or self._run is None:
+            return
+        try:
+            self._directory.append(result)
+        except ConfigError as error:
+            self._problems.append(str(error))
+            pytest.exit(str(error), pytest.ExitCode.TESTS_FAILED)
+        self._results[result.id] = result
+        if hasattr(report, "conformance_gone"):
+            self._problems.append(report.conformance_gone)
+        elif result.status is Status.SKIPPED and result.unexpected:
+            self._problems.append(result.message)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._run is None:
+            return
+        try:
+            self._certificate = self._directory.finish(self._run, list(self._results.values()))
+        except ConfigError as error:
+            self._problems.append(str(error))
+        code = session.exitstatus
+        if code == pytest.ExitCode.NO_TESTS_COLLECTED and (self._results or self._run.shard):
+            code = pytest.ExitCode.OK
+        if code == pytest.ExitCode.INTERRUPTED and self._problems:  # as xdist ends such a run
+            code = pytest.ExitCode.TESTS_FAILED
+        failed = self._problems or any(result.unexpected for result in self._results.values())
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED if failed and code == 0 else code
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_unconfigure(self) -> Any:
+        """Here, so that the verdict comes after pytest's own summary."""
+        terminal = self._session and self._session.config.pluginmanager.getplugin(
+            "terminalreporter"
+        )
+        if terminal and self._run is not None:
+            self._write_closing(terminal)
+        return (yield)
+
+    def _write_closing(self, terminal: Any) -> None:
+        terminal.write_line("")
+        for note in self._notes:
+            terminal.write_line(note, yellow=True)
+        if self._certificate is not None:
+            for line in closing_lines(self._certificate):
+                terminal.write_line(line)
+        for problem in dict.fromkeys(self._problems):
+            terminal.write_line(f"ERROR: {problem}", red=True)
+        if self._certificate is not None:
+            verdict = self._certificate.verdict
+            terminal.write_line(f"Certificate: {self.settings.out / 'certificate.html'}")
+            colour = {_COLOURS.get(verdict, "green"): True}
+            terminal.write_line(f"Verdict: {verdict}", bold=True, **colour)
+
+    def _describe(self, facts: Facts) -> Run:
+        settings = self.settings
+        return Run(
+            kit=__version__,
+            started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            level=settings.setup.level,
+            exact=settings.exact,
+            waivers=settings.waivers,
+            shard=settings.shard,
+            profile=settings.setup.profile.name,
+            profile_digest=settings.setup.profile.digest,
+            environment=facts.environment,
+            required=list(facts.groups),
+        )
+
+
+def _result_of(report: pytest.TestReport) -> Result | None:
+    if hasattr(report, "conformance"):
+        return Result.model_validate_json(report.conformance)
+    case = Case.from_id(report.nodeid)
+    if case is None or not report.failed:
+        return None
+    # The kit itself raised, or one of pytest-xdist's workers died.
+    return Result.of(case, Status.ERROR, report.longreprtext)

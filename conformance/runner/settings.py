@@ -1,0 +1,46 @@
+"""What a run was asked to do, in a form that can be sent to another process or host."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from conformance.config.profile import Profile
+from conformance.config.skiplist import Listed
+from conformance.model import Case, Environment, Record, Result
+
+
+class Setup(Record):
+    """What a process needs in order to run cases."""
+
+    profile: Profile
+    folder: Path | None = None  # where the profile's own modules may lie
+    index: int | None = None  # of the device; None lets the seat choose
+    seat: int = 0  # this process's place among those that share its host
+    seats: int = 1
+    level: str = "core"
+
+
+class Settings(Record):
+    setup: Setup
+    out: Path
+    entries: list[Listed]
+    waivers: bool
+    exact: bool
+    timeout: float
+    shard: tuple[int, int] | None
+    resume: bool
+    in_process: bool
+    earlier: list[Result] = []  # what a resumed run already has
+
+
+class Facts(Record):
+    """What a process knows once it has started the device."""
+
+    environment: Environment
+    groups: dict[str, str]  # for the id of each case, the group that may share a graph
+    devices: int = 1
+    memory: int | None = None  # of one device, in bytes
+
+    @property
+    def cases(self) -> list[Case]:
+        return [Case.parse(case_id) for case_id in self.groups]

@@ -1,0 +1,130 @@
+"""Gets one true result for each case, whatever becomes of the processes that run them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from conformance.config.errors import ConfigError
+from conformance.model import FAILING, PASSING, Case, Result, Status
+from conformance.runner.bench import Bench, BenchLostError
+
+Settle = Callable[[Result], Result]
+
+_RETRIES_PER_PROCESS = 200
+_TROUBLED = (*FAILING, Status.ERROR)
+
+
+class DeviceGoneError(Exception):
+    """The device worked when the run began, and no new process can use it."""
+
+
+class Supervisor:
+    """`start` gives a new bench, and `settle` attaches what the skip-lists expect of a result."""
+
+    def __init__(self, first: Bench, start: Callable[[], Bench] | None, settle: Settle) -> None:
+        self._start = start
+        self._settle = settle
+        self._benches = {"main": first}
+        self._retries = 0
+        self._one_at_a_time = False
+        self.gone: str | None = None
+
+    def run(self, cases: Sequence[Case]) -> list[Result]:
+        """One eager case, or compiled ones that may share a graph."""
+        results = self._together(cases)
+        return [self._retried(r) if _is_surprise(r) and self._start else r for r in results]
+
+    def stop(self) -> None:
+        for role in list(self._benches):
+            self._discard(role)
+
+    def _together(self, cases: Sequence[Case]) -> list[Result]:
+        """Each result is the one that the case gets alone: trouble in a shared graph is narrowed."""
+        results = self._attempt("main", cases)
+        suspects = [result for result in results if _is_surprise(result)]
+        if len(cases) == 1 or not suspects:
+            return results
+        if all(result.status in _TROUBLED for result in results):
+            parts = _split(cases)
+        else:
+            parts = [[suspect.case] for suspect in suspects]
+        narrowed = {r.case: r for part in parts for r in self._together(part)}
+        if all(r.status in PASSING for r in narrowed.values()):
+            narrowed[suspects[0].case] = self._only_in_company(suspects[0], narrowed, cases)
+        return [narrowed.get(result.case, result) for result in results]
+
+    def _only_in_company(
+        self, shared: Result, narrowed: dict[Case, Result], cases: Sequence[Case]
+    ) -> Result:
+        """Trouble that no case has alone comes from the sharing, or else from a flaky device."""
+        alone = narrowed[shared.case]
+        if shared.status not in (Status.FAIL, Status.CRASH):  # a big graph needs time and memory
+            return alone
+        again = self._attempt("main", cases)[cases.index(shared.case)]
+        seen = f"in a graph shared by {len(cases)} cases: {shared.message}"
+        if again.status in PASSING:
+            return shared.model_copy(update={"message": seen}).retried(alone)
+        return alone.model_copy(update={"note": f"right alone, but not {seen}"})
+
+    def _retried(self, first: Result) -> Result:
+        """Retries share a second process, so that a failure does not cost a start each."""
+        if first.retry is not None or self.gone:
+            return first
+        self._retries += 1
+        if self._retries % _RETRIES_PER_PROCESS == 0:
+            self._discard("retry")
+        try:
+            (second,) = self._attempt("retry", [first.case])
+        except DeviceGoneError:
+            return first
+        if second.status in PASSING:  # the first process may be the cause
+            self._discard("main")
+        if Status.ERROR in (first.status, second.status):  # one says nothing about the device
+            return second if first.status is Status.ERROR else first
+        return first.retried(second)
+
+    def _attempt(self, role: str, cases: Sequence[Case]) -> list[Result]:
+        bench = self._bench(role)
+        try:
+            results = bench.run(cases)
+        except BenchLostError as lost:
+            self._discard(role)
+            results = [Result.of(case, lost.status, str(lost)) for case in cases]
+        return [self._settle(result) for result in results]
+
+    def _bench(self, role: str) -> Bench:
+        if role in self._benches:
+            return self._benches[role]
+        if self._start is None:
+            self.gone = "the device is unusable, and in-process no worker can be replaced"
+        if self._one_at_a_time:
+            self.stop()
+        for last_try in (False, True):
+            if self.gone or self._start is None:
+                break
+            try:
+                return self._benches.setdefault(role, self._start())
+            except ConfigError as error:
+                # Some devices admit one process only.
+                self._one_at_a_time |= bool(self._benches)
+                self.stop()
+                if last_try:
+                    self.gone = f"the device is gone: {error}"
+        raise DeviceGoneError(self.gone)
+
+    def _discard(self, role: str) -> None:
+        if role in self._benches:
+            self._benches.pop(role).stop()
+
+
+def _is_surprise(result: Result) -> bool:
+    return result.status in _TROUBLED and not result.excused
+
+
+def _split(cases: Sequence[Case]) -> list[list[Case]]:
+    """By operator, since trouble mostly comes from one; then singly."""
+    by_op = defaultdict(list)
+    for case in cases:
+        by_op[case.op].append(case)
+    return list(by_op.values()) if len(by_op) > 1 else [[case] for case in cases]

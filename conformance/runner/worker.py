@@ -1,0 +1,73 @@
+"""The supervised process: a local bench that answers requests, one JSON line each."""
+
+from __future__ import annotations
+
+import ctypes
+import faulthandler
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from typing import IO, Any
+
+from conformance.config.errors import ConfigError
+from conformance.model import Case
+from conformance.runner.bench import BenchLostError, LocalBench
+from conformance.runner.settings import Setup
+
+REPLY = "conformance-reply "  # tells a reply from whatever the interpreter printed as it started
+_PR_SET_PDEATHSIG = 1
+
+
+def main() -> None:
+    requests, replies = _take_over_standard_streams()
+    faulthandler.enable(all_threads=False)
+    if sys.platform == "linux":  # this works even while native code holds the interpreter
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    for reply in _serve(_until_closed(requests)):
+        sys.stdout.flush()
+        print(f"\n{REPLY}{json.dumps(reply)}", file=replies, flush=True)
+    os._exit(0)  # a broken backend may hang or crash in its exit handlers
+
+
+def _serve(requests: Iterator[Any]) -> Iterator[dict[str, Any]]:
+    try:
+        bench = LocalBench(Setup.model_validate(next(requests)))
+    except ConfigError as error:
+        yield {"refused": str(error)}
+        return
+    yield {"facts": bench.facts.plain()}
+    try:
+        for ids in requests:
+            if not ids:
+                bench.warm_up()
+            results = bench.run([*map(Case.parse, ids)]) if ids else []
+            yield {"results": [result.plain() for result in results]}
+    except BenchLostError as lost:
+        yield {"lost": str(lost), "status": lost.status}
+
+
+def _take_over_standard_streams() -> tuple[IO[str], IO[str]]:
+    """Keep them for the supervisor, and send what the backend prints to the log."""
+    requests = os.fdopen(os.dup(0), encoding="utf-8")
+    replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return requests, replies
+
+
+def _until_closed(stream: IO[str]) -> Iterator[Any]:
+    """The requests. The process ends when the supervisor does, even in the middle of a case."""
+    lines: queue.SimpleQueue[str] = queue.SimpleQueue()
+
+    def read() -> None:
+        for line in stream:
+            lines.put(line)
+        os._exit(0)
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        yield json.loads(lines.get())

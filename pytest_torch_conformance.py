@@ -1,0 +1,73 @@
+"""What pytest loads in every project of the environment: the options, and nothing more.
+
+It has a name of its own because a project may have a `conformance` package too.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+_DEVICE: dict[str, Any] = {"dest": "conformance_device", "metavar": "NAME[:INDEX]"}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "device": _DEVICE | {"help": "run the suite on this device; --device does the same"},
+    "profile": {"metavar": "FILE", "help": "your own profile, whose name --device gives"},
+    "skiplist": {"metavar": "FILE", "action": "append", "help": "your own skip-list; repeatable"},
+    "no-skiplist": {"action": "store_true", "help": "ignore the skip-lists that ship with the kit"},
+    "exact": {"action": "store_true", "help": "accept no deviation from the documentation"},
+    "level": {"metavar": "LEVEL", "help": "how much to run (default: core)"},
+    "out": {"metavar": "DIR", "help": "the report directory (default: conformance-report)"},
+    "timeout": {"metavar": "SECONDS", "help": "the time limit for one case (default: 300)"},
+    "shard": {"metavar": "I/N", "help": "run the I-th of N shards, counted from 1"},
+    "resume": {"action": "store_true", "help": "run only what the report directory lacks"},
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("conformance", "torch-conformance")
+    for name, settings in _OPTIONS.items():
+        group.addoption(f"--conformance-{name}", **settings)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
+    """Claim --device only if it was given, and no plugin or conftest has defined it."""
+    yield
+    if any(arg.partition("=")[0] == "--device" for arg in args):
+        _, unknown = parser.parse_known_and_unknown_args(args)
+        if any(arg.partition("=")[0] == "--device" for arg in unknown):
+            parser.getgroup("conformance").addoption("--device", **_DEVICE)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> None:
+    if config.option.conformance_device is not None:
+        _import_the_kit()
+        config.pluginmanager.import_plugin("conformance.plugin")
+        return
+    for name in _OPTIONS:
+        if config.getoption(f"--conformance-{name}"):
+            raise pytest.UsageError(
+                f"--conformance-{name} needs --device=NAME "
+                "(or --conformance-device=NAME, where another plugin owns --device)"
+            )
+
+
+def _import_the_kit() -> None:
+    """Make `conformance` the package beside this file, whatever else has that name."""
+    ours = Path(__file__).resolve().with_name("conformance") / "__init__.py"
+    loaded = getattr(sys.modules.get("conformance"), "__file__", None)
+    if loaded and Path(loaded).resolve() == ours:
+        return
+    for name in [name for name in sys.modules if name.partition(".")[0] == "conformance"]:
+        del sys.modules[name]
+    spec = importlib.util.spec_from_file_location("conformance", ours)
+    assert spec is not None
+    assert spec.loader is not None
+    sys.modules["conformance"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["conformance"])
