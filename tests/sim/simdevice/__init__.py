@@ -2,14 +2,15 @@
 
 SIM_FAULTS    comma-separated names of faults to plant (`simdevice.faults`)
 SIM_VARIANTS  comma-separated names of correct but unusual kernels (`simdevice.variants`)
-SIM_REACHED   a file to which each fault appends its name when it is first reached
+SIM_REACHED   a file to which each fault appends its name when first reached, and
+              "NAME raised" if its kernel raises
 
 It takes the process's one PrivateUse1 slot for good, so tests start it in a subprocess.
 """
 
 import os
 
-from simdevice import compiler, faults, torch_private, variants
+from simdevice import compiler, faults, repairs, torch_private, variants
 from simdevice.kernels import Call, replace
 
 __all__ = ["Call", "replace", "start"]
@@ -18,7 +19,8 @@ __all__ = ["Call", "replace", "start"]
 def start(name: str = "sim") -> None:
     """Register the device type `name`, and the compile backend `sim`."""
     torch_private.register_device(name)
-    torch_private.register_backend("sim", compiler.compile_graph, compiler.HOOKS)
+    torch_private.register_backend("sim", compiler.compiler_for)
+    repairs.repair()
     for variant in _listed("SIM_VARIANTS"):
         variants.VARIANTS[variant]()
     for fault in _listed("SIM_FAULTS"):

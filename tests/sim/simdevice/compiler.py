@@ -16,18 +16,22 @@ class Site:
 
 
 site = Site()
-# Each is called with the example inputs of every graph, before it is compiled.
-HOOKS: list[Callable[[list], None]] = []
+# By mode. Each is called with the example inputs of every graph, before it is compiled.
+HOOKS: dict[str, list[Callable[[list], None]]] = {"compiled": [], "dynamic": []}
 _caches: dict[str, dict] = defaultdict(dict)
 
 
-def compile_graph(graph: torch.fx.GraphModule, symbolic: bool, first: bool) -> Callable:
+def compiler_for(captured: torch.fx.GraphModule, inputs: list, first: bool) -> Callable:
     """A function that is compiled again keeps its caches, as with a cache of generated code."""
     global _caches
     if first:
         _caches = defaultdict(dict)
-    mode = "dynamic" if symbolic or not first else "compiled"
-    return _Interpreter(graph, mode, _caches).run
+    sizes_vary = any(isinstance(x, torch.SymInt) for x in inputs)
+    floats_vary = any(node.target == "item" for node in captured.graph.nodes)
+    mode = "dynamic" if sizes_vary or floats_vary or not first else "compiled"
+    for hook in HOOKS[mode]:
+        hook(inputs)
+    return lambda graph: _Interpreter(graph, mode, _caches).run
 
 
 class _Interpreter(torch.fx.Interpreter):

@@ -37,8 +37,7 @@ def shaped(call: Call, values: Tensor) -> Tensor:
 
 def on_rows(call: Call, rows: Tensor, **changes):
     """The replaced kernel's result for other rows, which may be of another length."""
-    dim = -1 if isinstance(call.dim, int) else [-1]
-    result = call(rows, dim=dim, keepdim=False, **changes)
+    result = call(rows, dim=-1, keepdim=False, **changes)
     if isinstance(result, tuple):
         return tuple(shaped(call, part) for part in result)
     return shaped(call, result)

@@ -47,21 +47,16 @@ def register_device(name: str) -> None:
     _hide_from_dynamo(_run_on_host, _run_on_metadata, _run_composite)
 
 
-def register_backend(name: str, compile_graph: Callable, hooks: list[Callable]) -> None:
-    """`hooks` see each graph that Dynamo captures, and `compile_graph` its ATen graphs."""
+def register_backend(name: str, compiler_for: Callable) -> None:
+    """`compiler_for` sees each graph that Dynamo captures; its result compiles the ATen graphs."""
     from torch._dynamo import register_backend
     from torch._dynamo.backends.common import aot_autograd
 
     def backend(graph, inputs, **_options):
         from functorch.compile import make_boxed_func
 
-        for hook in hooks:
-            hook(inputs)
-        compiler = functools.partial(
-            compile_graph,
-            symbolic=any(isinstance(x, torch.SymInt) for x in inputs) or _reads_floats(graph),
-            first=torch._guards.CompileContext.current_compile_id().frame_compile_id == 0,
-        )
+        first = torch._guards.CompileContext.current_compile_id().frame_compile_id == 0
+        compiler = compiler_for(graph, inputs, first)
         return aot_autograd(fw_compiler=lambda g, _: make_boxed_func(compiler(g)))(graph, inputs)
 
     register_backend(backend, name)
@@ -97,10 +92,6 @@ class _DeviceModule(backend_registration._DummyBackendModule):
 
     def synchronize(self, device=None) -> None:
         pass
-
-
-def _reads_floats(graph) -> bool:
-    return any(node.target == "item" for node in graph.graph.nodes)
 
 
 def _op(overload: str):

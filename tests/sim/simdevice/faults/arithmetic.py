@@ -24,6 +24,12 @@ def lerp_passes_its_weight_as_float32(call):
     return call(weight=_single(call.weight))
 
 
+@fault("lerp", "float64", "compiled", at="lerp.Scalar")
+def lerp_prints_its_weight_with_nine_digits(call):
+    """The generated source has enough digits for float32."""
+    return call(weight=float(f"{call.weight:.9g}"))
+
+
 @fault("lerp", "float16", at=LERP)
 def lerp_subtracts_in_float16(call):
     difference = call.end - call.x
@@ -75,11 +81,6 @@ def addcmul_scales_its_input_in_place(call):
     if call.tensor1.is_contiguous():
         call.tensor1.mul_(call.value)
     return result
-
-
-@fault("addcdiv", "float64", "compiled", at="addcdiv")
-def addcdiv_prints_value_with_nine_digits(call):
-    return call(value=float(f"{call.value:.9g}"))
 
 
 @fault("addcdiv", "float32", at="addcdiv addcdiv_")

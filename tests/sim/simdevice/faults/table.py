@@ -13,7 +13,8 @@ from simdevice.kernels import Call, replace
 class Fault:
     """A case of this op, dtype and mode must fail. The fault is dormant in other dtypes and modes.
 
-    `kernel` replaces the overloads in `at` or, where there are none, is a hook of the compiler.
+    `kernel` replaces the overloads in `at`. Where there are none, it is a hook of the compiler,
+    and acts on every graph of the mode.
     """
 
     name: str
@@ -25,19 +26,33 @@ class Fault:
 
     def plant(self) -> None:
         if self.at is None:
-            compiler.HOOKS.append(self._run)
+            compiler.HOOKS[self.mode].append(self._run_hook)
         else:
             replace(self.at, self._run, when=self._applies)
 
     def _applies(self, call: Call) -> bool:
-        return call.site.mode == self.mode and str(call.element_type) == f"torch.{self.dtype}"
+        here = call.site.mode, str(call.element_type).removeprefix("torch.")
+        return here == (self.mode, self.dtype) and not _running
 
-    def _run(self, argument):
+    def _run_hook(self, inputs: list) -> None:
         _record(self.name)
-        return self.kernel(argument)
+        self.kernel(inputs)
+
+    def _run(self, call: Call):
+        _record(self.name)
+        _running.append(self)
+        try:
+            return self.kernel(call)
+        except Exception:
+            _record(f"{self.name} raised")  # the case fails, but not for its numbers
+            raise
+        finally:
+            _running.pop()
 
 
 FAULTS: dict[str, Fault] = {}
+# One fault's kernel must not set off another, as by casting its input to the other's dtype.
+_running: list[Fault] = []
 
 
 def fault(op: str, dtype: str, mode: str = "eager", *, at: str | None) -> Callable:

@@ -1,0 +1,30 @@
+"""Mends the defects of the CPU kernels, since another device type does not inherit their waivers."""
+
+import torch
+
+from simdevice.kernels import replace
+from simdevice.rows import widened
+
+
+def _narrow(call) -> bool:
+    return call.element_type in (torch.float16, torch.bfloat16)
+
+
+def _fused_sgd(call):
+    """In 16 bits, the CPU's kernel moves only the elements after the last full vector."""
+    names = "self", "grads", "momentum_buffer_list"
+    wide = {name: [widened(x) for x in call.arguments[name]] for name in names}
+    call(wide["self"], grads=wide["grads"], momentum_buffer_list=wide["momentum_buffer_list"])
+    for name in ("self", "momentum_buffer_list"):
+        for target, values in zip(call.arguments[name], wide[name], strict=True):
+            target.copy_(values)
+
+
+def _pow(call):
+    """The CPU's kernel rounds a Python exponent to 16 bits."""
+    return torch.pow(widened(call.x), call.exponent).to(call.x.dtype)
+
+
+def repair() -> None:
+    replace("_fused_sgd_", _fused_sgd, when=_narrow)
+    replace("pow.Tensor_Scalar pow_.Scalar pow.Tensor_Scalar_out", _pow, when=_narrow)

@@ -1,0 +1,106 @@
+"""The kit catches each fault planted in the simulated device, and passes a device that is right."""
+
+import functools
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.append(str(Path(__file__).parent / "sim"))
+from simdevice.faults import FAULTS, Fault
+
+ARITHMETIC = {"lerp", "_foreach_lerp", "addcmul", "addcdiv", "div", "pow", "reciprocal"}
+# The other ops whose faults an op's cases can reach.
+BUILT_ON = {
+    "renorm": {"linalg.vector_norm", "sum", "pow", "div", "reciprocal"},  # its gradient
+    "sum": {"renorm"},
+    "_foreach_lerp": {"lerp"},
+    "nn.functional.embedding": {"nn.functional.embedding_bag"},
+    "nn.functional.embedding_bag": {"nn.functional.embedding"},
+    "nn.functional.normalize": {"linalg.vector_norm", "div"},
+    "nn.utils.clip_grad_norm_": {"linalg.vector_norm", "reciprocal"},
+    "nn.functional.rms_norm": {"mean", "pow"},
+    "optim.Adam": ARITHMETIC,
+    "optim.AdamW": {"optim.Adam", *ARITHMETIC},
+}
+# Where a 16-bit case reaches those kernels in float32.
+WIDENED = {"renorm", "nn.functional.rms_norm", "optim.Adam", "optim.AdamW"}
+
+
+def disturbs(fault: Fault, other: Fault) -> bool:
+    """Whether the cases that must catch `other` could fail for `fault` instead."""
+    compared_with_eager = fault.mode == "eager" and other.op in ARITHMETIC
+    if fault.mode != other.mode and not compared_with_eager:
+        return False
+    same_dtype = fault.dtype == other.dtype or (fault.dtype == "float32" and other.op in WIDENED)
+    return fault.at is None or (same_dtype and fault.op in {other.op, *BUILT_ON.get(other.op, ())})
+
+
+def batches() -> list[tuple[Fault, ...]]:
+    """Starting a process costs more than a fault's cases, so independent faults share one."""
+    found: list[list[Fault]] = []
+    for fault in FAULTS.values():
+        for batch in found:
+            if not any(disturbs(fault, other) or disturbs(other, fault) for other in batch):
+                batch.append(fault)
+                break
+        else:
+            found.append([fault])
+    return [tuple(batch) for batch in found]
+
+
+BATCH_OF = {fault.name: batch for batch in batches() for fault in batch}
+
+
+def cell(fault: Fault) -> str:
+    """How the ids of the fault's cases end."""
+    return f"[{fault.op}-{fault.dtype}-{fault.mode}]"
+
+
+def unexpected(run) -> list[str]:
+    return [
+        f"{result['id']}: {result['message']}"
+        for result in run.results
+        if result["status"] not in ("pass", "deviation")
+    ]
+
+
+@pytest.fixture(scope="module")
+def run_batch(kit, tmp_path_factory):
+    @functools.cache
+    def run(batch: tuple[Fault, ...]):
+        log = tmp_path_factory.mktemp("faults") / "reached"
+        log.touch()
+        selection = " or ".join(map(cell, batch))
+        names = [fault.name for fault in batch]
+        outcome = kit.sim("-k", selection, faults=names, env={"SIM_REACHED": str(log)})
+        return outcome, log.read_text().splitlines()
+
+    return run
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_fault_is_caught(name, run_batch):
+    run, reached = run_batch(BATCH_OF[name])
+    statuses = {r["id"]: r["status"] for r in run.results if r["id"].endswith(cell(FAULTS[name]))}
+    assert statuses, f"no case ran:\n{run.output[-2000:]}"
+    assert name in reached, "no case reaches the faulty kernel"
+    assert f"{name} raised" not in reached, "the faulty kernel must return wrong values, not raise"
+    assert "fail" in statuses.values(), "every case passes"
+    assert "error" not in statuses.values()
+    assert (run.code, run.certificate["verdict"]) == (1, "not-conformant")
+
+
+@pytest.mark.parametrize("variant", ["", "reordered"], ids=["plain", "reordered"])
+def test_correct_device_passes(variant, kit):
+    run = kit.sim(env={"SIM_VARIANTS": variant})
+    assert not unexpected(run)
+    assert (run.code, run.certificate["verdict"]) == (0, "conformant-with-exceptions")
+
+
+def test_exact_renorm_needs_no_deviation(kit):
+    selection = "[renorm- or (epsilon and [nn.functional.embedding)"
+    run = kit.sim("--conformance-exact", "-k", selection, env={"SIM_VARIANTS": "exact_renorm"})
+    assert not unexpected(run)
+    assert {result["status"] for result in run.results} == {"pass"}
+    assert run.code == 0
