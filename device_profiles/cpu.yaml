@@ -3,8 +3,31 @@ name: cpu
 description: PyTorch's own CPU kernels, and Inductor's C++ backend
 device_type: cpu
 
+# Where several declarations select a case, the last one counts.
 conventions:
   renorm_epsilon: {value: add-1e-7, basis: measured}
-  normalize_epsilon: {value: underflows, basis: measured, dtype: float16}
+  normalize_epsilon: {value: underflows, dtype: float16, basis: measured}
   square_range: {value: unscaled, basis: measured}
   centring: {value: scale-first, basis: measured}
+  lerp_form:
+    - value: [two-sided-fused, two-sided-unfused]
+      note: Fusion is up to the vector unit and the compiler.
+    - value: two-sided-fused
+      mode: eager
+      when: {cpu_capability: [AVX2, AVX512]}
+      basis: measured
+    - value: two-sided-unfused
+      op: lerp
+      mode: compiled
+      when: {backend: inductor, cpu_capability: [AVX2, AVX512]}
+      basis: measured
+    - value: [one-sided-fused, one-sided-unfused]
+      op: _foreach_lerp
+      check: [arithmetic.form_with_scalar, arithmetic.end_points]
+      mode: [compiled, dynamic]
+      when: {backend: inductor}
+      basis: measured
+  dynamic_graphs:
+    value: up-to-two
+    basis: measured
+    note: Inductor compiles a sum again once it is long enough to add up in blocks.

@@ -1,2 +1,3 @@
+# Confirmed defects that every backend inherits from stock PyTorch.
 schema: 1
 entries: []

@@ -1,2 +1,32 @@
+# Confirmed defects of stock PyTorch on the CPU. docs/findings.md has a reproducer for each.
 schema: 1
-entries: []
+entries:
+  - check: optimizers.fused
+    op: optim.SGD
+    dtype: [float16, bfloat16]
+    mode: eager
+    when: {torch: "<2.14"}
+    xfail: fail
+    reason: Fused SGD moves only the 16-bit parameters that lie after the last full vector.
+    issue: https://github.com/pytorch/pytorch/issues/191763
+
+  - &narrow-extremes
+    check: [extremes.every_shape, extremes.block_edges, extremes.ties, extremes.limits]
+    dtype: int8
+    mode: [compiled, dynamic]
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor's vectorised 8-bit maximum and minimum take unused lanes for zeros.
+    issue: https://github.com/pytorch/pytorch/issues/191499
+  - <<: *narrow-extremes
+    op: [argmin, min, amin]
+    dtype: uint8
+
+  - check: [extremes.every_shape, extremes.block_edges, extremes.ties]
+    op: min
+    dtype: bool
+    mode: [compiled, dynamic]
+    when: {backend: inductor, torch: "<2.14"}
+    xfail: fail
+    reason: Inductor gives the wrong index for the minimum of a row of bools.
+    issue: https://github.com/pytorch/pytorch/issues/184893

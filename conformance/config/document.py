@@ -1,26 +1,29 @@
-"""Reads a YAML file into a schema, and reports mistakes by file and line.
-
-Every scalar stays text until its schema converts it, because YAML's own typing reads `2.10` as
-2.1 and `off` as false.
-"""
+"""Reads a YAML file into a schema, and reports mistakes by file and line."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from conformance.config.errors import ConfigError, suggestion
+from conformance.config.yaml_tree import read_tree
 
 SCHEMA = 1
 
-Location = tuple[str | int, ...]
 Schema = TypeVar("Schema", bound=BaseModel)
 
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MOST_PROBLEMS_SHOWN = 10
+_WANTED = {
+    "model_type": "a mapping",
+    "dict_type": "a mapping",
+    "tuple_type": "a list",
+    "string_type": "text",
+    "bool_parsing": "true or false",
+}
 
 
 class BadKeyError(ValueError):
@@ -32,19 +35,43 @@ class BadKeyError(ValueError):
 
 
 class Section(BaseModel):
-    """A mapping in a settings file. Unknown keys are refused."""
+    """A mapping in a settings file. Its keys may have any letter case; unknown ones are refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
-        if isinstance(data, dict):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
-            for key in data:
-                if key not in known:
-                    raise BadKeyError(key, f"unknown key {key!r}; {suggestion(key, known)}")
-        return data
+    def _tidy_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = _keys_of(cls)
+        tidy: dict[str, Any] = {}
+        for key, value in data.items():
+            name = _spelling(key)
+            if name not in known:
+                raise BadKeyError(key, f"unknown key {key!r}; {suggestion(name, known)}")
+            if name in tidy:
+                raise BadKeyError(key, f"the key {name!r} appears twice")
+            tidy[name] = value
+        # A key with nothing after it counts as left out.
+        return {name: value for name, value in tidy.items() if value is not None}
+
+
+@cache
+def _keys_of(section: type[Section]) -> list[str]:
+    return [field.alias or name for name, field in section.model_fields.items()]
+
+
+def _spelling(key: str) -> str:
+    return key.lower().replace("-", "_")
+
+
+def _member(tree: Any, step: str | int) -> str | int | None:
+    """The key or index as the file has it."""
+    lines: Iterable[str | int] = getattr(tree, "lines", ())
+    if step in lines:
+        return step
+    return next((key for key in lines if isinstance(key, str) and _spelling(key) == step), None)
 
 
 class Document:
@@ -52,69 +79,51 @@ class Document:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._lines: dict[Location, int] = {}
-        root = self._compose()
-        self.data = {} if root is None else self._convert(root, (), ())
+        self._tree = read_tree(path)
+
+    @property
+    def is_empty(self) -> bool:
+        return self._tree is None
 
     def line(self, *location: str | int) -> int:
-        while location and location not in self._lines:
-            location = location[:-1]
-        return self._lines.get(location, 1)
+        line, tree = 1, self._tree
+        for step in location:
+            # One value in place of a list has no index, so that step is passed over.
+            if (member := _member(tree, step)) is not None:
+                line, tree = tree.lines[member], tree[member]
+        return line
 
     def error(self, message: str, *location: str | int) -> ConfigError:
         return ConfigError(f"{self.path}:{self.line(*location)}: {message}")
 
     def parse(self, schema: type[Schema]) -> Schema:
-        if not isinstance(self.data, dict):
+        if not isinstance(self._tree, dict):
             raise self.error(f"expected a mapping that starts with `schema: {SCHEMA}`")
-        if self.data.get("schema", str(SCHEMA)) != str(SCHEMA):
-            found = self.data["schema"]
-            raise self.error(f"this kit reads schema {SCHEMA}, not {found!r}", "schema")
+        version = self._tree.get(str(_member(self._tree, "schema")))
+        if version not in (None, str(SCHEMA)):
+            raise self.error(f"this kit reads schema {SCHEMA}, not {version!r:.60}", "schema")
         try:
-            return schema.model_validate(self.data)
+            return schema.model_validate(self._tree)
         except ValidationError as invalid:
-            problems = invalid.errors()[:_MOST_PROBLEMS_SHOWN]
-            raise ConfigError("\n".join(str(self._explain(p)) for p in problems)) from None
+            problems = invalid.errors()
+        # A list whose items were all refused is also reported as too short.
+        problems = [p for p in problems if p["type"] != "too_short" or not p["input"]] or problems
+        shown = problems[:_MOST_PROBLEMS_SHOWN]
+        raise ConfigError("\n".join(dict.fromkeys(str(self._explain(p)) for p in shown)))
 
     def _explain(self, problem: Any) -> ConfigError:
         location = problem["loc"]
         cause = problem.get("ctx", {}).get("error")
         if isinstance(cause, BadKeyError):
             return self.error(str(cause), *location, cause.key)
-        if cause is not None:
+        if isinstance(cause, Exception):
             return self.error(str(cause), *location)
         key = next((part for part in reversed(location) if isinstance(part, str)), "")
         if problem["type"] == "missing":
             return self.error(f"the key {key!r} is missing", *location)
-        wanted = "a mapping" if problem["type"] in ("model_type", "dict_type") else None
+        if problem["type"] in ("too_short", "too_long"):
+            count = "a value" if problem["type"] == "too_short" else "exactly one value"
+            return self.error(f"{key!r} needs {count}", *location)
+        wanted = _WANTED.get(problem["type"])
         message = f"should be {wanted}" if wanted else problem["msg"].removeprefix("Input ")
         return self.error(f"{key!r} {message}, not {problem['input']!r:.60}", *location)
-
-    def _compose(self) -> yaml.Node | None:
-        try:
-            return yaml.compose(self.path.read_bytes(), _Loader)
-        except OSError as error:
-            raise ConfigError(f"cannot read {self.path}: {error.strerror}") from None
-        except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            raise ConfigError(f"{self.path}:{line}: not valid YAML: {error.problem}") from None
-        except yaml.YAMLError as error:
-            raise ConfigError(f"{self.path}: not valid YAML: {error}") from None
-
-    def _convert(self, node: yaml.Node, at: Location, parents: tuple[yaml.Node, ...]) -> Any:
-        self._lines.setdefault(at, node.start_mark.line + 1)
-        if node in parents:
-            raise self.error("an alias refers to the value that holds it", *at)
-        if isinstance(node, yaml.ScalarNode):
-            return None if node.tag.endswith(":null") else node.value
-        parents = (*parents, node)
-        if isinstance(node, yaml.SequenceNode):
-            return [self._convert(item, (*at, i), parents) for i, item in enumerate(node.value)]
-        mapping: dict[str, Any] = {}
-        for key_node, value_node in node.value:
-            key = str(key_node.value)
-            self._lines[(*at, key)] = key_node.start_mark.line + 1
-            if key in mapping:
-                raise self.error(f"the key {key!r} appears twice", *at, key)
-            mapping[key] = self._convert(value_node, (*at, key), parents)
-        return {key: value for key, value in mapping.items() if value is not None}

@@ -76,20 +76,25 @@ class Data:
         for n in self.lengths(SWEEP, least):
             if self.mode == "compiled":
                 yield Reduction((n, 19), 0) if n < 100 else Reduction((n,))
-                continue
-            yield Reduction((3, n), 1)
-            if self.eager and n not in SWEEP.eager:
-                continue
-            yield Reduction((n,))
-            if n <= 50_000:
-                yield Reduction((n, 33), 1)
-            if self.eager:
-                yield Reduction((n, 19), 0)
-                yield Reduction((2, n, 5), 1)
-            elif n <= 1025:
-                yield Reduction((n, 1024))
+            elif self.mode == "dynamic":
+                yield from self._dynamic_reductions(n)
+            else:
+                yield Reduction((3, n), 1)
+                if n in SWEEP.eager:
+                    yield from (Reduction((n,)), Reduction((n, 33), 1))
+                    yield from (Reduction((n, 19), 0), Reduction((2, n, 5), 1))
         if self.eager:
             yield from LARGE_REDUCTIONS
+
+    def _dynamic_reductions(self, n: int) -> Iterator[Reduction]:
+        """The shapes of Ascend's A5 case. Each costs a kernel, so only float32 takes them all."""
+        yield Reduction((n,))
+        if self.dtype.is_float:
+            yield Reduction((3, n), 1)
+        if self.dtype in (FLOAT32, FLOAT16) and n <= 50_000:
+            yield Reduction((n, 33), 1)
+        if self.dtype is FLOAT32 and n <= 1025:
+            yield Reduction((n, 1024))
 
     def tensor(self, values: ArrayLike, shape: Shape | None = None) -> Operand:
         return Operand.of(values, self.dtype, shape)

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
 
+_EXPONENT_BITS = np.int64(0x7FF << 52)
+
 
 @dataclass(frozen=True)
 class DType:
@@ -22,27 +24,27 @@ class DType:
     def __str__(self) -> str:
         return self.name
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.digits > 0
 
-    @property
+    @cached_property
     def min_exponent(self) -> int:
         return 1 - self.max_exponent
 
-    @property
+    @cached_property
     def eps(self) -> float:
         return 2.0 ** (1 - self.digits)
 
-    @property
+    @cached_property
     def smallest_normal(self) -> float:
         return 2.0**self.min_exponent
 
-    @property
+    @cached_property
     def smallest_subnormal(self) -> Any:
         return self.wide(self.smallest_normal) * self.eps
 
-    @property
+    @cached_property
     def negligible(self) -> Any:
         """An error that rounds away, and so admits nothing but the other sign of zero."""
         return max(self.smallest_subnormal / 4, np.finfo(self.wide).smallest_subnormal)
@@ -58,30 +60,38 @@ class DType:
         info = np.iinfo(self.name)
         return info.min, info.max
 
-    @property
+    @cached_property
     def accumulator(self) -> DType:
         """The type that PyTorch computes in."""
         return FLOAT32 if self in (FLOAT16, BFLOAT16) else self
 
-    @property
+    @cached_property
     def wide(self) -> type[np.floating[Any]]:
         """The type that references compute in."""
         return np.longdouble if self is FLOAT64 else np.float64
 
     def ulp(self, values: Array) -> Array:
         """The spacing of this type's numbers at each value."""
-        _, exponent = np.frexp(np.maximum(np.abs(values), self.wide(self.smallest_normal)))
-        return np.ldexp(self.wide(1), exponent - self.digits)
+        with np.errstate(over="ignore"):
+            bits = np.asarray(values, np.float64).view(np.int64)
+        power_of_two = (bits & _EXPONENT_BITS).view(np.float64)
+        return np.minimum(np.maximum(power_of_two, self.smallest_normal), 2.0**1023) * self.eps
 
     def round(self, values: ArrayLike) -> Array:
         """The nearest values of this type, ties to even, rounding only once."""
         array = np.asarray(values)
         with np.errstate(over="ignore", invalid="ignore"):
-            if self.accumulator is not self:
-                spacing = self.ulp(array.astype(np.float64, copy=False))
+            if self.accumulator is not self and not self._holds_integers(array):
+                spacing = self.ulp(array)
                 array = np.rint(array / spacing) * spacing
                 array = np.where(np.abs(array) > self.limits[1], array * np.inf, array)
             return array.astype(self.host, copy=False)
+
+    def _holds_integers(self, array: Array) -> bool:
+        """A shortcut for the small whole numbers that most long inputs are made of."""
+        if array.dtype.kind == "f" or array.size == 0:
+            return False
+        return max(-int(array.min()), int(array.max())) <= 2**self.digits
 
 
 FLOAT16 = DType("float16", np.float32, digits=11, max_exponent=15)

@@ -44,7 +44,8 @@ class Expected:
     def or_else(self, other: Expected | float, where: ArrayLike = True) -> Expected:
         """Accept the other answer too, in the elements given."""
         if not isinstance(other, Expected):
-            other = Expected(self.dtype, np.asarray(other), self.dtype.negligible)
+            either_zero = self.dtype.negligible if other == 0 else 0
+            other = Expected(self.dtype, np.asarray(other), either_zero)
         return replace(self, others=(*self.others, (where, other)))
 
     def accepts(self, actual: Array) -> Array:
@@ -66,6 +67,8 @@ class Expected:
         if actual.size == 0:
             return Comparison(wrong=0)
         wrong = ~self.accepts(actual)
+        if not (wrong.any() or np.any(self.error)):  # exact and right: nothing to measure
+            return Comparison(wrong=0)
         error, bound = self._in_ulps(actual)
         if wrong.any():
             error = np.where(np.isnan(error), np.inf, error)
@@ -115,6 +118,9 @@ def identical(a: Array, b: Array) -> Array:
     """Elementwise equality, in which NaN equals NaN and -0 does not equal 0."""
     if a.dtype.kind != "f":
         return np.asarray(a == b)
+    if a.dtype == b.dtype and a.shape == b.shape and a.itemsize <= 8:
+        same_bits = np.asarray(a.view(f"u{a.itemsize}") == b.view(f"u{a.itemsize}"))
+        return same_bits if same_bits.all() else np.asarray(same_bits | (np.isnan(a) & np.isnan(b)))
     return np.asarray(((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b)))
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -80,6 +81,7 @@ LARGE_REDUCTIONS = (
 )
 
 
+@cache
 def edges(length: int) -> Array:
     """Where blocks of any power-of-two size meet: the tail first, then the head, then the rest."""
     meeting: set[int] = set()

@@ -23,7 +23,7 @@ def cancelling(rng: Rng, rows: int, length: int) -> Array:
 
 def spikes(rng: Rng, rows: int, length: int) -> Array:
     """Zeros, but for the head, the tail and two block edges, which carry all of a row's variance."""
-    values = np.zeros((rows, length), np.float32)
+    values = np.zeros((rows, length), np.int8)
     row = np.arange(rows)
     for height in (9, -11):
         values[row, rng.choice(edges(length), rows)] = height
@@ -40,7 +40,8 @@ def ranked(rng: Rng, rows: int, length: int, dtype: DType, largest: bool) -> tup
     """
     if dtype.name == "bool":
         return np.full((rows, length), not largest), largest
-    values = rng.integers(3, 100, (rows, length), dtype=np.int16)
+    period = rng.integers(3, 100, min(rows * length, 10_007), dtype=np.int8)
+    values = np.resize(period, (rows, length))
     if not largest:
         return values, 2
     return (-values, -2) if dtype.limits[0] < 0 else (values, 100)

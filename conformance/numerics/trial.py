@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from conformance.numerics.dtypes import FLOATS, DType
@@ -71,17 +72,17 @@ class Trial:
             kwargs["cotangent"] = self.cotangent
         return self.op.reference(*self.args, **kwargs)
 
-    @property
+    @cached_property
     def inputs(self) -> list[Operand | Varying]:
         """The arguments that are not constants, in order."""
         arguments = leaves([*self.args, *self.kwargs.values()])
         return [leaf for leaf in arguments if isinstance(leaf, Operand | Varying)]
 
-    @property
+    @cached_property
     def operands(self) -> list[Operand]:
         return [leaf for leaf in self.inputs if isinstance(leaf, Operand)]
 
-    @property
+    @cached_property
     def written(self) -> list[Operand]:
         targets = [*(self.args[position] for position in self.op.writes), self.kwargs.get("out")]
         return list(leaves(targets))

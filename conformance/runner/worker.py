@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import faulthandler
+import gc
 import json
 import os
 import queue
@@ -40,6 +41,9 @@ def _serve(requests: Iterator[Any]) -> Iterator[dict[str, Any]]:
         yield {"refused": str(error)}
         return
     yield {"facts": bench.facts.plain()}
+    # Compiling makes millions of objects, and a quarter of its time goes to collecting them.
+    gc.freeze()
+    gc.set_threshold(50_000)
     try:
         for ids in requests:
             if not ids:

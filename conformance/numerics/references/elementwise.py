@@ -85,4 +85,9 @@ def power(base: Number, exponent: Number) -> Approx | Expected:
         whole = base.values.astype(np.int64) ** _values(exponent).astype(np.int64)
         return exactly(base.dtype.round(whole), base.dtype)
     x, y = _promoted(base, exponent)
-    return (x**y).stored() if exponent in _EXPONENTS_IN_TWO_STEPS else x**y
+    if isinstance(exponent, Operand):
+        return x**y
+    if exponent in _EXPONENTS_IN_TWO_STEPS:
+        return (x**y).stored()
+    # Type promotion lets a kernel convert the exponent to the result's dtype, and PyTorch's do.
+    return (x**y).expected().or_else((x ** x.dtype.round(exponent)).expected())

@@ -142,22 +142,29 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> list[Approx]:
-    """The output, then the running statistics."""
+    """The output, then the running statistics.
+
+    PyTorch keeps the statistics in the dtype of the parameters, and computes with them in it.
+    """
     axes = (0, *range(2, x.ndim))
-    running = [exact(stat) for stat in (running_mean, running_var) if stat is not None]
+    values = exact(x, precision=x.dtype)
+    running = [exact(stat, x.dtype) for stat in (running_mean, running_var) if stat is not None]
     if training:
         mean, variance = moments(exact(x), axes)
-        batch = mean.stored(), _corrected(x, variance, 1)
-        keep = 1 - mean.constant(momentum)
+        mean = mean.stored()
+        # Taken about the stored mean, the variance gains the square of that mean's error.
+        variance = replace(variance, error=variance.error + np.square(mean.error)).stored()
+        batch = mean, _corrected(x, variance, 1).stored()
         running = [
-            old * keep + new.map(np.ravel) * momentum
+            old * (1 - old.constant(momentum)) + old.constant(momentum) * new.map(np.ravel)
             for old, new in zip(running, batch, strict=False)
         ]
-        y = _from_saved_statistics(exact(x), mean, variance, eps)
     else:
-        mean, variance = (stat.map(lambda a: np.expand_dims(a, axes)) for stat in running)
         # Scaling first and then shifting leaves the rounding of the two products.
-        y = _from_saved_statistics(exact(x) * 1, mean * 1 * 1, variance, eps)
+        stats = (replace(stat, precision=x.dtype.accumulator) * 1 * 1 for stat in running)
+        mean, variance = (stat.map(lambda array: np.expand_dims(array, axes)) for stat in stats)
+        values = replace(values, error=(exact(x) * 1).error)
+    y = _from_saved_statistics(values, mean, variance, eps)
     return [_affine(y, weight, bias, axis=1), *running]
 
 

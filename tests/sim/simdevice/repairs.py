@@ -20,11 +20,5 @@ def _fused_sgd(call):
             target.copy_(values)
 
 
-def _pow(call):
-    """The CPU's kernel rounds a Python exponent to 16 bits."""
-    return torch.pow(widened(call.x), call.exponent).to(call.x.dtype)
-
-
 def repair() -> None:
     replace("_fused_sgd_", _fused_sgd, when=_narrow)
-    replace("pow.Tensor_Scalar pow_.Scalar pow.Tensor_Scalar_out", _pow, when=_narrow)
