@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, Literal
 
@@ -14,7 +14,10 @@ LEVELS = ("core", "full", "exhaustive")
 FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
 DTYPE_NAMES = (*FLOAT_NAMES, "int8", "uint8", "int16", "int32", "int64", "bool")
 
-_CASE_ID = re.compile(r"(\w+)::(\w+)\[(.+)-(\w+)-(\w+)\]")
+# How a backend's fallback to the CPU shows: it has none, it warns of each, or nobody knows.
+CpuFallback = Literal["never", "warns", "unknown"]
+
+_CASE_ID = re.compile(r"(\w+)::(\w+)\[([^-]+)-(\w+)-(\w+)(?:\+([\w-]+))?\]")
 
 
 class Word(str, Enum):
@@ -56,6 +59,7 @@ class Case:
     op: str
     dtype: str
     mode: str
+    configuration: str = ""  # one of the profile's named configurations, if it runs under one
 
     @property
     def family(self) -> str:
@@ -63,7 +67,16 @@ class Case:
 
     @property
     def id(self) -> str:
-        return f"{self.check.replace('.', '::')}[{self.op}-{self.dtype}-{self.mode}]"
+        return f"{self.check.replace('.', '::')}[{self.op}-{self.dtype}-{self._setting}]"
+
+    @property
+    def _setting(self) -> str:
+        return f"{self.mode}+{self.configuration}" if self.configuration else self.mode
+
+    @property
+    def plain(self) -> Case:
+        """The same case under no named configuration, as the catalogue has it."""
+        return replace(self, configuration="")
 
     @property
     def batch(self) -> str:
@@ -72,15 +85,15 @@ class Case:
             kind = "integer"
         else:
             kind = "narrow" if self.dtype.endswith("16") else "wide"
-        return f"{self.mode}-{self.family}-{kind}"
+        return f"{self._setting}-{self.family}-{kind}"
 
     @classmethod
     def from_id(cls, case_id: str) -> Case | None:
         match = _CASE_ID.fullmatch(case_id)
         if match is None or match[5] not in MODES:
             return None
-        family, name, op, dtype, mode = match.groups()
-        return cls(f"{family}.{name}", op, dtype, mode)
+        family, name, op, dtype, mode, configuration = match.groups("")
+        return cls(f"{family}.{name}", op, dtype, mode, configuration)
 
     @classmethod
     def parse(cls, case_id: str) -> Case:
@@ -112,7 +125,10 @@ class Environment(Record):
     cpu_capability: str
     os: str
     python: str
-    details: dict[str, str] = {}
+    details: dict[str, str] = Field({}, description="The driver, the runtime and the like.")
+    switches: dict[str, str] = Field({}, description="The reduced-precision settings in force.")
+    lacks: list[str] = Field([], description="The dtypes that the device says it does not have.")
+    cpu_fallback: CpuFallback = "unknown"
 
 
 class Observation(Record):
@@ -124,6 +140,14 @@ class Observation(Record):
     detail: str = ""
     error: float | None = Field(None, description="A deviation's size, in ULPs.")
     bound: float | None = Field(None, description="The documented behaviour's bound, in ULPs.")
+
+
+class Fallback(Record):
+    """A place where some of a case's work ran, other than the one asked for."""
+
+    to: str = Field(description="cpu, eager, aten, or the path of a generated kernel.")
+    detail: str = Field("", description="What showed it.")
+    reason: str | None = Field(None, description="The profile's reason, if it declares this.")
 
 
 class Excuse(Record):
@@ -149,6 +173,7 @@ class Result(Record):
     op: str
     dtype: str
     mode: str
+    configuration: str = ""
     status: Status
     message: str = ""
     error: float | None = Field(None, description="The error nearest its bound, in ULPs.")
@@ -156,6 +181,8 @@ class Result(Record):
     calls: int = 0
     graphs: int | None = None
     conventions: list[Observation] = []
+    ran_on: Literal["device", "cpu", "unobserved"] = "unobserved"
+    fallbacks: list[Fallback] = []
     excuse: Excuse | None = None
     retry: Attempt | None = None
     flaky: bool = Field(False, description="True if the retry ended with another status.")
@@ -168,7 +195,7 @@ class Result(Record):
 
     @property
     def case(self) -> Case:
-        return Case(self.check, self.op, self.dtype, self.mode)
+        return Case(self.check, self.op, self.dtype, self.mode, self.configuration)
 
     def retried(self, second: Result) -> Result:
         flaky = second.status is not self.status
@@ -179,9 +206,9 @@ class Result(Record):
         """The result under --conformance-exact, where a deviation fails."""
         if self.status is not Status.DEVIATION:
             return self
-        departure = max(self.conventions, key=lambda observation: observation.error or 0)
         message = f"{self.message}\n--conformance-exact accepts no deviation"
-        changes = {"message": message, "error": departure.error, "bound": departure.bound}
+        worst = max(self.conventions, key=lambda seen: seen.error or 0, default=None) or self
+        changes = {"message": message, "error": worst.error, "bound": worst.bound}
         return self.model_copy(update={"status": Status.FAIL, **changes})
 
     @property

@@ -36,6 +36,13 @@ class Measurement(Scope):
     detail: str = ""
 
 
+class Route(Scope):
+    """Cases whose work went somewhere else than was asked for, or down a named kernel path."""
+
+    to: str
+    declared: bool
+
+
 class Certificate(Record):
     schema_version: Literal[1] = Field(1, alias="schema")
     verdict: Verdict
@@ -49,6 +56,8 @@ class Certificate(Record):
     missing: int = Field(description="How many cases of the level have no result.")
     reasons: list[str] = Field(description="Why the verdict is not a conformant one.")
     conventions: list[Measurement]
+    fallbacks: list[Route]
+    fallback_watch: str = Field(description="How far fallbacks to the CPU could be observed.")
     exceptions: list[Exemption]
     notes: list[str] = Field(description="What is worth knowing, and does not touch the verdict.")
     digests: dict[str, str] = Field(description="SHA-256 of the profile, cases and results.")

@@ -30,6 +30,8 @@ def _lines(certificate: Certificate) -> Iterator[str]:
         scope = f"{cases(exception.cases)} of {ops}{f' and {more} more' * (more > 0)}"
         yield f"  {exception.kind}, {exception.name} ({scope})"
         yield f"    {exception.summary}"
+    if environment.cpu_fallback == "unknown":
+        yield certificate.fallback_watch
     for note in certificate.notes[:_MOST_NOTES]:
         yield f"Note: {note.splitlines()[0]}"
     if len(certificate.notes) > _MOST_NOTES:

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from conformance.certificate.model import Certificate, Exemption, Measurement
+from conformance.certificate.model import Certificate, Exemption, Measurement, Route
 from conformance.config.conventions import CONVENTIONS
 from conformance.model import (
     DTYPE_NAMES,
@@ -22,6 +22,14 @@ from conformance.model import (
 )
 
 Key = TypeVar("Key", bound=Hashable)
+
+_FALLBACK_WATCH = {
+    "never": "The profile states that this backend never falls back to the CPU.",
+    "warns": "Fallbacks to the CPU were observed through the backend's own warnings.",
+    "unknown": "The kit cannot observe fallbacks to the CPU on this backend, unless it warns.",
+}
+# The other fallbacks stay on the device and stay compiled, and so are only recorded.
+_SHORTFALLS = {"cpu": "runs on the CPU", "eager": "is not compiled"}
 
 
 def certify(run: Run, results: Iterable[Result]) -> Certificate:
@@ -53,6 +61,8 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
         missing=missing,
         reasons=[f"{cases(n)} {what}" for what, n in (failures | gaps).items() if n],
         conventions=conventions,
+        fallbacks=list(_routes(ordered)),
+        fallback_watch=_FALLBACK_WATCH[run.environment.cpu_fallback],
         exceptions=exceptions,
         notes=list(_notes(ordered)),
         digests={
@@ -73,6 +83,9 @@ def _exceptions(results: Sequence[Result]) -> Iterator[Exemption]:
             for seen in filter(_deviates, result.conventions):
                 meaning = CONVENTIONS[seen.convention].values[seen.measured[0]]
                 yield "deviation", f"{seen.convention}: {seen.measured[0]}", meaning, None
+        for fallback in result.fallbacks:
+            if fallback.to in _SHORTFALLS and fallback.reason is not None:
+                yield "fallback", _SHORTFALLS[fallback.to], fallback.reason, None
         if result.waived and result.excuse:
             yield "waiver", result.excuse.source, result.excuse.reason, result.excuse.issue
         if result.status is Status.UNSUPPORTED:
@@ -80,8 +93,14 @@ def _exceptions(results: Sequence[Result]) -> Iterator[Exemption]:
 
     grouped = _grouped(results, exemptions)
     for key in sorted(grouped, key=lambda key: key[:3]):
-        fields = dict(zip(("kind", "name", "summary", "issue"), key, strict=True))
+        fields: dict[str, Any] = dict(zip(("kind", "name", "summary", "issue"), key, strict=True))
         yield Exemption(**fields, **_scope(grouped[key]))
+
+
+def _routes(results: Sequence[Result]) -> Iterator[Route]:
+    grouped = _grouped(results, lambda r: {(f.to, f.reason is not None) for f in r.fallbacks})
+    for to, declared in sorted(grouped):
+        yield Route(to=to, declared=declared, **_scope(grouped[to, declared]))
 
 
 def _deviates(seen: Observation) -> bool:

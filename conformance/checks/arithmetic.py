@@ -10,7 +10,7 @@ import torch
 from conformance.checks.registry import EAGER, STATIC, Trials, check
 from conformance.devices.torch_private import foreach_lerp, foreach_lerp_
 from conformance.numerics.data import SPECIAL_VALUES, Data
-from conformance.numerics.dtypes import EVERY_DTYPE, FLOAT32, FLOAT64, FLOATS, INTEGERS
+from conformance.numerics.dtypes import EVERY_DTYPE, FLOAT32, FLOAT64, FLOATS, INTEGERS, DType
 from conformance.numerics.forms import every_form, every_layout
 from conformance.numerics.lengths import FEW, ONE, SWEEP
 from conformance.numerics.operand import Operand, Varying
@@ -21,7 +21,7 @@ from conformance.numerics.trial import Function, Operator, Trial
 NUMBERS = (*FLOATS, *INTEGERS)
 
 
-def _operator(name: str, reference: Function, dtypes: Sequence = FLOATS) -> Operator:
+def _operator(name: str, reference: Function, dtypes: Sequence[DType] = FLOATS) -> Operator:
     in_place = getattr(torch.Tensor, f"{name}_")
     return Operator(name, getattr(torch, name), reference, tuple(dtypes), in_place, takes_out=True)
 

@@ -87,7 +87,7 @@ def boundary(op: Operator, data: Data) -> Trials:
     for max_norm in (2.0**-12, 1.0, 48.0):
         heights = np.array([[1], [0], [1 - data.dtype.eps], [1 + 32 * data.dtype.eps], [1]])
         rows = data.full(0, ROWS, 9).put(np.s_[:, 4], -heights[:, 0]) * max_norm
-        yield on_rows(op, data, rows, np.inf, max_norm)
+        yield on_rows(op, data, rows, 1, max_norm)
     if op is RENORM:
         yield op(data.random(ROWS, 9), 2, 0, 0.0)
 
@@ -188,7 +188,7 @@ def forms(op: Operator, data: Data) -> Trials:
 
 @check(RENORM, basis="the derivative of x * max_norm / norm(x)", apart=True)
 def gradient(op: Operator, data: Data) -> Trials:
-    """The gradient of a long row is projected and scaled, and that of a short row passes through."""
+    """The gradient of a long row is projected and scaled, and a short row's passes through."""
     # Large enough that the 1e-7 in autograd's own formula, which no backend can change, vanishes.
     scale = {FLOAT16: 1.0, FLOAT64: 2.0**40}.get(data.dtype, 2.0**10)
     for n in data.lengths(ONE):
@@ -210,7 +210,7 @@ def lookups(op: Operator, data: Data) -> Trials:
         yield op(indices, weight, max_norm=1.5)
         yield op(Operand.of(indices.values, INT32), weight, max_norm=0.75, norm_type=1.0)
         yield op(indices, weight, max_norm=1.5, padding_idx=rows - 1)
-        yield module(indices.reshape(1, count), weight, max_norm=1.25, norm_type=3.0)
+        yield module(indices.reshape(1, count), weight, max_norm=1.25, norm_type=4.0)
 
 
 @check(BAG)

@@ -23,7 +23,8 @@ from conformance.numerics.trial import Operator, Trial
 
 def adam(*tensors: Any, **options: Any) -> None:
     # As torch.optim does under torch.compile, where a step count cannot be read on the host.
-    torch_adam(*tensors, capturable=torch.compiler.is_compiling(), **options)
+    options["capturable"] = torch.compiler.is_compiling()
+    torch_adam(*tensors, **options)
 
 
 def adamw(*tensors: Any, **options: Any) -> None:
@@ -70,7 +71,7 @@ def step(
             params, grads, momenta if options["momentum"] else [None] * len(shapes), **options
         )
     squares, peaks = ([data.uniform(0.5, 2, *shape) * scale**2 for shape in shapes] for _ in "vp")
-    # Fused kernels take float32 counts. The others compute the bias correction in the count's dtype.
+    # Fused kernels take float32 counts. The others take the bias correction in the count's dtype.
     counting = FLOAT32 if options["fused"] else data.dtype.accumulator
     counts = [Operand.of((0, 6, 999)[i % 3], counting) for i in range(len(shapes))]
     return op(params, grads, momenta, squares, peaks * options["amsgrad"], counts, **options)
@@ -90,6 +91,7 @@ def steps(op: Operator, data: Data, foreach: bool = False, fused: bool = False) 
     trial = step(op, data, [(5, 19)], settings[0])
     for layout in (TRANSPOSED, OFFSET):
         yield laid_out(trial, layout, [x for x in trial.operands if x.ndim])
+    trial = step(op, data, [(5, 19)], settings[1])  # not amsgrad, whose max of a NaN is left open
     yield op(trial.args[0], [trial.args[1][0].put((1, 2), np.nan)], *trial.args[2:], **trial.kwargs)
 
 

@@ -196,6 +196,8 @@ def layouts(op: Operator, data: Data) -> Trials:
     """The layout of an operand changes nothing, and the memory around it stays untouched."""
     for n in data.lengths(ONE):
         trial = op(data.random(2, 6, n), dim=1) if op in VARIANCES else with_parameters(op, data, n)
+        if op is BATCH_NORM:  # the running statistics have a check of their own
+            trial = op(trial.args[0], None, None, **trial.kwargs)
         yield from every_layout(trial, data.layouts, singly=data.eager)
         if not data.eager:
             continue
@@ -204,3 +206,9 @@ def layouts(op: Operator, data: Data) -> Trials:
             yield from every_layout(trial.changing(dim=None))
         elif op in (GROUP_NORM, BATCH_NORM):  # kernels have a path of their own for images
             yield from every_layout(op(data.random(2, 6, 5, 7), *trial.args[1:], **trial.kwargs))
+
+
+@check(BATCH_NORM, modes=EAGER)
+def strided_statistics(op: Operator, data: Data) -> Trials:
+    """Running statistics that are views of a larger tensor are updated too."""
+    yield from every_layout(with_parameters(op, data, 19))

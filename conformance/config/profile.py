@@ -3,104 +3,66 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from conformance.config.conventions import CONVENTIONS, Convention
 from conformance.config.document import Document, Section
-from conformance.config.errors import ConfigError, one_of, suggestion
-from conformance.config.selector import OneOrMore, Selector, matches
+from conformance.config.errors import ConfigError, suggestion
+from conformance.config.sections import (
+    Compile,
+    Configuration,
+    Conventions,
+    Declaration,
+    Disclaimer,
+    FallbackRule,
+    Hardware,
+    Setting,
+    shaped,
+)
+from conformance.config.selector import OneOrMore, known
 from conformance.config.shipped import shipped
-from conformance.model import Case, Environment
+from conformance.model import Case, CpuFallback, Environment
 
-BASES = ("measured", "source", "assumed")
+AUTO = "auto"  # as --device: the shipped profile that fits the machine
 
-
-def _shaped(pattern: str, description: str) -> AfterValidator:
-    def validate(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"{text!r} is not {description}")
-        return text
-
-    return AfterValidator(validate)
-
-
-_Name = Annotated[str, _shaped(r"\w[\w.+-]*", "a name of letters, digits and . _ + -")]
-_Module = Annotated[str, _shaped(r"\w+(\.\w+)*", "a module name")]
-_Function = Annotated[str, _shaped(r"\w+(\.\w+)*:\w+(\.\w+)*", "of the form module:function")]
-
-
-class Declaration(Selector):
-    """The value of a convention for the selected cases."""
-
-    value: tuple[str, ...]
-    basis: Annotated[str, AfterValidator(lambda word: one_of(word, BASES, "basis"))] = "assumed"
-    note: str = ""
-
-
-def _declarations_of(convention: Convention) -> Any:
-    """The type of a profile's entry for the convention: a value, a declaration or a list."""
-
-    def known(value: str) -> str:
-        return one_of(value, convention.values, f"{convention.name} value")
-
-    value = Annotated[str, AfterValidator(known)]
-    # A device may follow any of several choices, but has to name its one deviation.
-    count = Field(min_length=1, max_length=1 if convention.exact else None)
-    model = create_model(
-        convention.name,
-        __base__=Declaration,
-        value=(Annotated[tuple[value, ...], count, OneOrMore], ...),
-    )
-    spelled_out = BeforeValidator(lambda given: {"value": given} if type(given) is str else given)
-    return Annotated[tuple[Annotated[model, spelled_out], ...], OneOrMore]  # type: ignore[valid-type]
-
-
-_fields: dict[str, Any] = {name: (_declarations_of(c), ()) for name, c in CONVENTIONS.items()}
-_Conventions: Any = create_model("Conventions", __base__=Section, **_fields)
-
-
-class Disclaimer(Selector):
-    """Cases that the device does not claim to support."""
-
-    reason: str
-
-    @model_validator(mode="after")
-    def _spare_eager_float32(self) -> Disclaimer:
-        if matches("float32", self.dtype) and matches("eager", self.mode):
-            raise ValueError("eager float32 cannot be disclaimed; narrow `dtype` or `mode`")
-        return self
-
-
-def _typed(text: Any) -> Any:
-    """Compiler options have no schema, so their text decides their type."""
-    if str(text).lower() in ("true", "false"):
-        return str(text).lower() == "true"
-    for number in (int, float):
-        try:
-            return number(text) if isinstance(text, str) else text
-        except ValueError:
-            continue
-    return text
-
-
-class Compile(Section):
-    """The arguments for torch.compile."""
-
-    backend: str = "inductor"
-    options: dict[str, Annotated[Any, BeforeValidator(_typed)]] = {}
+_DOTTED = r"\w+(\.\w+)*"
+_Name = Annotated[str, shaped(r"\w[\w.+-]*", "a name of letters, digits and . _ + -")]
+_Label = Annotated[str, shaped(r"(?!default$)[\w-]+", "a new name of letters, digits, _ and -")]
+_Module = Annotated[str, shaped(_DOTTED, "a module name")]
+_Function = Annotated[str, shaped(f"{_DOTTED}:{_DOTTED}", "of the form module:function")]
+_Attribute = Annotated[str, shaped(rf"\w+\.{_DOTTED}", "a dotted name, such as torch.backends.x.y")]
+_Query = Annotated[str, shaped(rf"{_DOTTED}(\(\w*\))?", "a dotted name, or a call of one")]
+_SWITCH: dict[str, Any] = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
 
 
 def _compile_switch(given: Any) -> Any:
-    if not isinstance(given, str):
+    if not isinstance(given, str | bool):
         return given
-    switches = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
-    if given.lower() not in switches:
+    if str(given).lower() not in _SWITCH:
         raise ValueError(f"`compile` is false or a mapping, such as {{backend: {given}}}")
-    return switches[given.lower()]
+    return _SWITCH[str(given).lower()]
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"{text!r} is not a regular expression: {error}") from None
+    return text
+
+
+_Compile = Annotated[
+    Compile | None,
+    BeforeValidator(_compile_switch),
+    PlainSerializer(lambda settings: settings or False),
+]
 
 
 class Profile(Section):
@@ -108,13 +70,22 @@ class Profile(Section):
     name: _Name
     extends: str | None = None
     description: str = ""
-    device_type: _Name = ""
+    device_type: Annotated[_Name, AfterValidator(str.lower)] = ""
+    hardware: Hardware = Hardware()
+    same_release_as_torch: Annotated[tuple[_Name, ...], OneOrMore] = ()
     imports: Annotated[tuple[_Module, ...], OneOrMore] = ()
     setup: _Function | None = None
     environment: dict[str, str] = {}
-    compile: Annotated[Compile | None, BeforeValidator(_compile_switch)] = Compile()
+    configurations: dict[_Label, Configuration] = {}
+    switches: dict[_Attribute, Setting] = {}
+    details: dict[str, _Query] = {}
+    compile: _Compile = Compile()
     unsupported: Annotated[tuple[Disclaimer, ...], OneOrMore] = ()
-    conventions: _Conventions = _Conventions()
+    conventions: Conventions = Conventions()
+    cpu_fallback: Annotated[str, known(get_args(CpuFallback), "cpu_fallback")] = "unknown"
+    fallback_warning: Annotated[str, AfterValidator(_pattern)] | None = None
+    fallbacks: Annotated[tuple[FallbackRule, ...], OneOrMore] = ()
+    traits: dict[str, str] = {}  # what the probe saw, for the reader; no check depends on it
 
     # Private, so that no file can set them.
     _waivers: tuple[str, ...] = ()
@@ -133,7 +104,9 @@ class Profile(Section):
     @property
     def digest(self) -> str:
         """Of the settings after inheritance, so comments and file names do not count."""
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+        return hashlib.sha256(
+            json.dumps(self.model_dump(mode="json"), sort_keys=True).encode()
+        ).hexdigest()
 
     def declarations(self, convention: Convention) -> tuple[Declaration, ...]:
         return getattr(self.conventions, convention.name)
@@ -145,6 +118,16 @@ class Profile(Section):
                 return list(declaration.value)
         return []
 
+    def fallback_rules(self, case: Case, environment: Environment) -> dict[str, FallbackRule]:
+        """For each place, the last rule that applies."""
+        return {rule.to: rule for rule in self.fallbacks if rule.applies(case, environment)}
+
+    def repeats(self, case: Case, environment: Environment) -> Iterator[Case]:
+        """The case under each named configuration that selects it."""
+        for name, configuration in self.configurations.items():
+            if configuration.applies(case, environment):
+                yield replace(case, configuration=name)
+
     def disclaimer(self, case: Case, environment: Environment) -> str | None:
         """Why the device does not claim the case, if it does not."""
         if self.compile is None and case.mode != "eager":
@@ -155,14 +138,14 @@ class Profile(Section):
 def load_profile(name: str, path: Path | None = None) -> Profile:
     """Load the shipped profile of that name or, given a path, a vendor's own."""
     profiles = shipped("device_profiles")
-    if path is None and name not in profiles:
+    if path is None and name.lower() not in profiles:
         raise ConfigError(
             f"no profile {name!r} ships with the kit; {suggestion(name, profiles)} "
             "(give a profile of your own with --conformance-profile=FILE)"
         )
-    document = Document(path or profiles[name])
+    document = Document(path or profiles[name.lower()])
     profile = _resolve(document, ())
-    if profile.name != name:
+    if name.lower() not in (profile.name.lower(), AUTO):
         message = f"this profile is named {profile.name!r}, but --device asks for {name!r}"
         raise document.error(message, "name")
     return profile
@@ -188,7 +171,7 @@ def _resolve(document: Document, children: tuple[Path, ...]) -> Profile:
 
 def _parent_path(document: Document, parent: str, lineage: tuple[Path, ...]) -> Path:
     profiles = shipped("device_profiles")
-    path = profiles.get(parent) or (document.path.parent / parent).resolve()
+    path = profiles.get(parent.lower()) or (document.path.parent / parent).resolve()
     if not path.is_file():
         message = f"{parent!r} is neither a shipped profile nor a file"
         raise document.error(f"{message}; {suggestion(parent, profiles)}", "extends")
@@ -199,10 +182,20 @@ def _parent_path(document: Document, parent: str, lineage: tuple[Path, ...]) -> 
 
 
 def _inherit(child: Profile, parent: Profile) -> Profile:
-    """A child's key replaces its parent's, but conventions and environment are added to."""
+    """A child's key replaces its parent's, but mappings and lists of rules are added to."""
+    if child.device_type not in ("", parent.device_type):
+        parent = _without_its_hardware(parent)
     settings = {key: getattr(child, key) for key in (*child.model_fields_set, "description")}
-    settings["environment"] = parent.environment | child.environment
-    settings["conventions"] = _Conventions.model_construct(
+    for key in ("environment", "configurations", "switches", "details"):
+        settings[key] = getattr(parent, key) | getattr(child, key)
+    settings["fallbacks"] = parent.fallbacks + child.fallbacks
+    settings["conventions"] = Conventions.model_construct(
         **{name: parent.declarations(c) + child.declarations(c) for name, c in CONVENTIONS.items()}
     )
     return parent.model_copy(update=settings)
+
+
+def _without_its_hardware(profile: Profile) -> Profile:
+    """What another kind of device can inherit."""
+    fallback = "unknown" if profile.cpu_fallback == "never" else profile.cpu_fallback
+    return profile.model_copy(update={"hardware": Hardware(), "cpu_fallback": fallback})

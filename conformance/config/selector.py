@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase, translate
+from functools import cache
 from typing import Annotated, Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -14,21 +17,45 @@ from conformance.config.document import Section
 from conformance.config.errors import one_of
 from conformance.model import DTYPE_NAMES, MODES, Case, Environment
 
-CASE_FIELDS = ("check", "op", "dtype", "mode")
+CASE_FIELDS = ("check", "op", "dtype", "mode", "configuration")
+SYSTEMS = ("linux", "macos", "windows")
+
+_SPELLINGS = {
+    "float16": ("fp16", "f16", "half"),
+    "bfloat16": ("bf16",),
+    "float32": ("fp32", "f32", "float", "single"),
+    "float64": ("fp64", "f64", "double"),
+    "int16": ("short",),
+    "int32": ("int",),
+    "int64": ("long",),
+    "macos": ("mac", "darwin"),
+    "windows": ("win", "win32"),
+}
+_STANDARD = {other: name for name, others in _SPELLINGS.items() for other in others}
 
 
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _known(names: Iterable[str], what: str) -> AfterValidator:
-    def validate(pattern: str) -> str:
-        matched = any(fnmatchcase(name, pattern) for name in names)
-        return pattern if matched else one_of(pattern, names, what)
-
-    return AfterValidator(validate)
+def _standard(name: str) -> str:
+    return name.lower().removeprefix("torch.")
 
 
+def known(names: Iterable[str], what: str, globs: bool = False) -> AfterValidator:
+    """Accepts the names in any letter case and in their usual other spellings."""
+
+    @cache
+    def validate(given: str) -> str:
+        word = _STANDARD.get(_standard(given), _standard(given))
+        if globs and any(fnmatchcase(name, word) for name in names):
+            return word
+        return one_of(word, names, what)
+
+    return AfterValidator(lambda given: validate(given))
+
+
+@cache
 def _version_range(text: str) -> str:
     """A bare `2.10` means every release of that series."""
     specifier = f"=={text.removesuffix('.*')}.*" if text[:1].isdigit() else text
@@ -39,46 +66,113 @@ def _version_range(text: str) -> str:
     return specifier
 
 
+@cache
+def _in_range(version: str, specifier: str) -> bool:
+    # A nightly or a source build counts as the release that it leads to.
+    return Version(version).base_version in SpecifierSet(specifier)
+
+
+def _one_or_more(item: Any) -> Any:
+    return Annotated[tuple[item, ...], Field(min_length=1), OneOrMore]
+
+
 OneOrMore = BeforeValidator(_listed)
 Patterns = Annotated[tuple[str, ...], Field(min_length=1), OneOrMore]
-_Dtype = Annotated[str, _known(DTYPE_NAMES, "dtype")]
-_Mode = Annotated[str, _known(MODES, "mode")]
-_System = Annotated[str, AfterValidator(str.lower), _known(("linux", "macos", "windows"), "os")]
+_Ops: Any = _one_or_more(Annotated[str, AfterValidator(lambda op: op.removeprefix("torch."))])
+_Checks: Any = _one_or_more(Annotated[str, AfterValidator(lambda name: name.replace("::", "."))])
+_Dtypes: Any = _one_or_more(Annotated[str, known(DTYPE_NAMES, "dtype", globs=True)])
+_Modes: Any = _one_or_more(Annotated[str, known(MODES, "mode", globs=True)])
+_Systems: Any = _one_or_more(Annotated[str, known(SYSTEMS, "os", globs=True)])
+ANYTHING = ("*",)
 
 
 def matches(value: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatchcase(value, pattern) for pattern in patterns)
+    """Whether any of the globs matches, in any letter case."""
+    return any(p == "*" or fnmatchcase(value.lower(), p.lower()) for p in patterns)
 
 
 class Conditions(Section):
     """Facts about a run. All that are given must hold."""
 
-    torch: Annotated[str, AfterValidator(_version_range)] = ""
-    chip: Patterns = ("*",)
-    cpu_capability: Patterns = ("*",)
-    os: Annotated[tuple[_System, ...], Field(min_length=1), OneOrMore] = ("*",)
-    backend: Patterns = ("*",)
+    torch: Annotated[str, AfterValidator(lambda text: _version_range(text))] = ""
+    chip: Patterns = ANYTHING
+    cpu_capability: Patterns = ANYTHING
+    os: _Systems = ANYTHING
+    backend: Patterns = ANYTHING
+    lacks: Annotated[str, known(DTYPE_NAMES, "dtype")] | None = None
 
     def hold(self, environment: Environment) -> bool:
-        # A nightly or a source build counts as the release that it leads to.
-        release = Version(environment.torch).base_version
-        return release in SpecifierSet(self.torch) and all(
-            matches(str(getattr(environment, fact)).lower(), map(str.lower, getattr(self, fact)))
-            for fact in ("chip", "cpu_capability", "os", "backend")
+        facts = ("chip", "cpu_capability", "os", "backend")
+        return (
+            (not self.torch or _in_range(environment.torch, self.torch))
+            and self.lacks in (None, *environment.lacks)
+            and all(matches(str(getattr(environment, f)), getattr(self, f)) for f in facts)
         )
 
 
 class Selector(Section):
     """Each field takes a name, a glob or a list of them. One left out matches everything."""
 
-    check: Patterns = ("*",)
-    op: Patterns = ("*",)
-    dtype: Annotated[tuple[_Dtype, ...], Field(min_length=1), OneOrMore] = ("*",)
-    mode: Annotated[tuple[_Mode, ...], Field(min_length=1), OneOrMore] = ("*",)
+    check: _Checks = ANYTHING
+    op: _Ops = ANYTHING
+    dtype: _Dtypes = ANYTHING
+    mode: _Modes = ANYTHING
+    configuration: Patterns = ANYTHING
     when: Conditions = Conditions()
 
     def selects(self, case: Case) -> bool:
-        return all(matches(getattr(case, field), getattr(self, field)) for field in CASE_FIELDS)
+        return all(matches(field_of(case, name), getattr(self, name)) for name in CASE_FIELDS)
 
     def applies(self, case: Case, environment: Environment) -> bool:
         return self.selects(case) and self.when.hold(environment)
+
+
+def field_of(case: Case, name: str) -> str:
+    """A case under no named configuration is under the one called `default`."""
+    return getattr(case, name) or "default"
+
+
+class Index:
+    """Finds the selectors that select a case, without trying each of thousands.
+
+    A set of selectors is an integer, whose bit i stands for the i-th.
+    """
+
+    def __init__(self, selectors: Sequence[Selector]) -> None:
+        self._users: dict[str, dict[str, list[int]]] = {f: defaultdict(list) for f in CASE_FIELDS}
+        for position, selector in enumerate(selectors):
+            for name, users in self._users.items():
+                for pattern in getattr(selector, name):
+                    users[pattern.lower()].append(position)
+        self._globs = {
+            name: [pattern for pattern in users if re.search(r"[*?[]", pattern)]
+            for name, users in self._users.items()
+        }
+        self._accepting: dict[tuple[str, str], int] = defaultdict(int)
+
+    def selecting(self, case: Case) -> int:
+        found = -1
+        for name in CASE_FIELDS:
+            found &= self._that_accept(name, field_of(case, name).lower())
+        return found
+
+    def _that_accept(self, name: str, value: str) -> int:
+        if (name, value) not in self._accepting:
+            globs = [glob for glob in self._globs[name] if _glob(glob).match(value)]
+            users = (i for pattern in (value, *globs) for i in self._users[name].get(pattern, ()))
+            self._accepting[name, value] = as_bits(users)
+        return self._accepting[name, value]
+
+
+@cache
+def _glob(pattern: str) -> re.Pattern[str]:
+    """fnmatch's own cache is too small for a long skip-list on older Pythons."""
+    return re.compile(translate(pattern))
+
+
+def as_bits(positions: Iterable[int]) -> int:
+    octets = bytearray()
+    for position in positions:
+        octets.extend(bytes(max(0, position // 8 + 1 - len(octets))))
+        octets[position // 8] |= 1 << position % 8
+    return int.from_bytes(octets, "little")

@@ -5,29 +5,54 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import reduce
+from operator import or_
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from conformance.config.document import Document, Section
-from conformance.config.errors import one_of, suggestion
+from conformance.config.errors import suggestion
 from conformance.config.profile import Profile
-from conformance.config.selector import Selector, matches
+from conformance.config.selector import (
+    ANYTHING,
+    CASE_FIELDS,
+    Index,
+    OneOrMore,
+    Selector,
+    as_bits,
+    known,
+    matches,
+)
 from conformance.config.shipped import shipped
 from conformance.model import FAILING, Case, Environment, Excuse, Result, Status
 
+_MOST_HINTS = 20  # finding the nearest spelling is slow
 
-def _failing(word: str) -> str:
-    return one_of(word, map(str, FAILING), "status")
+
+def _status(word: Any) -> Any:
+    """`xfail: true` is the usual way to write `xfail: fail`."""
+    return "fail" if str(word).lower() in ("true", "yes") else word
+
+
+def _day(text: Any) -> Any:
+    try:
+        return date.fromisoformat(text) if isinstance(text, str) else text
+    except ValueError:
+        raise ValueError(f"{text!r} is not a date of the form 2027-03-31") from None
+
+
+_Status = Annotated[str, BeforeValidator(_status), known([*map(str, FAILING)], "status")]
 
 
 class Entry(Selector):
-    xfail: Annotated[str, AfterValidator(_failing)] | None = None
+    test: Annotated[tuple[str, ...], OneOrMore] = ()  # node ids of a vendor's own tests
+    xfail: _Status | None = None
     skip: bool = False
     reason: str
     issue: str | None = None
-    expires: date | None = None
+    expires: Annotated[date | None, BeforeValidator(_day)] = None
 
     @model_validator(mode="after")
     def _one_action_and_a_reason(self) -> Entry:
@@ -35,7 +60,18 @@ class Entry(Selector):
             raise ValueError("an entry has either `xfail` or `skip`, not both")
         if not self.reason.strip():
             raise ValueError("an entry needs a reason")
+        if self.test and any(getattr(self, name) != ANYTHING for name in CASE_FIELDS):
+            raise ValueError("an entry selects either your own `test` or the kit's cases, not both")
         return self
+
+    def names(self, nodeid: str) -> bool:
+        """Whether `test` gives the node id, its file or its function, or a glob that matches it."""
+        return any(
+            nodeid == name
+            or nodeid.startswith((f"{name}::", f"{name}["))
+            or matches(nodeid, [name])
+            for name in self.test
+        )
 
     @property
     def expects(self) -> Status:
@@ -48,7 +84,7 @@ class Entry(Selector):
 
 class SkipList(Section):
     schema_version: Literal["1"] = Field(alias="schema")
-    entries: tuple[Entry, ...] = ()
+    entries: Annotated[tuple[Entry, ...], OneOrMore] = ()
 
 
 @dataclass(frozen=True)
@@ -73,7 +109,7 @@ class Listed:
 
 def read_skiplist(path: Path, waiver: bool = False) -> list[Listed]:
     document = Document(path)
-    entries = document.parse(SkipList).entries
+    entries = () if document.is_empty else document.parse(SkipList).entries
     return [Listed(e, path, document.line("entries", i), waiver) for i, e in enumerate(entries)]
 
 
@@ -89,18 +125,31 @@ class SkipLists:
     def __init__(self, entries: Iterable[Listed], environment: Environment) -> None:
         relevant = [listed for listed in entries if listed.entry.when.hold(environment)]
         self._expired = [listed for listed in relevant if listed.entry.expired]
-        self._active = [listed for listed in relevant if not listed.entry.expired]
+        active = [listed for listed in relevant if not listed.entry.expired]
+        self._for_tests = [listed for listed in active if listed.entry.test]
+        # Waivers first, since only they count towards the verdict.
+        self._for_cases = sorted(
+            (x for x in active if not x.entry.test), key=lambda x: not x.waiver
+        )
+        self._index = Index([listed.entry for listed in self._for_cases])
+        self._expecting = {
+            status: as_bits(i for i, x in enumerate(self._for_cases) if x.entry.expects is status)
+            for status in Status
+        }
 
     def skip(self, case: Case) -> Excuse | None:
         """The entry that keeps the case from running, if any."""
-        return next((e for e in self._excuses(case) if e.expects is Status.SKIPPED), None)
+        return self._first(self._index.selecting(case) & self._expecting[Status.SKIPPED])
 
     def settle(self, result: Result) -> Result:
         """Attach the entry that applies: one that expected the status, else the strictest."""
-        excuses = [] if result.status is Status.UNSUPPORTED else self._excuses(result.case)
-        expected = [excuse for excuse in excuses if excuse.expects is result.status]
-        excuse = next(iter(expected or excuses[::-1]), None)
+        found = 0 if result.status is Status.UNSUPPORTED else self._index.selecting(result.case)
+        excuse = self._first(found & self._expecting[result.status]) or self._last(found)
         return result if excuse == result.excuse else result.model_copy(update={"excuse": excuse})
+
+    def for_test(self, nodeid: str) -> Excuse | None:
+        """The entry for one of a vendor's own tests."""
+        return next((x.excuse for x in self._for_tests if x.entry.names(nodeid)), None)
 
     def carry_over(self, earlier: Iterable[Result]) -> list[Result]:
         """The results that a resumed run keeps. A skipped case never ran, so it gets its chance."""
@@ -112,15 +161,18 @@ class SkipLists:
 
     def unmatched(self, catalogue: Sequence[Case]) -> Iterator[str]:
         """Complaints about a vendor's entries that select nothing."""
-        for listed in self._active:
-            if not listed.waiver and not any(map(listed.entry.selects, catalogue)):
-                hint = _misspelling(listed.entry, catalogue)
-                yield f"{listed.path}:{listed.line}: this entry matches no case{hint}"
+        used = reduce(or_, map(self._index.selecting, catalogue), 0)
+        flags = f"{used:0{len(self._for_cases)}b}"[::-1]
+        idle = (x for x, flag in zip(self._for_cases, flags, strict=False) if flag == "0")
+        for number, listed in enumerate(x for x in idle if not x.waiver):
+            hint = _misspelling(listed.entry, catalogue) if number < _MOST_HINTS else ""
+            yield f"{listed.path}:{listed.line}: this entry matches no case{hint}"
 
-    def _excuses(self, case: Case) -> list[Excuse]:
-        """Waivers first, since only they count towards the verdict."""
-        found = [listed.excuse for listed in self._active if listed.entry.selects(case)]
-        return sorted(found, key=lambda excuse: not excuse.waiver)
+    def _first(self, bits: int) -> Excuse | None:
+        return self._last(bits & -bits)
+
+    def _last(self, bits: int) -> Excuse | None:
+        return self._for_cases[bits.bit_length() - 1].excuse if bits else None
 
 
 def _misspelling(selector: Selector, catalogue: Sequence[Case]) -> str:

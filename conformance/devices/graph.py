@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import sys
+import types
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -13,6 +15,8 @@ from conformance.devices.call import Call, backward, on_device
 from conformance.devices.device import Device
 from conformance.numerics.operand import Operand, Symbolic, Varying
 from conformance.numerics.trial import Function, Trial
+
+_MODULE = "conformance_graph"
 
 
 def signature(trial: Trial) -> Hashable:
@@ -93,7 +97,8 @@ def _function_calling(trials: Sequence[Trial]) -> Function:
     calls = [t.source(f"op{i}", lambda _: f"x{next(numbers)}") for i, t in enumerate(trials)]
     parameters = ", ".join(f"x{i}" for i in range(next(numbers)))
     source = f"def graph({parameters}):\n return torch.compiler.is_compiling(), {', '.join(calls)}"
-    scope: dict[str, Any] = {f"op{i}": trial.op.function for i, trial in enumerate(trials)}
-    scope |= {"torch": torch, "__name__": "conformance_graph"}
-    exec(compile(source, "<conformance graph>", "exec"), scope)
-    return scope["graph"]
+    # Some releases of Dynamo import the module that a function says it is from.
+    module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
+    vars(module).update({f"op{i}": t.op.function for i, t in enumerate(trials)}, torch=torch)
+    exec(compile(source, "<conformance graph>", "exec"), vars(module))
+    return module.graph

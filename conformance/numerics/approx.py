@@ -179,7 +179,7 @@ class Approx:
 
 
 def exact(operand: Operand, precision: DType | None = None, dtype: DType | None = None) -> Approx:
-    """The operand's values, for a formula that computes in the accumulator unless told otherwise."""
+    """The operand's values, for a formula that by default computes in the accumulator."""
     dtype = dtype or operand.dtype
     value = operand.values.astype(dtype.wide)
     return Approx(value, np.zeros((), dtype.wide), dtype, precision or dtype.accumulator)

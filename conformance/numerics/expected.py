@@ -102,7 +102,7 @@ class RootMeanSquare(Expected):
 
     def compare(self, actual: Array) -> Comparison:
         distance = np.abs(actual - self.value)
-        allowed = self.error + self.dtype.ulp(self.value) / 2
+        allowed = np.add(self.error, self.dtype.ulp(self.value) / 2)
         share = float(np.sqrt(np.mean(np.square(distance / allowed))))
         worst = super().compare(actual)
         if share <= 1:

@@ -22,7 +22,7 @@ def cancelling(rng: Rng, rows: int, length: int) -> Array:
 
 
 def spikes(rng: Rng, rows: int, length: int) -> Array:
-    """Zeros, but for the head, the tail and two block edges, which carry all of a row's variance."""
+    """Zeros, but for the head, the tail and two block edges, which carry a row's variance."""
     values = np.zeros((rows, length), np.int8)
     row = np.arange(rows)
     for height in (9, -11):

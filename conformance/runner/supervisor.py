@@ -40,7 +40,7 @@ class Supervisor:
             self._discard(role)
 
     def _together(self, cases: Sequence[Case]) -> list[Result]:
-        """Each result is the one that the case gets alone: trouble in a shared graph is narrowed."""
+        """Each result is the one that the case gets alone: shared trouble is narrowed down."""
         results = self._attempt("main", cases)
         suspects = [result for result in results if _is_surprise(result)]
         if len(cases) == 1 or not suspects:

@@ -64,7 +64,7 @@ def lerp(start: Operand, end: Operand, weight: Operand | float) -> Under:
 def foreach_lerp(
     starts: list[Operand], ends: list[Operand], weights: list[Operand] | float
 ) -> Under:
-    each = weights if isinstance(weights, list) else [weights] * len(starts)
+    each: list[Any] = weights if isinstance(weights, list) else [weights] * len(starts)
     calls = list(zip(starts, ends, each, strict=True))
     return Under(LERP_FORM, lambda form: [emulate(form, *call) for call in calls])
 

@@ -96,8 +96,8 @@ def _standardised(x: Approx, mean: Approx, variance: Approx, eps: float) -> Appr
 
 
 def _from_saved_statistics(x: Approx, mean: Approx, variance: Approx, eps: float) -> Approx:
-    """Group and batch norm may apply the statistics as saved for backward, in the input's dtype."""
-    return (x - mean.stored()) * (1 / (variance + eps).sqrt()).stored()
+    """Group and batch norm may hold eps, and the statistics they save, in the input's dtype."""
+    return (x - mean.stored()) * (1 / (variance + variance.constant(eps).stored()).sqrt()).stored()
 
 
 def layer_norm(
@@ -113,11 +113,13 @@ def layer_norm(
 
 def rms_norm(
     x: Operand, dims: int = 1, weight: Operand | None = None, eps: float | None = None
-) -> Approx:
+) -> Expected:
     squares = (exact(x) * exact(x)).sum(tuple(range(-dims, 0)), keepdims=True)
     mean_square = squares / (x.values.size // squares.value.size)
     eps = x.dtype.accumulator.eps if eps is None else eps
-    return _affine(exact(x) * (1 / (mean_square + eps).sqrt()), weight, None)
+    y = _affine(exact(x) * (1 / (mean_square + eps).sqrt()), weight, None)
+    # Beside an infinity the formula gives 0, and a kernel shared with layer_norm gives NaN.
+    return y.expected().or_else(np.nan, where=np.isinf(mean_square.value))
 
 
 def group_norm(

@@ -73,7 +73,8 @@ class _Rescaling:
         self.norm = norm_of(self.x, p, axes)
         self.max_norm = self.x.constant(max_norm)
         self.long = selected & (self.norm.value > max_norm)
-        doubt = self.norm.stored().error if p != np.inf else self.norm.error
+        is_exact = (self.norm.error == 0) & (x.dtype.round(self.norm.value) == self.norm.value)
+        doubt = np.where(is_exact, 0, self.norm.stored().error)
         self.borderline = selected & (
             np.abs(self.norm.value - max_norm) < doubt + self.max_norm.error
         )

@@ -1,4 +1,4 @@
-"""Mends the defects of the CPU kernels, since another device type does not inherit their waivers."""
+"""Mends the CPU kernels' defects, since another device type does not inherit their waivers."""
 
 import torch
 

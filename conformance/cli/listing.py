@@ -1,40 +1,19 @@
-"""The `conformance` command. Only the commands that need torch import it."""
+"""`conformance list`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.table import Table
 
-from conformance.certificate.merge import merge as merge_shards
-from conformance.certificate.terminal import closing_lines
+from conformance.cli.errors import usage_errors
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.errors import ConfigError, suggestion
 from conformance.config.profile import load_profile
 from conformance.config.shipped import shipped
-
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-_USAGE_ERROR = 4  # as pytest's
-
-
-@app.callback()
-def main() -> None:
-    """Tools around the PyTorch conformance suite. Run the suite with `pytest --device=NAME`."""
-
-
-@contextmanager
-def _usage_errors() -> Iterator[None]:
-    try:
-        yield
-    except ConfigError as error:
-        typer.echo(f"ERROR: {error}", err=True)
-        raise typer.Exit(_USAGE_ERROR) from None
 
 
 def _profiles() -> Iterator[tuple[str, ...]]:
@@ -73,26 +52,12 @@ def _show(rows: Iterable[tuple[str, ...]]) -> None:
     Console(markup=False, highlight=False).print(table, "")
 
 
-@app.command("list")
 def list_things(
     what: Annotated[str | None, typer.Argument(help="profiles, conventions or checks")] = None,
 ) -> None:
     """Show the profiles, conventions and checks that ship with the kit."""
-    with _usage_errors():
+    with usage_errors():
         if what is not None and what not in _LISTS:
             raise ConfigError(f"cannot list {what!r}; {suggestion(what, _LISTS)}")
         for name in [what] if what else _LISTS:
             _show(_LISTS[name]())
-
-
-@app.command()
-def merge(
-    shards: Annotated[list[Path], typer.Argument(metavar="DIR...", show_default=False)],
-    out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR", show_default=False)],
-) -> None:
-    """Join the report directories of shards. Exits 1 if a result is missing or unexpected."""
-    with _usage_errors():
-        certificate, results = merge_shards(shards, out)
-    for line in (*closing_lines(certificate), f"Verdict: {certificate.verdict}"):
-        typer.echo(line)
-    raise typer.Exit(bool(certificate.missing) or any(result.unexpected for result in results))

@@ -1,0 +1,18 @@
+"""The `conformance` command. Only the commands that need torch import it."""
+
+from __future__ import annotations
+
+import typer
+
+from conformance.cli import listing, reports
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def main() -> None:
+    """Tools around the PyTorch conformance suite. Run the suite with `pytest --device=NAME`."""
+
+
+app.command("list")(listing.list_things)
+app.command()(reports.merge)

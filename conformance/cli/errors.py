@@ -1,0 +1,21 @@
+"""How a command ends on input that the user has to correct."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from conformance.config.errors import ConfigError
+
+_USAGE_ERROR = 4  # as pytest's
+
+
+@contextmanager
+def usage_errors() -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        typer.echo(f"ERROR: {error}", err=True)
+        raise typer.Exit(_USAGE_ERROR) from None
