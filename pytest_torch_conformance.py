@@ -44,8 +44,14 @@ def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Gen
             parser.getgroup("conformance").addoption("--device", **_DEVICE)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_cmdline_main(config: pytest.Config) -> None:
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
+    """A wrapper, so that the kit is there before pytest-xdist asks what `-n auto` means."""
+    _load_if_asked(config)
+    return (yield)
+
+
+def _load_if_asked(config: pytest.Config) -> None:
     if config.option.conformance_device is not None:
         _import_the_kit()
         config.pluginmanager.import_plugin("conformance.plugin")

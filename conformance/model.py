@@ -140,6 +140,9 @@ class Observation(Record):
     detail: str = ""
     error: float | None = Field(None, description="A deviation's size, in ULPs.")
     bound: float | None = Field(None, description="The documented behaviour's bound, in ULPs.")
+    curve: list[tuple[float, float]] = Field(
+        [], description="For renorm_epsilon: max_norm, and the share by which a row fell short."
+    )
 
 
 class Fallback(Record):

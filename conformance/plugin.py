@@ -6,13 +6,18 @@ unless pytest-xdist's workers do.
 
 from __future__ import annotations
 
+import os
+
 import pytest
 
 from conformance.model import MODES
-from conformance.runner.collection import Suite, usage_errors
+from conformance.runner.capacity import workers_that_fit
+from conformance.runner.collection import Announce, Suite, usage_errors
 from conformance.runner.distribution import Controller, worker_settings
-from conformance.runner.options import read_options
+from conformance.runner.options import read_options, read_setup
+from conformance.runner.own_tests import OwnTally, OwnTests
 from conformance.runner.recorder import Recorder
+from conformance.runner.settings import Settings
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -22,17 +27,32 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     register = config.pluginmanager.register
     if hasattr(config, "workerinput"):
-        register(Suite(config, *worker_settings(config)), "conformance-suite")
+        _run_here(config, *worker_settings(config))
         return
     with usage_errors():
         settings = read_options(config)
         if config.option.collectonly:
-            register(Suite(config, settings, None), "conformance-suite")
+            _run_here(config, settings, None)
             return
         recorder = Recorder(settings)
     config.add_cleanup(recorder.close)
     register(recorder, "conformance-recorder")
+    register(OwnTally(recorder.certify), "conformance-own-tally")
     if getattr(config.option, "dist", "no") != "no" and config.option.tx:
         register(Controller(config, recorder), "conformance-controller")
     else:
-        register(Suite(config, recorder.settings, recorder.begin), "conformance-suite")
+        _run_here(config, recorder.settings, recorder.begin)
+
+
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
+    if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ or config.option.collectonly:
+        return None
+    with usage_errors():
+        return workers_that_fit(read_setup(config))
+
+
+def _run_here(config: pytest.Config, settings: Settings, announce: Announce | None) -> None:
+    suite = Suite(config, settings, announce)
+    config.pluginmanager.register(suite, "conformance-suite")
+    config.pluginmanager.register(OwnTests(suite, settings.setup), "conformance-own-tests")

@@ -25,8 +25,13 @@ conventions:
       op: _foreach_lerp
       check: [arithmetic.form_with_scalar, arithmetic.end_points]
       mode: [compiled, dynamic]
-      when: {backend: inductor}
+      when: {backend: inductor, torch: "<2.14"}
       basis: measured
+  welford_combine:
+    value: guarded
+    mode: compiled
+    when: {backend: inductor, torch: ">=2.13"}
+    basis: measured
   dynamic_graphs:
     value: up-to-two
     basis: measured

@@ -2,8 +2,36 @@ schema: 1
 name: cuda
 description: NVIDIA GPUs, and Inductor's Triton backend
 device_type: cuda
+hardware: {build: cuda}
+cpu_fallback: never
 
+details:
+  runtime: torch.version.cuda
+  driver: conformance.devices.adapter.nvidia_driver()
+  cudnn: torch.backends.cudnn.version()
+  triton: triton.__version__
+
+switches:
+  torch.backends.cuda.matmul.allow_tf32: false
+  torch.backends.cuda.matmul.allow_fp16_accumulation: false
+  torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction: false
+  torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction: false
+  torch.backends.cudnn.allow_tf32: false
+
+unsupported:
+  - {dtype: bfloat16, when: {lacks: bfloat16}, reason: This GPU has no bfloat16 arithmetic.}
+
+# Where several declarations select a case, the last one counts.
 conventions:
   renorm_epsilon: {value: add-1e-7, basis: measured}
   normalize_epsilon: {value: underflows, dtype: float16, basis: measured}
   square_range: {value: unscaled, basis: measured}
+  lerp_form:
+    - {value: two-sided-fused, basis: measured}
+    - value: [one-sided-fused, one-sided-unfused]
+      op: _foreach_lerp
+      check: [arithmetic.form_with_scalar, arithmetic.end_points]
+      mode: [compiled, dynamic]
+      when: {backend: inductor, torch: "<2.14"}
+      basis: measured
+  dynamic_graphs: {value: up-to-two, basis: measured}

@@ -21,6 +21,10 @@ entries:
   - <<: *narrow-extremes
     op: [argmin, min, amin]
     dtype: uint8
+  - <<: *narrow-extremes
+    check: extremes.limits
+    op: [argmax, max]
+    dtype: uint8
 
   - check: [extremes.every_shape, extremes.block_edges, extremes.ties]
     op: min

@@ -78,7 +78,8 @@ def epsilon(op: Operator, data: Data) -> Trials:
             rows = data.full(0, ROWS, n).put(np.s_[:, [0, -1]], [3, -4])
             rows = rows * (max_norm * np.array([[0.5], [0.125], [1], [2], [4]]))
             squares_fit = max_norm**2 > 2**24 * dtype.accumulator.smallest_normal
-            yield on_rows(op, data, rows, 2 if squares_fit else 1, max_norm)
+            trial = on_rows(op, data, rows, 2 if squares_fit else 1, max_norm)
+            yield norms.with_shortfall(trial, max_norm)
 
 
 @check(RENORM, EMBEDDING, modes=EAGER)

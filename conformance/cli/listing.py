@@ -9,11 +9,13 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
+from conformance.checks.registry import catalogue
 from conformance.cli.errors import usage_errors
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.errors import ConfigError, suggestion
 from conformance.config.profile import load_profile
 from conformance.config.shipped import shipped
+from conformance.devices.launch import load_no_extensions
 
 
 def _profiles() -> Iterator[tuple[str, ...]]:
@@ -32,7 +34,7 @@ def _conventions() -> Iterator[tuple[str, ...]]:
 
 
 def _checks() -> Iterator[tuple[str, ...]]:
-    from conformance.checks.registry import catalogue
+    load_no_extensions()
 
     yield "check", "operators", "claim"
     for check in sorted({c.name: c for c in catalogue().values()}.values(), key=lambda c: c.name):

@@ -189,9 +189,8 @@ def _inherit(child: Profile, parent: Profile) -> Profile:
     for key in ("environment", "configurations", "switches", "details"):
         settings[key] = getattr(parent, key) | getattr(child, key)
     settings["fallbacks"] = parent.fallbacks + child.fallbacks
-    settings["conventions"] = Conventions.model_construct(
-        **{name: parent.declarations(c) + child.declarations(c) for name, c in CONVENTIONS.items()}
-    )
+    both = {name: parent.declarations(c) + child.declarations(c) for name, c in CONVENTIONS.items()}
+    settings["conventions"] = parent.conventions.model_copy(update=both)
     return parent.model_copy(update=settings)
 
 

@@ -67,7 +67,7 @@ def _declarations_of(convention: Convention) -> Any:
         is_bare = items and all(isinstance(item, str) for item in items)
         return [{"value": items}] if is_bare else items
 
-    return Annotated[tuple[model, ...], BeforeValidator(spelled_out)]  # type: ignore[valid-type]
+    return Annotated[tuple[model, ...], BeforeValidator(spelled_out)]
 
 
 _fields: dict[str, Any] = {name: (_declarations_of(c), ()) for name, c in CONVENTIONS.items()}

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Annotated, Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from conformance.config.document import Section
@@ -68,8 +68,13 @@ def _version_range(text: str) -> str:
 
 @cache
 def _in_range(version: str, specifier: str) -> bool:
+    try:
+        parsed = Version(version)
+    except InvalidVersion:
+        return False
     # A nightly or a source build counts as the release that it leads to.
-    return Version(version).base_version in SpecifierSet(specifier)
+    release = parsed.base_version if parsed.is_prerelease else parsed.public
+    return release in SpecifierSet(specifier)
 
 
 def _one_or_more(item: Any) -> Any:
@@ -83,6 +88,7 @@ _Checks: Any = _one_or_more(Annotated[str, AfterValidator(lambda name: name.repl
 _Dtypes: Any = _one_or_more(Annotated[str, known(DTYPE_NAMES, "dtype", globs=True)])
 _Modes: Any = _one_or_more(Annotated[str, known(MODES, "mode", globs=True)])
 _Systems: Any = _one_or_more(Annotated[str, known(SYSTEMS, "os", globs=True)])
+_Range = Annotated[str, AfterValidator(lambda text: _version_range(text))]
 ANYTHING = ("*",)
 
 
@@ -94,7 +100,8 @@ def matches(value: str, patterns: Iterable[str]) -> bool:
 class Conditions(Section):
     """Facts about a run. All that are given must hold."""
 
-    torch: Annotated[str, AfterValidator(lambda text: _version_range(text))] = ""
+    torch: _Range = ""
+    versions: dict[str, _Range] = {}  # of the profile's `details`, such as a driver
     chip: Patterns = ANYTHING
     cpu_capability: Patterns = ANYTHING
     os: _Systems = ANYTHING
@@ -105,6 +112,7 @@ class Conditions(Section):
         facts = ("chip", "cpu_capability", "os", "backend")
         return (
             (not self.torch or _in_range(environment.torch, self.torch))
+            and all(_in_range(environment.details.get(n, ""), r) for n, r in self.versions.items())
             and self.lacks in (None, *environment.lacks)
             and all(matches(str(getattr(environment, f)), getattr(self, f)) for f in facts)
         )

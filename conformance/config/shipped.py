@@ -10,4 +10,6 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 def shipped(folder: str) -> dict[str, Path]:
     """The files by name. A wheel has them inside the package, a source tree beside it."""
     root = _PACKAGE if (_PACKAGE / folder).is_dir() else _PACKAGE.parent
-    return {path.stem: path for path in sorted((root / folder).glob("*.yaml"))}
+    return {
+        path.stem: path for path in sorted((root / folder).glob("*.yaml"), key=lambda p: p.stem)
+    }

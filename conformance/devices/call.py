@@ -32,6 +32,8 @@ class DeviceError(Exception):
 def on_device() -> Iterator[None]:
     try:
         yield
+    except DeviceError:
+        raise
     except Exception as error:
         raise DeviceError(f"{type(error).__name__}: {error}".strip()) from error
 

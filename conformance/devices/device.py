@@ -1,86 +1,84 @@
-"""Starts the device that a profile describes, and gathers the facts about it."""
+"""Opens the device that a profile describes, and refuses hardware that it does not fit."""
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
 import platform
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import torch
 
 from conformance.config.errors import ConfigError, suggestion
-from conformance.config.profile import Profile
+from conformance.config.profile import Profile, load_profile
+from conformance.config.shipped import shipped
+from conformance.devices.adapter import Adapter, set_switches
+from conformance.devices.launch import absent, brief
 from conformance.model import Environment
+
+_BUILDS = {"cuda": "NVIDIA's CUDA", "hip": "AMD's ROCm", "xpu": "Intel's XPU"}
 
 
 @dataclass(frozen=True)
 class Device:
     profile: Profile
     place: torch.device
+    adapter: Adapter
     environment: Environment
-    count: int  # of such devices on this host
-    memory: int | None  # in bytes
 
     def is_healthy(self) -> bool:
         """Whether it still works after an error. A device-side assert spoils all later calls."""
         try:
-            return bool(torch.ones(3).to(self.place).clone().cpu().tolist() == [1, 1, 1])
+            self.adapter.synchronize()
+            return bool(torch.ones(3).to(self.place).cpu().tolist() == [1, 1, 1])
         except Exception:
             return False
 
 
-def open_device(
-    profile: Profile, index: int | None = None, seat: int = 0, seats: int = 1
-) -> Device:
-    """Raises a ConfigError of one sentence if the device is not there.
+def open_device(profile: Profile, index: int | None = None, seat: int = 0) -> Device:
+    """Once the backend is launched. Raises a ConfigError of one sentence if it is not there.
 
     The processes that share a host sit in seats, and without an index spread over its devices.
     """
-    _start_backend(profile)
-    module = getattr(torch, profile.device_type, None)
-    _require_present(profile, module, index)
-    count = max(module.device_count(), 1) if hasattr(module, "device_count") else 1
-    try:
-        place = torch.device(profile.device_type, seat % count if index is None else index)
-        if hasattr(module, "set_device") and place.type != "cpu":
-            module.set_device(place.index)  # type: ignore[union-attr]
-        torch.ones(1).to(place).cpu()
-    except Exception as error:
-        raise _absent(profile, f"a first tensor on it fails with {_brief(error)}") from error
-    _require_backend(profile)
-    return Device(profile, place, _environment(profile, module, place), count, None)
-
-
-def _start_backend(profile: Profile) -> None:
-    for name in profile.imports:
-        try:
-            importlib.import_module(name)
-        except Exception as error:
-            reason = f"`import {name}` fails with {_brief(error)}; is the backend installed?"
-            raise _absent(profile, reason) from error
-    if profile.setup:
-        try:
-            pkgutil.resolve_name(profile.setup)()
-        except Exception as error:
-            raise _absent(
-                profile, f"its setup {profile.setup} fails with {_brief(error)}"
-            ) from error
-
-
-def _require_present(profile: Profile, module: Any, index: int | None) -> None:
-    kind = profile.device_type
-    if hasattr(module, "is_available") and not module.is_available():
-        raise _absent(
+    kind, adapter = profile.device_type, Adapter(profile.device_type)
+    build = _build()
+    if build and profile.hardware.build not in (None, build):
+        raise _misfit(profile, f"this torch was built for {_BUILDS[build]}", chip=None)
+    if not adapter.is_available():
+        raise absent(
             profile,
             f"torch.{kind}.is_available() is False in torch {torch.__version__}; "
             f"check the driver, and that this torch was built for {profile.name}",
         )
-    if index and hasattr(module, "device_count") and index >= module.device_count():
-        count = module.device_count()
-        raise _absent(profile, f"there is no index {index} among its {count} device(s)")
+    count = adapter.count()
+    if index and count and index >= count:
+        raise absent(profile, f"there is no index {index} among its {count} device(s)")
+    index = seat % (count or 1) if index is None else index
+    try:
+        place = torch.device(kind, index)
+        adapter.select(index)
+        torch.ones(1).to(place).cpu()
+    except Exception as error:
+        raise absent(profile, f"a first tensor on it fails with {brief(error)}") from error
+    chip = adapter.chip(index)
+    if not profile.hardware.fits(chip):
+        raise _misfit(profile, f"the chip is {chip}", chip)
+    _require_backend(profile)
+    return Device(profile, place, adapter, _environment(profile, adapter, index, chip))
+
+
+def _build() -> str | None:
+    """ROCm comes first, since it passes for CUDA."""
+    return next((b for b in ("hip", "cuda", "xpu") if getattr(torch.version, b, None)), None)
+
+
+def _misfit(profile: Profile, reason: str, chip: str | None) -> ConfigError:
+    def fits(other: Profile) -> bool:
+        if chip is None:
+            return other.hardware.build == _build()
+        return other.device_type == profile.device_type and other.hardware.fits(chip)
+
+    fitting = sorted(filter(lambda n: fits(load_profile(n)), shipped("device_profiles")), key=len)
+    advice = f"; use --device={fitting[0]}" if fitting else ""
+    return ConfigError(f"profile {profile.name!r} does not fit this machine: {reason}{advice}")
 
 
 def _require_backend(profile: Profile) -> None:
@@ -94,35 +92,17 @@ def _require_backend(profile: Profile) -> None:
         )
 
 
-def _absent(profile: Profile, reason: str) -> ConfigError:
-    return ConfigError(f"device {profile.name!r} is not available: {reason}")
-
-
-def _brief(error: Exception) -> str:
-    first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__} ({first_line[:200]})"
-
-
-def _environment(profile: Profile, module: Any, place: torch.device) -> Environment:
-    builds = {name: getattr(torch.version, name, None) for name in ("cuda", "hip", "xpu")}
+def _environment(profile: Profile, adapter: Adapter, index: int, chip: str) -> Environment:
     return Environment(
         device_type=profile.device_type,
-        chip=_chip(module, place),
+        chip=chip,
         torch=str(torch.__version__),
         backend=profile.compile.backend if profile.compile else None,
         cpu_capability=torch.backends.cpu.get_cpu_capability(),
         os={"Darwin": "macos"}.get(platform.system(), platform.system().lower()),
         python=platform.python_version(),
-        details={name: str(version) for name, version in builds.items() if version},
+        details=adapter.details(profile.details, index),
+        switches=set_switches(profile.switches),
+        lacks=adapter.lacks(index),
+        cpu_fallback="never" if profile.device_type == "cpu" else profile.cpu_fallback,
     )
-
-
-def _chip(module: Any, place: torch.device) -> str:
-    if hasattr(module, "get_device_name"):
-        return str(module.get_device_name(place.index))
-    if place.type != "cpu":
-        return "unknown"
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.processor() or platform.machine())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 import sys
 import types
 from collections.abc import Hashable, Sequence
@@ -13,10 +14,13 @@ import torch
 from conformance.devices import torch_private
 from conformance.devices.call import Call, backward, on_device
 from conformance.devices.device import Device
+from conformance.devices.kernels import routes
 from conformance.numerics.operand import Operand, Symbolic, Varying
 from conformance.numerics.trial import Function, Trial
 
 _MODULE = "conformance_graph"
+_FILE = "<conformance graph>"
+_FIRST_CALL_LINE = 3
 
 
 def signature(trial: Trial) -> Hashable:
@@ -39,8 +43,11 @@ class Graph:
     """A compiled function that makes one call for each of the trials given."""
 
     def __init__(self, trials: Sequence[Trial], device: Device, mode: str) -> None:
-        self._place = device.place
+        self._place, self._adapter = device.place, device.adapter
         self._eager_runs = 0
+        self._calls_by_node: dict[str, int] = {}
+        # For each call, the places that its generated code names, with the evidence.
+        self.routes: list[dict[str, str]] = [{} for _ in trials]
         if mode == "compiled":
             dynamic: bool | None = False
         else:  # None leaves every size static but those marked as symbolic
@@ -53,14 +60,26 @@ class Graph:
     def run(self, trials: Sequence[Trial]) -> list[tuple[Call, Any]]:
         """Each call and its result. The trials' signatures are those that it was built for."""
         calls = [Call(trial, self._place) for trial in trials]
-        with on_device():
+        with on_device(), torch_private.watching_the_compiler(self._see_graph, self._see_code):
             for call in calls:
                 for operand, tensor in call.tensors.items():
                     for axis in operand.symbolic_axes:
                         torch_private.mark_symbolic(tensor, axis)
             was_compiled, *results = self._function(*(x for call in calls for x in call.inputs))
+            results = backward(calls, results)
+            self._adapter.synchronize()
         self._eager_runs += not was_compiled
-        return list(zip(calls, backward(calls, results), strict=True))
+        return list(zip(calls, results, strict=True))
+
+    def _see_graph(self, graph: torch.fx.Graph) -> None:
+        for node in graph.nodes:
+            if line := re.search(rf'"{_FILE}", line (\d+)', node.meta.get("stack_trace") or ""):
+                self._calls_by_node[node.name] = int(line[1]) - _FIRST_CALL_LINE
+
+    def _see_code(self, code: str) -> None:
+        for node, place, evidence in routes(code):
+            if self._calls_by_node.get(node, -1) >= 0:
+                self.routes[self._calls_by_node[node]].setdefault(place, evidence)
 
     @property
     def count(self) -> int:
@@ -96,9 +115,10 @@ def _function_calling(trials: Sequence[Trial]) -> Function:
     numbers = itertools.count()
     calls = [t.source(f"op{i}", lambda _: f"x{next(numbers)}") for i, t in enumerate(trials)]
     parameters = ", ".join(f"x{i}" for i in range(next(numbers)))
-    source = f"def graph({parameters}):\n return torch.compiler.is_compiling(), {', '.join(calls)}"
+    lines = "".join(f"  {call},\n" for call in calls)
+    source = f"def graph({parameters}):\n return (torch.compiler.is_compiling(),\n{lines})"
     # Some releases of Dynamo import the module that a function says it is from.
     module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
     vars(module).update({f"op{i}": t.op.function for i, t in enumerate(trials)}, torch=torch)
-    exec(compile(source, "<conformance graph>", "exec"), vars(module))
+    exec(compile(source, _FILE, "exec"), vars(module))
     return module.graph

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest import mock
+
 import torch
 
 foreach_lerp = torch._foreach_lerp
@@ -26,6 +31,40 @@ def compile_counts() -> tuple[int, int]:
     from torch._dynamo.utils import counters
 
     return counters["stats"]["unique_graphs"], sum(counters["graph_break"].values())
+
+
+@contextmanager
+def watching_the_compiler(
+    on_graph: Callable[[torch.fx.Graph], None], on_code: Callable[[str], None]
+) -> Iterator[None]:
+    """Show each graph that Dynamo captures, then the code that Inductor makes or has cached."""
+    from torch._dynamo.output_graph import OutputGraph
+    from torch._inductor.graph import GraphLowering
+
+    original = OutputGraph.call_user_compiler
+
+    def call_user_compiler(self: Any, module: torch.fx.GraphModule, *args: Any) -> Any:
+        on_graph(module.graph)
+        return original(self, module, *args)
+
+    with (
+        mock.patch.object(OutputGraph, "call_user_compiler", call_user_compiler),
+        mock.patch.object(GraphLowering, "save_output_code", on_code),
+    ):
+        yield
+
+
+@contextmanager
+def recorded_operators(names: set[str]) -> Iterator[None]:
+    """Add the operators called to `names`. The public profiler takes seconds to parse them."""
+    autograd: Any = torch.autograd
+    settings = torch._C._profiler._ExperimentalConfig()
+    state = autograd.ProfilerState.CPU
+    autograd._enable_profiler_legacy(autograd.ProfilerConfig(state, *[False] * 5, settings))
+    try:
+        yield
+    finally:
+        names.update(e.name() for thread in autograd._disable_profiler_legacy() for e in thread)
 
 
 def missing_tool(error: BaseException) -> str | None:

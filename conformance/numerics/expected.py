@@ -132,3 +132,5 @@ class Under:
     outputs: Callable[[str], Any]
     # Puts into words what the actual outputs show, such as the epsilon solved from them.
     measure: Callable[[Sequence[Array]], str] = lambda _: ""
+    # Points for a plot of the deviation, measured from the actual outputs.
+    sample: Callable[[Sequence[Array]], dict[float, float]] = lambda _: {}

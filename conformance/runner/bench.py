@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from conformance.devices.launch import launch
 from conformance.model import Case, Result, Status
 from conformance.runner.settings import Facts, Setup
+
+if TYPE_CHECKING:
+    from conformance.devices.device import Device
 
 
 class BenchLostError(Exception):
@@ -17,6 +20,10 @@ class BenchLostError(Exception):
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+class BenchSpentError(Exception):
+    """The backend has used up its one warning of a fallback, so these cases need a new process."""
 
 
 class Bench(Protocol):
@@ -32,22 +39,24 @@ class LocalBench:
     """Runs cases in this process. Raises a ConfigError if the device is not there."""
 
     def __init__(self, setup: Setup) -> None:
-        os.environ.update(setup.profile.environment)
-        if setup.folder is not None and str(setup.folder) not in sys.path:
-            sys.path.append(str(setup.folder))
-        # Only now, since torch reads the environment as it loads.
+        self.device = start_device(setup)
         from conformance.checks.registry import groups
-        from conformance.devices.device import open_device
         from conformance.runner.executor import Executor
 
-        self.device = open_device(setup.profile, setup.index, setup.seat, setup.seats)
+        profile, environment = setup.profile, self.device.environment
+        plain = groups()
+        repeated = {
+            case.id: f"{group} {case.configuration}"
+            for case_id, group in plain.items()
+            for case in profile.repeats(Case.parse(case_id), environment)
+        }
         self.facts = Facts(
-            environment=self.device.environment,
-            groups=groups(),
-            devices=self.device.count,
-            memory=self.device.memory,
+            environment=environment,
+            groups=plain | repeated,
+            devices=self.device.adapter.count() or 1,
+            memory=self.device.adapter.memory(self.device.place.index),
         )
-        self._executor = Executor(self.device)
+        self._executor = Executor(self.device, setup)
 
     def warm_up(self) -> None:
         self._executor.warm_up()
@@ -57,3 +66,13 @@ class LocalBench:
 
     def stop(self) -> None:
         """The device stays open as long as the process."""
+
+
+def start_device(setup: Setup) -> Device:
+    """Nothing before this may import torch, which reads the environment as it loads."""
+    if setup.folder is not None and str(setup.folder) not in sys.path:
+        sys.path.append(str(setup.folder))
+    launch(setup.profile, setup.configuration, setup.seats)
+    from conformance.devices.device import open_device
+
+    return open_device(setup.profile, setup.index, setup.seat)

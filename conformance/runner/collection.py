@@ -12,6 +12,7 @@ import pytest
 
 from conformance.checks.registry import FAMILIES, groups
 from conformance.config.errors import ConfigError, suggestion
+from conformance.devices.launch import load_no_extensions
 from conformance.model import FAILING, MODES, PASSING, Case, Result, Status
 from conformance.runner.settings import Facts, Settings
 from conformance.runner.shards import shard
@@ -82,6 +83,11 @@ class Suite:
         given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
         self._named = [arg for arg in given if _names_cases(arg)]
         config.args = [arg for arg in given if not _names_cases(arg)]
+
+    @property
+    def station(self) -> Station | None:
+        """None before collection, and where the run only collects."""
+        return self._station
 
     def result(self, case: Case) -> Result:
         assert self._station is not None
@@ -157,6 +163,7 @@ class Suite:
 
     def _start(self) -> list[Case]:
         if self._announce is None:
+            load_no_extensions()
             return [*map(Case.parse, groups())]
         self._station = Station(self._settings)
         self._config.add_cleanup(self._station.stop)

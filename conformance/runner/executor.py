@@ -17,11 +17,14 @@ from conformance.devices import torch_private
 from conformance.devices.call import Call, DeviceError
 from conformance.devices.device import Device
 from conformance.devices.graph import Graph, has_varying_scalars, signature, warm_up
+from conformance.devices.listener import Heard, Listener
 from conformance.model import PASSING, Case, Result, Status
 from conformance.numerics.trial import Trial
 from conformance.runner import explain
-from conformance.runner.bench import BenchLostError
+from conformance.runner.bench import BenchLostError, BenchSpentError
 from conformance.runner.judge import Judge
+from conformance.runner.settings import Setup
+from conformance.runner.whereabouts import located
 
 _LONGEST_EXCEPTION = 1500
 
@@ -29,8 +32,11 @@ Turn = tuple[Trial, Judge]
 
 
 class Executor:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, setup: Setup) -> None:
         self._device = device
+        self._probing = setup.probing
+        self._renewable = setup.supervised
+        self._listener = Listener(device.profile.fallback_warning)
         self._missing_tool: str | None = None
 
     def warm_up(self) -> None:
@@ -40,10 +46,9 @@ class Executor:
 
     def run(self, cases: Sequence[Case]) -> list[Result]:
         """Run one eager case, or compiled ones in one graph. Trouble with the graph fails all."""
-        judges = [Judge(case, self._device) for case in cases]
-        # References meet infinities on purpose, and a user's -W error must not fail a device.
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        judges = [Judge(case, self._device, self._probing) for case in cases]
+        # References meet infinities on purpose.
+        with np.errstate(all="ignore"), self._listening(cases) as heard:
             if cases[0].mode == "eager":
                 self._run_eagerly(*judges)
             else:
@@ -51,12 +56,32 @@ class Executor:
         if self._missing_tool and cases[0].mode != "eager":
             message = f"the compiled cases cannot run: torch.compile needs {self._missing_tool}"
             return [Result.of(case, Status.SKIPPED, message) for case in cases]
-        results = [judge.result() for judge in judges]
+        results = [self._result(judge, heard) for judge in judges]
         failed = [result for result in results if result.status not in PASSING]
         if failed and not self._device.is_healthy():
             message = f"{failed[0].message}\nafter that, the device was unusable in this process"
-            raise BenchLostError(Status.FAIL, message)
+            raise BenchLostError(failed[0].status, message)
+        if not heard.certain and self._renewable:
+            raise BenchSpentError
         return results
+
+    @contextmanager
+    def _listening(self, cases: Sequence[Case]) -> Iterator[Heard]:
+        """Either way warnings stop here, since a user's -W error must not fail a device."""
+        if self._device.place.type == "cpu":
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                yield Heard()
+        else:
+            with self._listener.listening(frozenset(case.dtype for case in cases)) as heard:
+                yield heard
+
+    def _result(self, judge: Judge, heard: Heard) -> Result:
+        places = ({"cpu": heard.notice} if heard.notice else {}) | judge.places
+        result = located(judge.result(), places, self._device.profile, self._device.environment)
+        if heard.certain or heard.notice:
+            return result
+        return result.model_copy(update={"ran_on": "unobserved"})
 
     def _run_eagerly(self, judge: Judge) -> None:
         for trial, _ in _turns(judge):
@@ -67,18 +92,17 @@ class Executor:
         if self._missing_tool:
             return
         try:
-            status, trouble = Status.FAIL, self._share_graph(judges)
+            self._share_graph(judges)
         except DeviceError as error:
             self._missing_tool = torch_private.missing_tool(error)
-            status, trouble = _raised(error)
-        if trouble:
             for judge in judges:
-                judge.end(status, trouble)
+                judge.end(*_raised(error))
 
-    def _share_graph(self, judges: Sequence[Judge]) -> str | None:
-        """Judge every trial through one compiled function. Returns how it escaped compiling."""
+    def _share_graph(self, judges: Sequence[Judge]) -> None:
+        """Judge every trial through one compiled function."""
         graph: Graph | None = None
         latest: dict[Hashable, Trial] = {}
+        users: dict[Hashable, set[Judge]] = defaultdict(set)
         # Streaming by step keeps one length's data in memory, and recompiles all at one length.
         turns = heapq.merge(*map(_turns, judges), key=lambda turn: turn[0].step)
         for _, step in itertools.groupby(turns, key=lambda turn: turn[0].step):
@@ -87,6 +111,7 @@ class Executor:
                 key = signature(trial)
                 if graph is None or key in latest:
                     queues[key].append((trial, judge))
+                    users[key].add(judge)
                 else:
                     judge.end(Status.ERROR, "the check makes a call that its first length did not")
             if graph is None:
@@ -95,13 +120,16 @@ class Executor:
             for one_round in itertools.zip_longest(*(queues[key] for key in latest)):
                 self._run_round(graph, latest, one_round)
         if graph is None:
-            return None
-        limited = judges[0].case.mode == "dynamic" and not any(
-            map(has_varying_scalars, latest.values())
-        )
+            return
+        for key, places in zip(latest, graph.routes, strict=True):
+            for judge in users[key]:
+                judge.places = places | judge.places
+        scalars_vary = any(map(has_varying_scalars, latest.values()))
+        limited = judges[0].case.mode == "dynamic" and not scalars_vary and not graph.escape
         for judge in judges:
-            judge.weigh_graphs(graph.count, limited and not graph.escape)
-        return graph.escape and f"{graph.escape}, so the call ran eagerly"
+            judge.weigh_graphs(graph.count, limited)
+            if graph.escape:
+                judge.places["eager"] = graph.escape
 
     def _run_round(
         self, graph: Graph, latest: dict[Hashable, Trial], turns: Sequence[Turn | None]
@@ -122,7 +150,8 @@ class Executor:
 def _turns(judge: Judge) -> Iterator[Turn]:
     """The case's trials, until it has failed."""
     try:
-        for trial in catalogue()[judge.case].trials(judge.case):
+        case = judge.case.plain
+        for trial in itertools.islice(catalogue()[case].trials(case), judge.most_trials):
             yield trial, judge
             if judge.done:
                 return

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from conformance.config.conventions import DYNAMIC_GRAPHS, EAGER_PARITY, GRAPH_LIMITS, Convention
 from conformance.devices.call import Outcome, Output
@@ -15,6 +15,8 @@ from conformance.numerics.expected import Comparison, Under, exactly
 from conformance.numerics.trial import Trial
 from conformance.runner import explain
 
+_TRIALS_IN_A_PROBE = 4
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -22,6 +24,7 @@ class Finding:
 
     nearest: Comparison  # the element nearest to its bound, or furthest beyond it
     complaint: Callable[[], str] | None = None  # lazy, since most are never shown
+    comparable: bool = True  # False if an output has the wrong shape or dtype
 
 
 @dataclass
@@ -33,6 +36,7 @@ class Standing:
     fitting: list[str]
     detail: str = ""
     departure: Finding | None = None  # the first output that the exact value did not explain
+    curve: dict[float, float] = field(default_factory=dict)
 
     @property
     def allowed(self) -> list[str]:
@@ -56,14 +60,21 @@ class Standing:
             detail=self.detail,
             error=error,
             bound=bound,
+            curve=sorted(self.curve.items()),
         )
 
 
 class Judge:
-    """Follows one case to its first failure or its end."""
+    """Follows one case to its first failure or its end.
 
-    def __init__(self, case: Case, device: Device) -> None:
+    For a probe, it looks at a few trials only, and tries every value of a convention.
+    """
+
+    def __init__(self, case: Case, device: Device, probing: bool = False) -> None:
         self.case = case
+        self.places: dict[str, str] = {}  # where the compiler sent the work, with the evidence
+        self.most_trials = _TRIALS_IN_A_PROBE if probing and case.mode != "dynamic" else None
+        self._probing = probing
         self._device = device
         self._standings: dict[Convention, Standing] = {}
         self._nearest = Comparison(wrong=0)
@@ -129,6 +140,7 @@ class Judge:
         if convention not in self._standings:
             device = self._device
             declared = device.profile.declared(convention, self.case, device.environment)
+            declared = list(convention.values) if self._probing else declared
             standing = Standing(convention, declared, list(convention.values))
             if convention.exact:  # the other deviations matter only for explaining a failure
                 standing.fitting = standing.allowed
@@ -144,6 +156,8 @@ class Judge:
         upheld_before = standing.upheld
         findings = {value: compare(value) for value in standing.fitting}
         standing.fitting = [value for value, found in findings.items() if not found.complaint]
+        if any(found.comparable for found in findings.values()):
+            standing.curve |= under.sample([output.values for output in outputs])
         exact = findings.get(under.convention.exact or "")
         if exact is not None and exact.complaint:
             standing.departure = exact
@@ -153,9 +167,7 @@ class Judge:
             self._take(findings[standing.upheld[0]])
             return
         failure = findings[upheld_before[-1]]
-        # An output of the wrong shape or dtype has no index, and nothing to measure.
-        comparable = failure.nearest.expected is not None
-        standing.detail = under.measure([o.values for o in outputs]) if comparable else ""
+        standing.detail = under.measure([o.values for o in outputs]) if failure.comparable else ""
         others = [value for value in under.convention.values if value not in findings]
         if under.convention.exact:
             standing.fitting = [value for value in others if not compare(value).complaint]
@@ -172,7 +184,8 @@ class Judge:
         expected = outputs_of(expectation)
         mismatch = explain.mismatch(expected, outputs, self._device.place.type)
         if mismatch:
-            return Finding(Comparison(1, error=math.inf), lambda: explain.failure(trial, mismatch))
+            unbounded = Comparison(1, error=math.inf)
+            return Finding(unbounded, lambda: explain.failure(trial, mismatch), comparable=False)
         found = [e.compare(output.values) for e, output in zip(expected, outputs, strict=True)]
         for position, comparison in enumerate(found):
             if comparison.wrong:

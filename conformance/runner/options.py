@@ -12,6 +12,7 @@ from conformance.config.errors import ConfigError, suggestion
 from conformance.config.profile import load_profile
 from conformance.config.skiplist import read_skiplist, read_waivers
 from conformance.model import LEVELS
+from conformance.runner.detection import parse_device, shipped_profile
 from conformance.runner.settings import Settings, Setup
 
 _DEFAULT_TIMEOUT = 300.0
@@ -20,15 +21,15 @@ _AVAILABLE_LEVELS = ("core",)
 
 def read_setup(config: pytest.Config) -> Setup:
     option = config.option
-    name, colon, index = option.conformance_device.partition(":")
-    if colon and not index.isdecimal():
-        raise ConfigError(f"--device takes NAME or NAME:INDEX, not {option.conformance_device!r}")
+    name, index = parse_device(option.conformance_device)
     own = option.conformance_profile
-    profile = load_profile(name, _path(config, own) if own else None)
+    profile = load_profile(name, _path(config, own)) if own else shipped_profile(name)
+    in_process = option.usepdb or option.trace or getattr(option, "numprocesses", None) == 0
     return Setup(
         profile=profile,
         folder=profile.folder,
-        index=int(index) if colon else None,
+        index=index,
+        supervised=not in_process,
         level=_level(option.conformance_level or "core"),
     )
 
@@ -48,7 +49,6 @@ def read_options(config: pytest.Config) -> Settings:
         timeout=_timeout(option.conformance_timeout),
         shard=_shard(option.conformance_shard),
         resume=option.conformance_resume,
-        in_process=option.usepdb or option.trace or getattr(option, "numprocesses", None) == 0,
     )
 
 

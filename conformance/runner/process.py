@@ -19,7 +19,7 @@ from typing import Any
 import conformance
 from conformance.config.errors import ConfigError
 from conformance.model import Case, Result, Status
-from conformance.runner.bench import BenchLostError
+from conformance.runner.bench import BenchLostError, BenchSpentError
 from conformance.runner.settings import Facts, Setup
 from conformance.runner.worker import REPLY
 
@@ -30,6 +30,7 @@ _BOOT = (
 )
 _LEAST_START_TIME = 300.0  # starting a backend or a compiler is not a case's time
 _LAST_OUTPUT_BYTES = 3000
+_MOST_LIMITS_FOR_A_GRAPH = 2
 
 
 class WorkerProcess:
@@ -69,9 +70,15 @@ class WorkerProcess:
     def run(self, cases: Sequence[Case]) -> list[Result]:
         if cases[0].mode != "eager" and self._cold:
             self._cold = False
-            self._ask([], self._patience)  # asks it to start its compiler
-        reply = self._ask([case.id for case in cases], self._timeout)
-        return [Result.model_validate(result) for result in reply["results"]]
+            self._ask({"job": "warm up", "subject": None}, self._patience)
+        # The limit is a case's, and a shared graph holds many. One that hangs is tried alone.
+        seconds = self._timeout * min(len(cases), _MOST_LIMITS_FOR_A_GRAPH)
+        reply = self._ask({"job": "run", "subject": [case.id for case in cases]}, seconds)
+        return [Result.model_validate(result) for result in reply["answer"]]
+
+    def call(self, function: str, subject: Any = None) -> Any:
+        """The answer of `module:function(device, subject)`, called in the worker."""
+        return self._ask({"job": function, "subject": subject}, self._timeout)["answer"]
 
     def stop(self) -> None:
         if self._log.closed:
@@ -120,6 +127,8 @@ class WorkerProcess:
                 continue
             if "lost" in reply:
                 raise BenchLostError(Status(reply["status"]), reply["lost"])
+            if "spent" in reply:
+                raise BenchSpentError
             return reply
 
     def _read_replies(self) -> None:

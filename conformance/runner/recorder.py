@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 import threading
 from datetime import datetime, timezone
+from functools import partial
 from typing import Any
 
 import pytest
@@ -55,6 +56,15 @@ class Recorder:
         self._directory.begin(run, self._results.values())
         self._run = run
 
+    def certify(self) -> None:
+        """Write the certificate for the results so far."""
+        if self._run is None:
+            return
+        try:
+            self._certificate = self._directory.finish(self._run, list(self._results.values()))
+        except ConfigError as error:
+            self._problems.append(str(error))
+
     def close(self) -> None:
         self._directory.close()
 
@@ -63,7 +73,7 @@ class Recorder:
         if threading.current_thread() is threading.main_thread():
             # CI systems cancel a job with SIGTERM, which then ends the run as Ctrl-C does.
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            session.config.add_cleanup(lambda: signal.signal(signal.SIGTERM, before) and None)
+            session.config.add_cleanup(partial(_restore_sigterm, before))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -85,10 +95,7 @@ class Recorder:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._run is None:
             return
-        try:
-            self._certificate = self._directory.finish(self._run, list(self._results.values()))
-        except ConfigError as error:
-            self._problems.append(str(error))
+        self.certify()
         code = session.exitstatus
         if code == pytest.ExitCode.NO_TESTS_COLLECTED and (self._results or self._run.shard):
             code = pytest.ExitCode.OK
@@ -136,6 +143,10 @@ class Recorder:
             environment=facts.environment,
             required=list(facts.groups),
         )
+
+
+def _restore_sigterm(handler: Any) -> None:
+    signal.signal(signal.SIGTERM, handler)
 
 
 def _result_of(report: pytest.TestReport) -> Result | None:

@@ -18,6 +18,9 @@ class Setup(Record):
     seat: int = 0  # this process's place among those that share its host
     seats: int = 1
     level: str = "core"
+    configuration: str = ""  # the named one that the process runs under
+    supervised: bool = True  # whether the process can be replaced
+    probing: bool = False
 
 
 class Settings(Record):
@@ -29,7 +32,6 @@ class Settings(Record):
     timeout: float
     shard: tuple[int, int] | None
     resume: bool
-    in_process: bool
     earlier: list[Result] = []  # what a resumed run already has
 
 

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING
 
 from conformance.config.skiplist import SkipLists
 from conformance.model import Case, Result, Status
-from conformance.runner.bench import Bench, LocalBench
+from conformance.runner.bench import Bench, LocalBench, start_device
 from conformance.runner.process import WorkerProcess
 from conformance.runner.settings import Settings
 from conformance.runner.supervisor import Supervisor
+
+if TYPE_CHECKING:
+    import torch
 
 _LEAST_RESTART_TIME = 60.0
 
@@ -21,18 +26,19 @@ class Station:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         setup, timeout = settings.setup, settings.timeout
-        first: Bench = LocalBench(setup) if settings.in_process else WorkerProcess(setup, timeout)
+        first: Bench = WorkerProcess(setup, timeout) if setup.supervised else LocalBench(setup)
         self.facts = first.facts
-        self._skiplists = SkipLists(settings.entries, self.facts.environment)
-        restart = None if settings.in_process else self._restart
-        self._supervisor = Supervisor(first, restart, self._skiplists.settle)
-        self._ready = {r.case: r for r in self._skiplists.carry_over(settings.earlier)}
+        self._local = first.device if isinstance(first, LocalBench) else None
+        self.skiplists = SkipLists(settings.entries, self.facts.environment)
+        restart = partial(self._restart, "") if setup.supervised else None
+        self._supervisors = {"": Supervisor(first, restart, self.skiplists.settle)}
+        self._ready = {r.case: r for r in self.skiplists.carry_over(settings.earlier)}
         self._groups: dict[str, list[Case]] = defaultdict(list)
 
     @property
     def gone(self) -> str | None:
         """Why no more cases can run, if so."""
-        return self._supervisor.gone
+        return next((each.gone for each in self._supervisors.values() if each.gone), None)
 
     def is_settled(self, case: Case) -> bool:
         """Whether an earlier part of the run has dealt with the case, and met no surprise."""
@@ -50,22 +56,42 @@ class Station:
     def result(self, case: Case) -> Result:
         if case not in self._ready:
             company = self._groups.pop(self.facts.groups[case.id], [])
-            for result in self._supervisor.run(company if case in company else [case]):
+            for result in self._supervisor(case).run(company if case in company else [case]):
                 if self._settings.exact:
-                    result = self._skiplists.settle(result.held_to_the_documentation())
+                    result = self.skiplists.settle(result.held_to_the_documentation())
                 self._ready[result.case] = result
         return self._ready.pop(case)
 
     def stop(self) -> None:
-        self._supervisor.stop()
+        for supervisor in self._supervisors.values():
+            supervisor.stop()
+
+    def hand_over(self) -> torch.device:
+        """Open the device in this process. The workers go first, since it may admit only one."""
+        if self._local is None:
+            self.stop()
+            self._local = start_device(self._settings.setup)
+        return self._local.place
+
+    def _supervisor(self, case: Case) -> Supervisor:
+        """Each configuration has processes of its own, and only one has any at a time."""
+        name = case.configuration
+        if name not in self._supervisors:
+            start = partial(self._restart, name)
+            self._supervisors[name] = Supervisor(None, start, self.skiplists.settle)
+        for other, supervisor in self._supervisors.items():
+            if other != name and (other or self._settings.setup.supervised):
+                supervisor.stop()
+        return self._supervisors[name]
 
     def _withheld(self, case: Case) -> Result | None:
         disclaimer = self._settings.setup.profile.disclaimer(case, self.facts.environment)
         if disclaimer:
             return Result.of(case, Status.UNSUPPORTED, disclaimer)
-        excuse = self._skiplists.skip(case)
-        return excuse and Result.of(case, Status.SKIPPED, excuse.reason, excuse=excuse)
+        excuse = self.skiplists.skip(case)
+        return Result.of(case, Status.SKIPPED, excuse.reason, excuse=excuse) if excuse else None
 
-    def _restart(self) -> Bench:
-        timeout = self._settings.timeout
-        return WorkerProcess(self._settings.setup, timeout, max(timeout, _LEAST_RESTART_TIME))
+    def _restart(self, configuration: str) -> Bench:
+        changes = {"configuration": configuration, "supervised": True}
+        setup, timeout = self._settings.setup.model_copy(update=changes), self._settings.timeout
+        return WorkerProcess(setup, timeout, max(timeout, _LEAST_RESTART_TIME))

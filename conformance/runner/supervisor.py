@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from conformance.config.errors import ConfigError
 from conformance.model import FAILING, PASSING, Case, Result, Status
-from conformance.runner.bench import Bench, BenchLostError
+from conformance.runner.bench import Bench, BenchLostError, BenchSpentError
 
 Settle = Callable[[Result], Result]
 
 _RETRIES_PER_PROCESS = 200
 _TROUBLED = (*FAILING, Status.ERROR)
+_UNSIGNED = ("cpu", "eager")  # fallbacks whose evidence names no call
 
 
 class DeviceGoneError(Exception):
@@ -22,10 +23,12 @@ class DeviceGoneError(Exception):
 class Supervisor:
     """`start` gives a new bench, and `settle` attaches what the skip-lists expect of a result."""
 
-    def __init__(self, first: Bench, start: Callable[[], Bench] | None, settle: Settle) -> None:
+    def __init__(
+        self, first: Bench | None, start: Callable[[], Bench] | None, settle: Settle
+    ) -> None:
         self._start = start
         self._settle = settle
-        self._benches = {"main": first}
+        self._benches = {"main": first} if first else {}
         self._retries = 0
         self._one_at_a_time = False
         self.gone: str | None = None
@@ -35,14 +38,23 @@ class Supervisor:
         results = self._together(cases)
         return [self._retried(r) if _is_surprise(r) and self._start else r for r in results]
 
+    def survey(self, cases: Sequence[Case]) -> list[Result]:
+        """As `run`, with no second try at a failure."""
+        results = self._placed(cases, self._attempt("main", cases))
+        parts = _split(cases)
+        if len(parts) > 1 and not any(result.calls for result in results):
+            return [result for part in parts for result in self.survey(part)]
+        return results
+
     def stop(self) -> None:
         for role in list(self._benches):
             self._discard(role)
 
     def _together(self, cases: Sequence[Case]) -> list[Result]:
         """Each result is the one that the case gets alone: shared trouble is narrowed down."""
-        results = self._attempt("main", cases)
-        suspects = [result for result in results if _is_surprise(result)]
+        results = self._placed(cases, self._attempt("main", cases))
+        # The same kernel alone would fall back again, so that needs no narrowing.
+        suspects = [r for r in results if _is_surprise(r) and not _fell_back(r)]
         if len(cases) == 1 or not suspects:
             return results
         if all(result.status in _TROUBLED for result in results):
@@ -53,6 +65,16 @@ class Supervisor:
         if all(r.status in PASSING for r in narrowed.values()):
             narrowed[suspects[0].case] = self._only_in_company(suspects[0], narrowed, cases)
         return [narrowed.get(result.case, result) for result in results]
+
+    def _placed(self, cases: Sequence[Case], results: list[Result]) -> list[Result]:
+        """A fallback in a shared graph does not say whose it is, so each kernel gets its own."""
+        kernels = _grouped(cases, lambda case: (case.op, case.dtype))
+        if len(kernels) == 1 or not any(map(_fell_back, results)):
+            return results
+        by_op = _grouped(cases, lambda case: case.op)
+        parts = by_op if len(by_op) > 1 else kernels
+        placed = {r.case: r for p in parts for r in self._placed(p, self._attempt("main", p))}
+        return [placed[case] for case in cases]
 
     def _only_in_company(
         self, shared: Result, narrowed: dict[Case, Result], cases: Sequence[Case]
@@ -88,6 +110,9 @@ class Supervisor:
         bench = self._bench(role)
         try:
             results = bench.run(cases)
+        except BenchSpentError:
+            self._discard(role)
+            return self._attempt(role, cases)
         except BenchLostError as lost:
             self._discard(role)
             results = [Result.of(case, lost.status, str(lost)) for case in cases]
@@ -122,9 +147,18 @@ def _is_surprise(result: Result) -> bool:
     return result.status in _TROUBLED and not result.excused
 
 
+def _fell_back(result: Result) -> bool:
+    return any(fallback.to in _UNSIGNED for fallback in result.fallbacks)
+
+
 def _split(cases: Sequence[Case]) -> list[list[Case]]:
     """By operator, since trouble mostly comes from one; then singly."""
-    by_op = defaultdict(list)
+    by_op = _grouped(cases, lambda case: case.op)
+    return by_op if len(by_op) > 1 else [[case] for case in cases]
+
+
+def _grouped(cases: Sequence[Case], key: Callable[[Case], Hashable]) -> list[list[Case]]:
+    groups = defaultdict(list)
     for case in cases:
-        by_op[case.op].append(case)
-    return list(by_op.values()) if len(by_op) > 1 else [[case] for case in cases]
+        groups[key(case)].append(case)
+    return list(groups.values())

@@ -7,6 +7,7 @@ import faulthandler
 import gc
 import json
 import os
+import pkgutil
 import queue
 import signal
 import sys
@@ -16,7 +17,7 @@ from typing import IO, Any
 
 from conformance.config.errors import ConfigError
 from conformance.model import Case
-from conformance.runner.bench import BenchLostError, LocalBench
+from conformance.runner.bench import BenchLostError, BenchSpentError, LocalBench
 from conformance.runner.settings import Setup
 
 REPLY = "conformance-reply "  # tells a reply from whatever the interpreter printed as it started
@@ -45,13 +46,20 @@ def _serve(requests: Iterator[Any]) -> Iterator[dict[str, Any]]:
     gc.freeze()
     gc.set_threshold(50_000)
     try:
-        for ids in requests:
-            if not ids:
-                bench.warm_up()
-            results = bench.run([*map(Case.parse, ids)]) if ids else []
-            yield {"results": [result.plain() for result in results]}
+        for request in requests:
+            yield {"answer": _answer(bench, **request)}
     except BenchLostError as lost:
         yield {"lost": str(lost), "status": lost.status}
+    except BenchSpentError:
+        yield {"spent": True}
+
+
+def _answer(bench: LocalBench, job: str, subject: Any) -> Any:
+    if job == "run":
+        return [result.plain() for result in bench.run([*map(Case.parse, subject)])]
+    if job == "warm up":
+        return bench.warm_up()
+    return pkgutil.resolve_name(job)(bench.device, subject)
 
 
 def _take_over_standard_streams() -> tuple[IO[str], IO[str]]:

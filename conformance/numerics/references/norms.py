@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from conformance.numerics.approx import Approx, Axes, exact, stack
 from conformance.numerics.dtypes import FLOAT16, Array, DType
 from conformance.numerics.expected import Under
 from conformance.numerics.operand import Operand
+from conformance.numerics.trial import Trial
 
 _DIVISORS: dict[str, Callable[[Approx], Approx]] = {
     "none": lambda norm: norm,
@@ -111,6 +112,18 @@ class _Rescaling:
         digits = 2 if uncertainty < abs(epsilon) / 200 else 1
         shown = np.format_float_scientific(epsilon, digits, unique=False, trim="-", exp_digits=1)
         return f"the device adds {shown.replace('.e', 'e')} to the norm"
+
+
+def with_shortfall(trial: Trial, max_norm: float) -> Trial:
+    """Also measure by what share row 2, which has to be long, falls short of max_norm."""
+    under = trial.expectation()
+    p = trial.kwargs.get("norm_type") or trial.args[1]
+
+    def sample(outputs: Sequence[Array]) -> dict[float, float]:
+        shortfall = 1 - np.linalg.norm(outputs[-1][2].astype(np.float64) / max_norm, p)
+        return {max_norm: float(f"{shortfall:.4g}")} if np.isfinite(shortfall) else {}
+
+    return trial.judged_by(lambda *args, **kwargs: replace(under, sample=sample))
 
 
 def renorm(x: Operand, p: float, dim: int, maxnorm: float) -> Under:

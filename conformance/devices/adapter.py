@@ -1,0 +1,126 @@
+"""Asks a backend about itself, through as much of torch's device-module interface as it has."""
+
+from __future__ import annotations
+
+import pkgutil
+import platform
+import subprocess
+import warnings
+from collections.abc import Callable, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import torch
+
+
+def _attempt(question: Callable[[], Any]) -> Any:
+    """The answer, or None. A young backend may lack any function, or raise from it."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return question()
+    except Exception:
+        return None
+
+
+class Adapter:
+    def __init__(self, device_type: str) -> None:
+        self._type = device_type
+        self._module: Any = getattr(torch, device_type, None)
+
+    def is_available(self) -> bool:
+        """Where the backend cannot say, a first tensor will."""
+        answer = _attempt(lambda: self._module.is_available())
+        return answer is None or bool(answer)
+
+    def count(self) -> int | None:
+        return _attempt(lambda: int(self._module.device_count())) or None
+
+    def select(self, index: int) -> None:
+        if self._type != "cpu":
+            _attempt(lambda: self._module.set_device(index))
+
+    def synchronize(self) -> None:
+        """Wait for the device, so that an error in a kernel is raised for the call that made it."""
+        try:
+            getattr(self._module, "synchronize", lambda: None)()
+        except (NotImplementedError, TypeError):
+            return
+
+    def chip(self, index: int) -> str:
+        if self._type == "cpu":
+            return _processor()
+        name = (
+            _attempt(lambda: self._module.get_device_name(index))
+            or _attempt(lambda: self._module.get_device_name())
+            or _attempt(lambda: self._properties(index).name)
+            or _attempt(lambda: getattr(torch.backends, self._type).get_name())
+        )
+        return str(name or "unknown")
+
+    def memory(self, index: int) -> int | None:
+        """The bytes that are free, or else all of them."""
+        free = _attempt(lambda: int(self._module.mem_get_info(index)[0]))
+        return free or _attempt(lambda: int(self._properties(index).total_memory))
+
+    def lacks(self, index: int) -> list[str]:
+        has = {
+            "bfloat16": _attempt(lambda: self._module.is_bf16_supported(including_emulation=False)),
+            "float64": _attempt(lambda: self._properties(index).has_fp64),
+        }
+        if has["bfloat16"] is None:
+            has["bfloat16"] = _attempt(lambda: self._module.is_bf16_supported())
+        return [dtype for dtype, answer in has.items() if answer is not None and not answer]
+
+    def details(self, queries: Mapping[str, str], index: int) -> dict[str, str]:
+        return {
+            name: str(self._answer(query, index) or "unknown") for name, query in queries.items()
+        }
+
+    def _answer(self, query: str, index: int) -> Any:
+        path, is_call, argument = query.removesuffix(")").partition("(")
+
+        def answer() -> Any:
+            root, *attributes = path.split(".")
+            if root == "properties":
+                found = reduce(getattr, attributes, self._properties(index))
+            else:
+                found = pkgutil.resolve_name(path)
+            return found(*filter(None, [argument])) if is_call else found
+
+        return _attempt(answer)
+
+    def _properties(self, index: int) -> Any:
+        return self._module.get_device_properties(index)
+
+
+def set_switches(switches: Mapping[str, Any]) -> dict[str, str]:
+    """Set each, and tell what it then reads. A release that lacks one has it as `absent`."""
+
+    def setting(name: str, value: Any) -> str:
+        path, _, attribute = name.rpartition(".")
+        owner = _attempt(lambda: pkgutil.resolve_name(path))
+        if _attempt(lambda: getattr(owner, attribute)) is None:
+            return "absent"
+        _attempt(lambda: setattr(owner, attribute, value))
+        return str(_attempt(lambda: getattr(owner, attribute)))
+
+    return {name: setting(name, value) for name, value in switches.items()}
+
+
+def nvidia_driver() -> str:
+    """torch has no public query for it."""
+    command = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    return subprocess.check_output(command, text=True, timeout=30).split()[0]
+
+
+def amd_driver() -> str:
+    return Path("/sys/module/amdgpu/version").read_text().strip()
+
+
+def _processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor() or platform.machine())

@@ -1,0 +1,1 @@
+"""Measures a device, and writes the profile that is true of it."""

@@ -1,0 +1,79 @@
+"""A vendor's ordinary tests, run beside the suite. They never touch the verdict."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from conformance.devices.launch import prepare
+from conformance.model import Case, Status
+from conformance.runner.collection import CaseItem, Suite
+from conformance.runner.settings import Setup
+
+if TYPE_CHECKING:
+    import torch
+
+
+class OwnTests:
+    """Gives them the device and the skip-lists, in the process that runs them."""
+
+    def __init__(self, suite: Suite, setup: Setup) -> None:
+        self._suite = suite
+        self._setup = setup
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collect_file(self) -> None:
+        """A test file imports torch, which has to find the profile's environment set."""
+        if self._suite.station is not None:
+            prepare(self._setup.profile, seats=self._setup.seats)
+
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        station = self._suite.station
+        for item in items:
+            if station is None or isinstance(item, CaseItem):
+                continue
+            excuse = station.skiplists.for_test(item.nodeid)
+            if excuse and excuse.expects is Status.FAIL:
+                item.add_marker(pytest.mark.xfail(reason=excuse.reason, strict=True))
+            elif excuse:  # these tests are not supervised, so a crash or a hang must not happen
+                item.add_marker(pytest.mark.skip(reason=excuse.reason))
+
+    @pytest.fixture(scope="session")
+    def conformance_device(self) -> torch.device:
+        """The device under test, with the profile's imports, set-up and switches applied."""
+        station = self._suite.station
+        assert station is not None
+        return station.hand_over()
+
+    @pytest.fixture(scope="session")
+    def device(self, conformance_device: torch.device) -> torch.device:
+        """The same as `conformance_device`, where a project has no `device` of its own."""
+        return conformance_device
+
+
+class OwnTally:
+    """Reports them apart. `before_first` runs as the first one starts, since it may crash."""
+
+    def __init__(self, before_first: Callable[[], None]) -> None:
+        self._before_first = before_first
+        self._outcomes: dict[str, str] = {}
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if Case.from_id(nodeid) is None:
+            if not self._outcomes:
+                self._before_first()
+            self._outcomes[nodeid] = "passed"
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.nodeid in self._outcomes and not report.passed:
+            expected = hasattr(report, "wasxfail")
+            self._outcomes[report.nodeid] = "xfailed" if expected else report.outcome
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._outcomes:
+            counts = sorted(Counter(self._outcomes.values()).items())
+            terminalreporter.section("your own tests, which do not touch the verdict")
+            terminalreporter.write_line(", ".join(f"{n} {outcome}" for outcome, n in counts))

@@ -1,0 +1,22 @@
+# Read from source. This profile has not met real hardware.
+schema: 1
+name: mps
+description: Apple GPUs, through Metal
+device_type: mps
+cpu_fallback: warns
+
+details:
+  runtime: platform.platform()
+
+environment:
+  PYTORCH_MPS_FAST_MATH: "0"
+
+unsupported:
+  - {dtype: float64, reason: Metal has no float64.}
+
+conventions:
+  renorm_epsilon: {value: add-1e-7, basis: source}
+  normalize_epsilon: {value: underflows, dtype: float16, basis: source}
+  square_range: {value: unscaled, basis: assumed}
+  subnormals: {value: flushed, basis: assumed}
+  lerp_form: {value: [one-sided-fused, one-sided-unfused], mode: eager, basis: source}

@@ -1,0 +1,32 @@
+# Read from source. This profile has not met real hardware.
+schema: 1
+name: rocm
+description: AMD GPUs, which PyTorch presents as CUDA devices
+device_type: cuda
+hardware: {build: hip}
+cpu_fallback: never
+
+details:
+  runtime: torch.version.hip
+  driver: conformance.devices.adapter.amd_driver()
+  architecture: properties.gcnArchName
+  triton: triton.__version__
+
+switches:
+  torch.backends.cuda.matmul.allow_tf32: false
+  torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction: false
+  torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction: false
+  torch.backends.cudnn.allow_tf32: false
+
+conventions:
+  renorm_epsilon: {value: add-1e-7, basis: source}
+  normalize_epsilon: {value: underflows, dtype: float16, basis: source}
+  square_range: {value: unscaled, basis: source}
+  lerp_form:
+    - {value: [two-sided-fused, two-sided-unfused], basis: source}
+    - value: [one-sided-fused, one-sided-unfused]
+      op: _foreach_lerp
+      check: [arithmetic.form_with_scalar, arithmetic.end_points]
+      mode: [compiled, dynamic]
+      when: {backend: inductor, torch: "<2.14"}
+      basis: source

@@ -1,0 +1,3 @@
+# A waiver needs a confirmed defect, and this profile has not met real hardware.
+schema: 1
+entries: []
