@@ -170,6 +170,18 @@ class Attempt(Record):
     message: str = ""
 
 
+class Symptom(Record):
+    """What a reproducer has to show."""
+
+    kind: str = Field(description="Such as value, damage, exception or fallback.")
+    detail: str = Field("", description="The wrong value, the exception, or the place.")
+    call: int | None = Field(None, description="Which of the case's calls shows it, from 0.")
+    manner: str = Field("", description="The form of that call, such as out= or strided.")
+    spots: list[tuple[int, tuple[int, ...]]] = Field(
+        [], description="The elements that show it: the number of a tensor, and an index."
+    )
+
+
 class Result(Record):
     id: str
     check: str
@@ -190,6 +202,9 @@ class Result(Record):
     retry: Attempt | None = None
     flaky: bool = Field(False, description="True if the retry ended with another status.")
     note: str = Field("", description="Something seen that does not change the status.")
+    symptom: Symptom | None = None
+    repro: str | None = Field(None, description="A script that shows the failure: repro/NAME.py.")
+    repro: str | None = Field(None, description="Its reproducer, as a path in the report.")
 
     @classmethod
     def of(cls, case: Case, status: Status, message: str = "", **more: object) -> Result:

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from conformance.certificate.journal import RESULTS, read_header, read_journal
-from conformance.certificate.model import Certificate
+from conformance.certificate.files import SIGNATURE
+from conformance.certificate.journal import RESULTS, Line, read_header, read_journal
+from conformance.certificate.model import Certificate, Report
+from conformance.certificate.privacy import Scrubber
 from conformance.certificate.render import RENDERINGS
 from conformance.certificate.verdict import certify
 from conformance.config.errors import ConfigError
@@ -23,6 +25,7 @@ class ReportDirectory:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock = FileLock(path / ".lock", timeout=0)
+        self._scrubber = Scrubber()
 
     def open(self, resume: bool = False) -> tuple[Run | None, list[Result]]:
         """Claim the directory. To resume, also read what it has."""
@@ -38,20 +41,22 @@ class ReportDirectory:
     def begin(self, run: Run, results: Iterable[Result] = ()) -> None:
         """Replace the report that was there. No old certificate stays beside new results."""
         with self._writing():
-            for name in RENDERINGS:
+            for name in (*RENDERINGS, SIGNATURE):
                 (self._path / name).unlink(missing_ok=True)
-            self._replace(RESULTS, "".join(f"{line.to_json()}\n" for line in (run, *results)))
+            header = f"{self._scrubber.run(run).to_json()}\n"
+            self._replace(RESULTS, header + "".join(map(self._line, results)))
 
     def append(self, result: Result) -> None:
         with self._writing(), self._journal.open("ab") as journal:
-            journal.write(f"{result.to_json()}\n".encode())
+            journal.write(self._line(result).encode())
 
     def finish(self, run: Run, results: Sequence[Result]) -> Certificate:
-        certificate = certify(run, results)
+        run, results = self._scrubber.run(run), [*map(self._scrubber.result, results)]
+        report = Report(run, results, certify(run, results))
         with self._writing():
             for name, render in RENDERINGS.items():
-                self._replace(name, render(certificate, results))
-        return certificate
+                self._replace(name, render(report))
+        return report.certificate
 
     def close(self) -> None:
         self._lock.release()
@@ -59,6 +64,9 @@ class ReportDirectory:
     @property
     def _journal(self) -> Path:
         return self._path / RESULTS
+
+    def _line(self, result: Result) -> str:
+        return f"{Line.sealed(self._scrubber.result(result)).to_json()}\n"
 
     def _refuse_foreign_files(self) -> None:
         """A file with one of our names is ours only beside a journal that we wrote."""

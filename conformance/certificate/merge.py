@@ -9,15 +9,17 @@ from pathlib import Path
 from conformance.certificate.directory import ReportDirectory
 from conformance.certificate.journal import read_journal
 from conformance.certificate.model import Certificate
+from conformance.certificate.privacy import Scrubber
 from conformance.config.errors import ConfigError
 from conformance.model import Result, Run
 
-_IN_WORDS = {"profile_digest": "the profile's settings", "required": "the list of cases"}
+IN_WORDS = {"profile_digest": "the profile's settings", "required": "the list of cases"}
 
 
 def require_alike(first: Run, second: Run, refusal: str) -> None:
+    first, second = map(Scrubber().run, (first, second))  # one may come from a report
     differences = [
-        _IN_WORDS.get(name) or f"{name} ({one!r} and {other!r})"
+        IN_WORDS.get(name) or f"{name} ({one!r} and {other!r})"
         for name, (one, other) in first.differences(second).items()
     ]
     if differences:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
 
-from conformance.model import Environment, Record, Status, Verdict
+from conformance.model import Environment, Record, Result, Run, Status, Verdict
 
 
 class Scope(Record):
@@ -61,3 +63,12 @@ class Certificate(Record):
     exceptions: list[Exemption]
     notes: list[str] = Field(description="What is worth knowing, and does not touch the verdict.")
     digests: dict[str, str] = Field(description="SHA-256 of the profile, cases and results.")
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the files of a report directory are rendered from."""
+
+    run: Run
+    results: Sequence[Result]
+    certificate: Certificate

@@ -1,35 +1,97 @@
-"""The files that are derived from the results."""
+"""The files that are derived from the results. The same results always give the same bytes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import base64
+import hashlib
+import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
-from conformance.certificate.model import Certificate
-from conformance.model import PASSING, Result, Status
+from conformance.certificate import plots, wording
+from conformance.certificate.failures import failures
+from conformance.certificate.grid import MARKS, Grid
+from conformance.certificate.model import Report
+from conformance.certificate.text import inert, markdown, shortened, some
+from conformance.certificate.verdict import cases
+from conformance.config.conventions import CONVENTIONS
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+CERTIFICATE = "certificate.json"
 
-
-def _json(certificate: Certificate, results: Sequence[Result]) -> str:
-    return f"{certificate.to_json(indent=2)}\n"
-
-
-def _html(certificate: Certificate, results: Sequence[Result]) -> str:
-    fine = (*PASSING, Status.UNSUPPORTED, Status.SKIPPED)
-    failures = sorted((r for r in results if r.status not in fine), key=lambda r: (r.waived, r.id))
-    return _TEMPLATES.get_template("certificate.html").render(c=certificate, failures=failures)
+_TEMPLATES = Path(__file__).with_name("templates")
+_SCRIPT = (_TEMPLATES / "failures.js").read_text(encoding="utf-8")
+_LONGEST_IN_SUMMARY = 300  # GitHub drops a job summary of more than 1 MiB
 
 
-RENDERINGS: dict[str, Callable[[Certificate, Sequence[Result]], str]] = {
-    "certificate.json": _json,
+def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Environment:
+    """Every value that a template prints passes through `finalize`."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=autoescape,
+        finalize=finalize,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        cases=cases, some=some, shortened=shortened, grouped="{:,}".format, px="{:.1f}".format
+    )
+    environment.tests["web_address"] = lambda text: re.fullmatch(r"https?://\S+", text or "")
+    environment.globals.update(
+        {name: getattr(wording, name) for name in wording.__all__},
+        CONVENTIONS=CONVENTIONS,
+        MARKS=MARKS,
+        SHARES=plots.SHARES,
+        MAX_NORMS=plots.MAX_NORMS,
+        SCRIPT=Markup(_SCRIPT),
+        SCRIPT_HASH=f"sha256-{base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()}",
+    )
+    return environment
+
+
+_PAGES = _environment(True, lambda value: inert(value) if type(value) is str else value)
+_MARKDOWN = _environment(False, lambda value: markdown(shortened(str(value), _LONGEST_IN_SUMMARY)))
+
+
+def render_page(template: str, **values: Any) -> str:
+    return _PAGES.get_template(template).render(values)
+
+
+def _json(report: Report) -> str:
+    return f"{report.certificate.to_json(indent=2)}\n"
+
+
+def _html(report: Report) -> str:
+    results = sorted(report.results, key=lambda result: result.id)
+    return render_page(
+        "certificate.html",
+        c=report.certificate,
+        grid=Grid(report),
+        families=plots.families(results),
+        curves=plots.curves(results),
+        failures=failures(results),
+    )
+
+
+def _summary(report: Report) -> str:
+    template = _MARKDOWN.get_template("summary.md")
+    return template.render(
+        c=report.certificate, grid=Grid(report), failures=failures(report.results)
+    )
+
+
+def _badge(report: Report) -> str:
+    return render_page("badge.svg", c=report.certificate)
+
+
+RENDERINGS: dict[str, Callable[[Report], str]] = {
+    CERTIFICATE: _json,
     "certificate.html": _html,
+    "summary.md": _summary,
+    "badge.svg": _badge,
 }

@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from conformance.certificate.model import Certificate
+from conformance.certificate.text import one_line, some
 from conformance.certificate.verdict import cases
 
-_MOST_OPS_NAMED = 4
 _MOST_NOTES = 10
 
 
 def closing_lines(certificate: Certificate) -> Iterator[str]:
-    for line in _lines(certificate):
-        # Text from a device or a skip-list must not steer the terminal.
-        yield "".join(c if c.isprintable() else " " for c in line)
+    return map(one_line, _lines(certificate))
 
 
 def _lines(certificate: Certificate) -> Iterator[str]:
@@ -25,9 +23,7 @@ def _lines(certificate: Certificate) -> Iterator[str]:
     if certificate.exceptions:
         yield "Exceptions:"
     for exception in certificate.exceptions:
-        ops = ", ".join(exception.ops[:_MOST_OPS_NAMED])
-        more = len(exception.ops) - _MOST_OPS_NAMED
-        scope = f"{cases(exception.cases)} of {ops}{f' and {more} more' * (more > 0)}"
+        scope = f"{cases(exception.cases)} of {some(exception.ops)}"
         yield f"  {exception.kind}, {exception.name} ({scope})"
         yield f"    {exception.summary}"
     if environment.cpu_fallback == "unknown":

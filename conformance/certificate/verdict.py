@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
-from conformance.certificate.model import Certificate, Exemption, Measurement, Route
+from conformance.certificate.journal import digest, read_journal
+from conformance.certificate.model import Certificate, Exemption, Measurement, Report, Route
 from conformance.config.conventions import CONVENTIONS
 from conformance.model import (
     DTYPE_NAMES,
@@ -29,7 +32,7 @@ _FALLBACK_WATCH = {
     "unknown": "The kit cannot observe fallbacks to the CPU on this backend, unless it warns.",
 }
 # The other fallbacks stay on the device and stay compiled, and so are only recorded.
-_SHORTFALLS = {"cpu": "runs on the CPU", "eager": "is not compiled"}
+SHORTFALLS = {"cpu": "runs on the CPU", "eager": "is not compiled"}
 
 
 def certify(run: Run, results: Iterable[Result]) -> Certificate:
@@ -68,13 +71,26 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
         digests={
             "profile": run.profile_digest,
             "cases": _digest(sorted(run.required)),
-            "results": _digest(result.to_json() for result in ordered),
+            "results": _digest(map(digest, ordered)),
         },
     )
 
 
+def read_report(directory: Path) -> Report:
+    run, results = read_journal(directory)
+    return Report(run, results, certify(run, results))
+
+
 def cases(count: int) -> str:
     return f"{count} case{'s' * (count != 1)}"
+
+
+def share_of_bound(result: Result) -> float | None:
+    """None where no error was measured, or none is allowed."""
+    if result.error is None or not result.bound:
+        return None
+    share = result.error / result.bound
+    return share if math.isfinite(share) else None
 
 
 def _exceptions(results: Sequence[Result]) -> Iterator[Exemption]:
@@ -84,15 +100,15 @@ def _exceptions(results: Sequence[Result]) -> Iterator[Exemption]:
                 meaning = CONVENTIONS[seen.convention].values[seen.measured[0]]
                 yield "deviation", f"{seen.convention}: {seen.measured[0]}", meaning, None
         for fallback in result.fallbacks:
-            if fallback.to in _SHORTFALLS and fallback.reason is not None:
-                yield "fallback", _SHORTFALLS[fallback.to], fallback.reason, None
+            if fallback.to in SHORTFALLS and fallback.reason is not None:
+                yield "fallback", SHORTFALLS[fallback.to], fallback.reason, None
         if result.waived and result.excuse:
             yield "waiver", result.excuse.source, result.excuse.reason, result.excuse.issue
         if result.status is Status.UNSUPPORTED:
             yield "unsupported", "disclaimed", result.message, None
 
     grouped = _grouped(results, exemptions)
-    for key in sorted(grouped, key=lambda key: key[:3]):
+    for key in sorted(grouped, key=lambda key: (*key[:3], key[3] or "")):
         fields: dict[str, Any] = dict(zip(("kind", "name", "summary", "issue"), key, strict=True))
         yield Exemption(**fields, **_scope(grouped[key]))
 
@@ -175,7 +191,4 @@ def _scope(results: Sequence[Result]) -> dict[str, Any]:
 
 
 def _digest(lines: Iterable[str]) -> str:
-    digest = hashlib.sha256()
-    for line in lines:
-        digest.update(f"{line}\n".encode())
-    return digest.hexdigest()
+    return hashlib.sha256("".join(f"{line}\n" for line in lines).encode()).hexdigest()

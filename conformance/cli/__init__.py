@@ -16,3 +16,7 @@ def main() -> None:
 
 app.command("list")(listing.list_things)
 app.command()(reports.merge)
+app.command()(reports.verify)
+app.command()(reports.sign)
+app.command()(reports.diff)
+app.command()(reports.matrix)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import typer
 
+from conformance.certificate.text import inert
 from conformance.config.errors import ConfigError
 
 _USAGE_ERROR = 4  # as pytest's
@@ -17,5 +18,5 @@ def usage_errors() -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
-        typer.echo(f"ERROR: {error}", err=True)
+        typer.echo(f"ERROR: {inert(str(error))}", err=True)
         raise typer.Exit(_USAGE_ERROR) from None

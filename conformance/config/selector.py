@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase, translate
 from functools import cache
 from typing import Annotated, Any
@@ -42,17 +43,27 @@ def _standard(name: str) -> str:
     return name.lower().removeprefix("torch.")
 
 
-def known(names: Iterable[str], what: str, globs: bool = False) -> AfterValidator:
+@dataclass(frozen=True)
+class Vocabulary:
     """Accepts the names in any letter case and in their usual other spellings."""
 
-    @cache
-    def validate(given: str) -> str:
-        word = _STANDARD.get(_standard(given), _standard(given))
-        if globs and any(fnmatchcase(name, word) for name in names):
-            return word
-        return one_of(word, names, what)
+    names: tuple[str, ...]
+    what: str
+    globs: bool
 
-    return AfterValidator(lambda given: validate(given))
+    @property
+    def spellings(self) -> list[str]:
+        return [word for name in self.names for word in (name, *_SPELLINGS.get(name, ()))]
+
+    def __call__(self, given: str) -> str:
+        word = _STANDARD.get(_standard(given), _standard(given))
+        if word in self.names or (self.globs and any(fnmatchcase(n, word) for n in self.names)):
+            return word
+        return one_of(word, self.names, self.what)
+
+
+def known(names: Iterable[str], what: str, globs: bool = False) -> AfterValidator:
+    return AfterValidator(Vocabulary(tuple(names), what, globs))
 
 
 @cache

@@ -16,7 +16,7 @@ from conformance.runner.detection import parse_device, shipped_profile
 from conformance.runner.settings import Settings, Setup
 
 _DEFAULT_TIMEOUT = 300.0
-_AVAILABLE_LEVELS = ("core",)
+AVAILABLE_LEVELS = ("core",)
 
 
 def read_setup(config: pytest.Config) -> Setup:
@@ -59,7 +59,7 @@ def _path(config: pytest.Config, name: str) -> Path:
 def _level(name: str) -> str:
     if name not in LEVELS:
         raise ConfigError(f"unknown level {name!r}; {suggestion(name, LEVELS)}")
-    if name not in _AVAILABLE_LEVELS:
+    if name not in AVAILABLE_LEVELS:
         raise ConfigError(f"this release has no {name} level; use --conformance-level=core")
     return name
 

@@ -1,0 +1,127 @@
+"""What changed from one report to another."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from conformance.certificate.merge import IN_WORDS
+from conformance.certificate.model import Report
+from conformance.certificate.text import some
+from conformance.certificate.verdict import cases, share_of_bound
+from conformance.model import FAILING, PASSING, Result, Status
+
+REGRESSIONS = "Regressions"
+
+_NOTABLE_GROWTH = 1.25  # of an error's share of its bound
+
+Pair = tuple[Result, Result]
+
+
+@dataclass(frozen=True)
+class Diff:
+    facts: list[str]
+    sections: dict[str, list[str]]  # by title, and none of them empty
+
+
+def diff(old: Report, new: Report) -> Diff:
+    before, after = ({result.id: result for result in r.results} for r in (old, new))
+    pairs = [(before[case_id], after[case_id]) for case_id in sorted(before.keys() & after.keys())]
+    moves = defaultdict(list)
+    for was, now in pairs:
+        if _standing(was) != _standing(now):
+            moves[_direction(was, now)].append(f"{now.id}: {_standing(was)} -> {_described(now)}")
+    sections = {
+        REGRESSIONS: moves["worse"],
+        "Fixes": moves["better"],
+        "Other changes of status": moves["sideways"],
+        "Changed conventions": _summed_up(pairs, _convention_changes),
+        "New fallbacks": _summed_up(pairs, _new_fallbacks),
+        "Fallbacks that are gone": _summed_up([(b, a) for a, b in pairs], _new_fallbacks),
+        "Errors that grew within their bound": _grown(pairs),
+        "Only in the old report": _unmatched(before, after),
+        "Only in the new report": _unmatched(after, before),
+    }
+    return Diff(
+        list(_facts(old, new)), {title: lines for title, lines in sections.items() if lines}
+    )
+
+
+def _facts(old: Report, new: Report) -> Iterator[str]:
+    for name, (was, now) in old.run.differences(new.run).items():
+        yield f"{IN_WORDS[name]} changed" if name in IN_WORDS else f"{name}: {was} -> {now}"
+    was, now = old.certificate.verdict, new.certificate.verdict
+    yield f"Verdict: {was} -> {now}" if was is not now else f"Verdict: {now}, as before"
+
+
+def _standing(result: Result) -> str:
+    return f"{result.status}{' (flaky)' * result.flaky}{' (waived)' * result.waived}"
+
+
+def _described(result: Result) -> str:
+    headline = result.message.partition("\n")[0]
+    return f"{_standing(result)}: {headline}" if headline else _standing(result)
+
+
+def _rank(result: Result) -> int:
+    """A case that is no longer judged ranks below one that passes, and above one that fails."""
+    if result.flaky or result.status in FAILING:
+        return 3
+    return {Status.PASS: 0, Status.DEVIATION: 1}.get(result.status, 2)
+
+
+def _direction(was: Result, now: Result) -> str:
+    if _rank(now) > _rank(was):
+        return "worse"
+    return "better" if _rank(now) < _rank(was) and now.status in PASSING else "sideways"
+
+
+def _convention_changes(was: Result, now: Result) -> Iterator[str]:
+    def either(values: list[str], otherwise: str) -> str:
+        return " or ".join(values) or otherwise
+
+    earlier = {seen.convention: seen for seen in was.conventions}
+    for new in now.conventions:
+        old = earlier.get(new.convention, new)
+        # While one value explains both runs, the device may have behaved the same.
+        if old.measured != new.measured and not set(old.measured) & set(new.measured):
+            values = (either(seen.measured, "no named value") for seen in (old, new))
+            yield f"{new.convention}, measured: {' -> '.join(values)}"
+        if set(old.declared) != set(new.declared):
+            values = (either(seen.declared, "nothing") for seen in (old, new))
+            yield f"{new.convention}, declared: {' -> '.join(values)}"
+
+
+def _new_fallbacks(was: Result, now: Result) -> Iterator[str]:
+    places = {fallback.to for fallback in now.fallbacks} - {f.to for f in was.fallbacks}
+    return (f"to {place}" for place in places)
+
+
+def _summed_up(pairs: list[Pair], changes: Callable[[Result, Result], Iterator[str]]) -> list[str]:
+    ops = defaultdict(list)
+    for was, now in pairs:
+        for change in changes(was, now):
+            ops[change].append(now.op)
+    return [
+        f"{change} ({cases(len(found))} of {some(sorted(set(found)))})"
+        for change, found in sorted(ops.items())
+    ]
+
+
+def _grown(pairs: list[Pair]) -> list[str]:
+    """The nearest to its bound first."""
+    found = []
+    for was, now in pairs:
+        old, new = share_of_bound(was), share_of_bound(now)
+        comparable = was.status is now.status and now.status in PASSING
+        if comparable and old is not None and new is not None and new > _NOTABLE_GROWTH * old:
+            growth = f"{old:.0%} -> {new:.0%} of the bound ({was.error:g} -> {now.error:g} ULP)"
+            found.append((-new, f"{now.id}: {growth}"))
+    return [line for _, line in sorted(found)]
+
+
+def _unmatched(these: dict[str, Result], others: dict[str, Result]) -> list[str]:
+    """The failures first."""
+    alone = [these[case_id] for case_id in sorted(these.keys() - others.keys())]
+    return [f"{r.id}: {_standing(r)}" for r in sorted(alone, key=lambda r: -_rank(r))]

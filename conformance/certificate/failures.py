@@ -1,0 +1,48 @@
+"""The certificate's list of failures, in a form that stays small when they are many."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from conformance.certificate.files import reproducer
+from conformance.certificate.text import inert, shortened
+from conformance.model import FAILING, Result, Status
+
+# The messages share a budget of characters. results.jsonl has each in full.
+_BUDGET = 4_000_000
+_LONGEST = 4000
+_SHORTEST = 120
+
+
+class Failure(NamedTuple):
+    """The page's script reads these by position."""
+
+    id: str
+    op: str
+    dtype: str
+    mode: str
+    status: str
+    message: str
+    excuse: str
+    repro: str
+
+
+def failures(results: Sequence[Result]) -> list[Failure]:
+    """With the kit's errors and the skipped cases. What nobody expected comes first."""
+    listed = (*FAILING, Status.ERROR, Status.SKIPPED)
+    found = [result for result in results if result.status in listed or result.flaky]
+    found.sort(key=lambda r: (r.waived, r.excused, r.status not in FAILING, r.id))
+    room = min(max(_BUDGET // max(len(found), 1), _SHORTEST), _LONGEST)
+    return [_failure(result, room) for result in found]
+
+
+def _failure(result: Result, room: int) -> Failure:
+    status = "waived" if result.waived else "flaky" if result.flaky else str(result.status)
+    excuse = ""
+    if result.excuse and result.excused:
+        kind = "Waived by" if result.waived else "Known to the vendor, in"
+        excuse = f"{kind} {result.excuse.source}: {result.excuse.reason}"
+    texts = (inert(shortened(text, room)) for text in (result.story, excuse))
+    fields = map(inert, (result.id, result.op, result.dtype, result.mode))
+    return Failure._make([*fields, status, *texts, reproducer(result) or ""])

@@ -1,0 +1,82 @@
+"""Puts several reports side by side on one page."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from conformance.certificate.grid import Cell, Grid
+from conformance.certificate.model import Certificate
+from conformance.certificate.render import render_page
+from conformance.certificate.verify import Verification, verify
+from conformance.certificate.wording import facts, headline
+from conformance.config.errors import ConfigError
+from conformance.model import MODES
+
+
+def write_matrix(directories: Sequence[Path], out: Path) -> list[Verification]:
+    """Each column has the verdict that `verify` finds, whatever its report claims."""
+    columns = [verify(directory) for directory in directories]
+    certificates = [column.report.certificate for column in columns]
+    grids = [Grid(column.report) for column in columns]
+    page = render_page(
+        "matrix.html",
+        names=[directory.resolve().name for directory in directories],
+        columns=columns,
+        facts_by_name=_facts(certificates),
+        totals=[grid.total for grid in grids],
+        operators=_operators(grids),
+        conventions=_conventions(certificates),
+        exceptions=_exceptions(certificates),
+    )
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_bytes(page.encode())
+    except OSError as error:
+        raise ConfigError(f"cannot write {out}: {error.strerror}") from None
+    return columns
+
+
+def _facts(certificates: Sequence[Certificate]) -> dict[str, list[str]]:
+    columns = [
+        {"Device": c.environment.chip, "PyTorch": c.environment.torch} | facts(c)
+        for c in certificates
+    ]
+    return {name: [column.get(name, "") for column in columns] for c in columns for name in c}
+
+
+def _operators(grids: Sequence[Grid]) -> dict[str, list[dict[str, Cell | None]]]:
+    columns = [grid.cells("op", "mode") for grid in grids]
+    return {
+        op: [{mode: cells.get((op, mode)) for mode in MODES} for cells in columns]
+        for op in sorted({op for grid in grids for op in grid.ops})
+    }
+
+
+def _conventions(certificates: Sequence[Certificate]) -> dict[str, list[list[str]]]:
+    """For each convention and report, what was measured. A narrower finding hides a wider one."""
+    found: dict[str, list[set[tuple[str, ...]]]] = defaultdict(
+        lambda: [set() for _ in certificates]
+    )
+    for column, certificate in enumerate(certificates):
+        for seen in certificate.conventions:
+            found[seen.convention][column].add(tuple(seen.measured))
+    return {name: [_narrowest(findings) for findings in found[name]] for name in sorted(found)}
+
+
+def _narrowest(findings: set[tuple[str, ...]]) -> list[str]:
+    return sorted(
+        " or ".join(values) or "no named value"
+        for values in findings
+        if not any(other and set(other) < set(values) for other in findings)
+    )
+
+
+def _exceptions(certificates: Sequence[Certificate]) -> dict[tuple[str, str], list[int]]:
+    """For each kind and summary, the number of cases in each report."""
+    counts: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * len(certificates))
+    for column, certificate in enumerate(certificates):
+        for exception in certificate.exceptions:
+            counts[exception.kind, headline(exception)][column] += exception.cases
+    return dict(sorted(counts.items()))

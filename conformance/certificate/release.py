@@ -1,0 +1,122 @@
+"""What each release of the kit required and waived, so that any later one can verify its work."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from conformance import __version__
+from conformance.config.errors import ConfigError
+from conformance.config.profile import Profile, load_profile
+from conformance.config.shipped import shipped
+from conformance.config.skiplist import Entry, read_skiplist
+from conformance.model import Case, Record, Run
+
+RELEASES = Path(__file__).with_name("releases")
+
+# The keys of a profile that decide which cases run.
+_DECISIVE = {"schema_version", "name", "device_type", "configurations", "unsupported", "compile"}
+
+
+class Block(Record):
+    """The cases of one check: each of these operators, in each dtype and each mode."""
+
+    check: str
+    ops: list[str]
+    dtypes: list[str]
+    modes: list[str]
+
+
+class ShippedProfile(Record):
+    digest: str
+    waivers: list[str] = Field(description="The names of its skip-lists, other than common.")
+    settings: Profile
+
+
+class Release(Record):
+    levels: list[str]
+    core: list[Block]
+    profiles: list[ShippedProfile]
+    waivers: dict[str, list[Entry]] = Field(description="By the name of the skip-list.")
+
+    @property
+    def cases(self) -> list[Case]:
+        return [
+            Case(block.check, op, dtype, mode)
+            for block in self.core
+            for op in block.ops
+            for dtype in block.dtypes
+            for mode in block.modes
+        ]
+
+    def profile_of(self, run: Run) -> ShippedProfile | None:
+        """None if the run had a vendor's own profile, whatever its name."""
+        return next((p for p in self.profiles if p.digest == run.profile_digest), None)
+
+    def waivers_for(self, run: Run) -> dict[str, list[Entry]]:
+        """By file name. A vendor's profile may extend any shipped one of its device type."""
+        known = self.profile_of(run)
+        names = {"common"}
+        for profile in [known] if known else self.profiles:
+            if profile.settings.device_type == run.environment.device_type:
+                names.update(profile.waivers)
+        return {f"{name}.yaml": self.waivers.get(name, []) for name in names}
+
+
+def load_release(version: str) -> Release:
+    records = {path.stem: path for path in sorted(RELEASES.glob("*.json"))}
+    if version not in records:
+        raise ConfigError(
+            f"the report is from release {version!r:.60} of the kit, and this one knows only "
+            f"{', '.join(records)}; upgrade torch-conformance"
+        )
+    return Release.model_validate_json(records[version].read_bytes())
+
+
+def release_record(core: Iterable[Case], levels: Sequence[str]) -> tuple[Path, str]:
+    """The file for the release in hand, and the text that it should have."""
+    profiles = [load_profile(name) for name in shipped("device_profiles")]
+    record = {
+        "levels": levels,
+        "core": [block.plain() for block in _blocks(core)],
+        "profiles": [
+            {"digest": p.digest, "waivers": p.waivers, "settings": _brief(p, _DECISIVE)}
+            for p in profiles
+        ],
+        "waivers": {
+            name: [_brief(listed.entry) for listed in read_skiplist(path)]
+            for name, path in shipped("skiplists").items()
+        },
+    }
+    return RELEASES / f"{__version__}.json", f"{_laid_out(record)}\n"
+
+
+def _blocks(cases: Iterable[Case]) -> Iterable[Block]:
+    """Folds the modes, then the dtypes, then the operators of cases that are otherwise alike."""
+    rows: list[tuple[Any, ...]] = sorted((c.check, c.op, c.dtype, c.mode) for c in cases)
+    for position in (3, 2, 1):
+        folded = defaultdict(list)
+        for row in rows:
+            folded[row[:position], row[position + 1 :]].append(row[position])
+        rows = [(*before, tuple(values), *after) for (before, after), values in folded.items()]
+    return (Block.model_validate(dict(zip(Block.model_fields, row, strict=True))) for row in rows)
+
+
+def _brief(section: Profile | Entry, keys: set[str] | None = None) -> dict[str, Any]:
+    return section.model_dump(mode="json", by_alias=True, include=keys, exclude_defaults=True)
+
+
+def _laid_out(value: Any, indent: str = "") -> str:
+    """JSON with a line for each block, profile and waiver, so that a change can be reviewed."""
+    inner = f"{indent}  "
+    if isinstance(value, dict):
+        lines = [f"{inner}{json.dumps(k)}: {_laid_out(v, inner)}" for k, v in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if value and isinstance(value[0], dict):
+        return "[\n" + ",\n".join(f"{inner}{json.dumps(item)}" for item in value) + f"\n{indent}]"
+    return json.dumps(value)

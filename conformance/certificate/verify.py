@@ -1,0 +1,214 @@
+"""Holds a report directory against its own results, and against what its release required."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from conformance import __version__
+from conformance.certificate.files import list_files, read_file, reproducer
+from conformance.certificate.journal import RESULTS, Line, read_lines
+from conformance.certificate.model import Certificate, Report
+from conformance.certificate.release import Release, load_release
+from conformance.certificate.render import CERTIFICATE, RENDERINGS
+from conformance.certificate.verdict import cases, certify
+from conformance.config.errors import ConfigError
+from conformance.config.skiplist import Entry
+from conformance.model import Case, Excuse, Result, Run, Status, Verdict
+
+_MOST_NAMED = 10
+# What every release derives alike. The wording of the rest may change.
+_LASTING = (
+    "verdict",
+    "level",
+    "exact",
+    "kit",
+    "started",
+    "profile",
+    "counts",
+    "missing",
+    "digests",
+)
+
+
+@dataclass(frozen=True)
+class Verification:
+    report: Report  # with the kit's own list of cases, and without the waivers that do not hold
+    problems: list[str]
+    notes: list[str]
+
+    @property
+    def conformant(self) -> bool:
+        good = Verdict.CONFORMANT, Verdict.WITH_EXCEPTIONS
+        return not self.problems and self.report.certificate.verdict in good
+
+
+def verify(directory: Path) -> Verification:
+    """Raises a ConfigError if the directory cannot be read as a report at all."""
+    run, lines = read_lines(directory, Line)
+    release = load_release(run.kit)
+    files = set(list_files(directory))
+    as_written = Report(run, lines, certify(run, lines))
+    claims = _claims(directory)
+
+    required = _required(run, release)
+    unfounded = dict(_unfounded_waivers(run, lines, release))
+    report = as_written
+    if unfounded or required != set(run.required):
+        run_due = run.model_copy(update={"required": sorted(required)})
+        upheld = [r.model_copy(update={"excuse": None}) if r.id in unfounded else r for r in lines]
+        report = Report(run_due, upheld, certify(run_due, upheld))
+
+    counts = Counter(line.id for line in lines)
+    absent = [f"{case_id} has no result" for case_id in sorted(required - set(counts))]
+    admitted = claims.get("missing") == len(absent)  # as after -k, -x or a lost shard
+    findings: list[Iterable[str]] = [
+        (f"{line.id} was edited after the run" for line in lines if not line.intact),
+        [] if admitted else absent,
+        (f"{case_id} has {n} results" for case_id, n in counts.items() if n > 1),
+        (f"{case_id} is not a case of this run" for case_id in sorted(set(counts) - required)),
+        _wrong_list(run, required, release),
+        (f"{case_id} {complaint}" for case_id, complaint in unfounded.items()),
+        _impossible_results(run, lines, release),
+        _lost_reproducers(lines, files),
+        _false_claims(claims, as_written.certificate),
+    ]
+    problems = [problem for found in findings for problem in _first_few(found)]
+    # Once the results are in doubt, every page differs, and saying so would add nothing.
+    problems = problems or list(_wrong_renderings(directory, as_written, files))
+    notes = [*_limits(run, release), *(_first_few(absent) if admitted else ())]
+    return Verification(report, problems, notes)
+
+
+def _required(run: Run, release: Release) -> set[str]:
+    """The release's list. A run's own record can add to it, and never takes from it."""
+    listed = [*filter(None, map(Case.from_id, run.required))]
+    plain = set(release.cases)
+    if run.level != "core":  # above it, the list depends on the version of torch
+        plain.update(case.plain for case in listed)
+    if known := release.profile_of(run):
+        repeats = [r for case in plain for r in known.settings.repeats(case, run.environment)]
+    else:
+        repeats = [case for case in listed if case.plain in plain]
+    return {case.id for case in (*plain, *repeats)}
+
+
+def _wrong_list(run: Run, required: set[str], release: Release) -> Iterator[str]:
+    if run.level not in release.levels:
+        yield f"release {run.kit} has no level {run.level!r}"
+    for case_id in sorted(required - set(run.required)):
+        yield f"{case_id} is required by release {run.kit}, and is not in the run's list of cases"
+    for case_id in sorted(set(run.required) - required):
+        yield f"{case_id} is in the run's list of cases, and is not one of release {run.kit}"
+
+
+def _unfounded_waivers(
+    run: Run, results: Sequence[Result], release: Release
+) -> Iterator[tuple[str, str]]:
+    waivers = release.waivers_for(run) if run.waivers else {}
+    for result in results:
+        if (excuse := result.excuse) and excuse.waiver:
+            entries = waivers.get(excuse.source.rpartition(":")[0], [])
+            if flaw := _flaw(excuse, entries, result.case, run):
+                yield result.id, f"claims the waiver {excuse.source}, {flaw}"
+
+
+def _flaw(excuse: Excuse, entries: Sequence[Entry], case: Case, run: Run) -> str | None:
+    quoted = excuse.reason, excuse.issue, excuse.expects
+    tests = {
+        f"which release {run.kit} does not ship for this run": (
+            lambda entry: (entry.reason.strip(), entry.issue, entry.expects) == quoted
+        ),
+        "which does not select that case": lambda entry: entry.selects(case),
+        "whose conditions do not hold here": lambda entry: entry.when.hold(run.environment),
+        "which had expired": lambda entry: not _had_expired(entry, run),
+    }
+    for flaw, test in tests.items():
+        if not (entries := [entry for entry in entries if test(entry)]):
+            return flaw
+    return None
+
+
+def _had_expired(entry: Entry, run: Run) -> bool:
+    """The run went by the local date and its start is in UTC, so the two can be a day apart."""
+    return entry.expires is not None and run.started[:10] > str(entry.expires + timedelta(days=1))
+
+
+def _impossible_results(run: Run, results: Sequence[Result], release: Release) -> Iterator[str]:
+    known = release.profile_of(run)
+    for result in results:
+        if result.case.id != result.id:
+            yield f"{result.id} has the fields of {result.case.id}"
+        if run.exact and result.status is Status.DEVIATION:
+            yield f"{result.id} is a deviation, which --conformance-exact does not accept"
+        if result.status is not Status.UNSUPPORTED:
+            continue
+        if (result.dtype, result.mode) == ("float32", "eager"):
+            yield f"{result.id} is unsupported, but eager float32 cannot be disclaimed"
+        elif known and not known.settings.disclaimer(result.case, run.environment):
+            yield f"{result.id} is unsupported, but the kit's profile does not disclaim it"
+
+
+def _lost_reproducers(results: Sequence[Result], files: set[str]) -> Iterator[str]:
+    for result in results:
+        if result.repro and reproducer(result) not in files:
+            yield f"{result.id} names the reproducer {result.repro!r:.100}, which is not in repro/"
+
+
+def _claims(directory: Path) -> dict[str, Any]:
+    path = directory / CERTIFICATE
+    try:
+        claims = json.loads(read_file(path))
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path}: not valid JSON: {error}") from None
+    if not isinstance(claims, dict):
+        raise ConfigError(f"{path}: not a certificate")
+    return claims
+
+
+def _false_claims(claims: dict[str, Any], certificate: Certificate) -> Iterator[str]:
+    derived = certificate.plain()
+    for key in derived if certificate.kit == __version__ else _LASTING:
+        yield from _differences(key, claims.get(key), derived[key])
+
+
+def _differences(key: str, claimed: Any, derived: Any) -> Iterator[str]:
+    if isinstance(claimed, dict) and isinstance(derived, dict):
+        for name in derived:
+            yield from _differences(f"{key}.{name}", claimed.get(name), derived[name])
+    elif claimed != derived and isinstance(derived, list | dict):
+        yield f"{CERTIFICATE} has other {key} than {RESULTS} gives"
+    elif claimed != derived:
+        yield f"{CERTIFICATE} has {key} {claimed!r:.80}, but {RESULTS} gives {derived!r:.80}"
+
+
+def _wrong_renderings(directory: Path, report: Report, files: set[str]) -> Iterator[str]:
+    for name, render in RENDERINGS.items() if report.run.kit == __version__ else ():
+        if name not in files:
+            yield f"{name} is missing"
+        elif read_file(directory / name) != render(report).encode():
+            yield f"{name} does not match the results"
+
+
+def _limits(run: Run, release: Release) -> Iterator[str]:
+    """What has to be taken on trust."""
+    if run.kit != __version__:
+        yield (
+            f"release {run.kit} wrote the pages and the badge, so they were not compared with "
+            "the results; that release compares them, and --key checks their digests"
+        )
+    if release.profile_of(run) is None:
+        yield f"the profile {run.profile!r} is the vendor's own, not one that the kit ships"
+    if beyond := len({*run.required} - {case.id for case in release.cases}) * (run.level != "core"):
+        yield f"{cases(beyond)} above the core level are required only by the run's own list"
+
+
+def _first_few(findings: Iterable[str]) -> list[str]:
+    found = list(findings)
+    more = len(found) - _MOST_NAMED
+    return found[:_MOST_NAMED] + [f"and {more} more of that kind"] * (more > 0)
