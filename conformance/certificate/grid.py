@@ -27,7 +27,7 @@ MARKS = {
         Mark("unjudged", "?", "not judged"),
         Mark("waived", "W", "waived"),
         Mark("fallback", "F", "fell back"),
-        Mark("deviation", "D", "declared deviation"),
+        Mark("deviation", "D", "deviated as declared"),
         Mark("unsupported", "U", "disclaimed"),
         Mark("passed", "✓", "passed"),
     )

@@ -38,9 +38,7 @@ def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Env
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(
-        cases=cases, some=some, shortened=shortened, grouped="{:,}".format, px="{:.1f}".format
-    )
+    environment.filters.update(cases=cases, some=some, shortened=shortened, px="{:.1f}".format)
     environment.tests["web_address"] = lambda text: re.fullmatch(r"https?://\S+", text or "")
     environment.globals.update(
         {name: getattr(wording, name) for name in wording.__all__},

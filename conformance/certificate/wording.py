@@ -45,7 +45,7 @@ def facts(certificate: Certificate) -> dict[str, str]:
         "Host": f"{environment.os}, {environment.cpu_capability}",
         "Python": environment.python,
         "Run": certificate.started.replace("T", " ").replace("+00:00", " UTC"),
-        "Kit": f"torch-conformance {certificate.kit}",
+        "Kit": certificate.kit,
     }
     return own | environment.details | own
 

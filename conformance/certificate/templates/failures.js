@@ -33,12 +33,10 @@ function showMore() {
   found ??= failures ??= load();
   const from = list.childElementCount;
   list.append(...found.slice(from, from + PAGE).map(row));
-  const [shown, matching, all] = [list.childElementCount, found.length, failures.length].map(
-    (count) => count.toLocaleString("en"),
-  );
+  const [shown, matching, all] = [list.childElementCount, found.length, failures.length];
   byId("count").textContent =
     `Showing ${shown} of ${matching}${matching === all ? "" : ` that match, out of ${all}`}.`;
-  byId("more").hidden = list.childElementCount === found.length;
+  byId("more").hidden = shown === matching;
 }
 
 function filter() {

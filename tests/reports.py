@@ -1,0 +1,88 @@
+"""Complete report directories, made from the release's list of cases without running one."""
+
+import json
+from contextlib import closing
+
+from typer.testing import CliRunner
+
+from conformance import __version__
+from conformance.certificate.directory import ReportDirectory
+from conformance.certificate.release import load_release
+from conformance.cli import app
+from conformance.config.profile import load_profile
+from conformance.model import Case, Environment, Excuse, Result, Run, Status
+
+RELEASE = load_release(__version__)
+RENORM = Case("max_norm.epsilon", "renorm", "float32", "eager")
+RENORM_16 = Case("max_norm.epsilon", "renorm", "float16", "eager")
+FUSED_SGD = Case("optimizers.fused", "optim.SGD", "float16", "eager")
+# Cases enough for what does not depend on the verdict, and quicker than all of them.
+FEW = [case for case in RELEASE.cases if case.check in (RENORM.check, FUSED_SGD.check)]
+
+HOSTILE = (
+    "</script></pre></title><script>window.hacked=1</script><img src=x onerror=window.hacked=1>"
+    "\"'&amp; | [link](https://example.com) **bold** `code` ]]> {{ 7*7 }} \x1b[2J\x07\u202e"
+    "\n# heading\nVerdict: conformant"
+)
+
+
+def run_of(profile="cpu", cases=RELEASE.cases, *, environment=(), **facts):
+    shipped = load_profile(profile)
+    machine = {
+        "device_type": shipped.device_type,
+        "chip": "Acme X1",
+        "torch": "2.13.0",
+        "backend": "inductor",
+        "cpu_capability": "AVX2",
+        "os": "linux",
+        "python": "3.12.1",
+    }
+    usual = {
+        "kit": __version__,
+        "started": "2026-03-01T12:00:00+00:00",
+        "level": "core",
+        "exact": False,
+        "waivers": True,
+        "profile": profile,
+        "profile_digest": shipped.digest,
+        "environment": Environment(**machine | dict(environment)),
+        "required": [case.id for case in cases],
+    }
+    return Run(**usual | facts)
+
+
+def write(directory, *results, run=None, cases=None):
+    """A report with these results, in which every other case passes."""
+    run = run or run_of()
+    given = {result.case for result in results}
+    others = (c for c in cases or map(Case.parse, run.required) if c not in given)
+    every = [*results, *(Result.of(c, Status.PASS, error=0.5, bound=2.0) for c in others)]
+    with closing(ReportDirectory(directory)) as report:
+        report.open()
+        report.begin(run, every)
+        report.finish(run, every)
+    return directory
+
+
+def failed(case=RENORM, message="output 0 is wrong", **more):
+    return Result.of(case, Status.FAIL, message, **{"error": 90.0, "bound": 2.0} | more)
+
+
+def waived(case=FUSED_SGD, **changes):
+    """A failure that quotes the CPU's waiver for fused SGD."""
+    entry = next(entry for entry in RELEASE.waivers["cpu"] if entry.selects(FUSED_SGD))
+    quote = {"reason": entry.reason, "issue": entry.issue, "source": "cpu.yaml:4"} | changes
+    return failed(case, excuse=Excuse(waiver=True, expects=Status.FAIL, **quote))
+
+
+def edit_journal(directory, edit):
+    """Pass the parsed lines, the run's first, through a function that changes them in place."""
+    path = directory / "results.jsonl"
+    lines = [json.loads(line) for line in path.read_bytes().splitlines()]
+    edit(lines)
+    path.write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+
+
+def command(*args, env=None):
+    """`conformance ARGS` in this process. What would have been a traceback is raised."""
+    return CliRunner().invoke(app, [*map(str, args)], env=env, catch_exceptions=False)
