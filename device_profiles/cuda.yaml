@@ -28,10 +28,20 @@ conventions:
   square_range: {value: unscaled, basis: measured}
   lerp_form:
     - {value: two-sided-fused, basis: measured}
-    - value: [one-sided-fused, one-sided-unfused]
+    - value: one-sided-fused
       op: _foreach_lerp
       check: [arithmetic.form_with_scalar, arithmetic.end_points]
       mode: [compiled, dynamic]
       when: {backend: inductor, torch: "<2.14"}
       basis: measured
-  dynamic_graphs: {value: up-to-two, basis: measured}
+  welford_combine:
+    value: guarded
+    mode: compiled
+    when: {backend: inductor, torch: ">=2.11"}
+    basis: measured
+  eager_parity:
+    value: bitwise
+    op: lerp
+    when: {backend: inductor, torch: ">=2.11"}
+    basis: measured
+  dynamic_graphs: {value: one, when: {torch: "2.11"}, basis: measured}

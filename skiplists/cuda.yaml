@@ -1,12 +1,17 @@
 # Confirmed defects of stock PyTorch on CUDA. docs/findings.md has a reproducer for each.
 schema: 1
 entries:
-  - check: max_norm.layouts
+  - &strided-weight
+    check: max_norm.layouts
     op: &embeddings [nn.functional.embedding, nn.functional.embedding_bag]
+    mode: eager
     when: {torch: ">=2.8"}
     xfail: fail
     reason: With max_norm, an embedding's rows are rescaled as if its weight were contiguous.
-    issue: https://github.com/pytorch/pytorch/issues/195208
+    issue: https://github.com/pytorch/pytorch/pull/195208
+  - <<: *strided-weight
+    dtype: float32
+    mode: compiled
 
   - check: max_norm.orders
     op: *embeddings
@@ -21,3 +26,26 @@ entries:
     when: {torch: ">=2.8"}
     xfail: fail
     reason: Through cuDNN, batch_norm does not update running statistics that are not contiguous.
+    issue: https://github.com/pytorch/pytorch/issues/33867
+
+  - &narrow-index
+    check: [extremes.every_shape, extremes.block_edges, extremes.ties, extremes.limits]
+    op: [argmax, argmin, max, min]
+    dtype: int8
+    mode: [compiled, dynamic]
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor casts the index of an int8 or int16 extreme to that dtype, so it wraps round.
+  - <<: *narrow-index
+    check: extremes.every_shape
+    op: [argmax, argmin]
+    dtype: int16
+    mode: dynamic
+
+  - check: arithmetic.rounding_modes
+    op: div
+    dtype: [float16, bfloat16, float32]
+    mode: compiled
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor floors an approximate quotient, so that 49 // -7 gives -8.

@@ -158,7 +158,7 @@ def _resolve(document: Document, children: tuple[Path, ...]) -> Profile:
     if profile.extends:
         lineage = (*children, path)
         parent = _resolve(Document(_parent_path(document, profile.extends, lineage)), lineage)
-        profile = _inherit(profile, parent)
+        profile = inherit(profile, parent)
         if profile.device_type == parent.device_type:
             waivers = parent.waivers
     if not profile.device_type:
@@ -181,7 +181,7 @@ def _parent_path(document: Document, parent: str, lineage: tuple[Path, ...]) -> 
     return path
 
 
-def _inherit(child: Profile, parent: Profile) -> Profile:
+def inherit(child: Profile, parent: Profile) -> Profile:
     """A child's key replaces its parent's, but mappings and lists of rules are added to."""
     if child.device_type not in ("", parent.device_type):
         parent = _without_its_hardware(parent)

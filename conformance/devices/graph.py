@@ -117,8 +117,8 @@ def _function_calling(trials: Sequence[Trial]) -> Function:
     parameters = ", ".join(f"x{i}" for i in range(next(numbers)))
     lines = "".join(f"  {call},\n" for call in calls)
     source = f"def graph({parameters}):\n return (torch.compiler.is_compiling(),\n{lines})"
-    # Some releases of Dynamo import the module that a function says it is from.
-    module = sys.modules[_MODULE] = types.ModuleType(_MODULE)
+    # Some releases of Dynamo import the module that a function is from, and only once.
+    module = sys.modules.setdefault(_MODULE, types.ModuleType(_MODULE))
     vars(module).update({f"op{i}": t.op.function for i, t in enumerate(trials)}, torch=torch)
     exec(compile(source, _FILE, "exec"), vars(module))
     return module.graph

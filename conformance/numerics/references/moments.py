@@ -54,21 +54,31 @@ def _squeezer(axes: Axes) -> Any:
     return lambda array: np.squeeze(array, axes)
 
 
-def var(x: Operand, dim: Axes = None, correction: float = 1, keepdim: bool = False) -> Approx:
-    return _corrected(x, moments(exact(x), dim, keepdim)[1], correction)
+def var(x: Operand, dim: Axes = None, correction: float = 1, keepdim: bool = False) -> Expected:
+    variance = _corrected(x, moments(exact(x), dim, keepdim)[1], correction)
+    return _or_infinite(variance, x, dim, keepdim)
 
 
-def std(x: Operand, dim: Axes = None, correction: float = 1, keepdim: bool = False) -> Approx:
-    return var(x, dim, correction, keepdim).sqrt()
+def std(x: Operand, dim: Axes = None, correction: float = 1, keepdim: bool = False) -> Expected:
+    variance = _corrected(x, moments(exact(x), dim, keepdim)[1], correction)
+    return _or_infinite(variance.sqrt(), x, dim, keepdim)
+
+
+def _or_infinite(spread: Approx, x: Operand, dim: Axes, keepdim: bool) -> Expected:
+    """For an infinity among finite values, two passes give NaN and Welford's merge may give inf."""
+    if np.isfinite(x.values).all():
+        return spread.expected()
+    has_nan, has_finite = (f(x.values).any(dim, keepdims=keepdim) for f in (np.isnan, np.isfinite))
+    return spread.expected().or_else(np.inf, where=np.isnan(spread.value) & has_finite & ~has_nan)
 
 
 def var_mean(
     x: Operand, dim: Axes = None, correction: float = 1, keepdim: bool = False
-) -> tuple[Approx, Expected]:
+) -> tuple[Expected, Expected]:
     mean, variance = moments(exact(x), dim, keepdim)
     # A running mean that has become infinite turns to NaN at the next element.
     lenient_mean = mean.expected().or_else(np.nan, where=np.isinf(mean.value))
-    return _corrected(x, variance, correction), lenient_mean
+    return _or_infinite(_corrected(x, variance, correction), x, dim, keepdim), lenient_mean
 
 
 def var_mean_of_infinities(x: Operand, dim: int) -> Under:

@@ -1,0 +1,99 @@
+"""Turns what the sampled cases showed into a profile's declarations."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from conformance.config.conventions import DYNAMIC_GRAPHS, LERP_FORM, Convention
+from conformance.config.selector import matches
+from conformance.model import Observation, Result
+
+# The checks that are built to tell a convention's values apart. Others may fail for other reasons.
+WITNESSES = {
+    "renorm_epsilon": "max_norm.epsilon",
+    "normalize_epsilon": "max_norm.rows_below_eps",
+    "square_range": "*.squares_out_of_range",
+    "centring": "welford.constant_rows",
+    "subnormals": "*.subnormals",
+    "welford_combine": "welford.combine",
+    "lerp_form": "arithmetic.form_with_*",
+    "dynamic_graphs": "totals.every_shape",
+}
+
+Sighting = tuple[Result, Observation]
+
+
+@dataclass
+class Line:
+    """A declaration with its evidence. Without a value, the behaviour has no name."""
+
+    values: tuple[str, ...]
+    evidence: str
+    selector: dict[str, Any] = field(default_factory=dict)
+
+
+def declarations(convention: Convention, results: Sequence[Result]) -> list[Line]:
+    """The commonest value for every case, and then those of the cases that refute it."""
+    sightings = [
+        (result, seen)
+        for result in results
+        if matches(result.check, [WITNESSES[convention.name]])
+        for seen in result.conventions
+        if seen.convention == convention.name
+    ]
+    groups = list(_alike(convention, sightings))
+    lines = [(_line(convention, selector, group), _fitting(group)) for selector, group in groups]
+    named = [(line, fitting) for line, fitting in lines if line.values]
+    unnamed = [line for line, _ in lines if not line.values]
+    if not named or convention is DYNAMIC_GRAPHS:  # one operator's count says little of another's
+        return [line for line, _ in lines]
+    deviating = [line for line, _ in named if line.values != (convention.exact,)]
+    candidates = deviating or [line for line, _ in named]
+    ((commonest, _),) = Counter(line.values for line in candidates).most_common(1)
+    example = next(line for line in candidates if line.values == commonest)
+    others = [line for line, fitting in named if not fitting.issuperset(commonest)]
+    others.sort(key=lambda line: "arithmetic.end_points" in line.selector.get("check", ()))
+    return [Line(commonest, example.evidence), *others, *unnamed]
+
+
+def _alike(
+    convention: Convention, sightings: Sequence[Sighting]
+) -> Iterator[tuple[dict[str, Any], list[Sighting]]]:
+    """By operator and mode, and by dtype too where no value explains them all."""
+    groups = defaultdict(list)
+    for result, seen in sightings:
+        groups[result.op, result.mode, result.check].append((result, seen))
+    for (op, mode, check), group in groups.items():
+        selector: dict[str, Any] = {"op": op, "mode": mode}
+        if mode == "compiled":
+            selector["mode"] = ["compiled", "dynamic"]
+        if convention is LERP_FORM:  # scalar and tensor weights take different paths
+            selector["check"] = [check]
+        if _fitting(group) or not any(seen.measured for _, seen in group):
+            yield selector, group
+        else:
+            yield from ((selector | {"dtype": each[0].dtype}, [each]) for each in group)
+
+
+def _fitting(group: Sequence[Sighting]) -> set[str]:
+    return set.intersection(*(set(seen.measured) for _, seen in group))
+
+
+def _line(convention: Convention, selector: dict[str, Any], group: Sequence[Sighting]) -> Line:
+    values = tuple(value for value in convention.values if value in _fitting(group))
+    if convention.exact or convention is DYNAMIC_GRAPHS:  # the first is the strictest
+        values = values[:1]
+    if any("one-sided" in value for value in values):  # which also misses an end point
+        selector = selector | {"check": [*selector["check"], "arithmetic.end_points"]}
+    result, seen = max(group, key=lambda each: (bool(each[1].detail), bool(each[0].message)))
+    figures = [line for line in result.message.splitlines() if line.startswith(("expected", "act"))]
+    if seen.detail or figures:
+        shown = seen.detail or ", ".join(" ".join(line.split()) for line in figures)
+    elif convention is DYNAMIC_GRAPHS:
+        shown = f"{result.graphs} graph(s) for {result.calls} calls"
+    else:
+        shown = convention.values[values[0]] if values else "no value fits"
+    return Line(values, f"{result.id}: {shown}", selector)

@@ -1,0 +1,113 @@
+"""Writes a survey as a profile, with the evidence beside each value."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import yaml
+
+from conformance import __version__
+from conformance.config.conventions import CONVENTIONS
+from conformance.probe.conventions import WITNESSES, declarations
+from conformance.probe.survey import Survey
+
+UNNAMED = "MATCHES NO NAMED CONVENTION"
+_WIDTH = 100
+
+
+def profile_text(head: Mapping[str, Any], survey: Survey) -> str:
+    """`head` holds the keys that say how to start the backend."""
+    environment = survey.environment
+    origin = f"on {environment.chip}, with torch {environment.torch}"
+    sections = (
+        [*_comment(f"Measured by torch-conformance {__version__} {origin}."), *_pairs(head)],
+        _compile(survey),
+        _dtypes(survey),
+        _conventions(survey),
+        _fallbacks(survey),
+        _traits(survey),
+    )
+    return "\n".join("".join(f"{line}\n" for line in section) for section in sections)
+
+
+def _compile(survey: Survey) -> Iterator[str]:
+    for backend, trouble in survey.backends.items():
+        yield from _comment(f"{backend}: {trouble or 'captured a graph, with the right result'}")
+    yield from _pairs({"compile": {"backend": survey.backend} if survey.backend else False})
+
+
+def _dtypes(survey: Survey) -> Iterator[str]:
+    whole = ", ".join(name for name, trouble in survey.dtypes.items() if not trouble)
+    yield from _comment(f"These keep every bit on the way to the device and back: {whole}.")
+    lacking = [{"dtype": name, "reason": why} for name, why in survey.dtypes.items() if why]
+    yield "unsupported:" if lacking else "unsupported: []"
+    yield from (f"  - {_flow(entry)}" for entry in lacking)
+
+
+def _conventions(survey: Survey) -> Iterator[str]:
+    yield from _comment("Where several declarations select a case, the last one counts.")
+    yield "conventions:"
+    for name in WITNESSES:
+        lines = declarations(CONVENTIONS[name], survey.results)
+        if not lines:
+            yield from _comment(f"{name}: not measured, since no case that shows it ran.", 2)
+            continue
+        yield f"  {name}:"
+        for line in lines:
+            if not line.values:
+                yield from _comment(f"{UNNAMED}, so its cases will fail. {line.evidence}", 4)
+                continue
+            value = line.values[0] if len(line.values) == 1 else list(line.values)
+            yield from _comment(line.evidence, 4)
+            yield f"    - {_flow({'value': value, **line.selector, 'basis': 'measured'})}"
+
+
+def _fallbacks(survey: Survey) -> Iterator[str]:
+    tried, fell = defaultdict(set), defaultdict(set)
+    notices: dict[str, str] = {}
+    for result in survey.results:
+        tried[result.op].add(result.dtype)
+        for fallback in result.fallbacks:
+            if fallback.to == "cpu":
+                fell[result.op].add(result.dtype)
+                notices.setdefault(result.op, fallback.detail)
+    if not fell:
+        unseen = survey.environment.cpu_fallback == "unknown"
+        doubt = " If this backend warns of each, say `cpu_fallback: warns`." * unseen
+        yield from _comment(f"No fallback to the CPU in {len(survey.results)} cases.{doubt}")
+        return
+    yield from ("cpu_fallback: warns", "fallbacks:")
+    for op, dtypes in fell.items():
+        narrowed = {} if dtypes == tried[op] else {"dtype": sorted(dtypes)}
+        rule = {"to": "cpu", "op": op, **narrowed, "basis": "measured"}
+        yield from _comment(notices[op], 2)
+        yield f"  - {_flow(rule | {'reason': 'The backend has no kernel of its own.'})}"
+
+
+def _traits(survey: Survey) -> Iterator[str]:
+    yield from _comment("For the reader. No check depends on these.")
+    yield "traits:"
+    for name, (value, evidence) in survey.traits.items():
+        yield from _comment(evidence, 2)
+        yield f"  {name}: {_flow(value)}"
+
+
+def _pairs(mapping: Mapping[str, Any]) -> Iterator[str]:
+    return (f"{key}: {_flow(value)}" for key, value in mapping.items())
+
+
+def _flow(value: Any) -> str:
+    """On one line, and quoted wherever its text could be taken for YAML."""
+    text = yaml.safe_dump([value], default_flow_style=True, width=2**30, sort_keys=False)
+    return text.strip()[1:-1]
+
+
+def _comment(text: str, indent: int = 0) -> list[str]:
+    printable = "".join(c if c.isprintable() else " " for c in text)
+    margin = f"{' ' * indent}# "
+    return textwrap.wrap(
+        printable, _WIDTH, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
+    )
