@@ -23,6 +23,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "level": {"metavar": "LEVEL", "help": "how much to run (default: core)"},
     "out": {"metavar": "DIR", "help": "the report directory (default: conformance-report)"},
     "timeout": {"metavar": "SECONDS", "help": "the time limit for one case (default: 300)"},
+    "shrink-time": {"metavar": "SECONDS", "help": "for shrinking all reproducers (default: 120)"},
     "shard": {"metavar": "I/N", "help": "run the I-th of N shards, counted from 1"},
     "resume": {"action": "store_true", "help": "run only what the report directory lacks"},
 }

@@ -204,7 +204,6 @@ class Result(Record):
     note: str = Field("", description="Something seen that does not change the status.")
     symptom: Symptom | None = None
     repro: str | None = Field(None, description="A script that shows the failure: repro/NAME.py.")
-    repro: str | None = Field(None, description="Its reproducer, as a path in the report.")
 
     @classmethod
     def of(cls, case: Case, status: Status, message: str = "", **more: object) -> Result:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from conformance.certificate.files import SIGNATURE
+from conformance.certificate.files import SIGNATURE, reproducer
 from conformance.certificate.journal import RESULTS, Line, read_header, read_journal
 from conformance.certificate.model import Certificate, Report
 from conformance.certificate.privacy import Scrubber
 from conformance.certificate.render import RENDERINGS
+from conformance.certificate.scripts import FOLDER, own_scripts
 from conformance.certificate.verdict import certify
 from conformance.config.errors import ConfigError
 from conformance.model import Result, Run
@@ -36,15 +37,31 @@ class ReportDirectory:
             except Timeout:
                 raise ConfigError(f"another run is writing to {self._path}") from None
             self._refuse_foreign_files()
-        return read_journal(self._path) if resume and self._journal.exists() else (None, [])
+        if not (resume and self._journal.exists()):
+            return None, []
+        run, results = read_journal(self._path)
+        return run, [self.link(result) for result in results]
 
     def begin(self, run: Run, results: Iterable[Result] = ()) -> None:
         """Replace the report that was there. No old certificate stays beside new results."""
+        results = list(results)
         with self._writing():
-            for name in (*RENDERINGS, SIGNATURE):
+            unused = set(own_scripts(self._path)) - {result.repro for result in results}
+            for name in (*RENDERINGS, SIGNATURE, *unused):
                 (self._path / name).unlink(missing_ok=True)
             header = f"{self._scrubber.run(run).to_json()}\n"
             self._replace(RESULTS, header + "".join(map(self._line, results)))
+
+    def link(self, result: Result, script: str | None = None) -> Result:
+        """Keep the result's script. Where there is none to be had, the result loses only that."""
+        name = reproducer(result)
+        with suppress(OSError):
+            if name and script is not None:
+                (self._path / FOLDER).mkdir(exist_ok=True)
+                self._replace(name, script)
+            if result.repro is None or (name and (self._path / name).is_file()):
+                return result
+        return result.model_copy(update={"repro": None})
 
     def append(self, result: Result) -> None:
         with self._writing(), self._journal.open("ab") as journal:
@@ -83,7 +100,7 @@ class ReportDirectory:
             ) from None
 
     def _replace(self, name: str, text: str) -> None:
-        draft = self._path / f".{name}.{os.getpid()}.draft"
+        draft = self._path / f".{Path(name).name}.{os.getpid()}.draft"
         try:
             draft.write_bytes(text.encode())
             draft.replace(self._path / name)

@@ -10,6 +10,7 @@ from conformance.certificate.directory import ReportDirectory
 from conformance.certificate.journal import read_journal
 from conformance.certificate.model import Certificate
 from conformance.certificate.privacy import Scrubber
+from conformance.certificate.scripts import read_scripts
 from conformance.config.errors import ConfigError
 from conformance.model import Result, Run
 
@@ -29,10 +30,12 @@ def require_alike(first: Run, second: Run, refusal: str) -> None:
 def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]:
     journals = [read_journal(shard) for shard in shards]
     results: dict[str, tuple[Result, Path]] = {}
+    scripts: dict[str | None, str] = {}
     for shard, (run, found) in zip(shards, journals, strict=True):
         if shard.resolve() == out.resolve():
             raise ConfigError(f"{out} is one of the shards; merge into another directory")
         require_alike(journals[0][0], run, f"cannot merge {shards[0]} with {shard}")
+        scripts.update(read_scripts(shard, found))
         for result in found:
             earlier, source = results.setdefault(result.id, (result, shard))
             if earlier.status is not result.status:  # so a second run cannot paper over a failure
@@ -47,5 +50,6 @@ def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]
     merged = sorted((result for result, _ in results.values()), key=lambda result: result.id)
     with closing(ReportDirectory(out)) as directory:
         directory.open()
+        merged = [directory.link(result, scripts.get(result.repro)) for result in merged]
         directory.begin(whole, merged)
         return directory.finish(whole, merged), merged

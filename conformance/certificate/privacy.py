@@ -37,7 +37,7 @@ class Scrubber:
 
     def run(self, run: Run) -> Run:
         """Only paths, since a driver's version may well be the value of a variable too."""
-        environment = _edited(run.environment, lambda _, text: self._paths(text))
+        environment = _edited(run.environment, lambda _, text: self.paths(text))
         return run.model_copy(update={"environment": environment})
 
     def result(self, result: Result) -> Result:
@@ -52,13 +52,13 @@ class Scrubber:
     def text(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, "<hidden>")
-        text = self._paths(text)
+        text = self.paths(text)
         for user in self._users:
             if user in text and len(user) > 2 and user not in _ORDINARY_WORDS:
                 text = _without(user, text)
         return text
 
-    def _paths(self, text: str) -> str:
+    def paths(self, text: str) -> str:
         text = _ANY_CACHE.sub("<user>", self._home.sub("~", text))
         if any(user in text for user in self._users):
             return re.sub(r"\S+", lambda word: self._path(word[0]), text)

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from conformance.devices.transfer import download, dtype_name, torch_dtype, upload
+from conformance.model import Symptom
 from conformance.numerics.dtypes import Array, DType
 from conformance.numerics.expected import identical
 from conformance.numerics.operand import Operand
@@ -26,6 +27,9 @@ class DeviceError(Exception):
         if isinstance(self.__cause__, MemoryError | torch.OutOfMemoryError):
             return True
         return re.search(r"out.of.(\w+.)?memory|can't allocate memory", str(self), re.I) is not None
+
+    def symptom(self, call: int | None = None) -> Symptom:
+        return Symptom(kind="exception", detail=str(self).partition("\n")[0][:300], call=call)
 
 
 @contextmanager
@@ -48,7 +52,7 @@ class Output:
 @dataclass(frozen=True)
 class Outcome:
     outputs: list[Output]
-    damaged: list[Operand]  # operands whose memory changed where the call had no business
+    damaged: dict[Operand, Array]  # the memory that changed where the call had no business
 
 
 class Call:
@@ -84,7 +88,7 @@ class Call:
         for x in trial.written:
             values = x.layout.view(after[x], x.values.shape)
             outputs.append(Output(values, dtype_name(self._bases[x]), self._place.type))
-        return Outcome(outputs, [x for x in after if self._is_damaged(x, after[x])])
+        return Outcome(outputs, {x: now for x, now in after.items() if self._is_damaged(x, now)})
 
     @property
     def _differentiated(self) -> torch.Tensor:

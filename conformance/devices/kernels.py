@@ -12,6 +12,13 @@ _KERNEL_PATH = re.compile(r"""npu_kernel_type['"]: ['"](\w+)""")
 _LAUNCH = re.compile(r"\s+(\w+)\.run\(")
 
 
+def sign_of(place: str) -> str:
+    """A pattern that finds the place in generated code."""
+    if place == "aten":
+        return f"(?m)^{_HANDED_OVER.pattern}"
+    return rf"npu_kernel_type\W+{place}\b"
+
+
 def routes(code: str) -> Iterator[tuple[str, str, str]]:
     """The name of a node, the place that it went to, and the kernel or operator there."""
     nodes: list[str] = []

@@ -22,7 +22,7 @@ import torch
 
 from conformance.devices import torch_private
 
-_FALLBACK = r"(?i)\b(fall(s|ing|en)?|fell)[ -]?back\b.*\bcpu\b|\bcpu[ _-]fall[ -]?back"
+FALLBACK = r"(?i)\b(fall(s|ing|en)?|fell)[ -]?back\b.*\bcpu\b|\bcpu[ _-]fall[ -]?back"
 _OPERATOR = re.compile(r"\b(aten|npu)(?:::|\.)(\w+)")
 _LONGEST_NOTICE = 300
 
@@ -35,7 +35,7 @@ class Heard:
 
 class Listener:
     def __init__(self, pattern: str | None) -> None:
-        self._patterns = [re.compile(each) for each in (_FALLBACK, pattern) if each]
+        self._patterns = [re.compile(each) for each in (FALLBACK, pattern) if each]
         self._repeating: set[str] = set()
         self._said_once: dict[str, tuple[str, frozenset[str]]] = {}  # operator: notice, dtypes
         self._deaf = False  # a warning that named no operator may have been the last

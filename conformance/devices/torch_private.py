@@ -12,6 +12,14 @@ import torch
 foreach_lerp = torch._foreach_lerp
 foreach_lerp_ = torch._foreach_lerp_
 
+# Source for reproducers, which cannot import this module.
+MARK_SYMBOLIC = "torch._dynamo.maybe_mark_dynamic"
+GRAPH_COUNT = "torch._dynamo.utils.counters['stats']['unique_graphs']"
+KEEP_CODE = """\
+from torch._inductor.graph import GraphLowering
+generated = []
+GraphLowering.save_output_code = generated.append"""
+
 _MISSING_TOOLS = {
     "InvalidCxxCompiler": "a C++ compiler; install g++ or clang++, or name one in CXX",
     "Failed to find C compiler": "a C compiler for Triton; install gcc, or name one in CC",

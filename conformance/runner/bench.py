@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import pkgutil
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from conformance.devices.launch import launch
 from conformance.model import Case, Result, Status
@@ -31,6 +32,9 @@ class Bench(Protocol):
 
     def run(self, cases: Sequence[Case]) -> list[Result]:
         """Run one eager case, or compiled ones in one graph."""
+
+    def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
+        """The answer of `module:function(device, subject)`."""
 
     def stop(self) -> None: ...
 
@@ -63,6 +67,9 @@ class LocalBench:
 
     def run(self, cases: Sequence[Case]) -> list[Result]:
         return self._executor.run(cases)
+
+    def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
+        return pkgutil.resolve_name(function)(self.device, subject)
 
     def stop(self) -> None:
         """The device stays open as long as the process."""

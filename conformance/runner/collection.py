@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 import pytest
@@ -50,7 +51,7 @@ class CaseItem(pytest.Item):
         if result.status in (Status.UNSUPPORTED, Status.SKIPPED):
             pytest.skip(result.message)
         if result.unexpected:
-            pytest.fail(result.story, pytrace=False)
+            pytest.fail(result.story + self._suite.advice(result), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.config.rootpath / self.case.family, 0, self.nodeid
@@ -95,6 +96,14 @@ class Suite:
             return self._station.result(case)
         except DeviceGoneError as gone:
             return Result.of(case, Status.SKIPPED, str(gone))
+
+    def advice(self, result: Result) -> str:
+        """The command that runs the result's reproducer."""
+        if result.repro is None:
+            return ""
+        setup = self._settings.setup
+        search = f"PYTHONPATH={quote(str(setup.folder))} " if setup.folder else ""
+        return f"\nreproduce: {search}python {quote(str(self._settings.out / result.repro))}"
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> None:
@@ -156,6 +165,7 @@ class Suite:
         if isinstance(item, CaseItem) and report.when == "call" and item.result and self._station:
             # Plain text, which pytest-xdist can send.
             vars(report)["conformance"] = item.result.to_json()
+            vars(report)["conformance_script"] = self._station.reproducers.script(item.result)
             item.result = None
             if self._station.gone:
                 vars(report)["conformance_gone"] = item.session.shouldfail = self._station.gone

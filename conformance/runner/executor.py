@@ -96,7 +96,7 @@ class Executor:
         except DeviceError as error:
             self._missing_tool = torch_private.missing_tool(error)
             for judge in judges:
-                judge.end(*_raised(error))
+                judge.end(*_raised(error), error.symptom())
 
     def _share_graph(self, judges: Sequence[Judge]) -> None:
         """Judge every trial through one compiled function."""
@@ -151,7 +151,9 @@ def _turns(judge: Judge) -> Iterator[Turn]:
     """The case's trials, until it has failed."""
     try:
         case = judge.case.plain
-        for trial in itertools.islice(catalogue()[case].trials(case), judge.most_trials):
+        trials = itertools.islice(catalogue()[case].trials(case), judge.most_trials)
+        for number, trial in enumerate(trials):
+            judge.numbers[trial] = number
             yield trial, judge
             if judge.done:
                 return
@@ -166,7 +168,7 @@ def _blamed(judge: Judge, trial: Trial) -> Iterator[None]:
         yield
     except DeviceError as error:
         status, summary = _raised(error)
-        judge.end(status, explain.failure(trial, summary))
+        judge.end(status, explain.failure(trial, summary), error.symptom(judge.numbers[trial]))
     except Exception:
         judge.end(Status.ERROR, traceback.format_exc())
 

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from conformance.config.conventions import DYNAMIC_GRAPHS, EAGER_PARITY, GRAPH_LIMITS, Convention
 from conformance.devices.call import Outcome, Output
 from conformance.devices.device import Device
-from conformance.model import Case, Observation, Result, Status
+from conformance.model import Case, Observation, Result, Status, Symptom
 from conformance.numerics.approx import outputs_of
 from conformance.numerics.expected import Comparison, Under, exactly
 from conformance.numerics.trial import Trial
+from conformance.repro.symptoms import Rules
 from conformance.runner import explain
 
 _TRIALS_IN_A_PROBE = 4
@@ -74,6 +77,8 @@ class Judge:
         self.case = case
         self.places: dict[str, str] = {}  # where the compiler sent the work, with the evidence
         self.most_trials = _TRIALS_IN_A_PROBE if probing and case.mode != "dynamic" else None
+        self.numbers: WeakKeyDictionary[Trial, int] = WeakKeyDictionary()  # in the check's order
+        self._symptom: Symptom | None = None
         self._probing = probing
         self._device = device
         self._standings: dict[Convention, Standing] = {}
@@ -86,8 +91,9 @@ class Judge:
     def done(self) -> bool:
         return self._ending is not None
 
-    def end(self, status: Status, message: str) -> None:
-        self._ending = self._ending or (status, message)
+    def end(self, status: Status, message: str, symptom: Symptom | None = None) -> None:
+        if not self.done:
+            self._ending, self._symptom = (status, message), symptom
 
     def weigh(self, trial: Trial, outcome: Outcome, eager: Outcome | None = None) -> None:
         self._calls += 1
@@ -97,12 +103,15 @@ class Judge:
         else:
             self._take(self._compare(expectation, trial, outcome.outputs))
         if outcome.damaged:
-            self.end(Status.FAIL, explain.damage(trial, outcome.damaged[0]))
+            self.end(Status.FAIL, explain.damage(trial, next(iter(outcome.damaged))))
         if eager is not None and not self.done:
             pairs = zip(eager.outputs, outputs_of(expectation), strict=False)
             bitwise = [exactly(output.values, expected.dtype) for output, expected in pairs]
             parities = {"bitwise": bitwise, "within-bounds": expectation}
             self._weigh_under(Under(EAGER_PARITY, parities.__getitem__), trial, outcome.outputs)
+        departs = any(standing.departure for standing in self._standings.values())
+        if self.done or (departs and self._symptom is None):
+            self._note_symptom(trial, outcome, eager)
 
     def weigh_graphs(self, count: int, limited: bool) -> None:
         self._graphs = count
@@ -111,7 +120,8 @@ class Judge:
             standing.fitting = [name for name, limit in GRAPH_LIMITS.items() if count <= limit]
             if not standing.upheld:
                 summary = f"one function with symbolic sizes was compiled {count} times"
-                self.end(Status.FAIL, f"{summary}\n{standing.describe(standing.fitting)}")
+                message = f"{summary}\n{standing.describe(standing.fitting)}"
+                self.end(Status.FAIL, message, Symptom(kind="graphs"))
 
     def result(self) -> Result:
         status, message = self._ending or self._final_status()
@@ -124,8 +134,16 @@ class Judge:
             bound=bound,
             calls=self._calls,
             graphs=self._graphs,
+            symptom=self._symptom,
             conventions=[standing.observation() for standing in self._standings.values()],
         )
+
+    def _note_symptom(self, trial: Trial, outcome: Outcome, eager: Outcome | None) -> None:
+        """Of the failure, or else of the deviation that --conformance-exact would fail."""
+        with suppress(Exception):  # a reproducer is never worth a status
+            found = Rules(self._device, self.case, not self.done).symptom(trial, outcome, eager)
+            symptom = found or Symptom(kind="inconsistency")
+            self._symptom = symptom.model_copy(update={"call": self.numbers[trial]})
 
     def _final_status(self) -> tuple[Status, str]:
         if self._calls == 0:

@@ -16,6 +16,7 @@ from conformance.runner.detection import parse_device, shipped_profile
 from conformance.runner.settings import Settings, Setup
 
 _DEFAULT_TIMEOUT = 300.0
+_DEFAULT_SHRINK_TIME = 120.0
 AVAILABLE_LEVELS = ("core",)
 
 
@@ -47,6 +48,7 @@ def read_options(config: pytest.Config) -> Settings:
         waivers=not option.conformance_no_skiplist,
         exact=option.conformance_exact,
         timeout=_timeout(option.conformance_timeout),
+        shrink_time=_shrink_time(option.conformance_shrink_time),
         shard=_shard(option.conformance_shard),
         resume=option.conformance_resume,
     )
@@ -72,6 +74,12 @@ def _timeout(text: str | None) -> float:
     if not 0 < seconds < math.inf:
         raise ConfigError(f"--conformance-timeout takes a positive number of seconds, not {text!r}")
     return seconds
+
+
+def _shrink_time(text: str | None) -> float:
+    if text is not None and not re.fullmatch(r"\d{1,9}(\.\d*)?", text):
+        raise ConfigError(f"--conformance-shrink-time takes a number of seconds, not {text!r}")
+    return _DEFAULT_SHRINK_TIME if text is None else float(text)
 
 
 def _shard(text: str | None) -> tuple[int, int] | None:

@@ -76,9 +76,9 @@ class WorkerProcess:
         reply = self._ask({"job": "run", "subject": [case.id for case in cases]}, seconds)
         return [Result.model_validate(result) for result in reply["answer"]]
 
-    def call(self, function: str, subject: Any = None) -> Any:
+    def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
         """The answer of `module:function(device, subject)`, called in the worker."""
-        return self._ask({"job": function, "subject": subject}, self._timeout)["answer"]
+        return self._ask({"job": function, "subject": subject}, seconds or self._timeout)["answer"]
 
     def stop(self) -> None:
         if self._log.closed:

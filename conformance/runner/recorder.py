@@ -81,6 +81,7 @@ class Recorder:
         if result is None or result.id in self._results or self._run is None:
             return
         try:
+            result = self._directory.link(result, getattr(report, "conformance_script", None))
             self._directory.append(result)
         except ConfigError as error:
             self._problems.append(str(error))

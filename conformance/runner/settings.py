@@ -30,6 +30,7 @@ class Settings(Record):
     waivers: bool
     exact: bool
     timeout: float
+    shrink_time: float  # for all the reproducers of one process
     shard: tuple[int, int] | None
     resume: bool
     earlier: list[Result] = []  # what a resumed run already has

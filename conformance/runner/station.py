@@ -8,9 +8,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from conformance.config.skiplist import SkipLists
-from conformance.model import Case, Result, Status
+from conformance.model import FAILING, Case, Result, Status
 from conformance.runner.bench import Bench, LocalBench, start_device
 from conformance.runner.process import WorkerProcess
+from conformance.runner.reproducers import Reproducers
 from conformance.runner.settings import Settings
 from conformance.runner.supervisor import Supervisor
 
@@ -30,9 +31,11 @@ class Station:
         self.facts = first.facts
         self._local = first.device if isinstance(first, LocalBench) else None
         self.skiplists = SkipLists(settings.entries, self.facts.environment)
+        self.reproducers = Reproducers(settings)
         restart = partial(self._restart, "") if setup.supervised else None
         self._supervisors = {"": Supervisor(first, restart, self.skiplists.settle)}
         self._ready = {r.case: r for r in self.skiplists.carry_over(settings.earlier)}
+        self._earlier = set(self._ready)
         self._groups: dict[str, list[Case]] = defaultdict(list)
 
     @property
@@ -60,7 +63,10 @@ class Station:
                 if self._settings.exact:
                     result = self.skiplists.settle(result.held_to_the_documentation())
                 self._ready[result.case] = result
-        return self._ready.pop(case)
+        result = self._ready.pop(case)
+        if result.status in FAILING and case not in self._earlier:
+            return self.reproducers.attach(result, self._supervisor(case))
+        return result
 
     def stop(self) -> None:
         for supervisor in self._supervisors.values():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from conformance.config.errors import ConfigError
 from conformance.model import FAILING, PASSING, Case, Result, Status
@@ -46,9 +47,20 @@ class Supervisor:
             return [result for part in parts for result in self.survey(part)]
         return results
 
+    def call(self, role: str, function: str, subject: Any, seconds: float) -> Any:
+        """Run a function in the process of that role. Only a case can find the device gone."""
+        gone = self.gone
+        try:
+            return self._bench(role).call(function, subject, seconds)
+        except BenchLostError:
+            self.discard(role)
+            raise
+        finally:
+            self.gone = gone
+
     def stop(self) -> None:
         for role in list(self._benches):
-            self._discard(role)
+            self.discard(role)
 
     def _together(self, cases: Sequence[Case]) -> list[Result]:
         """Each result is the one that the case gets alone: shared trouble is narrowed down."""
@@ -95,13 +107,13 @@ class Supervisor:
             return first
         self._retries += 1
         if self._retries % _RETRIES_PER_PROCESS == 0:
-            self._discard("retry")
+            self.discard("retry")
         try:
             (second,) = self._attempt("retry", [first.case])
         except DeviceGoneError:
             return first
         if second.status in PASSING:  # the first process may be the cause
-            self._discard("main")
+            self.discard("main")
         if Status.ERROR in (first.status, second.status):  # one says nothing about the device
             return second if first.status is Status.ERROR else first
         return first.retried(second)
@@ -111,10 +123,10 @@ class Supervisor:
         try:
             results = bench.run(cases)
         except BenchSpentError:
-            self._discard(role)
+            self.discard(role)
             return self._attempt(role, cases)
         except BenchLostError as lost:
-            self._discard(role)
+            self.discard(role)
             results = [Result.of(case, lost.status, str(lost)) for case in cases]
         return [self._settle(result) for result in results]
 
@@ -138,7 +150,7 @@ class Supervisor:
                     self.gone = f"the device is gone: {error}"
         raise DeviceGoneError(self.gone)
 
-    def _discard(self, role: str) -> None:
+    def discard(self, role: str) -> None:
         if role in self._benches:
             self._benches.pop(role).stop()
 

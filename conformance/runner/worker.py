@@ -7,7 +7,6 @@ import faulthandler
 import gc
 import json
 import os
-import pkgutil
 import queue
 import signal
 import sys
@@ -59,7 +58,7 @@ def _answer(bench: LocalBench, job: str, subject: Any) -> Any:
         return [result.plain() for result in bench.run([*map(Case.parse, subject)])]
     if job == "warm up":
         return bench.warm_up()
-    return pkgutil.resolve_name(job)(bench.device, subject)
+    return bench.call(job, subject)
 
 
 def _take_over_standard_streams() -> tuple[IO[str], IO[str]]:

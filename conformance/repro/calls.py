@@ -1,0 +1,102 @@
+"""The lines of a script that build the inputs and make the calls."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import torch
+
+from conformance.devices import torch_private
+from conformance.devices.graph import has_varying_scalars
+from conformance.numerics.layouts import DENSE
+from conformance.numerics.operand import Operand, Varying
+from conformance.numerics.trial import Trial
+from conformance.repro import functions, literals
+
+
+class Statements:
+    """For one trial, whose call leaves `result`."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+        self.function, self.definitions = functions.spelled(trial.op)
+
+    def name(self, x: Operand | Varying) -> str:
+        if isinstance(x, Varying):
+            return f"scalar{self._scalars.index(x) or ''}"
+        return f"x{self._tensors.index(x)}" if len(self._tensors) > 1 else "x"
+
+    def memory(self, x: Operand) -> str:
+        """The name of the tensor that x is a view of, or else of x."""
+        return self.name(x) if x.layout is DENSE else f"{self.name(x)}_memory"
+
+    def outputs(self, count: int) -> list[str]:
+        """An expression for each tensor that the reference gives."""
+        written = [self.name(x) for x in self.trial.written]
+        returned = count - len(written)
+        if returned == 1 and "foreach" not in self.trial.op.name:
+            return ["result", *written]
+        return [*(f"result[{position}]" for position in range(returned)), *written]
+
+    @property
+    def expression(self) -> str:
+        return self.trial.source(self.function, self.name)
+
+    @property
+    def parameters(self) -> str:
+        return ", ".join([*map(self.name, self._tensors), *map(self.name, self._scalars)])
+
+    def inputs(self) -> Iterator[str]:
+        for x in self._tensors:
+            yield from _uploaded(self.memory(x), x)
+            if x.layout is not DENSE:
+                view = x.layout.view(torch.empty(x.base().shape, device="meta"), x.values.shape)
+                geometry = f"{tuple(view.shape)}, {view.stride()}, {view.storage_offset()}"
+                yield f"{self.name(x)} = {self.memory(x)}.as_strided({geometry})  # {x.layout.name}"
+            for axis in x.symbolic_axes:
+                yield f"{torch_private.MARK_SYMBOLIC}({self.name(x)}, {axis})"
+        yield from (f"{self.name(x)} = {literals.number(float(x))}" for x in self._scalars)
+        if self.trial.cotangent is not None:
+            yield f"{self.name(self._tensors[0])}.requires_grad_()"
+            yield from _uploaded("upstream", self.trial.cotangent)
+
+    def call(self, compiled: bool) -> Iterator[str]:
+        made = f"compiled({self.parameters})" if compiled else self.expression
+        yield _wrapped(f"result = {made}" if self.trial.op.returns else made)
+        if self.trial.cotangent is not None:
+            first = self.name(self._tensors[0])
+            yield f"(result,) = torch.autograd.grad(result, {first}, upstream)"
+
+    @cached_property
+    def _tensors(self) -> list[Operand]:
+        return list(dict.fromkeys(self.trial.operands))
+
+    @cached_property
+    def _scalars(self) -> list[Varying]:
+        return [x for x in self.trial.inputs if isinstance(x, Varying)]
+
+
+def compilation(call: Statements, mode: str, arguments: Sequence[str]) -> tuple[str, str]:
+    """The function to compile, and the line that compiles it as `Graph` does."""
+    if mode == "compiled" or has_varying_scalars(call.trial):
+        arguments = [*arguments, f"dynamic={mode == 'dynamic'}"]
+    return (
+        f"def function({call.parameters}):\n{_wrapped(f'    return {call.expression}')}",
+        f"compiled = torch.compile(function, {', '.join(arguments)})",
+    )
+
+
+def _wrapped(call: str) -> str:
+    """Broken between arguments, none of which is text with a space in it."""
+    indent = " " * (call.index("(") + 1)
+    return textwrap.fill(call, 100, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def _uploaded(name: str, x: Operand) -> list[str]:
+    """Built on the host, so that the device runs no kernel but the one in question."""
+    *lines, last = literals.tensor(name, x.base(), x.dtype)
+    if last.startswith(f"{name}["):
+        return [*lines, last, f"{name} = {name}.to(device)"]
+    return [*lines, f"{last}.to(device)"]

@@ -1,0 +1,218 @@
+"""For each kind of symptom, the lines of a script that check for it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from conformance.devices import kernels, torch_private
+from conformance.devices.listener import FALLBACK
+from conformance.model import Symptom
+from conformance.numerics.dtypes import FLOAT64
+from conformance.numerics.expected import Expected, exactly
+from conformance.repro import literals
+from conformance.repro.calls import Statements
+from conformance.repro.literals import number, subscript
+from conformance.repro.rig import most_graphs
+from conformance.repro.symptoms import Answers, Rules, answers
+
+_CAPTURE = """\
+torch.set_warn_always(True)
+warnings.simplefilter('always')
+log, stderr = tempfile.TemporaryFile('w+'), os.dup(2)
+os.dup2(log.fileno(), 2)  # a backend may warn from C++"""
+_RELEASE = """\
+os.dup2(stderr, 2)
+log.seek(0)
+said = log.read()
+print(said)"""
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The failing call, and what is known about it."""
+
+    call: Statements
+    symptom: Symptom
+    rules: Rules
+    timeout: float
+
+    @cached_property
+    def right(self) -> Answers:
+        return answers(self.call.trial, self.rules.allowed)
+
+    @property
+    def documented(self) -> list[Expected]:
+        return next(iter(self.right.values()))
+
+    @property
+    def outputs(self) -> list[str]:
+        return self.call.outputs(len(self.documented))
+
+
+@dataclass(frozen=True)
+class Ending:
+    headline: str  # follows the operator's name
+    after: list[str]
+    before: list[str] = field(default_factory=list)  # the calls
+    whole_graph: bool = False
+
+
+def _value(scene: Scene) -> Ending:
+    spots = scene.symptom.spots
+    names = ["got"] if len(spots) == 1 else [f"got{i}" for i in range(len(spots))]
+    lines = []
+    for name, (position, index) in zip(names, spots, strict=True):
+        expected = scene.documented[position]
+        right = expected.dtype.round(expected.value[index])
+        lines.append(f"{name} = {scene.outputs[position]}.cpu(){subscript(index)}.item()")
+        lines.append(f"print('got', {name}, 'and the right value is', {number(right)})")
+    lines[0] += f"  # was {scene.symptom.detail}"
+    accepted: dict[str, str] = {}
+    for label, answer in scene.right.items():
+        tests = [_test(n, answer[p], index) for n, (p, index) in zip(names, spots, strict=True)]
+        accepted.setdefault(" and ".join(f"({t})" if names[1:] else t for t in tests), label)
+    if len(accepted) == 1:
+        return Ending("gives a wrong value", [*lines, f"assert {next(iter(accepted))}"])
+    choices = [f"    {test},  # {label}" for test, label in accepted.items()]
+    return Ending("gives a wrong value", [*lines, "assert any([", *choices, "])"])
+
+
+def _test(name: str, expected: Expected, index: tuple[int, ...]) -> str:
+    """Expected.accepts for one element, as source."""
+    return " or ".join(dict.fromkeys(_alternatives(name, expected, index, expected.value.shape)))
+
+
+def _alternatives(
+    name: str, expected: Expected, index: tuple[int, ...], shape: tuple[int, ...]
+) -> Iterator[str]:
+    value, error = (np.broadcast_to(x, shape)[index] for x in (expected.value, expected.error))
+    rounded = expected.dtype.round
+    if np.isnan(value):
+        yield f"math.isnan({name})"
+    elif error:
+        low, high = rounded(value - error), rounded(value + error)
+        within = f"{number(low)} <= {name} <= {number(high)}"
+        yield f"{name} == {number(high)}" if low == high else within
+    elif expected.dtype.is_float and rounded(value) == 0:
+        yield f"str({name}) == '{number(rounded(value))}'"
+    else:
+        yield f"{name} == {number(rounded(value))}"
+    for where, other in expected.others:
+        if np.broadcast_to(where, shape)[index]:
+            yield from _alternatives(name, other, index, shape)
+
+
+def _spread(scene: Scene) -> Ending:
+    ((position, _),) = scene.symptom.spots
+    expected = scene.documented[position]
+    typical = np.add(expected.error, expected.dtype.ulp(expected.value) / 2)
+    lines = [
+        *literals.tensor("right", FLOAT64.round(expected.value), FLOAT64),
+        *literals.tensor("typical_error", FLOAT64.round(typical), FLOAT64),
+        f"errors = ({scene.outputs[position]}.cpu().double() - right) / typical_error",
+        "excess = errors.square().mean().sqrt().item()",
+        "print('the errors are', excess, 'times what the accumulator accounts for')",
+        "assert excess <= 1",
+    ]
+    return Ending("loses more digits than it should", lines)
+
+
+def _form(scene: Scene) -> Ending:
+    forms = [(f"torch.{e.dtype}", e.value.shape) for e in scene.documented]
+    lines = []
+    if "result[0]" in scene.outputs:
+        lines.append(f"assert len(result) == {len(forms) - len(scene.call.trial.written)}")
+    for output, (dtype, shape) in zip(scene.outputs, forms, strict=True):
+        lines.append(f"got = {output}.dtype, tuple({output}.shape), {output}.device.type")
+        lines.append(f"assert got == ({dtype}, {shape}, device.type), got")
+    return Ending("gives a tensor of the wrong dtype, shape or device", lines)
+
+
+def _damage(scene: Scene) -> Ending:
+    ((which, index),) = scene.symptom.spots
+    x = scene.call.trial.operands[which]
+    before, memory = exactly(x.base(), x.dtype), scene.call.memory(x)
+    lines = [
+        f"got = {memory}.cpu(){subscript(index)}.item()  # was {scene.symptom.detail}",
+        f"print('got', got, 'where it held', {number(before.value[index])}, 'before the call')",
+        f"assert {_test('got', before, index)}",
+    ]
+    return Ending("writes to memory that it should leave alone", lines)
+
+
+def _resize(scene: Scene) -> Ending:
+    x = scene.call.trial.operands[scene.symptom.spots[0][0]]
+    name = scene.call.memory(x)
+    return Ending("resizes an operand", [f"assert {name}.shape == {x.base().shape}, {name}.shape"])
+
+
+def _parity(scene: Scene) -> Ending:
+    ((position, index),) = scene.symptom.spots
+    element = f"{scene.outputs[position]}.cpu(){subscript(index)}.item()"
+    lines = [
+        f"got = {element}  # was {scene.symptom.detail}",
+        *scene.call.call(compiled=False),
+        f"eager = {element}",
+        "print('got', got, 'and the eager call gives', eager)",
+        "assert str(got) == str(eager)",
+    ]
+    return Ending("differs from the eager call, which the profile promises to match", lines)
+
+
+def _graphs(scene: Scene) -> Ending:
+    lines = [
+        f"graphs = {torch_private.GRAPH_COUNT}",
+        "print('the function was compiled', graphs, 'times')",
+        f"assert graphs <= {most_graphs(scene.rules)}",
+    ]
+    return Ending("is compiled anew for lengths that are symbolic", lines)
+
+
+def _route(scene: Scene) -> Ending:
+    place, forbidden = scene.symptom.detail, scene.symptom.kind == "fallback"
+    headline = f"{'goes' if forbidden else 'does not go'} to `{place}`, against the profile"
+    if place == "eager":  # with fullgraph, torch.compile raises where it would give up
+        return Ending(headline, [f"assert {torch_private.GRAPH_COUNT} > 0"], whole_graph=True)
+    if place == "cpu":
+        patterns = filter(None, (FALLBACK, scene.rules.device.profile.fallback_warning))
+        before, after = [_CAPTURE], [*_awaited(scene), _RELEASE]
+    else:
+        patterns = filter(None, [kernels.sign_of(place)])
+        before, after = [torch_private.KEEP_CODE], ["said = '\\n'.join(generated)"]
+    found = " or ".join(f"re.search({_raw(pattern)}, said)" for pattern in patterns)
+    after += [f"found = {found}", "assert not found, found[0]" if forbidden else "assert found"]
+    return Ending(headline, after, before)
+
+
+def _raw(pattern: str) -> str:
+    return f"r'{pattern}'" if re.fullmatch(r"[ -&(-~]*[^\\'\n]", pattern) else repr(pattern)
+
+
+def _awaited(scene: Scene) -> list[str]:
+    return [f"print({scene.outputs[0]}.cpu())  # waits for the device"]
+
+
+def _timeout(scene: Scene) -> Ending:
+    alarm = f"faulthandler.dump_traceback_later({scene.timeout:g}, exit=True)"
+    return Ending(f"takes more than {scene.timeout:g} s", _awaited(scene), [alarm])
+
+
+ENDINGS: dict[str, Callable[[Scene], Ending]] = {
+    "value": _value,
+    "spread": _spread,
+    "form": _form,
+    "damage": _damage,
+    "resize": _resize,
+    "parity": _parity,
+    "graphs": _graphs,
+    "fallback": _route,
+    "no-fallback": _route,
+    "exception": lambda scene: Ending("raises an exception", _awaited(scene)),
+    "crash": lambda scene: Ending("ends the process", _awaited(scene), ["faulthandler.enable()"]),
+    "timeout": _timeout,
+}

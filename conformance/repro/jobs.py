@@ -1,0 +1,151 @@
+"""The two ways in which a worker writes a script: with the device's help, or without."""
+
+from __future__ import annotations
+
+import itertools
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from conformance.checks.registry import catalogue
+from conformance.devices.device import Device
+from conformance.devices.graph import signature
+from conformance.model import Case, Symptom
+from conformance.numerics.expected import Under
+from conformance.numerics.trial import Trial
+from conformance.repro.order import Order
+from conformance.repro.rig import DeviceSpoiltError, Rig, is_same, on_the_host
+from conformance.repro.script import script
+from conformance.repro.shrink import Calls, Shrinker, repetitive
+from conformance.repro.symptoms import Rules
+
+_MOST_CHARACTERS = 50_000
+_PERIOD = 16
+_SHRUNK = "This call, shrunk from the case's own, failed there too. A correct device exits with 0."
+_AS_IT_WAS = (
+    "This is the case's own call, not shrunk or tried alone. A correct device exits with 0."
+)
+_REPLACED = "The input was too long to include, so other values stand in, which may not fail."
+
+Numbered = list[tuple[int, Trial]]
+
+
+def _job(write: Callable[[Order, Rules], str]) -> Callable[[Device, Any], dict[str, str]]:
+    """A mistake here must cost no more than the script."""
+
+    @wraps(write)
+    def answer(device: Device, subject: Any) -> dict[str, str]:
+        order = Order.model_validate(subject)
+        try:
+            with np.errstate(all="ignore"), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                return {"script": write(order, Rules(device, order.case, order.exact))}
+        except Exception as error:
+            return {"problem": f"{type(error).__name__}: {error}"}
+
+    return answer
+
+
+@_job
+def transcribe(order: Order, rules: Rules) -> str:
+    """Write the failing call down as it is. This does not touch the device."""
+    *earlier, (_, last) = next(_sequences(order.case, order.symptom))
+    calls = [*(repetitive(trial) for _, trial in earlier), last]
+    return _fitted(calls, order.symptom, order, rules, _AS_IT_WAS)
+
+
+@_job
+def shrink(order: Order, rules: Rules) -> str:
+    """Find the failing call, and make it as simple as the time allows."""
+    deadline = time.monotonic() + order.seconds
+    rig = Rig(rules, order.symptom)
+    calls, symptom = _find(order, rig)
+    if symptom.kind != "spread":  # a root mean square needs all its samples
+        with suppress(DeviceSpoiltError):
+            calls, symptom = _shrunk(calls, symptom, rig, order.case, deadline)
+    return _fitted(calls, symptom, order, rules, _SHRUNK)
+
+
+def _sequences(case: Case, symptom: Symptom) -> Iterator[Numbered]:
+    """The runs of calls that may show the symptom. Compiled ones go through one function."""
+    trials = enumerate(catalogue()[case.plain].trials(case.plain))
+    if symptom.call is not None:
+        trials = itertools.islice(trials, symptom.call + 1)  # type: ignore[assignment]
+    if case.mode == "eager":
+        yield from ([(n, trial)] for n, trial in trials if symptom.call in (n, None))
+        return
+    runs: dict[Hashable, Numbered] = defaultdict(list)
+    for n, trial in trials:
+        runs[signature(trial)].append((n, trial))
+    yield from (run for run in runs.values() if symptom.call in (run[-1][0], None))
+
+
+def _find(order: Order, rig: Rig) -> tuple[Calls, Symptom]:
+    assert order.trail is not None
+    for run in _sequences(order.case, order.symptom):
+        trials = [trial for _, trial in run]
+        symptoms = rig.symptoms(trials)
+        for made, (n, _) in enumerate(run, start=1):
+            order.trail.write_text(str(n))
+            found = next(symptoms)
+            if found is not None:
+                return trials[:made], found
+    order.trail.write_text("")
+    raise LookupError("the call did not fail again")
+
+
+def _shrunk(
+    calls: Calls, symptom: Symptom, rig: Rig, case: Case, deadline: float
+) -> tuple[Calls, Symptom]:
+    (op,) = (op for op in catalogue()[case.plain].ops if op.name == case.op)
+    last = _judged_afresh(calls[-1], op.reference)
+    follows_inputs = not _is_frozen(last)
+    # Where the CPU shares the fault, only the operator's general reference can be relied on.
+    sound = {"agrees", on_the_host(last)} if last.op.reference is op.reference else {"agrees"}
+    shown = [symptom]
+
+    def fails(candidate: Calls) -> bool:
+        trial = candidate[-1]
+        if trial is not last and not (follows_inputs and on_the_host(trial) in sound):
+            return False
+        found = rig.last_symptom(candidate)
+        if found is None or not is_same(found, symptom):
+            return False
+        shown.append(found)
+        return True
+
+    shrinker = Shrinker([*calls[:-1], last], fails, deadline)
+    shrinker.run()
+    return shrinker.calls, shown[-1]
+
+
+def _judged_afresh(trial: Trial, general: Callable[..., Any]) -> Trial:
+    """Some checks work out the general reference's answer ahead, in order to measure more."""
+    if not _is_frozen(trial):
+        return trial
+    afresh = trial.judged_by(general)
+    expectation = afresh.expectation()
+    is_alike = getattr(expectation, "convention", None) is trial.expectation().convention
+    return afresh if is_alike else trial
+
+
+def _is_frozen(trial: Trial) -> bool:
+    """Whether the reference gives the same outputs whatever the arguments."""
+    first = trial.expectation()
+    return isinstance(first, Under) and first.outputs is trial.expectation().outputs
+
+
+def _fitted(calls: Calls, symptom: Symptom, order: Order, rules: Rules, remark: str) -> str:
+    text = script(calls, symptom, rules, remark, order.index, order.timeout)
+    if len(text) <= _MOST_CHARACTERS:
+        return text
+    if symptom.spots:
+        raise OverflowError("the values that fail are too many for a script")
+    calls = [repetitive(trial, _PERIOD) for trial in calls]
+    return script(calls, symptom, rules, _REPLACED, order.index, order.timeout)

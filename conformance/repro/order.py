@@ -1,0 +1,17 @@
+"""What a worker is told in order to write a script. Importing this does not load torch."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from conformance.model import Case, Record, Symptom
+
+
+class Order(Record):
+    case: Case
+    symptom: Symptom
+    exact: bool
+    index: int | None  # of the device, if the user chose one
+    timeout: float  # of a case
+    seconds: float = 0  # for shrinking
+    trail: Path | None = None  # gets the number of each call before it is made, in case it is fatal

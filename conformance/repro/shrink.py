@@ -1,0 +1,192 @@
+"""Makes a failing sequence of calls simpler, one edit at a time, while it still fails."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from conformance.numerics.dtypes import Array
+from conformance.numerics.expected import identical
+from conformance.numerics.layouts import DENSE
+from conformance.numerics.operand import Operand, Symbolic
+from conformance.numerics.trial import Trial
+
+Calls = list[Trial]  # the last one fails, and the others lead up to it
+
+_READABLE = 8  # elements, which are better rounded than replaced
+_LONG = 64
+_PERIODS = (1, 2, 16)
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+class Shrinker:
+    def __init__(self, calls: Calls, fails: Callable[[Calls], bool], deadline: float) -> None:
+        self.calls = calls
+        self._fails = fails
+        self._deadline = deadline
+
+    def run(self) -> None:
+        with suppress(_OutOfTimeError):
+            self._drop_earlier_calls()
+            self._attempt([*map(repetitive, self.calls[:-1]), self.calls[-1]])
+            self._shorten_lists()
+            self._make_dense()
+            # Halving gains most for the least time, and simple values let more cuts through.
+            self._cut_axes(finely=False)
+            self._simplify_values(finely=False)
+            self._cut_axes(finely=True)
+            self._simplify_values(finely=True)
+            self._cut_axes(finely=False)
+
+    def _attempt(self, calls: Calls) -> bool:
+        if time.monotonic() > self._deadline:
+            raise _OutOfTimeError
+        if calls in ([], self.calls) or not self._fails(calls):
+            return False
+        self.calls = calls
+        return True
+
+    def _drop_earlier_calls(self) -> None:
+        *earlier, last = self.calls
+        if self._attempt([last]) or any(
+            self._attempt([one, last]) for one in (*earlier[:1], *earlier[-1:])
+        ):
+            return
+        for call in earlier:
+            self._attempt([other for other in self.calls if other is not call])
+
+    def _shorten_lists(self) -> None:
+        lists = [arg for arg in self.calls[-1].args if isinstance(arg, list)]
+        self._narrow(max(map(len, lists), default=0), _with_items, finely=True)
+
+    def _make_dense(self) -> None:
+        for number, x in enumerate(self.calls[-1].operands):
+            if x.layout is not DENSE:
+                dense = partial(replace, layout=DENSE)
+                self._attempt([_edited(call, number, dense) for call in self.calls])
+
+    def _cut_axes(self, finely: bool) -> None:
+        """Axes of one length are mostly tied to each other, so they are cut together."""
+        lengths = {(n, isinstance(n, Symbolic)) for x in self.calls[-1].operands for n in x.shape}
+        for length, symbolic in sorted(lengths, reverse=True):
+            self._narrow(length, partial(_cut, symbolic=symbolic), finely)
+
+    def _narrow(self, n: int, cut: Callable[[Calls, int, slice], Calls], finely: bool) -> None:
+        """Keep as short a run of n items as still fails."""
+        whole, start, stop = self.calls, 0, n
+        if n < 2 or self._attempt(cut(whole, n, slice(0, 1))):
+            return
+        step = n // 2
+        while step > 0:
+            for kept in (slice(start, stop - step), slice(start + step, stop)):
+                if self._attempt(cut(whole, n, kept)):
+                    start, stop = kept.start, kept.stop
+                    step = min(step, (stop - start) // 2)
+                    break
+            else:
+                step = step // 2 if finely else 0
+
+    def _simplify_values(self, finely: bool) -> None:
+        for number, x in enumerate(self.calls[-1].operands):
+            if x.values.size > _READABLE and not self._repeat(number) and finely:
+                self._blank(number)
+            if x.dtype.is_float and (finely or x.values.size <= _READABLE):
+                self._round(number)
+
+    def _repeat(self, number: int) -> bool:
+        flat = self._flat(number)
+        periods = [period for period in _PERIODS if 4 * period <= flat.size]
+        return any(self._holding(number, np.resize(flat[:p], flat.size)) for p in periods)
+
+    def _blank(self, number: int) -> None:
+        """Fill in every piece that does not matter with one value."""
+        flat = self._flat(number)
+        median = np.sort(flat)[flat.size // 2]
+        # Data of one sign has it for a reason.
+        filler = 0 if (flat > 0).any() and (flat < 0).any() else median
+        pieces = deque([(0, flat.size)])
+        for _ in range(2 * _READABLE * flat.size.bit_length()):  # enough to single out a few
+            if not pieces:
+                return
+            start, stop = pieces.popleft()
+            values = self._flat(number).copy()
+            values[start:stop] = filler
+            if not self._holding(number, values) and stop - start > 1:
+                middle = (start + stop) // 2
+                pieces += [(start, middle), (middle, stop)]
+
+    def _round(self, number: int) -> None:
+        flat = self._flat(number)
+        kept = (flat == 0) | np.isnan(flat)  # with their signs
+        distinct, places = np.unique(flat, return_inverse=True)
+        for digits in (1, 2) if distinct.size <= _LONG**2 else ():
+            rounded = np.array([float(f"{value:.{digits}g}") for value in distinct])
+            if self._holding(number, np.where(kept, flat, rounded[places])):
+                return
+
+    def _flat(self, number: int) -> Array:
+        return self.calls[-1].operands[number].values.ravel()
+
+    def _holding(self, number: int, flat: Array) -> bool:
+        """Whether the last call fails with these values in one operand, which then keeps them."""
+        *earlier, last = self.calls
+        if identical(last.operands[number].dtype.round(flat), self._flat(number)).all():
+            return True
+        return self._attempt([*earlier, _edited(last, number, partial(_filled, flat=flat))])
+
+
+def repetitive(trial: Trial, period: int = 1) -> Trial:
+    """The trial with each long operand made of its first few values."""
+    for number, x in enumerate(trial.operands):
+        if x.values.size > _LONG:
+            flat = np.resize(x.values.ravel()[:period], x.values.size)
+            trial = _edited(trial, number, partial(_filled, flat=flat))
+    return trial
+
+
+def _filled(x: Operand, flat: Array) -> Operand:
+    return replace(x, values=x.dtype.round(flat).reshape(x.values.shape)).laid_out(x.layout)
+
+
+def _edited(trial: Trial, number: int, edit: Callable[[Operand], Operand]) -> Trial:
+    old = trial.operands[number]
+    new = edit(old)
+    return trial.substituted(lambda x: new if x is old else x)
+
+
+def _with_items(calls: Calls, length: int, kept: slice) -> Calls:
+    def shortened(arg: Any) -> Any:
+        return arg[kept] if isinstance(arg, list) and len(arg) == length else arg
+
+    return [replace(trial, args=tuple(map(shortened, trial.args))) for trial in calls]
+
+
+def _cut(calls: Calls, length: int, kept: slice, symbolic: bool) -> Calls:
+    """A fixed length is the same in every call, and a symbolic one is the last call's own."""
+    shorter = kept.stop - kept.start
+    if symbolic and shorter < 2:  # the compiler takes a length of 1 for a constant
+        return []
+
+    def cut(x: Operand) -> Operand:
+        chosen = [n == length and isinstance(n, Symbolic) == symbolic for n in x.shape]
+        values = np.asarray(x.values[tuple(kept if is_cut else slice(None) for is_cut in chosen)])
+        new = Symbolic(shorter, 0) if symbolic else shorter
+        shape = tuple(new if is_cut else n for n, is_cut in zip(x.shape, chosen, strict=True))
+        return replace(x, values=values, shape=shape)
+
+    def cut_call(trial: Trial) -> Trial:
+        cuts = {x: cut(x) for x in trial.operands}  # so that one given twice stays one
+        cotangent = trial.cotangent and cut(trial.cotangent)
+        return replace(trial.substituted(lambda x: cuts.get(x, x)), cotangent=cotangent)
+
+    return [*calls[:-1], cut_call(calls[-1])] if symbolic else [*map(cut_call, calls)]

@@ -1,0 +1,103 @@
+"""Gets a script for each failure, once its status is settled, and within a budget of time."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+import time
+from collections.abc import Hashable
+from pathlib import Path
+
+from conformance.certificate.scripts import script_name
+from conformance.model import Result, Status, Symptom
+from conformance.repro.order import Order
+from conformance.runner.settings import Settings
+from conformance.runner.supervisor import Supervisor
+
+_SECONDS_TO_SHRINK = 15.0  # one failure
+_GRACE = 45.0  # for the call or the compilation that is under way when the time is up
+_SECONDS_TO_TRANSCRIBE = 120.0  # in a run; a script takes a fraction of a second
+# Only shrinking touches the device, so it has a process in which no case runs.
+_ROLES = {"shrink": "aside", "transcribe": "main"}
+
+
+class Reproducers:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._left = {"shrink": settings.shrink_time, "transcribe": _SECONDS_TO_TRANSCRIBE}
+        self._names = {_cause(result): result.repro for result in settings.earlier if result.repro}
+        self._scripts: dict[str | None, str] = {}
+
+    def script(self, result: Result) -> str | None:
+        """Its text, unless it is in the report directory already, from before a resume."""
+        return self._scripts.get(result.repro)
+
+    def attach(self, result: Result, supervisor: Supervisor) -> Result:
+        """Failures with one cause share the script of the first."""
+        cause = _cause(result)
+        if cause not in self._names:
+            answer = self._write(result, supervisor)
+            if "script" not in answer:
+                note = f"{result.note}\nno reproducer: {answer['problem']}".strip()
+                return result.model_copy(update={"note": note})
+            name = self._names[cause] = script_name(result.case, answer["script"])
+            self._scripts[name] = answer["script"]
+        return result.model_copy(update={"repro": self._names[cause]})
+
+    def _write(self, result: Result, supervisor: Supervisor) -> dict[str, str]:
+        settings = self._settings
+        order = Order(
+            case=result.case,
+            symptom=_symptom(result),
+            exact=settings.exact,
+            index=settings.setup.index,
+            timeout=settings.timeout,
+        )
+        # A failure that a skip-list expects is no news, and gets no time on the device if the
+        # call to blame is known.
+        if result.excused and order.symptom.call is not None:
+            answer = self._ask("transcribe", order, supervisor, _GRACE)
+            if "script" in answer:
+                return answer
+        with tempfile.TemporaryDirectory() as folder:
+            trail = Path(folder, "trail")
+            trail.touch()
+            seconds = min(_SECONDS_TO_SHRINK, self._left["shrink"])
+            order = order.model_copy(update={"seconds": seconds, "trail": trail})
+            limit = min(settings.timeout, _GRACE) if result.status is Status.TIMEOUT else None
+            answer = self._ask("shrink", order, supervisor, limit or seconds + _GRACE)
+            last_call = trail.read_text()
+        if "script" in answer:
+            return answer
+        supervisor.discard(_ROLES["shrink"])  # it may be in no state for the next failure
+        if last_call:
+            symptom = order.symptom.model_copy(update={"call": int(last_call)})
+            order = order.model_copy(update={"symptom": symptom})
+        return self._ask("transcribe", order, supervisor, _GRACE)
+
+    def _ask(self, job: str, order: Order, supervisor: Supervisor, limit: float) -> dict[str, str]:
+        if self._left[job] <= 0:
+            return {"problem": "the run's time for reproducers is used up"}
+        start = time.monotonic()
+        try:
+            function = f"conformance.repro.jobs:{job}"
+            return supervisor.call(_ROLES[job], function, order.plain(), limit)
+        except Exception as error:  # whatever became of the worker, the result stands
+            return {"problem": str(error).partition("\n")[0]}
+        finally:
+            self._left[job] -= time.monotonic() - start
+
+
+def _cause(result: Result) -> Hashable:
+    """One kernel that goes wrong in one way, or one operator that raises one exception."""
+    symptom = _symptom(result)
+    common = result.op, result.mode, result.configuration, result.excused, symptom.kind
+    if symptom.kind == "exception":
+        return *common, re.sub(r"\d+", "", symptom.detail)
+    return *common, result.dtype, symptom.manner
+
+
+def _symptom(result: Result) -> Symptom:
+    """A case that took its process with it has left only a message."""
+    kind = "exception" if result.status is Status.FAIL else str(result.status)
+    return result.symptom or Symptom(kind=kind, detail=re.split("[;\n]", result.message)[0])
