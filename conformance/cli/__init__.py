@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import typer
 
-from conformance.cli import listing, probe, reports
+from conformance.cli import listing, probe, reports, skiplist
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -21,3 +21,4 @@ app.command()(reports.verify)
 app.command()(reports.sign)
 app.command()(reports.diff)
 app.command()(reports.matrix)
+app.add_typer(skiplist.app, name="skiplist")

@@ -28,7 +28,7 @@ from conformance.config.selector import (
 from conformance.config.shipped import shipped
 from conformance.model import FAILING, Case, Environment, Excuse, Result, Status
 
-_MOST_HINTS = 20  # finding the nearest spelling is slow
+MOST_HINTS = 20  # finding the nearest spelling is slow
 
 
 def _status(word: Any) -> Any:
@@ -165,7 +165,7 @@ class SkipLists:
         flags = f"{used:0{len(self._for_cases)}b}"[::-1]
         idle = (x for x, flag in zip(self._for_cases, flags, strict=False) if flag == "0")
         for number, listed in enumerate(x for x in idle if not x.waiver):
-            hint = _misspelling(listed.entry, catalogue) if number < _MOST_HINTS else ""
+            hint = misspelling(listed.entry, catalogue) if number < MOST_HINTS else ""
             yield f"{listed.path}:{listed.line}: this entry matches no case{hint}"
 
     def _first(self, bits: int) -> Excuse | None:
@@ -175,7 +175,7 @@ class SkipLists:
         return self._for_cases[bits.bit_length() - 1].excuse if bits else None
 
 
-def _misspelling(selector: Selector, catalogue: Sequence[Case]) -> str:
+def misspelling(selector: Selector, catalogue: Sequence[Case]) -> str:
     for field in ("op", "check"):
         names = sorted({getattr(case, field) for case in catalogue})
         for pattern in getattr(selector, field):

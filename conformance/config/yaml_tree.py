@@ -20,7 +20,7 @@ MOST_BYTES = 32 * 2**20
 MOST_DEPTH = 20
 MOST_VALUES = 2_000_000  # with every alias expanded
 
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -39,9 +39,9 @@ class Sequence(list[Any]):
 
 
 def read_tree(path: Path) -> Any:
-    text = _read_text(path)
+    text = read_text(path)
     try:
-        return _Builder(path, yaml.parse(text, _Loader)).document()
+        return _Builder(path, yaml.parse(text, Loader)).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         tabbed = "\t" in "".join(text.split("\n")[line - 1 : line])
@@ -52,7 +52,7 @@ def read_tree(path: Path) -> Any:
         raise ConfigError(f"{path}:{line}: not valid YAML: {error.reason}") from None
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             raw = file.read(MOST_BYTES + 1)

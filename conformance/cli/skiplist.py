@@ -1,0 +1,52 @@
+"""`conformance skiplist`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from conformance import __version__
+from conformance.certificate.journal import read_journal
+from conformance.certificate.release import load_release
+from conformance.certificate.text import one_line
+from conformance.cli.errors import usage_errors
+from conformance.config.skiplist import read_skiplist
+from conformance.upkeep.audit import idle_entries
+from conformance.upkeep.editor import Editor
+from conformance.upkeep.update import plan_update
+
+app = typer.Typer(no_args_is_help=True, help="Write and check a skip-list of your own.")
+
+
+@app.command()
+def update(
+    report: Annotated[Path, typer.Argument(metavar="DIR", show_default=False)],
+    file: Annotated[Path, typer.Option("-o", "--out", metavar="FILE", show_default=False)],
+) -> None:
+    """Add a run's failures to FILE, and take out what now passes. Exits 1 if one is left out."""
+    with usage_errors():
+        editor = Editor(file)
+        plan = plan_update(editor.listed, *read_journal(report))
+        editor.write(plan.replaced, plan.added)
+    pruned = sum(not entries for entries in plan.replaced.values())
+    for line in plan.unlisted:
+        typer.echo(one_line(line))
+    typer.echo(
+        f"{file}: {len(plan.added)} added, {len(plan.replaced) - pruned} narrowed, "
+        f"{pruned} pruned, {len(editor.listed) - len(plan.replaced)} unchanged"
+    )
+    raise typer.Exit(bool(plan.unlisted))
+
+
+@app.command()
+def check(file: Annotated[Path, typer.Argument(metavar="FILE", show_default=False)]) -> None:
+    """Find expired, shadowed and unmatched entries, without a device. Exits 1 if there are any."""
+    with usage_errors():
+        entries = read_skiplist(file)
+        problems = list(idle_entries(entries, load_release(__version__).cases))
+    for problem in problems:
+        typer.echo(one_line(problem))
+    typer.echo(f"{file}: {len(problems)} of {len(entries)} entries need attention")
+    raise typer.Exit(bool(problems))
