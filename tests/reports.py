@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from conformance import __version__
 from conformance.certificate.directory import ReportDirectory
 from conformance.certificate.release import load_release
+from conformance.certificate.scripts import script_name
 from conformance.cli import app
 from conformance.config.profile import load_profile
 from conformance.model import Case, Environment, Excuse, Result, Run, Status
@@ -18,6 +19,9 @@ RENORM_16 = Case("max_norm.epsilon", "renorm", "float16", "eager")
 FUSED_SGD = Case("optimizers.fused", "optim.SGD", "float16", "eager")
 # Cases enough for what does not depend on the verdict, and quicker than all of them.
 FEW = [case for case in RELEASE.cases if case.check in (RENORM.check, FUSED_SGD.check)]
+
+SCRIPT_TEXT = "raise SystemExit('nothing in a report is run')"
+SCRIPT = script_name(RENORM, SCRIPT_TEXT)
 
 HOSTILE = (
     "</script></pre></title><script>window.hacked=1</script><img src=x onerror=window.hacked=1>"
@@ -61,6 +65,9 @@ def write(directory, *results, run=None, cases=None):
         report.open()
         report.begin(run, every)
         report.finish(run, every)
+        for result in results:
+            if result.repro == SCRIPT:
+                report.link(result, SCRIPT_TEXT)
     return directory
 
 

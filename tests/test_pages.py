@@ -13,6 +13,7 @@ from reports import (
     RELEASE,
     RENORM,
     RENORM_16,
+    SCRIPT,
     command,
     failed,
     run_of,
@@ -67,12 +68,9 @@ def conforming(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def failing(tmp_path_factory):
-    sums = [failed(c, repro="repro/sum.py") for c in RELEASE.cases if c.op == "sum"]
+    sums = [failed(c, repro=SCRIPT) for c in RELEASE.cases if c.op == "sum"]
     crash = Result.of(RENORM_16, Status.CRASH, "Segmentation fault")
-    report = write(tmp_path_factory.mktemp("failing"), *sums, crash, waived())
-    (report / "repro").mkdir(exist_ok=True)
-    (report / "repro" / "sum.py").touch()
-    return report, len(sums)
+    return write(tmp_path_factory.mktemp("failing"), *sums, crash, waived()), len(sums)
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +131,7 @@ def test_failures_can_be_paged_searched_and_filtered(visit, failing):
     page.fill("[name=search]", "")
     page.select_option("[name=op]", "sum")
     assert f"of {sums} that match" in page.inner_text("#count")
-    assert rows.locator("a").first.get_attribute("href") == "repro/sum.py"
+    assert rows.locator("a").first.get_attribute("href") == SCRIPT
     page.click("#grid tr:has(th:text-is('renorm')) td.failed")
     assert rows.locator("code").all_inner_texts() == [RENORM_16.id]
 

@@ -8,7 +8,7 @@ import shutil
 import pytest
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
-from reports import FEW, command, failed, write
+from reports import FEW, SCRIPT, command, failed, write
 
 ENVELOPE = "certificate.dsse.json"
 
@@ -30,9 +30,7 @@ def keys(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory, keys):
-    report = write(tmp_path_factory.mktemp("signed"), failed(repro="repro/renorm.py"), cases=FEW)
-    (report / "repro").mkdir(exist_ok=True)
-    (report / "repro" / "renorm.py").write_text("raise SystemExit('nothing here is run')")
+    report = write(tmp_path_factory.mktemp("signed"), failed(repro=SCRIPT), cases=FEW)
     assert command("sign", report, "--key", keys[0]).exit_code == 0
     return report
 
@@ -74,8 +72,8 @@ def test_a_signature_does_not_improve_the_verdict(signed, keys):
     ("name", "content", "named"),
     [
         ("certificate.html", "", "certificate.html was changed after signing"),
-        ("repro/renorm.py", "", "repro/renorm.py was changed after signing"),
-        ("repro/renorm.py", None, "repro/renorm.py was removed after signing"),
+        (SCRIPT, "", f"{SCRIPT} was changed after signing"),
+        (SCRIPT, None, f"{SCRIPT} was removed after signing"),
         ("repro/torch.py", "", "repro/torch.py was added after signing"),
         (ENVELOPE, None, "the report is not signed"),
         (ENVELOPE, "[]", "is not a DSSE envelope"),

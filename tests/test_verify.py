@@ -13,6 +13,7 @@ from reports import (
     RELEASE,
     RENORM,
     RENORM_16,
+    SCRIPT,
     command,
     edit_journal,
     failed,
@@ -178,6 +179,11 @@ def test_a_reproducer_has_to_be_in_its_folder(tmp_path, path):
     assert "is not in repro/" in problems(write(tmp_path, failed(repro=path), cases=FEW))
 
 
+def test_an_edited_reproducer_is_named(tmp_path):
+    (write(tmp_path, failed(repro=SCRIPT), cases=FEW) / SCRIPT).write_text("pass")
+    assert f"{SCRIPT} was edited" in problems(tmp_path)
+
+
 def test_an_older_release_is_held_to_its_own_list_and_waivers(tmp_path, monkeypatch):
     older = json.loads((release.RELEASES / f"{verify.__version__}.json").read_text())
     older["core"] = [block for block in older["core"] if block["check"] == FUSED_SGD.check]
@@ -214,6 +220,7 @@ def edit_line(number, **changes):
     return lambda report: edit_journal(report, lambda lines: lines[number].update(changes))
 
 
+BAD_FACTS = run_of().environment.plain() | {"details": {HOSTILE: 1}}
 STRANGE = {"convention": HOSTILE, "declared": [], "measured": []}
 
 
@@ -232,7 +239,7 @@ STRANGE = {"convention": HOSTILE, "declared": [], "measured": []}
         (swap("summary.md", lambda path: path.symlink_to("badge.svg")), "not a plain file"),
         (edit_line(0, schema=2), "reads schema 1, not 2"),
         (edit_line(0, kit="../schemas/profile.schema"), "upgrade torch-conformance"),
-        (edit_line(0, environment={"details": {HOSTILE: 1}}), "not the start of a report"),
+        (edit_line(0, environment=BAD_FACTS), "not the start of a report"),
         (edit_line(1, status=HOSTILE), "results.jsonl:2: not a result"),
         (edit_line(1, conventions=[STRANGE]), "knows no convention"),
     ],

@@ -10,6 +10,7 @@ from typing import TypeVar
 from pydantic import Field, ValidationError
 
 from conformance.certificate.files import read_file
+from conformance.certificate.text import one_line
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.errors import ConfigError
 from conformance.model import Result, Run
@@ -67,7 +68,7 @@ def read_header(path: Path, line: bytes) -> Run:
         return Run.model_validate_json(line)
     except ValidationError as error:
         if error.errors()[0]["loc"] == ("schema",):
-            schema = json.loads(line)["schema"]
+            schema = error.errors()[0]["input"]
             raise ConfigError(f"{path}:1: this kit reads schema 1, not {schema!r:.60}") from None
         raise ConfigError(f"{path}:1: not the start of a report: {_first(error)}") from None
 
@@ -84,4 +85,4 @@ def _require_known_conventions(result: Result, path: Path, number: int) -> None:
 
 def _first(error: ValidationError) -> str:
     problem = error.errors()[0]
-    return f"{'.'.join(map(str, problem['loc']))} {problem['msg']}".strip()
+    return one_line(f"{'.'.join(map(str, problem['loc'])):.100} {problem['msg']}".strip())

@@ -16,6 +16,7 @@ from conformance.certificate.journal import RESULTS, Line, read_lines
 from conformance.certificate.model import Certificate, Report
 from conformance.certificate.release import Release, load_release
 from conformance.certificate.render import CERTIFICATE, RENDERINGS
+from conformance.certificate.scripts import own_scripts
 from conformance.certificate.verdict import cases, certify
 from conformance.config.errors import ConfigError
 from conformance.config.skiplist import Entry
@@ -75,7 +76,7 @@ def verify(directory: Path) -> Verification:
         _wrong_list(run, required, release),
         (f"{case_id} {complaint}" for case_id, complaint in unfounded.items()),
         _impossible_results(run, lines, release),
-        _lost_reproducers(lines, files),
+        _wrong_reproducers(directory, lines, files),
         _false_claims(claims, as_written.certificate),
     ]
     problems = [problem for found in findings for problem in _first_few(found)]
@@ -154,10 +155,15 @@ def _impossible_results(run: Run, results: Sequence[Result], release: Release) -
             yield f"{result.id} is unsupported, but the kit's profile does not disclaim it"
 
 
-def _lost_reproducers(results: Sequence[Result], files: set[str]) -> Iterator[str]:
+def _wrong_reproducers(
+    directory: Path, results: Sequence[Result], files: set[str]
+) -> Iterator[str]:
     for result in results:
         if result.repro and reproducer(result) not in files:
             yield f"{result.id} names the reproducer {result.repro!r:.100}, which is not in repro/"
+    named = files.intersection(map(reproducer, results))
+    for name in sorted(named - set(own_scripts(directory))):
+        yield f"{name} was edited after the run"
 
 
 def _claims(directory: Path) -> dict[str, Any]:
