@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 from reports import (
     FEW,
+    FUSED_SGD,
     HOSTILE,
     RELEASE,
     RENORM,
@@ -104,6 +105,13 @@ def test_the_first_screen_tells_the_story(visit, conforming):
         assert box["y"] + box["height"] < 800, words
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_entries_for_one_defect_are_one_exception(visit, tmp_path):
+    second = waived(replace(FUSED_SGD, dtype="bfloat16"), source="cpu.yaml:9")
+    page = visit(write(tmp_path, waived(), second, cases=FEW) / "certificate.html")
+    assert page.locator("#exceptions .number").all_inner_texts() == ["2 cases"]
+    assert page.inner_text("#waivers code") == "cpu.yaml:4, cpu.yaml:9"
 
 
 def test_the_plots_show_what_was_measured(visit, conforming):

@@ -40,7 +40,9 @@ def write_matrix(directories: Sequence[Path], out: Path) -> list[Verification]:
 
 def _facts(certificates: Sequence[Certificate]) -> dict[str, list[str]]:
     columns = [
-        {"Device": c.environment.chip, "PyTorch": c.environment.torch} | facts(c)
+        {"Device": c.environment.chip, "PyTorch": c.environment.torch}
+        | facts(c)
+        | {f"Backend's {name}": value for name, value in c.environment.details.items()}
         for c in certificates
     ]
     return {name: [column.get(name, "") for column in columns] for c in columns for name in c}

@@ -72,7 +72,7 @@ def _plotted_share(result: Result) -> float | None:
     """None for a failure that is not a matter of size, such as an exception."""
     share = share_of_bound(result)
     if result.status in PASSING:
-        return share
+        return 0.0 if result.error == 0 else share
     if result.status is not Status.FAIL or result.bound is None:
         return None
     if share is None:  # an infinite error, or any error where none is allowed

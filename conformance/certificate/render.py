@@ -17,8 +17,9 @@ from conformance.certificate.failures import failures
 from conformance.certificate.grid import MARKS, Grid
 from conformance.certificate.model import Report
 from conformance.certificate.text import inert, markdown, shortened, some
-from conformance.certificate.verdict import cases
+from conformance.certificate.verdict import SHORTFALLS, cases
 from conformance.config.conventions import CONVENTIONS
+from conformance.model import MODES
 
 CERTIFICATE = "certificate.json"
 
@@ -44,6 +45,8 @@ def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Env
         {name: getattr(wording, name) for name in wording.__all__},
         CONVENTIONS=CONVENTIONS,
         MARKS=MARKS,
+        MODES=MODES,
+        SHORTFALLS=SHORTFALLS,
         SHARES=plots.SHARES,
         MAX_NORMS=plots.MAX_NORMS,
         SCRIPT=Markup(_SCRIPT),

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from conformance.certificate.journal import digest, read_journal
 from conformance.certificate.model import Certificate, Exemption, Measurement, Report, Route
+from conformance.certificate.text import some
 from conformance.config.conventions import CONVENTIONS
 from conformance.model import (
     DTYPE_NAMES,
@@ -48,7 +49,7 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
         "ended in an error that says nothing about the device": counts[Status.ERROR],
         "had to be skipped, with no waiver": unwaived[Status.SKIPPED],
     }
-    conventions = list(_measurements(ordered))
+    conventions = list(_measurements([result for result in ordered if not result.waived]))
     exceptions = list(_exceptions(ordered))
     if any(failures.values()):
         verdict = Verdict.NOT_CONFORMANT
@@ -94,6 +95,12 @@ def share_of_bound(result: Result) -> float | None:
 
 
 def _exceptions(results: Sequence[Result]) -> Iterator[Exemption]:
+    # One defect can take several entries, and is still one exception.
+    sources = defaultdict(set)
+    for excuse in (result.excuse for result in results if result.waived and result.excuse):
+        sources[excuse.reason, excuse.issue].add(excuse.source)
+    names = {defect: some(sorted(found)) for defect, found in sources.items()}
+
     def exemptions(result: Result) -> Iterator[tuple[str, str, str, str | None]]:
         if result.status is Status.DEVIATION:
             for seen in filter(_deviates, result.conventions):
@@ -103,7 +110,8 @@ def _exceptions(results: Sequence[Result]) -> Iterator[Exemption]:
             if fallback.to in SHORTFALLS and fallback.reason is not None:
                 yield "fallback", SHORTFALLS[fallback.to], fallback.reason, None
         if result.waived and result.excuse:
-            yield "waiver", result.excuse.source, result.excuse.reason, result.excuse.issue
+            defect = result.excuse.reason, result.excuse.issue
+            yield "waiver", names[defect], *defect
         if result.status is Status.UNSUPPORTED:
             yield "unsupported", "disclaimed", result.message, None
 

@@ -35,9 +35,8 @@ def meaning(certificate: Certificate) -> str:
 
 
 def facts(certificate: Certificate) -> dict[str, str]:
-    """The device and the software. The kit's own facts win over a profile's of the same name."""
     environment = certificate.environment
-    own = {
+    return {
         "Level": certificate.level + ", no deviation accepted" * certificate.exact,
         "Profile": certificate.profile,
         "Device type": environment.device_type,
@@ -47,7 +46,6 @@ def facts(certificate: Certificate) -> dict[str, str]:
         "Run": certificate.started.replace("T", " ").replace("+00:00", " UTC"),
         "Kit": certificate.kit,
     }
-    return own | environment.details | own
 
 
 def headline(exception: Exemption) -> str:
