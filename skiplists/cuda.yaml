@@ -19,6 +19,13 @@ entries:
     xfail: fail
     reason: An embedding's max_norm is wrong unless norm_type is 1 or even.
 
+  - check: max_norm.batches
+    op: nn.functional.embedding
+    mode: eager
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: A row that several sequences of a batch look up is rescaled by racing blocks.
+
   - check: welford.strided_statistics
     op: nn.functional.batch_norm
     dtype: [float32, float64]
@@ -29,18 +36,17 @@ entries:
     issue: https://github.com/pytorch/pytorch/issues/33867
 
   - &narrow-index
-    check: [extremes.every_shape, extremes.block_edges, extremes.ties, extremes.limits]
+    check: [extremes.block_edges, extremes.ties, extremes.limits]
     op: [argmax, argmin, max, min]
     dtype: int8
     mode: [compiled, dynamic]
     when: {backend: inductor, torch: ">=2.8"}
     xfail: fail
-    reason: Inductor casts the index of an int8 or int16 extreme to that dtype, so it wraps round.
-  - <<: *narrow-index
-    check: extremes.every_shape
-    op: [argmax, argmin]
-    dtype: int16
-    mode: dynamic
+    reason: Inductor casts the index of an extreme to the values' dtype, in which it may not fit.
+  - {<<: *narrow-index, check: extremes.every_shape, op: [argmax, argmin]}
+  - {<<: *narrow-index, check: extremes.every_shape, op: [argmax, argmin], dtype: int16, mode: dynamic}
+  - {<<: *narrow-index, check: extremes.layouts, op: argmin, mode: compiled}
+  - {<<: *narrow-index, check: [extremes.block_edges, extremes.ties], op: [max, min], dtype: bool, mode: compiled}
 
   - check: arithmetic.rounding_modes
     op: div

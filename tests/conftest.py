@@ -67,6 +67,9 @@ class Kit:
         env = {"SIM_FAULTS": ",".join(faults)} | (env or {})
         return self.run(*device, *args, env=env, **options)
 
+    def start_sim(self, *args, **options):
+        return self.start("--device=sim", f"--conformance-profile={SIM_PROFILE}", *args, **options)
+
     def command(self, *args, **options):
         return self.run(*args, module="conformance", **options)
 
@@ -74,3 +77,14 @@ class Kit:
 @pytest.fixture(scope="session")
 def kit(tmp_path_factory):
     return Kit(tmp_path_factory.mktemp("kit"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--whole", action="store_true", help="also run the tests that take minutes")
+
+
+def pytest_collection_modifyitems(config, items):
+    left_out = [item for item in items if item.get_closest_marker("whole")]
+    if left_out and not config.option.whole:
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]

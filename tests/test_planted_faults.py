@@ -91,6 +91,16 @@ def test_fault_is_caught(name, run_batch):
     assert (run.code, run.certificate["verdict"]) == (1, "not-conformant")
 
 
+def test_device_that_rounds_differently_passes(kit):
+    """The checks about values, in every family and dtype. The whole suite follows."""
+    values = "scales or offsets or accumulator or special or ties or bags or parameters or plain"
+    run = kit.sim("-m", "eager", "-k", values, env={"SIM_VARIANTS": "reordered"})
+    assert not unexpected(run)
+    assert len({result["check"].partition(".")[0] for result in run.results}) == 6
+    assert run.code == 0
+
+
+@pytest.mark.whole
 @pytest.mark.parametrize("variant", ["", "reordered"], ids=["plain", "reordered"])
 def test_correct_device_passes(variant, kit):
     run = kit.sim(env={"SIM_VARIANTS": variant})

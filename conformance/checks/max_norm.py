@@ -42,7 +42,7 @@ NORM = Operator("linalg.vector_norm", torch.linalg.vector_norm, norms.vector_nor
 CLIP = Operator("nn.utils.clip_grad_norm_", clip_grad_norm_, norms.clip_grad_norm, writes=(0,))
 
 ROWS = 5
-LOOKED_UP = [[3, 0, 3], [1, 3, 2]]  # row 3 three times, and row 4 never
+LOOKED_UP = [[3, 0, 3, 3], [1, 2, 1, 2]]  # unequally often, and row 4 never
 
 
 def on_rows(op: Operator, data: Data, x: Operand, p: float = 2, max_norm: float = 1.5) -> Trial:
@@ -69,7 +69,7 @@ def epsilon(op: Operator, data: Data) -> Trials:
     # The first limit is one at which an epsilon shows plainly, and can be solved for.
     limits = [2.0**-20 if dtype is FLOAT16 else 2.0**-24, 4 * dtype.smallest_normal]
     if data.eager:
-        limits += [2.0**-k for k in (*range(-10, 15), 17, 30, 42, 60, 100, 500, 1000)]
+        limits += [2.0**-k for k in (*range(-10, 15), *range(16, 31, 2), 42, 60, 100, 500, 1000)]
     for n in data.lengths(ONE):
         for max_norm in limits[: 1 if data.mode == "dynamic" else None]:
             if max_norm < 16 * dtype.smallest_subnormal:
@@ -212,6 +212,14 @@ def lookups(op: Operator, data: Data) -> Trials:
         yield op(Operand.of(indices.values, INT32), weight, max_norm=0.75, norm_type=1.0)
         yield op(indices, weight, max_norm=1.5, padding_idx=rows - 1)
         yield module(indices.reshape(1, count), weight, max_norm=1.25, norm_type=4.0)
+
+
+@check(EMBEDDING, BAG, modes=EAGER)
+def batches(op: Operator, data: Data) -> Trials:
+    """A row that every sequence of a batch looks up is still rescaled only once."""
+    for width in (67, 20_011):
+        indices = data.indices(data.rng.permuted(np.tile([0, 1, 3], (40, 1)), axis=1))
+        yield op(indices, mixed_rows(data, width), max_norm=1.5)
 
 
 @check(BAG)

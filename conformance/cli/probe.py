@@ -49,7 +49,9 @@ def probe(
     typer.echo(text)
     if UNNAMED in text:
         typer.echo("Some behaviour matches no named convention; the profile marks where.")
-    typer.echo(f"Next: pytest --device={profile.name} --conformance-profile={shlex.quote(str(out))}")
+    typer.echo(
+        f"Next: pytest --device={profile.name} --conformance-profile={shlex.quote(str(out))}"
+    )
 
 
 def _head(name: str, imports: list[str], setup: str | None) -> dict[str, Any]:

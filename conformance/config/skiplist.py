@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from functools import reduce
@@ -107,6 +109,19 @@ class Listed:
         )
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """It would go through the entries again and again, and find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_no_garbage_collection()
 def read_skiplist(path: Path, waiver: bool = False) -> list[Listed]:
     document = Document(path)
     entries = () if document.is_empty else document.parse(SkipList).entries

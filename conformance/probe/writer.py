@@ -80,11 +80,16 @@ def _fallbacks(survey: Survey) -> Iterator[str]:
         yield from _comment(f"No fallback to the CPU in {len(survey.results)} cases.{doubt}")
         return
     yield from ("cpu_fallback: warns", "fallbacks:")
+    alike = defaultdict(list)
     for op, dtypes in fell.items():
-        narrowed = {} if dtypes == tried[op] else {"dtype": sorted(dtypes)}
-        rule = {"to": "cpu", "op": op, **narrowed, "basis": "measured"}
-        yield from _comment(notices[op], 2)
-        yield f"  - {_flow(rule | {'reason': 'The backend has no kernel of its own.'})}"
+        alike["*" if dtypes == tried[op] else ",".join(sorted(dtypes))].append(op)
+    for names, ops in alike.items():
+        for notice in dict.fromkeys(notices[op] for op in ops):
+            yield from _comment(notice, 2)
+        rule = {"op": ops, "dtype": names.split(","), "basis": "measured"}
+        yield "  - to: cpu"
+        yield from (f"    {pair}" for pair in _pairs(rule))
+        yield "    reason: The backend has no kernel of its own."
 
 
 def _traits(survey: Survey) -> Iterator[str]:

@@ -189,12 +189,15 @@ class Judge:
         others = [value for value in under.convention.values if value not in findings]
         if under.convention.exact:
             standing.fitting = [value for value in others if not compare(value).complaint]
-        self._take(failure, standing.describe(standing.fitting))
+        remark = standing.describe(standing.fitting)
+        # The convention leads the message only where it explains the failure.
+        explains = standing.detail or standing.fitting
+        self._take(failure, *((remark, "") if explains else ("", remark)))
 
-    def _take(self, finding: Finding, remark: str = "") -> None:
+    def _take(self, finding: Finding, before: str = "", after: str = "") -> None:
         if finding.complaint:
             self._nearest = finding.nearest
-            self.end(Status.FAIL, f"{remark}\n{finding.complaint()}".strip())
+            self.end(Status.FAIL, f"{before}\n{finding.complaint()}\n{after}".strip())
         elif finding.nearest.share_of_bound > self._nearest.share_of_bound:
             self._nearest = finding.nearest
 

@@ -105,9 +105,17 @@ def _standardised(x: Approx, mean: Approx, variance: Approx, eps: float) -> Appr
     return (x - mean) * (1 / (variance + eps).sqrt())
 
 
+def _saved_moments(x: Approx, axes: Axes) -> tuple[Approx, Approx]:
+    """Batch norm rounds the mean to the dtype, and takes the variance about that."""
+    mean, variance = moments(x, axes)
+    mean = mean.stored()
+    return mean, replace(variance, error=variance.error + np.square(mean.error)).stored()
+
+
 def _from_saved_statistics(x: Approx, mean: Approx, variance: Approx, eps: float) -> Approx:
-    """Group and batch norm may hold eps, and the statistics they save, in the input's dtype."""
-    return (x - mean.stored()) * (1 / (variance + variance.constant(eps).stored()).sqrt()).stored()
+    """PyTorch's batch norm, and its generic group norm, apply them in the dtype itself."""
+    scale = (1 / (variance + variance.constant(eps).stored()).sqrt()).stored()
+    return (replace(x, precision=x.dtype) - mean) * scale
 
 
 def layer_norm(
@@ -140,7 +148,7 @@ def group_norm(
     eps: float = 1e-5,
 ) -> Approx:
     groups = exact(x).map(lambda array: array.reshape(x.shape[0], num_groups, -1))
-    y = _from_saved_statistics(groups, *moments(groups, 2), eps)
+    y = _from_saved_statistics(groups, *_saved_moments(groups, 2), eps)
     return _affine(y.map(lambda array: array.reshape(x.shape)), weight, bias, axis=1)
 
 
@@ -154,18 +162,12 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> list[Approx]:
-    """The output, then the running statistics.
-
-    PyTorch keeps the statistics in the dtype of the parameters, and computes with them in it.
-    """
+    """The output, then the running statistics."""
     axes = (0, *range(2, x.ndim))
-    values = exact(x, precision=x.dtype)
+    values = exact(x)
     running = [exact(stat, x.dtype) for stat in (running_mean, running_var) if stat is not None]
     if training:
-        mean, variance = moments(exact(x), axes)
-        mean = mean.stored()
-        # Taken about the stored mean, the variance gains the square of that mean's error.
-        variance = replace(variance, error=variance.error + np.square(mean.error)).stored()
+        mean, variance = _saved_moments(values, axes)
         batch = mean, _corrected(x, variance, 1).stored()
         running = [
             old * (1 - old.constant(momentum)) + old.constant(momentum) * new.map(np.ravel)
@@ -175,7 +177,7 @@ def batch_norm(
         # Scaling first and then shifting leaves the rounding of the two products.
         stats = (replace(stat, precision=x.dtype.accumulator) * 1 * 1 for stat in running)
         mean, variance = (stat.map(lambda array: np.expand_dims(array, axes)) for stat in stats)
-        values = replace(values, error=(exact(x) * 1).error)
+        values, mean = values * 1, mean.stored()
     y = _from_saved_statistics(values, mean, variance, eps)
     return [_affine(y, weight, bias, axis=1), *running]
 

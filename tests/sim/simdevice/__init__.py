@@ -2,6 +2,7 @@
 
 SIM_FAULTS    comma-separated names of faults to plant (`simdevice.faults`)
 SIM_VARIANTS  comma-separated names of correct but unusual kernels (`simdevice.variants`)
+SIM_TROUBLES  comma-separated crashes, hangs and the like (`simdevice.troubles`)
 SIM_REACHED   a file to which each fault appends its name when first reached, and
               "NAME raised" if its kernel raises
 
@@ -10,7 +11,7 @@ It takes the process's one PrivateUse1 slot for good, so tests start it in a sub
 
 import os
 
-from simdevice import compiler, faults, repairs, torch_private, variants
+from simdevice import compiler, faults, repairs, torch_private, troubles, variants
 from simdevice.kernels import Call, replace
 
 __all__ = ["Call", "replace", "start"]
@@ -25,6 +26,8 @@ def start(name: str = "sim") -> None:
         variants.VARIANTS[variant]()
     for fault in _listed("SIM_FAULTS"):
         faults.FAULTS[fault].plant()
+    for trouble in _listed("SIM_TROUBLES"):
+        troubles.plant(trouble)
 
 
 def _listed(variable: str) -> list[str]:

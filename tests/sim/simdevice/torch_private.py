@@ -62,6 +62,20 @@ def register_backend(name: str, compiler_for: Callable) -> None:
     register_backend(backend, name)
 
 
+def stand_in_for_inductor(backend: str, code_for: Callable | None) -> None:
+    """Inductor does not run on this device. `code_for` gives the code to report for a graph."""
+    from torch._dynamo import lookup_backend
+    from torch._inductor import compile_fx
+    from torch._inductor.graph import GraphLowering
+
+    def compile_graph(module, inputs, **_options):
+        if code_for and GraphLowering.save_output_code:
+            GraphLowering.save_output_code(code_for(module.graph))
+        return lookup_backend(backend)(module, inputs)
+
+    compile_fx.compile_fx = compile_graph
+
+
 def suppress_compile_errors() -> None:
     """Dynamo then runs a function eagerly when its backend raises."""
     import torch._dynamo

@@ -1,0 +1,18 @@
+# Where the lazy backend of torch 2.13 and 2.14 is wrong.
+schema: 1
+entries:
+  - check: welford.scales
+    op: nn.functional.group_norm
+    dtype: float16
+    reason: A row whose variance is beyond float16 normalises to zeros.
+  - check: welford.layouts
+    op: std
+    reason: The out= form raises.
+  - check: welford.strided_statistics
+    reason: Running statistics that are views are not updated.
+  - check: optimizers.fused
+    op: [optim.Adam, optim.AdamW]
+    reason: The fused step returns, and has changed nothing.
+  - check: optimizers.fused
+    op: optim.SGD
+    reason: The fused step raises, for want of a meta kernel.

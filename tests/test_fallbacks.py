@@ -1,0 +1,85 @@
+"""A right answer from the wrong place is a finding."""
+
+from pathlib import Path
+
+import pytest
+
+from conformance.devices.kernels import routes
+
+SIM = Path(__file__).parent / "sim"
+CASES = "eager and scales and (addcdiv or addcmul) and (float32 or float64)"
+
+
+@pytest.fixture
+def under(kit, tmp_path):
+    def run(settings, *args, parent=SIM / "sim.yaml", **env):
+        profile = tmp_path / "own.yaml"
+        profile.write_text(f"schema: 1\nname: own\nextends: {parent}\n{settings}\n")
+        own = "--device=own", f"--conformance-profile={profile}"
+        return kit.run(*own, *args, env={"PYTHONPATH": str(SIM)} | env)
+
+    return run
+
+
+def test_declared_fallback_is_listed_though_it_is_said_once_and_unnamed(under):
+    rule = "fallbacks: {to: cpu, op: addcdiv, reason: no kernel yet}"
+    run = under(rule, "-k", CASES, SIM_TROUBLES="warns_once@addcdiv")
+    assert run.code == 0
+    assert sorted((r["op"], r["ran_on"]) for r in run.results) == [
+        *[("addcdiv", "cpu")] * 2,
+        *[("addcmul", "unobserved")] * 2,
+    ]
+    (exception,) = run.certificate["exceptions"]
+    assert (exception["kind"], exception["summary"]) == ("fallback", "no kernel yet")
+    assert "cannot observe" in run.certificate["fallback_watch"]
+
+
+def test_later_rules_win_and_a_required_fallback_must_happen(under):
+    rules = """fallbacks:
+      - {to: cpu}
+      - {to: cpu, rule: forbid, op: addcdiv, dtype: float64}
+      - {to: cpu, rule: require, op: addcmul, dtype: float64}
+      - {to: cpu, rule: forbid, when: {torch: "<2"}}"""
+    run = under(rules, "-k", CASES, SIM_TROUBLES="warns_once@addcdiv")
+    failed = {r["op"]: r["message"] for r in run.results if r["status"] == "fail"}
+    assert [r["status"] for r in run.results if r["dtype"] == "float32"] == ["pass", "pass"]
+    assert "which the profile forbids" in failed["addcdiv"]
+    assert "the profile requires cpu" in failed["addcmul"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "status"), [("", "fail"), ("fallbacks: {to: eager}", "deviation")]
+)
+def test_compiled_case_with_no_graph_never_passes(under, rule, status):
+    run = under(rule, "-k", "scales and div-float32-compiled", TORCHDYNAMO_DISABLE="1")
+    assert {result["status"] for result in run.results} == {status}
+    assert "captured no graph" in run.results[0]["message"]
+
+
+def test_handing_over_to_aten_is_recorded_from_a_warm_cache_too(kit):
+    selection = "max_norm and epsilon and float32-compiled and not bag"
+    for _ in range(2):
+        run = kit.run("--device=cpu", "-k", selection)
+        places = {r["op"]: [f["to"] for f in r["fallbacks"]] for r in run.results}
+        assert (run.code, places) == (0, {"renorm": [], "nn.functional.embedding": ["aten"]})
+
+
+def test_a_kernel_that_two_nodes_share_counts_for_both():
+    code = """
+# Topologically Sorted Source Nodes: [argmax], Original ATen: [aten.argmax]
+triton_0 = async_compile.triton('triton_0', '\'\'
+    inductor_meta={'npu_kernel_type': 'simt_only', 'traced_graph_hash': 'X'}
+def call(args):
+    # Topologically Sorted Source Nodes: [argmax], Original ATen: [aten.argmax]
+    triton_0.run(arg0_1, buf0)
+    # Topologically Sorted Source Nodes: [argmax_1], Original ATen: [aten.argmax]
+    triton_0.run(arg1_1, buf1)
+    # Topologically Sorted Source Nodes: [matmul], Original ATen: [aten.mm]
+    extern_kernels.mm(arg2_1, arg3_1, out=buf2)
+    assert_size_stride(buf2, (4, 7), (7, 1), 'torch.ops.aten.mm.default')
+    """
+    assert list(routes(code)) == [
+        ("argmax", "simt_only", "triton_0"),
+        ("argmax_1", "simt_only", "triton_0"),
+        ("matmul", "aten", "extern_kernels.mm"),
+    ]

@@ -1,0 +1,115 @@
+"""Many workers, many hosts and many shards give the results of one."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from conformance.checks.registry import catalogue
+from conformance.runner.shards import shard
+
+SIM = Path(__file__).parent / "sim"
+CASES = ("-k", "scales and float32 and not dynamic and (addcdiv or sum or std)")
+FAULT = {"SIM_TROUBLES": "raises@addcdiv"}
+
+
+def findings(run):
+    return {r["id"]: (r["status"], r["error"], r["bound"], r["calls"]) for r in run.results}
+
+
+@pytest.fixture(scope="module")
+def alone(kit):
+    run = kit.sim(*CASES, env=FAULT)
+    assert {"pass", "fail"} == set(run.statuses.values())
+    return run
+
+
+@pytest.fixture
+def gateway(tmp_path):
+    """execnet's server on loopback, in a directory of its own."""
+    servers = []
+
+    def start():
+        folder = tmp_path / f"host{len(servers)}"
+        folder.mkdir()
+        serve = (
+            "from execnet.script import socketserver as s; "
+            "sock = s.bind_and_listen('127.0.0.1:0', execnet.gateway_base.get_execmodel('thread')); "
+            "print('port', sock.getsockname()[1], flush=True); s.startserver(sock, loop=False)"
+        )
+        server = subprocess.Popen(
+            [sys.executable, "-c", f"import execnet; {serve}"],
+            cwd=folder,
+            env={"PYTHONPATH": str(SIM), "OMP_NUM_THREADS": "1", **FAULT},
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        servers.append(server)
+        port = next(line.split()[1] for line in server.stdout if line.startswith("port"))
+        return f"socket=127.0.0.1:{port}", folder
+
+    yield start
+    for server in servers:
+        server.kill()
+        server.communicate()
+
+
+def test_other_hosts_need_no_shared_files(kit, alone, gateway):
+    (first, one), (second, other) = gateway(), gateway()
+    run = kit.sim(*CASES, "--dist=load", "--tx", first, "--tx", second)
+    assert (run.code, findings(run)) == (1, findings(alone))
+    assert not [*one.rglob("results.jsonl"), *other.rglob("results.jsonl")]
+
+
+def test_workers_spread_over_the_devices_that_fit_them(kit, alone, tmp_path):
+    """Two devices with room for one worker each."""
+    (tmp_path / "pair.py").write_text(
+        "import simdevice, torch\n"
+        "def start():\n"
+        "    simdevice.start()\n"
+        "    torch.sim.device_count = lambda: 2\n"
+        "    torch.sim.mem_get_info = lambda index: (3 << 30, 4 << 30)\n"
+        f"    torch.sim.set_device = lambda i: open(f'{tmp_path}/used-{{i}}', 'w').close()\n"
+    )
+    profile = tmp_path / "pair.yaml"
+    profile.write_text(f"schema: 1\nname: sim\nextends: {SIM / 'sim.yaml'}\nsetup: pair:start\n")
+    own, env = f"--conformance-profile={profile}", {"PYTHONPATH": str(SIM), **FAULT}
+    one = kit.run("--device=sim:1", own, "-n", "auto", "-k", "no_such_case", env=env)
+    assert "created: 1/1 worker" in one.output
+    assert [path.name for path in tmp_path.glob("used-*")] == ["used-1"]
+    run = kit.run("--device=sim", own, "-n", "2", *CASES, env=env)
+    assert (tmp_path / "used-0").exists()
+    assert findings(run) == findings(alone)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 16])
+def test_shards_are_balanced_and_cover_the_catalogue_once(count):
+    cases = list(catalogue())
+    shards = [shard(cases, number, count) for number in range(1, count + 1)]
+    sizes = [len(each) for each in shards]
+    assert set().union(*shards) == set(cases)
+    assert sum(sizes) == len(cases)
+    assert max(sizes) <= 1.25 * min(sizes)
+
+
+def test_merged_shards_give_the_certificate_of_one_run(kit, alone):
+    shards = [kit.sim(*CASES, f"--conformance-shard={i}/2", env=FAULT) for i in (1, 2)]
+    assert all(each.results for each in shards)
+    merged = kit.command("merge", *(each.out for each in shards), "-o", "conformance-report")
+    assert (merged.code, findings(merged)) == (1, findings(alone))
+    assert merged.certificate | {"started": ""} == alone.certificate | {"started": ""}
+
+    green = kit.sim(*CASES, "--conformance-shard=1/2")
+    lone = kit.command("merge", green.out, "-o", "conformance-report")
+    assert (lone.code, lone.certificate["verdict"]) == (1, "incomplete")
+
+
+@pytest.mark.parametrize("fact", ["chip", "torch", "profile_digest", "kit"])
+def test_shards_that_disagree_are_refused(kit, alone, tmp_path, fact):
+    journal = (alone.out / "results.jsonl").read_text()
+    (tmp_path / "results.jsonl").write_text(re.sub(f'"{fact}":"', f'"{fact}":"9', journal, count=1))
+    merged = kit.command("merge", alone.out, tmp_path, "-o", "conformance-report")
+    assert merged.code == 4
+    assert f"the runs differ in {fact}".replace("profile_digest", "the profile's") in merged.output
