@@ -18,6 +18,8 @@ DTYPE_NAMES = (*FLOAT_NAMES, "int8", "uint8", "int16", "int32", "int64", "bool")
 CpuFallback = Literal["never", "warns", "unknown"]
 
 _CASE_ID = re.compile(r"(\w+)::(\w+)\[([^-]+)-(\w+)-(\w+)(?:\+([\w-]+))?\]")
+# JSON allows these as they are, but many readers of a file of lines would split at them.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 class Word(str, Enum):
@@ -109,7 +111,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, populate_by_name=True)
 
     def to_json(self, indent: int | None = None) -> str:
-        return self.model_dump_json(by_alias=True, indent=indent)
+        return self.model_dump_json(by_alias=True, indent=indent).translate(_LINE_BREAKS)
 
     def plain(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -53,6 +52,10 @@ class Scene:
     def outputs(self) -> list[str]:
         return self.call.outputs(len(self.documented))
 
+    @property
+    def seen(self) -> str:
+        return f"  # was {self.symptom.detail}" if self.symptom.detail else ""
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -71,7 +74,7 @@ def _value(scene: Scene) -> Ending:
         right = expected.dtype.round(expected.value[index])
         lines.append(f"{name} = {scene.outputs[position]}.cpu(){subscript(index)}.item()")
         lines.append(f"print('got', {name}, 'and the right value is', {number(right)})")
-    lines[0] += f"  # was {scene.symptom.detail}"
+    lines[0] += scene.seen
     accepted: dict[str, str] = {}
     for label, answer in scene.right.items():
         tests = [_test(n, answer[p], index) for n, (p, index) in zip(names, spots, strict=True)]
@@ -138,7 +141,7 @@ def _damage(scene: Scene) -> Ending:
     x = scene.call.trial.operands[which]
     before, memory = exactly(x.base(), x.dtype), scene.call.memory(x)
     lines = [
-        f"got = {memory}.cpu(){subscript(index)}.item()  # was {scene.symptom.detail}",
+        f"got = {memory}.cpu(){subscript(index)}.item(){scene.seen}",
         f"print('got', got, 'where it held', {number(before.value[index])}, 'before the call')",
         f"assert {_test('got', before, index)}",
     ]
@@ -155,7 +158,7 @@ def _parity(scene: Scene) -> Ending:
     ((position, index),) = scene.symptom.spots
     element = f"{scene.outputs[position]}.cpu(){subscript(index)}.item()"
     lines = [
-        f"got = {element}  # was {scene.symptom.detail}",
+        f"got = {element}{scene.seen}",
         *scene.call.call(compiled=False),
         f"eager = {element}",
         "print('got', got, 'and the eager call gives', eager)",
@@ -190,7 +193,8 @@ def _route(scene: Scene) -> Ending:
 
 
 def _raw(pattern: str) -> str:
-    return f"r'{pattern}'" if re.fullmatch(r"[ -&(-~]*[^\\'\n]", pattern) else repr(pattern)
+    is_plain = pattern.isprintable() and "'" not in pattern and not pattern.endswith("\\")
+    return f"r'{pattern}'" if is_plain else repr(pattern)
 
 
 def _awaited(scene: Scene) -> list[str]:

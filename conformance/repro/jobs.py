@@ -27,11 +27,10 @@ from conformance.repro.symptoms import Rules
 
 _MOST_CHARACTERS = 50_000
 _PERIOD = 16
-_SHRUNK = "This call, shrunk from the case's own, failed there too. A correct device exits with 0."
-_AS_IT_WAS = (
-    "This is the case's own call, not shrunk or tried alone. A correct device exits with 0."
-)
-_REPLACED = "The input was too long to include, so other values stand in, which may not fail."
+_SHRUNK = "The input is shrunk from the case's own, and still failed."
+_CONFIRMED = "This is the case's own input, which failed again when tried alone."
+_AS_IT_WAS = "This is the case's own input, not shrunk or tried alone."
+_REPLACED = "The case's input is too long to include. Other values stand in, which may not fail."
 
 Numbered = list[tuple[int, Trial]]
 
@@ -63,13 +62,13 @@ def transcribe(order: Order, rules: Rules) -> str:
 @_job
 def shrink(order: Order, rules: Rules) -> str:
     """Find the failing call, and make it as simple as the time allows."""
-    deadline = time.monotonic() + order.seconds
     rig = Rig(rules, order.symptom)
-    calls, symptom = _find(order, rig)
+    found, symptom = _find(order, rig)
+    calls, deadline = found, time.monotonic() + order.seconds
     if symptom.kind != "spread":  # a root mean square needs all its samples
         with suppress(DeviceSpoiltError):
             calls, symptom = _shrunk(calls, symptom, rig, order.case, deadline)
-    return _fitted(calls, symptom, order, rules, _SHRUNK)
+    return _fitted(calls, symptom, order, rules, _CONFIRMED if calls == found else _SHRUNK)
 
 
 def _sequences(case: Case, symptom: Symptom) -> Iterator[Numbered]:
@@ -103,11 +102,11 @@ def _find(order: Order, rig: Rig) -> tuple[Calls, Symptom]:
 def _shrunk(
     calls: Calls, symptom: Symptom, rig: Rig, case: Case, deadline: float
 ) -> tuple[Calls, Symptom]:
-    (op,) = (op for op in catalogue()[case.plain].ops if op.name == case.op)
-    last = _judged_afresh(calls[-1], op.reference)
+    general = _general_reference(case)
+    last = _judged_afresh(calls[-1], general)
     follows_inputs = not _is_frozen(last)
     # Where the CPU shares the fault, only the operator's general reference can be relied on.
-    sound = {"agrees", on_the_host(last)} if last.op.reference is op.reference else {"agrees"}
+    sound = {"agrees", on_the_host(last)} if last.op.reference is general else {"agrees"}
     shown = [symptom]
 
     def fails(candidate: Calls) -> bool:
@@ -123,6 +122,11 @@ def _shrunk(
     shrinker = Shrinker([*calls[:-1], last], fails, deadline)
     shrinker.run()
     return shrinker.calls, shown[-1]
+
+
+def _general_reference(case: Case) -> Callable[..., Any]:
+    """The operator's own, which fits any input. A check's may count on the check's data."""
+    return next(op.reference for op in catalogue()[case.plain].ops if op.name == case.op)
 
 
 def _judged_afresh(trial: Trial, general: Callable[..., Any]) -> Trial:
@@ -146,6 +150,8 @@ def _fitted(calls: Calls, symptom: Symptom, order: Order, rules: Rules, remark: 
     if len(text) <= _MOST_CHARACTERS:
         return text
     if symptom.spots:
-        raise OverflowError("the values that fail are too many for a script")
+        if calls[-1].op.reference is not _general_reference(order.case):
+            raise OverflowError("the values that fail are too many for a script")
+        symptom = symptom.model_copy(update={"detail": ""})
     calls = [repetitive(trial, _PERIOD) for trial in calls]
     return script(calls, symptom, rules, _REPLACED, order.index, order.timeout)

@@ -59,7 +59,7 @@ def _header(rules: Rules, ending: Ending, symptom: Symptom, remark: str) -> list
     facts = [
         f"Seen on {scrubber.paths(environment.chip)} with torch {environment.torch}, in {case.id}.",
         scrubber.text(symptom.detail) if symptom.kind in ("exception", "crash") else "",
-        remark,
+        f"{remark} A correct device exits with 0.",
     ]
     sentences = (shortened(one_line(fact), _LONGEST_REMARK) for fact in facts)
     return [

@@ -21,7 +21,7 @@ from conformance.numerics.trial import Trial
 Calls = list[Trial]  # the last one fails, and the others lead up to it
 
 _READABLE = 8  # elements, which are better rounded than replaced
-_LONG = 64
+_MOST_TO_ROUND = 4096
 _PERIODS = (1, 2, 16)
 
 
@@ -129,7 +129,7 @@ class Shrinker:
         flat = self._flat(number)
         kept = (flat == 0) | np.isnan(flat)  # with their signs
         distinct, places = np.unique(flat, return_inverse=True)
-        for digits in (1, 2) if distinct.size <= _LONG**2 else ():
+        for digits in (1, 2) if distinct.size <= _MOST_TO_ROUND else ():
             rounded = np.array([float(f"{value:.{digits}g}") for value in distinct])
             if self._holding(number, np.where(kept, flat, rounded[places])):
                 return
@@ -148,7 +148,7 @@ class Shrinker:
 def repetitive(trial: Trial, period: int = 1) -> Trial:
     """The trial with each long operand made of its first few values."""
     for number, x in enumerate(trial.operands):
-        if x.values.size > _LONG:
+        if x.values.size > _READABLE:
             flat = np.resize(x.values.ravel()[:period], x.values.size)
             trial = _edited(trial, number, partial(_filled, flat=flat))
     return trial

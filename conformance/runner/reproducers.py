@@ -15,10 +15,12 @@ from conformance.runner.settings import Settings
 from conformance.runner.supervisor import Supervisor
 
 _SECONDS_TO_SHRINK = 15.0  # one failure
-_GRACE = 45.0  # for the call or the compilation that is under way when the time is up
+_GRACE = 45.0  # to find the failing call, and for the attempt that is under way at the end
 _SECONDS_TO_TRANSCRIBE = 120.0  # in a run; a script takes a fraction of a second
 # Only shrinking touches the device, so it has a process in which no case runs.
 _ROLES = {"shrink": "aside", "transcribe": "main"}
+
+Answer = dict[str, str]  # has either the "script" or the "problem"
 
 
 class Reproducers:
@@ -36,7 +38,10 @@ class Reproducers:
         """Failures with one cause share the script of the first."""
         cause = _cause(result)
         if cause not in self._names:
-            answer = self._write(result, supervisor)
+            try:
+                answer = self._write(result, supervisor)
+            except OSError as error:  # such as a full disk
+                answer = {"problem": str(error)}
             if "script" not in answer:
                 note = f"{result.note}\nno reproducer: {answer['problem']}".strip()
                 return result.model_copy(update={"note": note})
@@ -44,7 +49,7 @@ class Reproducers:
             self._scripts[name] = answer["script"]
         return result.model_copy(update={"repro": self._names[cause]})
 
-    def _write(self, result: Result, supervisor: Supervisor) -> dict[str, str]:
+    def _write(self, result: Result, supervisor: Supervisor) -> Answer:
         settings = self._settings
         order = Order(
             case=result.case,
@@ -53,29 +58,36 @@ class Reproducers:
             index=settings.setup.index,
             timeout=settings.timeout,
         )
+        if order.symptom.kind == "inconsistency":
+            return {"problem": "each call follows an allowed convention, but not all the same one"}
         # A failure that a skip-list expects is no news, and gets no time on the device if the
         # call to blame is known.
         if result.excused and order.symptom.call is not None:
-            answer = self._ask("transcribe", order, supervisor, _GRACE)
+            answer = self._ask("transcribe", order, supervisor)
             if "script" in answer:
                 return answer
+        answer, last_call = self._shrink(order, supervisor)
+        if "script" in answer:
+            return answer
+        symptom = order.symptom.model_copy(update={"call": last_call})
+        return self._ask("transcribe", order.model_copy(update={"symptom": symptom}), supervisor)
+
+    def _shrink(self, order: Order, supervisor: Supervisor) -> tuple[Answer, int | None]:
+        """The answer, and the number of the call that failed, crashed or hung."""
+        seconds = min(_SECONDS_TO_SHRINK, self._left["shrink"])
+        hangs = order.symptom.kind == "timeout" and order.case.mode == "eager"
+        limit = min(order.timeout, _GRACE) if hangs else seconds + _GRACE
         with tempfile.TemporaryDirectory() as folder:
             trail = Path(folder, "trail")
             trail.touch()
-            seconds = min(_SECONDS_TO_SHRINK, self._left["shrink"])
             order = order.model_copy(update={"seconds": seconds, "trail": trail})
-            limit = min(settings.timeout, _GRACE) if result.status is Status.TIMEOUT else None
-            answer = self._ask("shrink", order, supervisor, limit or seconds + _GRACE)
+            answer = self._ask("shrink", order, supervisor, limit)
             last_call = trail.read_text()
-        if "script" in answer:
-            return answer
-        supervisor.discard(_ROLES["shrink"])  # it may be in no state for the next failure
-        if last_call:
-            symptom = order.symptom.model_copy(update={"call": int(last_call)})
-            order = order.model_copy(update={"symptom": symptom})
-        return self._ask("transcribe", order, supervisor, _GRACE)
+        if "script" not in answer:
+            supervisor.discard(_ROLES["shrink"])  # it may be in no state for the next failure
+        return answer, int(last_call) if last_call else order.symptom.call
 
-    def _ask(self, job: str, order: Order, supervisor: Supervisor, limit: float) -> dict[str, str]:
+    def _ask(self, job: str, order: Order, supervisor: Supervisor, limit: float = _GRACE) -> Answer:
         if self._left[job] <= 0:
             return {"problem": "the run's time for reproducers is used up"}
         start = time.monotonic()
