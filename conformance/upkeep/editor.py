@@ -24,7 +24,7 @@ _CODECS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 _LINE = re.compile("[^\r\n\x85\u2028\u2029]*(?:\r\n|[\r\n\x85\u2028\u2029])")  # as YAML counts
 _DASH = re.compile(r"( *)-\s")
 _OPENING = "schema: 1\nentries:\n"
-_WIDTH = 96
+_WIDTH = 1000  # a reason on one line is easier to replace
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]

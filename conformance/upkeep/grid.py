@@ -57,7 +57,7 @@ def box_of(selector: Selector) -> Box:
 
 
 def cover(wanted: Sequence[Case], shunned: Sequence[Case], preferred: Box) -> list[Box]:
-    """Few boxes that hold every wanted case and no shunned one.
+    """Few boxes that hold every wanted case once, and no shunned one.
 
     A field lists its values, unless its preferred patterns will do.
     """
@@ -81,20 +81,20 @@ def _cover_one_op(wanted: list[Case], shunned: list[Case], preferred: Box) -> It
     values = {n: sorted({glob.escape(field_of(c, n)) for c in wanted}) for n in _WITHIN_AN_OP}
 
     def is_clean(bits: int) -> bool:
-        return bits >> len(wanted) == 0
+        return not bits & ~left
 
     def grown(seed: Case, order: Iterable[str]) -> Box:
         box: Box = {name: (glob.escape(field_of(seed, name)),) for name in _WITHIN_AN_OP}
         for name in order:
             rest = grid.selected({other: box[other] for other in box if other != name})
             slices = ((value, rest & grid.selected({name: (value,)})) for value in values[name])
-            box[name] = tuple(value for value, bits in slices if bits & left and is_clean(bits))
+            box[name] = tuple(value for value, bits in slices if bits and is_clean(bits))
         return box
 
     while left:
         seed = wanted[(left & -left).bit_length() - 1]
         boxes = (grown(seed, order) for order in _ORDERS)
-        box = max(boxes, key=lambda box: (grid.selected(box) & left).bit_count())
+        box = max(boxes, key=lambda box: grid.selected(box).bit_count())
         for name in _WITHIN_AN_OP:
             if name in preferred and is_clean(grid.selected(box | {name: preferred[name]})):
                 box[name] = preferred[name]

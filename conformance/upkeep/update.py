@@ -84,12 +84,11 @@ def _new_entries(outcomes: _Outcomes, status: Status, bits: int) -> Iterator[Ent
     for result in outcomes.among(bits):
         excuse = result.excuse if result.excused else None  # from another file of the vendor's
         by_reason[excuse and (excuse.reason, excuse.issue)].append(result.case)
-    others = outcomes.grid.selected({"op": ANYTHING}) & ~outcomes.ended_as(status)
+    grid = outcomes.grid
     for written, cases in by_reason.items():
-        ops = tuple({glob.escape(case.op) for case in cases})
-        near = outcomes.grid.members(others & outcomes.grid.selected({"op": ops}))
-        for box in cover(cases, near, {"configuration": ANYTHING}):
-            selected = outcomes.grid.selected(box) & bits
+        near = grid.members(grid.selected({"op": tuple({glob.escape(c.op) for c in cases})}))
+        for box in cover(cases, list(set(near) - set(cases)), {"configuration": ANYTHING}):
+            selected = grid.selected(box)
             (first,) = outcomes.among(selected & -selected)
             yield _entry(box, status, *(written or (_reason(first), None)))
 
