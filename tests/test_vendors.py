@@ -85,7 +85,7 @@ def test_auto_picks_the_chip_and_records_the_software(vendor):
 
 @pytest.mark.parametrize("name", ["xpu", "npu"])
 def test_every_case_that_falls_back_fails_though_the_backend_warns_once(vendor, name):
-    selection = "(scales or special_values) and (addcdiv or reciprocal) and 32 or addcdiv-bfloat16"
+    selection = "(scales or special_values) and (addcdiv or reciprocal) and (32 or bfloat16)"
     run = vendor(name, "-k", f"({selection}) and not dynamic", SIM_FALLBACKS="addcdiv@float32")
     fell = {r["id"] for r in run.results if r["ran_on"] == "cpu"}
     expected = {r["id"] for r in run.results if (r["op"], r["dtype"]) == ("addcdiv", "float32")}

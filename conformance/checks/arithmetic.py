@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -23,7 +25,14 @@ NUMBERS = (*FLOATS, *INTEGERS)
 
 def _operator(name: str, reference: Function, dtypes: Sequence[DType] = FLOATS) -> Operator:
     in_place = getattr(torch.Tensor, f"{name}_")
-    return Operator(name, getattr(torch, name), reference, tuple(dtypes), in_place, takes_out=True)
+    op = Operator(name, getattr(torch, name), reference, tuple(dtypes), in_place, takes_out=True)
+    return replace(op, traced=_as_dynamo_splits_it)
+
+
+def _as_dynamo_splits_it(trial: Trial) -> Trial:
+    """Dynamo makes three operators of addcdiv and of addcmul_, before any backend sees them."""
+    is_split = trial.op.name == "addcdiv" or (trial.op.name == "addcmul" and trial.op.writes)
+    return trial.judged_by(partial(trial.op.reference, split=True)) if is_split else trial
 
 
 LERP = _operator("lerp", elementwise.lerp)

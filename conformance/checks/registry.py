@@ -45,7 +45,8 @@ class Check:
 
     def trials(self, case: Case) -> Trials:
         (op,) = (op for op in self.ops if op.name == case.op)
-        return self.body(op, Data(case))
+        trials = self.body(op, Data(case))
+        return trials if case.mode == "eager" else map(op.traced, trials)
 
 
 _CHECKS: dict[str, Check] = {}

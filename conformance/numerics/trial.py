@@ -30,6 +30,7 @@ class Operator:
     takes_out: bool = False
     writes: tuple[int, ...] = ()  # the positional arguments that it changes
     returns: bool = True  # whether the return value is judged
+    traced: Callable[[Trial], Trial] = lambda trial: trial  # adapts a trial to torch.compile
 
     def __call__(self, *args: Any, **kwargs: Any) -> Trial:
         return Trial(self, args, kwargs)

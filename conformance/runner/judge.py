@@ -18,7 +18,7 @@ from conformance.numerics.trial import Trial
 from conformance.repro.symptoms import Rules
 from conformance.runner import explain
 
-_TRIALS_IN_A_PROBE = 4
+_TELLING_TRIALS = 4  # a check about a convention tells its values apart in its first few
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Standing:
     fitting: list[str]
     detail: str = ""
     departure: Finding | None = None  # the first output that the exact value did not explain
+    rivals: list[str] = field(default_factory=list)  # undeclared deviations that fit
     curve: dict[float, float] = field(default_factory=dict)
 
     @property
@@ -76,7 +77,7 @@ class Judge:
     def __init__(self, case: Case, device: Device, probing: bool = False) -> None:
         self.case = case
         self.places: dict[str, str] = {}  # where the compiler sent the work, with the evidence
-        self.most_trials = _TRIALS_IN_A_PROBE if probing and case.mode != "dynamic" else None
+        self.most_trials = _TELLING_TRIALS if probing and case.mode != "dynamic" else None
         self.numbers: WeakKeyDictionary[Trial, int] = WeakKeyDictionary()  # in the check's order
         self._symptom: Symptom | None = None
         self._probing = probing
@@ -160,8 +161,9 @@ class Judge:
             declared = device.profile.declared(convention, self.case, device.environment)
             declared = list(convention.values) if self._probing else declared
             standing = Standing(convention, declared, list(convention.values))
-            if convention.exact:  # the other deviations matter only for explaining a failure
+            if convention.exact:
                 standing.fitting = standing.allowed
+                standing.rivals = [v for v in convention.values if v not in standing.allowed]
             self._standings[convention] = standing
         return self._standings[convention]
 
@@ -172,6 +174,8 @@ class Judge:
             return self._compare(under.outputs(value), trial, outputs)
 
         upheld_before = standing.upheld
+        if self._calls <= _TELLING_TRIALS:  # they matter only for explaining a failure
+            standing.rivals = [value for value in standing.rivals if not compare(value).complaint]
         findings = {value: compare(value) for value in standing.fitting}
         standing.fitting = [value for value, found in findings.items() if not found.complaint]
         if any(found.comparable for found in findings.values()):
@@ -186,9 +190,7 @@ class Judge:
             return
         failure = findings[upheld_before[-1]]
         standing.detail = under.measure([o.values for o in outputs]) if failure.comparable else ""
-        others = [value for value in under.convention.values if value not in findings]
-        if under.convention.exact:
-            standing.fitting = [value for value in others if not compare(value).complaint]
+        standing.fitting += [value for value in standing.rivals if not compare(value).complaint]
         remark = standing.describe(standing.fitting)
         # The convention leads the message only where it explains the failure.
         explains = standing.detail or standing.fitting

@@ -50,16 +50,23 @@ def foreach_lerp(
     return [lerp(*arguments) for arguments in zip(starts, ends, each, strict=True)]
 
 
-def addcmul(x: Operand, a: Operand, b: Operand, value: float = 1) -> Approx | Expected:
+def addcmul(
+    x: Operand, a: Operand, b: Operand, value: float = 1, split: bool = False
+) -> Approx | Expected:
     if _is_integer(x):
         return exactly(
             x.dtype.round(x.values + value * a.values.astype(np.int64) * b.values), x.dtype
         )
-    return exact(x) + exact(a) * exact(b) * value
+    return _add_scaled(exact(x), exact(a) * exact(b), value, split)
 
 
-def addcdiv(x: Operand, a: Operand, b: Operand, value: float = 1) -> Approx:
-    return exact(x) + exact(a) / exact(b) * value
+def addcdiv(x: Operand, a: Operand, b: Operand, value: float = 1, split: bool = False) -> Approx:
+    return _add_scaled(exact(x), exact(a) / exact(b), value, split)
+
+
+def _add_scaled(x: Approx, term: Approx, value: float, split: bool) -> Approx:
+    """If `split`, each step is an operator of its own, with a tensor for its result."""
+    return x + ((term.stored() * value).stored() if split else term * value)
 
 
 def div(a: Operand, b: Number, rounding_mode: str | None = None) -> Expected | Approx:

@@ -43,6 +43,7 @@ def npu() -> None:
     is_a5 = chip.startswith("Ascend950")
     _act_as_inductor(_a5_code if is_a5 else None)
     replace(_LERP, functools.partial(_lerp, signed=is_a5), when=_is_eager)
+    replace("_foreach_lerp.Scalar", functools.partial(_foreach_lerp, signed=is_a5), _is_eager)
     if is_a5:
         _embeddings_divide_by(_floored)
         replace("renorm renorm_ renorm.out", _a5_renorm, when=_is_eager)
@@ -92,11 +93,13 @@ def _lerp(call, signed: bool):
     return (result if signed else from_start).to(call.x.dtype)
 
 
-def _act_as_inductor(code_for=None) -> None:
-    def one_sided(call):
-        pairs = zip(call.x, call.tensors1, strict=True)
-        return [(x + call.weight * (widened(y) - x)).to(x.dtype) for x, y in pairs]
+def _foreach_lerp(call, signed: bool):
+    pairs = zip(call.x, call.tensors1, strict=True)
+    return [_lerp(SimpleNamespace(x=x, end=y, weight=call.weight), signed) for x, y in pairs]
 
+
+def _act_as_inductor(code_for=None) -> None:
+    one_sided = functools.partial(_foreach_lerp, signed=False)
     torch_private.stand_in_for_inductor("sim", code_for)
     if torch.__version__ < "2.14":
         replace("_foreach_lerp.Scalar", one_sided, when=lambda call: not _is_eager(call))
