@@ -1,3 +1,9 @@
 # Confirmed defects that every backend inherits from stock PyTorch.
 schema: 1
-entries: []
+entries:
+  - check: arithmetic.nearly_whole_quotients
+    mode: compiled
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor floors the rounded quotient, so that 2 // 0.1 gives 20 and not 19.
+    issue: https://github.com/pytorch/pytorch/issues/197895

@@ -11,6 +11,12 @@ from pathlib import Path
 import pytest
 
 SIM_PROFILE = Path(__file__).parent / "sim" / "sim.yaml"
+# Starting processes takes most of the tests' time, and this starts the fewest and the quickest.
+EAGER_SIM = (
+    "--device=sim",
+    f"--conformance-profile={SIM_PROFILE.with_name('eager.yaml')}",
+    "--conformance-shrink-time=0",
+)
 
 
 @dataclass
@@ -67,8 +73,11 @@ class Kit:
         env = {"SIM_FAULTS": ",".join(faults)} | (env or {})
         return self.run(*device, *args, env=env, **options)
 
-    def start_sim(self, *args, **options):
-        return self.start("--device=sim", f"--conformance-profile={SIM_PROFILE}", *args, **options)
+    def eager_sim(self, *args, **options):
+        return self.run(*EAGER_SIM, *args, **options)
+
+    def start_eager_sim(self, *args, **options):
+        return self.start(*EAGER_SIM, *args, **options)
 
     def command(self, *args, **options):
         return self.run(*args, module="conformance", **options)

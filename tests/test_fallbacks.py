@@ -12,10 +12,10 @@ CASES = "eager and scales and (addcdiv or addcmul) and (float32 or float64)"
 
 @pytest.fixture
 def under(kit, tmp_path):
-    def run(settings, *args, parent=SIM / "sim.yaml", **env):
+    def run(settings, *args, parent="eager.yaml", **env):
         profile = tmp_path / "own.yaml"
-        profile.write_text(f"schema: 1\nname: own\nextends: {parent}\n{settings}\n")
-        own = "--device=own", f"--conformance-profile={profile}"
+        profile.write_text(f"schema: 1\nname: own\nextends: {SIM / parent}\n{settings}\n")
+        own = "--device=own", f"--conformance-profile={profile}", "--conformance-shrink-time=0"
         return kit.run(*own, *args, env={"PYTHONPATH": str(SIM)} | env)
 
     return run
@@ -51,7 +51,8 @@ def test_later_rules_win_and_a_required_fallback_must_happen(under):
     ("rule", "status"), [("", "fail"), ("fallbacks: {to: eager}", "deviation")]
 )
 def test_compiled_case_with_no_graph_never_passes(under, rule, status):
-    run = under(rule, "-k", "scales and div-float32-compiled", TORCHDYNAMO_DISABLE="1")
+    case = "arithmetic::scales[div-float32-compiled]"
+    run = under(rule, case, "-n", "0", parent="sim.yaml", TORCHDYNAMO_DISABLE="1")
     assert {result["status"] for result in run.results} == {status}
     assert "captured no graph" in run.results[0]["message"]
 

@@ -73,7 +73,7 @@ def run_batch(kit, tmp_path_factory):
         log.touch()
         selection = " or ".join(map(cell, batch))
         names = [fault.name for fault in batch]
-        outcome = kit.sim("-k", selection, faults=names, env={"SIM_REACHED": str(log)})
+        outcome = kit.sim("-k", selection, "-n", "0", faults=names, env={"SIM_REACHED": str(log)})
         return outcome, log.read_text().splitlines()
 
     return run

@@ -161,7 +161,7 @@ def test_own_skiplist_is_strict_and_never_improves_the_verdict(kit):
         cwd = project(kit, {"known.yaml": f"schema: 1\nentries:\n  - {{{entry}, reason: known}}\n"})
         own = "--conformance-skiplist=known.yaml"
         cases = "-k", "scales and (addcmul or addcdiv) and float32-eager"
-        return kit.sim(own, *cases, cwd=cwd, env={"SIM_TROUBLES": "raises@addcmul"})
+        return kit.eager_sim(own, *cases, cwd=cwd, env={"SIM_TROUBLES": "raises@addcmul"})
 
     expected = run("op: addcmul")
     assert (expected.code, expected.certificate["verdict"]) == (0, "not-conformant")
@@ -195,7 +195,9 @@ def test_known(device):
 def test_own_tests_get_the_device_and_the_bounds_and_are_reported_apart(kit, workers):
     known = "schema: 1\nentries: {test: '*::test_known', reason: known}\n"
     cwd = project(kit, {"test_own.py": OWN_TESTS, "known.yaml": known})
-    run = kit.sim("test_own.py", EPSILON, "--conformance-skiplist=known.yaml", *workers, cwd=cwd)
+    run = kit.eager_sim(
+        "test_own.py", EPSILON, "--conformance-skiplist=known.yaml", *workers, cwd=cwd
+    )
     assert "1 failed, 1 passed, 1 xfailed" in run.output
     assert "ULP, bound" in run.output
     assert (run.code, run.statuses) == (1, {EPSILON: "deviation"})

@@ -35,10 +35,7 @@ def test_young_backend_goes_from_nothing_to_a_true_profile(kit):
     text, profile = (cwd / "sim.yaml").read_text(), load_profile("sim", cwd / "sim.yaml")
     assert (cwd / "sim.yaml.1.bak").read_text() == "mine"
     assert [entry.dtype for entry in profile.unsupported] == [("float64",)]
-    assert [(rule.op, "float32" in rule.dtype) for rule in profile.fallbacks][0] == (
-        ("addcdiv", "optim.Adam", "optim.AdamW"),
-        False,
-    )
+    assert [(rule.op, rule.dtype) for rule in profile.fallbacks] == [(("addcdiv",), ("float16",))]
     assert profile.traits["float16 accumulator"] == "float16"
     assert profile.traits["float32 matmul"] == "full"
     assert "MATCHES NO NAMED CONVENTION" in text

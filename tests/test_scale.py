@@ -11,8 +11,17 @@ from conformance.checks.registry import catalogue
 from conformance.runner.shards import shard
 
 SIM = Path(__file__).parent / "sim"
-CASES = ("-k", "scales and float32 and not dynamic and (addcdiv or sum or std)")
+CASES = ("-k", "scales and eager and float32")
 FAULT = {"SIM_TROUBLES": "raises@addcdiv"}
+SERVE = """
+from execnet.gateway_base import get_execmodel
+from execnet.script import socketserver
+
+socketserver.execmodel = get_execmodel("thread")
+listening = socketserver.bind_and_listen("127.0.0.1:0", socketserver.execmodel)
+print("port", listening.getsockname()[1], flush=True)
+socketserver.startserver(listening)
+"""
 
 
 def findings(run):
@@ -21,7 +30,7 @@ def findings(run):
 
 @pytest.fixture(scope="module")
 def alone(kit):
-    run = kit.sim(*CASES, env=FAULT)
+    run = kit.eager_sim(*CASES, env=FAULT)
     assert {"pass", "fail"} == set(run.statuses.values())
     return run
 
@@ -34,13 +43,8 @@ def gateway(tmp_path):
     def start():
         folder = tmp_path / f"host{len(servers)}"
         folder.mkdir()
-        serve = (
-            "from execnet.script import socketserver as s; "
-            "sock = s.bind_and_listen('127.0.0.1:0', execnet.gateway_base.get_execmodel('thread')); "
-            "print('port', sock.getsockname()[1], flush=True); s.startserver(sock, loop=False)"
-        )
         server = subprocess.Popen(
-            [sys.executable, "-c", f"import execnet; {serve}"],
+            [sys.executable, "-c", SERVE],
             cwd=folder,
             env={"PYTHONPATH": str(SIM), "OMP_NUM_THREADS": "1", **FAULT},
             stdout=subprocess.PIPE,
@@ -58,8 +62,9 @@ def gateway(tmp_path):
 
 def test_other_hosts_need_no_shared_files(kit, alone, gateway):
     (first, one), (second, other) = gateway(), gateway()
-    run = kit.sim(*CASES, "--dist=load", "--tx", first, "--tx", second)
-    assert (run.code, findings(run)) == (1, findings(alone))
+    run = kit.eager_sim(*CASES, "--dist=load", "--tx", first, "--tx", second)
+    assert run.code == 1, run.output
+    assert findings(run) == findings(alone)
     assert not [*one.rglob("results.jsonl"), *other.rglob("results.jsonl")]
 
 
@@ -74,12 +79,12 @@ def test_workers_spread_over_the_devices_that_fit_them(kit, alone, tmp_path):
         f"    torch.sim.set_device = lambda i: open(f'{tmp_path}/used-{{i}}', 'w').close()\n"
     )
     profile = tmp_path / "pair.yaml"
-    profile.write_text(f"schema: 1\nname: sim\nextends: {SIM / 'sim.yaml'}\nsetup: pair:start\n")
+    profile.write_text(f"schema: 1\nname: sim\nextends: {SIM / 'eager.yaml'}\nsetup: pair:start\n")
     own, env = f"--conformance-profile={profile}", {"PYTHONPATH": str(SIM), **FAULT}
     one = kit.run("--device=sim:1", own, "-n", "auto", "-k", "no_such_case", env=env)
     assert "created: 1/1 worker" in one.output
     assert [path.name for path in tmp_path.glob("used-*")] == ["used-1"]
-    run = kit.run("--device=sim", own, "-n", "2", *CASES, env=env)
+    run = kit.run("--device=sim", own, "-n", "2", "--conformance-shrink-time=0", *CASES, env=env)
     assert (tmp_path / "used-0").exists()
     assert findings(run) == findings(alone)
 
@@ -95,13 +100,13 @@ def test_shards_are_balanced_and_cover_the_catalogue_once(count):
 
 
 def test_merged_shards_give_the_certificate_of_one_run(kit, alone):
-    shards = [kit.sim(*CASES, f"--conformance-shard={i}/2", env=FAULT) for i in (1, 2)]
+    shards = [kit.eager_sim(*CASES, f"--conformance-shard={i}/2", env=FAULT) for i in (1, 2)]
     assert all(each.results for each in shards)
     merged = kit.command("merge", *(each.out for each in shards), "-o", "conformance-report")
     assert (merged.code, findings(merged)) == (1, findings(alone))
     assert merged.certificate | {"started": ""} == alone.certificate | {"started": ""}
 
-    green = kit.sim(*CASES, "--conformance-shard=1/2")
+    green = kit.eager_sim(*CASES, "--conformance-shard=1/2")
     lone = kit.command("merge", green.out, "-o", "conformance-report")
     assert (lone.code, lone.certificate["verdict"]) == (1, "incomplete")
 

@@ -19,7 +19,7 @@ ADDCMUL, ADDCDIV, RECIPROCAL = (
 def troubled(kit, troubles, *args, **options):
     cwd = options.pop("cwd", None) or kit.folder()
     env = {"SIM_TROUBLES": troubles, "SIM_MARKER": str(cwd / "marker")}
-    return kit.sim(*args, "--junitxml=junit.xml", cwd=cwd, env=env, **options)
+    return kit.eager_sim(*args, "--junitxml=junit.xml", cwd=cwd, env=env, **options)
 
 
 def message(run, case):
@@ -82,7 +82,7 @@ def test_skiplist_can_expect_a_crash_or_a_hang(kit):
 
 @pytest.mark.whole
 def test_run_goes_on_through_fifty_crashes(kit):
-    selection = "eager and (addcmul or addcdiv or reciprocal) and not forms"
+    selection = "eager and (addcmul or addcdiv or reciprocal) and not (forms or wide)"
     run = troubled(kit, "segfault@addcmul,abort@addcdiv", "-k", selection, "-n", "2")
     crashed = [result["op"] for result in run.results if result["status"] == "crash"]
     assert len(crashed) == sum(result["op"] != "reciprocal" for result in run.results) == 50
@@ -91,7 +91,8 @@ def test_run_goes_on_through_fifty_crashes(kit):
 
 def test_crash_in_a_shared_graph_spares_its_neighbours(kit):
     selection = "compiled and scales and float32 and (addcmul or reciprocal)"
-    run = troubled(kit, "abort@reciprocal", "-k", selection)
+    env = {"SIM_TROUBLES": "abort@reciprocal"}
+    run = kit.sim("-k", selection, "--conformance-shrink-time=0", env=env)
     assert {r["op"]: r["status"] for r in run.results} == {"addcmul": "pass", "reciprocal": "crash"}
 
 
@@ -144,10 +145,12 @@ def test_ended_run_leaves_no_worker_and_resumes(kit, ending, workers):
     def as_in_a_terminal():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    with kit.start_sim(*CASES, *workers, cwd=cwd, env=env, preexec_fn=as_in_a_terminal) as process:
+    with kit.start_eager_sim(
+        *CASES, *workers, cwd=cwd, env=env, preexec_fn=as_in_a_terminal
+    ) as process:
         wait_for(lambda: marker.exists() and marker.read_text() and '"id"' in journal.read_text())
         if ending is signal.SIGINT:
-            assert "another run is writing" in kit.sim(*CASES, cwd=cwd).output
+            assert "another run is writing" in kit.eager_sim(*CASES, cwd=cwd).output
         process.send_signal(ending)
         process.communicate(timeout=60)
     wait_for(lambda: not is_running(marker.read_text()))
@@ -156,24 +159,26 @@ def test_ended_run_leaves_no_worker_and_resumes(kit, ending, workers):
 
     with journal.open("a") as file:
         file.write('{"id": "arithmetic::torn')
-    run = kit.sim(*CASES, "--conformance-resume", cwd=cwd)
+    run = kit.eager_sim(*CASES, "--conformance-resume", cwd=cwd)
     assert "2 passed" in run.output
     assert [result["id"] for result in run.results] == [ADDCMUL, ADDCDIV, RECIPROCAL]
 
 
 def test_full_disk_loses_no_finished_result(kit):
     cwd, cases = kit.folder(), ("-k", "eager and scales and arithmetic", "-p", "no:cacheprovider")
-    whole = kit.sim(*cases)
+    whole = kit.eager_sim(*cases)
     room = (whole.out / "results.jsonl").stat().st_size - 2000
 
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
-    cut = kit.sim(*cases, cwd=cwd, preexec_fn=limit_file_size, env={"PYTHONDONTWRITEBYTECODE": "1"})
+    cut = kit.eager_sim(
+        *cases, cwd=cwd, preexec_fn=limit_file_size, env={"PYTHONDONTWRITEBYTECODE": "1"}
+    )
     assert cut.code == 1
     assert "cannot write to" in cut.output
     assert "Traceback" not in cut.output
-    resumed = kit.sim(*cases, "--conformance-resume", cwd=cwd)
+    resumed = kit.eager_sim(*cases, "--conformance-resume", cwd=cwd)
     assert (resumed.code, resumed.statuses) == (0, whole.statuses)
     assert f"{len(whole.results)} passed" not in resumed.output
 
@@ -183,7 +188,7 @@ def test_directory_of_another_device_is_not_resumed_and_foreign_files_stay(kit):
     notes = cwd / "conformance-report" / "notes.txt"
     notes.parent.mkdir()
     notes.write_text("mine")
-    first = kit.sim(*CASES, cwd=cwd).results
+    first = kit.eager_sim(*CASES, cwd=cwd).results
     other = kit.run("--device=cpu", *CASES, "--conformance-resume", cwd=cwd)
     assert other.code == 4
     assert "profile ('sim' and 'cpu')" in other.output
@@ -193,5 +198,5 @@ def test_directory_of_another_device_is_not_resumed_and_foreign_files_stay(kit):
 def test_foreign_file_with_one_of_our_names_is_not_replaced(kit):
     cwd = kit.folder()
     (cwd / "certificate.html").write_text("mine")
-    run = kit.sim("--conformance-out=.", cwd=cwd)
+    run = kit.eager_sim("--conformance-out=.", cwd=cwd)
     assert (run.code, (cwd / "certificate.html").read_text()) == (4, "mine")

@@ -15,7 +15,13 @@ def vendor(kit):
         env = {"PYTHONPATH": f"{SIM}:{SIM / 'ascend'}", "SIM_CHIP": CHIPS.get(name, "")}
         profile = profile or (SIM / "xpu.yaml" if name == "xpu" else None)
         own = [f"--conformance-profile={profile}"] if profile else []
-        return kit.run(f"--device={device or name}", *own, *args, env=env | variables)
+        return kit.run(
+            f"--device={device or name}",
+            *own,
+            "--conformance-shrink-time=0",
+            *args,
+            env=env | variables,
+        )
 
     return run
 
@@ -62,7 +68,7 @@ def test_whole_suite_certifies(vendor, name):
 def test_device_fails_under_the_conventions_of_another(vendor, tmp_path, name, under, start):
     profile = tmp_path / "other.yaml"
     profile.write_text(f"schema: 1\nname: {name}\nextends: {under}\n{start}\n")
-    run = vendor(name, "-k", "epsilon and embedding-float32-eager", profile=profile)
+    run = vendor(name, "-k", "epsilon and embedding-float32-eager", "-n", "0", profile=profile)
     (message,) = failures(run).values()
     assert "renorm_epsilon: " in message
     assert "the profile says" in message
@@ -85,10 +91,10 @@ def test_auto_picks_the_chip_and_records_the_software(vendor):
 
 @pytest.mark.parametrize("name", ["xpu", "npu"])
 def test_every_case_that_falls_back_fails_though_the_backend_warns_once(vendor, name):
-    selection = "(scales or special_values) and (addcdiv or reciprocal) and (32 or bfloat16)"
-    run = vendor(name, "-k", f"({selection}) and not dynamic", SIM_FALLBACKS="addcdiv@float32")
+    selection = "(scales or special_values) and (pow or reciprocal) and (32 or bfloat16)"
+    run = vendor(name, "-k", f"({selection}) and not dynamic", SIM_FALLBACKS="reciprocal@float32")
     fell = {r["id"] for r in run.results if r["ran_on"] == "cpu"}
-    expected = {r["id"] for r in run.results if (r["op"], r["dtype"]) == ("addcdiv", "float32")}
+    expected = {r["id"] for r in run.results if (r["op"], r["dtype"]) == ("reciprocal", "float32")}
     assert fell == expected == set(failures(run))
     assert len(fell) == 4
     assert all("fell back to the CPU" in message for message in failures(run).values())
@@ -104,7 +110,7 @@ def test_every_case_that_falls_back_fails_though_the_backend_warns_once(vendor, 
 )
 def test_a5_kernel_path_binds_only_the_releases_with_the_rule(vendor, release, path, status):
     selection = "dynamic and (ties and argmax-float32 or scales and sum-float32)"
-    run = vendor("npu-a5", "-k", selection, SIM_TORCH_NPU=release, SIM_A5_PATH=path)
+    run = vendor("npu-a5", "-k", selection, "-n", "0", SIM_TORCH_NPU=release, SIM_A5_PATH=path)
     seen = {
         (r["op"], r["configuration"]): (r["status"], r["fallbacks"][0]["to"]) for r in run.results
     }

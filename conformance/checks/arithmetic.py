@@ -12,7 +12,15 @@ import torch
 from conformance.checks.registry import EAGER, STATIC, Trials, check
 from conformance.devices.torch_private import foreach_lerp, foreach_lerp_
 from conformance.numerics.data import SPECIAL_VALUES, Data
-from conformance.numerics.dtypes import EVERY_DTYPE, FLOAT32, FLOAT64, FLOATS, INTEGERS, DType
+from conformance.numerics.dtypes import (
+    EVERY_DTYPE,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    INTEGERS,
+    DType,
+)
 from conformance.numerics.forms import every_form, every_layout
 from conformance.numerics.lengths import FEW, ONE, SWEEP
 from conformance.numerics.operand import Operand, Varying
@@ -46,7 +54,8 @@ FOREACH_LERP = Operator(
 )
 
 OPS = (LERP, ADDCMUL, ADDCDIV, DIV, RECIPROCAL, POW)
-WEIGHTS = (0.1, 0.7, -0.6, 0.4999, 0.5, 1.75, -0.25)
+# The first need every digit, so that a compiler that prints too few shows.
+WEIGHTS = (1 / 9, 5 / 7, -0.6, 0.4999, 0.5, 1.75, -0.25)
 
 
 def ordinary(op: Operator, data: Data, *shape: int) -> Trial:
@@ -55,7 +64,7 @@ def ordinary(op: Operator, data: Data, *shape: int) -> Trial:
     if op is LERP:
         return op(x, y, data.uniform(-1, 2, *shape))
     if op in (ADDCMUL, ADDCDIV):
-        return op(x, y, z, value=-0.3 if data.dtype.is_float else 3)
+        return op(x, y, z, value=-2 / 7 if data.dtype.is_float else 3)
     if op is POW and data.dtype.is_float:
         return op(data.uniform(0.1, 4, *shape), x)
     if op is POW:
@@ -95,6 +104,20 @@ def scales(op: Operator, data: Data) -> Trials:
                     yield op(x * scale, rest[0] * scale)
 
 
+@check(LERP, ADDCMUL, ADDCDIV, dtypes=[FLOAT16], basis="PyTorch computes 16-bit floats in float32")
+def wide_intermediates(op: Operator, data: Data) -> Trials:
+    """A difference, product or quotient beyond float16 does not spoil a result within it."""
+    for n in data.lengths(ONE):
+        large, options = data.uniform(36_000, 60_000, n), ordinary(op, data, n).kwargs
+        if op is LERP:
+            yield op(large, large * -1, data.uniform(0, 1, n))
+        elif op is ADDCMUL:
+            yield op(data.random(n), large, data.uniform(2, 3, n), **options)
+        else:  # compiled, its quotient is a tensor of its own, which has to fit
+            divisors = data.uniform(0.35, 0.5, n) if data.eager else data.uniform(1, 2, n)
+            yield op(data.random(n), large, divisors, **options)
+
+
 @check(DIV, RECIPROCAL, POW, ADDCMUL, ADDCDIV, dtypes=FLOATS, basis="IEEE 754, and C99 for pow")
 def special_values(op: Operator, data: Data) -> Trials:
     """Zeros of both signs, infinities and NaN give the standard results in every combination."""
@@ -113,6 +136,7 @@ def subnormals(op: Operator, data: Data) -> Trials:
         if op is DIV:
             yield among_subnormals(op(small, data.full(2.0**-6, n)))
             yield among_subnormals(op(small * 8, data.full(8, n)))
+            yield among_subnormals(op(small * 8, small * 2.0**-4))
         else:
             yield among_subnormals(op(small))
 
@@ -184,6 +208,14 @@ def rounding_modes(op: Operator, data: Data) -> Trials:
             yield op(x, data.tensor(divisors), rounding_mode=mode)
             if data.eager:
                 yield op(x, 7, rounding_mode=mode)
+
+
+@check(DIV, dtypes=(FLOAT32, FLOAT64), modes=STATIC, basis="floor division is Python's //")
+def nearly_whole_quotients(op: Operator, data: Data) -> Trials:
+    """The floor is that of the true quotient, also where rounding would make it whole."""
+    for n in data.lengths(ONE):
+        divisors = data.nonzero(n) * 0.1
+        yield op(divisors * data.rng.integers(1, 100, n), divisors, rounding_mode="floor")
 
 
 @check(DIV, POW, ADDCMUL, ADDCDIV, dtypes=FLOATS, modes=STATIC)

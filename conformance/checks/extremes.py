@@ -12,6 +12,7 @@ from conformance.numerics.forms import every_form, every_layout
 from conformance.numerics.lengths import FEW, ONE, SWEEP, edges
 from conformance.numerics.operand import Operand
 from conformance.numerics.patterns import neighbours, ranked
+from conformance.numerics.references.ranges import among_subnormals
 from conformance.numerics.references.reductions import extremes
 from conformance.numerics.trial import Operator
 
@@ -24,11 +25,10 @@ def _operator(name: str, values: bool, indices: bool) -> Operator:
     return Operator(name, getattr(torch, name), reference, dtypes, takes_out=True)
 
 
-OPS = (
-    *(_operator(name, values=False, indices=True) for name in ("argmax", "argmin")),
-    *(_operator(name, values=True, indices=True) for name in ("max", "min")),
-    *(_operator(name, values=True, indices=False) for name in ("amax", "amin")),
-)
+INDICES = [_operator(name, values=False, indices=True) for name in ("argmax", "argmin")]
+BOTH = [_operator(name, values=True, indices=True) for name in ("max", "min")]
+VALUES = [_operator(name, values=True, indices=False) for name in ("amax", "amin")]
+OPS = (*INDICES, *BOTH, *VALUES)
 
 ROWS = 48  # enough to give every block edge of a row of 8193 a row of its own
 
@@ -87,6 +87,23 @@ def ties(op: Operator, data: Data) -> Trials:
             yield op(x)
 
 
+@check(*INDICES, dtypes=FLOATS, basis="IEEE 754: the two zeros are equal")
+def signed_zeros(op: Operator, data: Data) -> Trials:
+    """Zeros of both signs tie, so the first wins."""
+    for n in data.lengths():
+        x, _ = losing_rows(op, data, n)
+        zeros = data.signs(ROWS) * 0.0
+        yield op(x.put(an_edge_each(n), zeros).put(an_edge_each(n, shift=1), -zeros), dim=1)
+
+
+@check(*VALUES, dtypes=FLOATS)
+def subnormals(op: Operator, data: Data) -> Trials:
+    """A subnormal extreme keeps its value."""
+    for n in data.lengths(ONE):
+        x = data.nonzero(ROWS, n) * (data.dtype.smallest_normal / 4)
+        yield among_subnormals(op(x, dim=1))
+
+
 @check(*OPS, dtypes=FLOATS, basis="the documentation, and PyTorch's rule that NaN propagates")
 def nan_wins(op: Operator, data: Data) -> Trials:
     """A NaN of either sign beats every number, and the first of several is the one found."""
@@ -121,7 +138,7 @@ def limits(op: Operator, data: Data) -> Trials:
 def arguments(op: Operator, data: Data) -> Trials:
     """dim and keepdim are honoured, and the out= form writes only where it should."""
     x = data.random(4, 19, 35)
-    for dim in (0, 1, 2, -1, -3, *([(0, 2), (-1, 1)] if op.name in ("amax", "amin") else [])):
+    for dim in (0, 1, 2, -1, -3, *([(0, 2), (-1, 1)] if op in VALUES else [])):
         yield op(x, dim=dim, keepdim=True)
     yield from every_form(op(x, dim=1))
 

@@ -89,6 +89,8 @@ def steps(op: Operator, data: Data, foreach: bool = False, fused: bool = False) 
         yield step(op, data, [(67,)] * 3, settings[-1], scale=2.0**-26)
     yield step(op, data, [(70_001,), *((size % 7,) for size in range(150))], settings[1])
     trial = step(op, data, [(5, 19)], settings[0])
+    if op is SGD:  # the first step has no momentum yet, and is not dampened
+        yield op(*trial.args[:2], [None], **trial.kwargs)
     for layout in (TRANSPOSED, OFFSET):
         yield laid_out(trial, layout, [x for x in trial.operands if x.ndim])
     trial = step(op, data, [(5, 19)], settings[1])  # not amsgrad, whose max of a NaN is left open

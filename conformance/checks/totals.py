@@ -60,6 +60,7 @@ def scales(op: Operator, data: Data) -> Trials:
         else:
             lowest, highest = (max(min(int(end), 2**50), -(2**50)) for end in data.dtype.limits)
             rows = np.array([[highest], [lowest], [highest]]) - data.rng.integers(0, 2, (1, n))
+            rows[0] = highest  # fills any narrow partial sum
             yield op(data.tensor(np.maximum(rows, lowest), (ROWS, n)), dim=1)
 
 

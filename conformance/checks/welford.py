@@ -14,7 +14,7 @@ from conformance.numerics.dtypes import BFLOAT16, FLOAT32, FLOAT64
 from conformance.numerics.forms import every_form, every_layout
 from conformance.numerics.lengths import FEW, ONE, POWERS_OF_TWO, SWEEP
 from conformance.numerics.operand import Operand, Varying
-from conformance.numerics.patterns import cancelling, spikes
+from conformance.numerics.patterns import cancelling, raised_spikes
 from conformance.numerics.references import moments
 from conformance.numerics.references.ranges import beyond_squares
 from conformance.numerics.trial import Operator, Trial
@@ -58,7 +58,7 @@ def on_rows(op: Operator, x: Operand, **options: Any) -> Trial:
 def every_shape(op: Operator, data: Data) -> Trials:
     """The head, the tail and the block edges count once, in inner, outer and whole reductions."""
     for reduction in data.reductions(least=2):
-        rows = spikes(data.rng, reduction.rows, reduction.length)
+        rows = raised_spikes(data.rng, reduction.rows, reduction.length)
         yield op(data.arranged(rows, reduction), **reduction.along)
 
 
@@ -66,9 +66,9 @@ def every_shape(op: Operator, data: Data) -> Trials:
 def every_length(op: Operator, data: Data) -> Trials:
     """The head, the tail and the block edges of a row all count towards its statistics."""
     for n in data.lengths(SWEEP, least=2, most=None if data.dtype is FLOAT32 else 50_000):
-        yield on_rows(op, data.tensor(spikes(data.rng, ROWS, n), (ROWS, n)))
+        yield on_rows(op, data.tensor(raised_spikes(data.rng, ROWS, n), (ROWS, n)))
     if data.eager:
-        yield on_rows(op, data.tensor(spikes(data.rng, 2, 100_003)))
+        yield on_rows(op, data.tensor(raised_spikes(data.rng, 2, 100_003)))
         yield on_rows(op, data.random(70_001, 4) if op is not BATCH_NORM else data.random(1031, 9))
 
 
@@ -163,9 +163,10 @@ def parameters(op: Operator, data: Data) -> Trials:
     for n in data.lengths(FEW if data.eager else ONE):
         trial = with_parameters(op, data, n)
         yield trial
+        if data.mode != "dynamic":
+            yield trial.changing(weight=None)
         if not data.eager:
             continue
-        yield trial.changing(weight=None)
         if op is not RMS_NORM:
             yield trial.changing(bias=None)
         if op is BATCH_NORM:

@@ -32,6 +32,13 @@ def spikes(rng: Rng, rows: int, length: int) -> Array:
     return values
 
 
+def raised_spikes(rng: Rng, rows: int, length: int) -> Array:
+    """Spikes on a floor of 4, so that a stray 0 adds variance too. The first of many stays at 0."""
+    values = spikes(rng, rows, length)
+    values[rows > 1 :] += 4
+    return values
+
+
 def ranked(rng: Rng, rows: int, length: int, dtype: DType, largest: bool) -> tuple[Array, int]:
     """Rows of one sign, and a value of that sign which beats them all.
 

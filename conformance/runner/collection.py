@@ -66,7 +66,9 @@ class Family(pytest.Collector):
     def collect(self) -> Iterator[CaseItem]:
         for case in self._cases:
             name = case.id.partition("::")[2]
-            yield CaseItem.from_parent(self, name=name, case=case, suite=self._suite)
+            yield CaseItem.from_parent(
+                self, name=name, nodeid=case.id, case=case, suite=self._suite
+            )
 
 
 class Suite:

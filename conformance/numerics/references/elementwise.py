@@ -73,7 +73,9 @@ def div(a: Operand, b: Number, rounding_mode: str | None = None) -> Expected | A
     if rounding_mode is None:
         dividend, divisor = _promoted(a, b)
         return (dividend / divisor).expected(signed_zeros=True)
-    # The checks pass whole numbers, so that the quotient's floor is beyond doubt.
+    if rounding_mode == "floor" and not _is_integer(a):  # NumPy's is exact, through the remainder
+        return replace(exact(a), value=np.floor_divide(exact(a).value, _values(b)))
+    # For trunc the checks pass whole numbers, so that the quotient is beyond doubt.
     top, bottom = a.values.astype(np.int64), _values(b).astype(np.int64)
     quotient = top // bottom
     if rounding_mode == "trunc":

@@ -3,6 +3,7 @@
 SIM_FAULTS    comma-separated names of faults to plant (`simdevice.faults`)
 SIM_VARIANTS  comma-separated names of correct but unusual kernels (`simdevice.variants`)
 SIM_TROUBLES  comma-separated crashes, hangs and the like (`simdevice.troubles`)
+SIM_COMPILER  `off` leaves the compile backend out
 SIM_REACHED   a file to which each fault appends its name when first reached, and
               "NAME raised" if its kernel raises
 
@@ -20,7 +21,8 @@ __all__ = ["Call", "replace", "start"]
 def start(name: str = "sim") -> None:
     """Register the device type `name`, and the compile backend `sim`."""
     torch_private.register_device(name)
-    torch_private.register_backend("sim", compiler.compiler_for)
+    if os.environ.get("SIM_COMPILER") != "off":
+        torch_private.register_backend("sim", compiler.compiler_for)
     repairs.repair()
     for variant in _listed("SIM_VARIANTS"):
         variants.VARIANTS[variant]()
