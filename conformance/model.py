@@ -278,5 +278,9 @@ class Run(Record):
         for facts in (ours, theirs):
             facts |= facts.pop("environment")
             facts |= facts.pop("details")
+            # Hosts in one pool differ in these, and an accelerator's results do not depend on them.
+            facts["python"] = ".".join(facts["python"].split(".")[:2])
+            if facts["device_type"] != "cpu":
+                del facts["cpu_capability"]
         names = [name for name in ours | theirs if name not in ("started", "shard")]
         return {n: (ours.get(n), theirs.get(n)) for n in names if ours.get(n) != theirs.get(n)}

@@ -19,6 +19,8 @@ from conformance.runner.own_tests import OwnTally, OwnTests
 from conformance.runner.recorder import Recorder
 from conformance.runner.settings import Settings
 
+_RUNS_NOTHING = ("collectonly", "setuponly", "setupplan", "showfixtures")
+
 
 def pytest_configure(config: pytest.Config) -> None:
     for mode in MODES:
@@ -31,7 +33,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     with usage_errors():
         settings = read_options(config)
-        if config.option.collectonly:
+        if any(config.getoption(name, False) for name in _RUNS_NOTHING):
             _run_here(config, settings, None)
             return
         recorder = Recorder(settings)

@@ -19,18 +19,18 @@ conventions:
     - value: two-sided-unfused
       op: lerp
       mode: compiled
-      when: {backend: inductor, cpu_capability: [AVX2, AVX512]}
+      when: {backend: [inductor, ipex], cpu_capability: [AVX2, AVX512]}
       basis: measured
     - value: [one-sided-fused, one-sided-unfused]
       op: _foreach_lerp
       check: [arithmetic.form_with_scalar, arithmetic.end_points]
       mode: [compiled, dynamic]
-      when: {backend: inductor, torch: "<2.14"}
+      when: {backend: [inductor, ipex], torch: "<2.14"}
       basis: measured
   welford_combine:
     value: guarded
     mode: compiled
-    when: {backend: inductor, torch: ">=2.13"}
+    when: {backend: [inductor, ipex], torch: ">=2.13"}
     basis: measured
   dynamic_graphs:
     value: up-to-two

@@ -14,7 +14,7 @@ entries:
     check: [extremes.every_shape, extremes.block_edges, extremes.ties, extremes.limits]
     dtype: int8
     mode: [compiled, dynamic]
-    when: {backend: inductor, torch: ">=2.8"}
+    when: {backend: [inductor, ipex], torch: ">=2.8"}
     xfail: fail
     reason: Inductor's vectorised 8-bit maximum and minimum take unused lanes for zeros.
     issue: https://github.com/pytorch/pytorch/issues/191499
@@ -30,7 +30,7 @@ entries:
     op: min
     dtype: bool
     mode: [compiled, dynamic]
-    when: {backend: inductor, torch: "<2.14"}
+    when: {backend: [inductor, ipex], torch: "<2.14"}
     xfail: fail
     reason: Inductor gives the wrong index for the minimum of a row of bools.
     issue: https://github.com/pytorch/pytorch/issues/184893

@@ -34,6 +34,12 @@ def test_declared_fallback_is_listed_though_it_is_said_once_and_unnamed(under):
     assert "cannot observe" in run.certificate["fallback_watch"]
 
 
+def test_one_warning_that_names_an_operator_does_not_hide_the_next(under):
+    troubles = "warns_once@addcmul,warns_once@addcdiv"
+    run = under("", "-k", f"{CASES} and 32", SIM_TROUBLES=troubles, SIM_NAMING=" for aten::addcmul")
+    assert [(r["status"], r["ran_on"]) for r in run.results] == [("fail", "cpu")] * 2
+
+
 def test_later_rules_win_and_a_required_fallback_must_happen(under):
     rules = """fallbacks:
       - {to: cpu}

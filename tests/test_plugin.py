@@ -74,6 +74,17 @@ def start():
         assert words in run.output
 
 
+def test_misspelt_operator_in_a_profile_gets_its_line(kit):
+    profile = "schema: 1\nname: cpu\nextends: cpu\nfallbacks:\n- {to: cpu}\n- {to: cpu, op: renrom}"
+    run = kit.run(
+        "--device=cpu", "--conformance-profile=p.yaml", cwd=project(kit, {"p.yaml": profile})
+    )
+    assert (run.code, "p.yaml:6: unknown op 'renrom'; did you mean 'renorm'?" in run.output) == (
+        4,
+        True,
+    )
+
+
 def test_last_failed_runs_only_those(kit):
     cwd, cases = kit.folder(), ("--device=cpu", "-k", "rows_below_eps and eager")
     assert "1 failed, 3 passed" in kit.run(*cases, "--conformance-exact", cwd=cwd).output
@@ -159,9 +170,9 @@ def test_missing_compiler_gets_one_message_and_the_eager_cases_run(kit, tmp_path
 def test_own_skiplist_is_strict_and_never_improves_the_verdict(kit):
     def run(entry):
         cwd = project(kit, {"known.yaml": f"schema: 1\nentries:\n  - {{{entry}, reason: known}}\n"})
-        own = "--conformance-skiplist=known.yaml"
+        own = "--conformance-skiplist=known.yaml", "--junitxml=junit.xml"
         cases = "-k", "scales and (addcmul or addcdiv) and float32-eager"
-        return kit.eager_sim(own, *cases, cwd=cwd, env={"SIM_TROUBLES": "raises@addcmul"})
+        return kit.eager_sim(*own, *cases, cwd=cwd, env={"SIM_TROUBLES": "raises@addcmul"})
 
     expected = run("op: addcmul")
     assert (expected.code, expected.certificate["verdict"]) == (0, "not-conformant")
@@ -169,6 +180,7 @@ def test_own_skiplist_is_strict_and_never_improves_the_verdict(kit):
     assert (outgrown.code, "this case now passes" in outgrown.output) == (1, True)
     misspelt = run("op: adcmul")
     assert (misspelt.code, "did you mean 'addcmul'?" in misspelt.output) == (1, True)
+    assert "matches no case" in (misspelt.out.parent / "junit.xml").read_text()
     skipped = run("op: addcmul, skip: true")
     assert (skipped.code, sorted(skipped.statuses.values())) == (0, ["pass", "skipped"])
 

@@ -51,6 +51,7 @@ def test_young_backend_goes_from_nothing_to_a_true_profile(kit):
     [
         ("--device nothing -o p.yaml", "device 'nothing' is not available"),
         ("--device cpu --setup init -o p.yaml", "module:function"),
+        ("--device cpu --compile-backend indctor -o p.yaml", "no compile backend 'indctor'"),
         ("--device cpu -o missing/p.yaml", "cannot write"),
     ],
 )

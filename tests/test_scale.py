@@ -107,7 +107,7 @@ def test_merged_shards_give_the_certificate_of_one_run(kit, alone):
     assert merged.certificate | {"started": ""} == alone.certificate | {"started": ""}
 
     green = kit.eager_sim(*CASES, "--conformance-shard=1/2")
-    lone = kit.command("merge", green.out, "-o", "conformance-report")
+    lone = kit.command("merge", green.out, kit.folder(), "-o", "conformance-report")
     assert (lone.code, lone.certificate["verdict"]) == (1, "incomplete")
 
 

@@ -102,6 +102,8 @@ def test_poisoned_device_fails_one_case_and_lack_of_memory_is_no_failure(kit):
     assert "device-side assert" in message(run, ADDCMUL)
     assert message(run, ADDCDIV).startswith("out of memory")
     assert_reports_agree(run, failed=2)
+    again = troubled(kit, "", *CASES, "-x", "--conformance-resume", cwd=run.out.parent)
+    assert again.statuses == {ADDCMUL: "fail", ADDCDIV: "pass", RECIPROCAL: "pass"}
 
 
 def test_exception_is_a_failure_and_never_unsupported_in_process_too(kit):
@@ -160,7 +162,7 @@ def test_ended_run_leaves_no_worker_and_resumes(kit, ending, workers):
     with journal.open("a") as file:
         file.write('{"id": "arithmetic::torn')
     run = kit.eager_sim(*CASES, "--conformance-resume", cwd=cwd)
-    assert "2 passed" in run.output
+    assert "3 passed" in run.output
     assert [result["id"] for result in run.results] == [ADDCMUL, ADDCDIV, RECIPROCAL]
 
 
@@ -178,9 +180,10 @@ def test_full_disk_loses_no_finished_result(kit):
     assert cut.code == 1
     assert "cannot write to" in cut.output
     assert "Traceback" not in cut.output
+    kept = [json.loads(line) for line in (cut.out / "results.jsonl").read_text().split("\n")[1:3]]
     resumed = kit.eager_sim(*cases, "--conformance-resume", cwd=cwd)
     assert (resumed.code, resumed.statuses) == (0, whole.statuses)
-    assert f"{len(whole.results)} passed" not in resumed.output
+    assert resumed.results[:2] == kept
 
 
 def test_directory_of_another_device_is_not_resumed_and_foreign_files_stay(kit):
@@ -189,6 +192,7 @@ def test_directory_of_another_device_is_not_resumed_and_foreign_files_stay(kit):
     notes.parent.mkdir()
     notes.write_text("mine")
     first = kit.eager_sim(*CASES, cwd=cwd).results
+    assert kit.eager_sim("-k", "mistyped", cwd=cwd).results == first
     other = kit.run("--device=cpu", *CASES, "--conformance-resume", cwd=cwd)
     assert other.code == 4
     assert "profile ('sim' and 'cpu')" in other.output

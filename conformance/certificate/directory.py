@@ -79,6 +79,10 @@ class ReportDirectory:
         self._lock.release()
 
     @property
+    def has_report(self) -> bool:
+        return self._journal.exists()
+
+    @property
     def _journal(self) -> Path:
         return self._path / RESULTS
 

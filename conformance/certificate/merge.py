@@ -7,12 +7,12 @@ from contextlib import closing
 from pathlib import Path
 
 from conformance.certificate.directory import ReportDirectory
-from conformance.certificate.journal import read_journal
+from conformance.certificate.journal import RESULTS, read_journal
 from conformance.certificate.model import Certificate
 from conformance.certificate.privacy import Scrubber
 from conformance.certificate.scripts import read_scripts
 from conformance.config.errors import ConfigError
-from conformance.model import Result, Run
+from conformance.model import Result, Run, Status
 
 IN_WORDS = {"profile_digest": "the profile's settings", "required": "the list of cases"}
 
@@ -28,6 +28,8 @@ def require_alike(first: Run, second: Run, refusal: str) -> None:
 
 
 def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]:
+    """A shard that left no results is passed over, and shows as cases that did not run."""
+    shards = [shard for shard in shards if (shard / RESULTS).exists()] or shards
     journals = [read_journal(shard) for shard in shards]
     results: dict[str, tuple[Result, Path]] = {}
     scripts: dict[str | None, str] = {}
@@ -38,12 +40,13 @@ def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]
         scripts.update(read_scripts(shard, found))
         for result in found:
             earlier, source = results.setdefault(result.id, (result, shard))
-            if earlier.status is not result.status:  # so a second run cannot paper over a failure
+            # A second run may settle what was unknown, but cannot paper over a failure.
+            if len({earlier.status, result.status} - {Status.ERROR}) > 1:
                 raise ConfigError(
                     f"cannot merge {source} with {shard}: "
                     f"{result.id} is {earlier.status} in one and {result.status} in the other"
                 )
-            if result.flaky:
+            if result.flaky or earlier.status is Status.ERROR:
                 results[result.id] = result, shard
     started = min(run.started for run, _ in journals)
     whole = journals[0][0].model_copy(update={"shard": None, "started": started})

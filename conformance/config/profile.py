@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -26,7 +26,7 @@ from conformance.config.sections import (
     Setting,
     shaped,
 )
-from conformance.config.selector import OneOrMore, known
+from conformance.config.selector import OneOrMore, Selector, known, misspelling
 from conformance.config.shipped import shipped
 from conformance.model import Case, CpuFallback, Environment
 
@@ -90,6 +90,7 @@ class Profile(Section):
     # Private, so that no file can set them.
     _waivers: tuple[str, ...] = ()
     _folder: Path | None = None
+    _origins: tuple[tuple[Selector, str], ...] = ()  # the file and line of each selector
 
     @property
     def waivers(self) -> tuple[str, ...]:
@@ -107,6 +108,12 @@ class Profile(Section):
         return hashlib.sha256(
             json.dumps(self.model_dump(mode="json"), sort_keys=True).encode()
         ).hexdigest()
+
+    def require_known_names(self, catalogue: Sequence[Case]) -> None:
+        """Refuse a near miss. Any other name may be that of an operator the kit does not test."""
+        for selector, origin in self._origins:
+            if "did you mean" in (hint := misspelling(selector, catalogue)):
+                raise ConfigError(f"{origin}{hint}")
 
     def declarations(self, convention: Convention) -> tuple[Declaration, ...]:
         return getattr(self.conventions, convention.name)
@@ -154,11 +161,12 @@ def load_profile(name: str, path: Path | None = None) -> Profile:
 def _resolve(document: Document, children: tuple[Path, ...]) -> Profile:
     profile = document.parse(Profile)
     path = document.path.resolve()
+    origins = tuple(_origins(profile, document))
     waivers: tuple[str, ...] = ()
     if profile.extends:
         lineage = (*children, path)
         parent = _resolve(Document(_parent_path(document, profile.extends, lineage)), lineage)
-        profile = inherit(profile, parent)
+        profile, origins = inherit(profile, parent), parent._origins + origins
         if profile.device_type == parent.device_type:
             waivers = parent.waivers
     if not profile.device_type:
@@ -166,7 +174,20 @@ def _resolve(document: Document, children: tuple[Path, ...]) -> Profile:
     is_shipped = path in shipped("device_profiles").values()
     profile._waivers = (*waivers, profile.name) if is_shipped else waivers
     profile._folder = None if is_shipped else path.parent
+    profile._origins = () if is_shipped else origins
     return profile
+
+
+def _origins(profile: Profile, document: Document) -> Iterator[tuple[Selector, str]]:
+    lists: dict[tuple[str, ...], Sequence[Selector]] = {
+        ("fallbacks",): profile.fallbacks,
+        ("unsupported",): profile.unsupported,
+        **{("conventions", name): profile.declarations(c) for name, c in CONVENTIONS.items()},
+        **{("configurations", name): [each] for name, each in profile.configurations.items()},
+    }
+    for location, selectors in lists.items():
+        for position, selector in enumerate(selectors):
+            yield selector, f"{document.path}:{document.line(*location, position)}"
 
 
 def _parent_path(document: Document, parent: str, lineage: tuple[Path, ...]) -> Path:

@@ -15,7 +15,7 @@ from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from conformance.config.document import Section
-from conformance.config.errors import one_of
+from conformance.config.errors import one_of, suggestion
 from conformance.model import DTYPE_NAMES, MODES, Case, Environment
 
 CASE_FIELDS = ("check", "op", "dtype", "mode", "configuration")
@@ -195,3 +195,12 @@ def as_bits(positions: Iterable[int]) -> int:
         octets.extend(bytes(max(0, position // 8 + 1 - len(octets))))
         octets[position // 8] |= 1 << position % 8
     return int.from_bytes(octets, "little")
+
+
+def misspelling(selector: Selector, catalogue: Sequence[Case]) -> str:
+    for field in ("op", "check"):
+        names = sorted({getattr(case, field) for case in catalogue})
+        for pattern in getattr(selector, field):
+            if not any(matches(name, [pattern]) for name in names):
+                return f": unknown {field} {pattern!r}; {suggestion(pattern, names)}"
+    return ""

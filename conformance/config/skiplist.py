@@ -15,7 +15,6 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from conformance.config.document import Document, Section
-from conformance.config.errors import suggestion
 from conformance.config.profile import Profile
 from conformance.config.selector import (
     ANYTHING,
@@ -26,6 +25,7 @@ from conformance.config.selector import (
     as_bits,
     known,
     matches,
+    misspelling,
 )
 from conformance.config.shipped import shipped
 from conformance.model import FAILING, Case, Environment, Excuse, Result, Status
@@ -167,8 +167,9 @@ class SkipLists:
         return next((x.excuse for x in self._for_tests if x.entry.names(nodeid)), None)
 
     def carry_over(self, earlier: Iterable[Result]) -> list[Result]:
-        """The results that a resumed run keeps. A skipped case never ran, so it gets its chance."""
-        return [self.settle(result) for result in earlier if result.status is not Status.SKIPPED]
+        """The results that a resumed run keeps. A case that was not judged gets another chance."""
+        unjudged = Status.SKIPPED, Status.ERROR
+        return [self.settle(result) for result in earlier if result.status not in unjudged]
 
     def expired(self) -> Iterator[str]:
         for listed in self._expired:
@@ -188,12 +189,3 @@ class SkipLists:
 
     def _last(self, bits: int) -> Excuse | None:
         return self._for_cases[bits.bit_length() - 1].excuse if bits else None
-
-
-def misspelling(selector: Selector, catalogue: Sequence[Case]) -> str:
-    for field in ("op", "check"):
-        names = sorted({getattr(case, field) for case in catalogue})
-        for pattern in getattr(selector, field):
-            if not any(matches(name, [pattern]) for name in names):
-                return f": unknown {field} {pattern!r}; {suggestion(pattern, names)}"
-    return ""

@@ -28,6 +28,7 @@ class Adapter:
     def __init__(self, device_type: str) -> None:
         self._type = device_type
         self._module: Any = getattr(torch, device_type, None)
+        self._can_synchronize = False
 
     def is_available(self) -> bool:
         """Where the backend cannot say, a first tensor will."""
@@ -40,13 +41,12 @@ class Adapter:
     def select(self, index: int) -> None:
         if self._type != "cpu":
             _attempt(lambda: self._module.set_device(index))
+        self._can_synchronize = bool(_attempt(lambda: [self._module.synchronize()]))
 
     def synchronize(self) -> None:
         """Wait for the device, so that an error in a kernel is raised for the call that made it."""
-        try:
-            getattr(self._module, "synchronize", lambda: None)()
-        except (NotImplementedError, TypeError):
-            return
+        if self._can_synchronize:
+            self._module.synchronize()
 
     def chip(self, index: int) -> str:
         if self._type == "cpu":

@@ -18,6 +18,8 @@ from conformance.numerics.expected import identical
 from conformance.numerics.operand import Operand
 from conformance.numerics.trial import Trial, leaves
 
+_OUT_OF_MEMORY = re.compile(r"(?i)out.of.((device|host|gpu|global).)?memory|can't allocate memory")
+
 
 class DeviceError(Exception):
     """An exception from torch or the backend, as opposed to a fault of the kit."""
@@ -26,7 +28,7 @@ class DeviceError(Exception):
     def out_of_memory(self) -> bool:
         if isinstance(self.__cause__, MemoryError | torch.OutOfMemoryError):
             return True
-        return re.search(r"out.of.(\w+.)?memory|can't allocate memory", str(self), re.I) is not None
+        return _OUT_OF_MEMORY.search(str(self)) is not None
 
     def symptom(self, call: int | None = None) -> Symptom:
         return Symptom(kind="exception", detail=str(self).partition("\n")[0][:300], call=call)

@@ -24,6 +24,7 @@ from conformance.devices import torch_private
 
 FALLBACK = r"(?i)\b(fall(s|ing|en)?|fell)[ -]?back\b.*\bcpu\b|\bcpu[ _-]fall[ -]?back"
 _OPERATOR = re.compile(r"\b(aten|npu)(?:::|\.)(\w+)")
+_PER_OPERATOR = "not currently supported on the NPU backend"  # is said once for each operator
 _LONGEST_NOTICE = 300
 
 
@@ -38,7 +39,7 @@ class Listener:
         self._patterns = [re.compile(each) for each in (FALLBACK, pattern) if each]
         self._repeating: set[str] = set()
         self._said_once: dict[str, tuple[str, frozenset[str]]] = {}  # operator: notice, dtypes
-        self._deaf = False  # a warning that named no operator may have been the last
+        self._deaf = False  # a warning may have been the only one that this process gets
 
     @contextmanager
     def listening(self, dtypes: frozenset[str]) -> Iterator[Heard]:
@@ -69,8 +70,8 @@ class Listener:
         for notice in tidy.keys() - self._repeating:
             if named := _OPERATOR.search(notice):
                 self._said_once["::".join(named.groups())] = notice, dtypes
-            else:
-                self._deaf = not self._repeating
+            for_each_operator = named and (len(self._said_once) > 1 or _PER_OPERATOR in notice)
+            self._deaf = not (self._repeating or for_each_operator)
         return max(tidy, key=lambda notice: bool(_OPERATOR.search(notice)))[:_LONGEST_NOTICE]
 
 

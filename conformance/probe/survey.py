@@ -60,6 +60,8 @@ def survey(setup: Setup, backends: Sequence[str], say: Callable[[str], None]) ->
         for backend in backends:
             if found.backend is None:
                 found.backends[backend] = laboratory.trouble("compile_trouble", backend)
+                if found.backends[backend].startswith("InvalidBackend"):
+                    raise ConfigError(f"no compile backend {backend!r} is registered")
     finally:
         laboratory.stop()
     say("Measuring conventions and fallbacks")

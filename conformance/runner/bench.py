@@ -30,7 +30,7 @@ class BenchSpentError(Exception):
 class Bench(Protocol):
     facts: Facts
 
-    def run(self, cases: Sequence[Case]) -> list[Result]:
+    def run(self, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
         """Run one eager case, or compiled ones in one graph."""
 
     def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
@@ -65,7 +65,7 @@ class LocalBench:
     def warm_up(self) -> None:
         self._executor.warm_up()
 
-    def run(self, cases: Sequence[Case]) -> list[Result]:
+    def run(self, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
         return self._executor.run(cases)
 
     def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:

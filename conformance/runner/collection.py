@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -33,6 +34,8 @@ def usage_errors() -> Iterator[None]:
 
 
 class CaseItem(pytest.Item):
+    fixturenames = ()  # conftests take it that every item has these
+
     def __init__(self, *, case: Case, suite: Suite, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.case = case
@@ -85,6 +88,7 @@ class Suite:
         # Neither `testpaths` nor the working directory belongs to the suite.
         given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
         self._named = [arg for arg in given if _names_cases(arg)]
+        config.option.continue_on_collection_errors = True  # of a vendor's own tests
         config.args = [arg for arg in given if not _names_cases(arg)]
 
     @property
@@ -141,19 +145,14 @@ class Suite:
         # Alone, the quick eager cases come first. Among workers, the long batches do.
         direction = -1 if hasattr(self._config, "workerinput") else 1
 
-        def place(item: pytest.Item) -> tuple[int, int]:
+        def place(item: pytest.Item) -> tuple[int, int, int]:
             if not isinstance(item, CaseItem):
-                return len(MODES), 0
-            return direction * MODES.index(item.case.mode), self._catalogue[item.case]
+                return 2, 0, 0
+            # What a resumed run already has is only replayed, and must not stop a run with -x.
+            is_replay = self._station is not None and self._station.has(item.case)
+            return is_replay, direction * MODES.index(item.case.mode), self._catalogue[item.case]
 
         items.sort(key=place)
-        station = self._station
-        done = {
-            i for i in items if isinstance(i, CaseItem) and station and station.is_settled(i.case)
-        }
-        if done:
-            self._config.hook.pytest_deselected(items=list(done))
-            items[:] = [item for item in items if item not in done]
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._station:
@@ -176,7 +175,11 @@ class Suite:
     def _start(self) -> list[Case]:
         if self._announce is None:
             load_no_extensions()
-            return [*map(Case.parse, groups())]
+            plain, named = [*map(Case.parse, groups())], self._settings.setup.profile.configurations
+            repeats = (
+                (case, name) for case in plain for name in named if named[name].selects(case)
+            )
+            return plain + [replace(case, configuration=name) for case, name in repeats]
         self._station = Station(self._settings)
         self._config.add_cleanup(self._station.stop)
         return self._station.facts.cases

@@ -46,6 +46,8 @@ class Controller:
                 "--dist=each would give a case several results; use --dist=load"
             )
         config.option.loadscopereorder = False
+        # By default xdist soon stops replacing dead workers, and their cases never run.
+        config.option.maxworkerrestart = config.option.maxworkerrestart or "1000"
         self._recorder = recorder
         self._channels: dict[Any, Any] = {}
         self._hosts: dict[str, list[str]] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import heapq
 import itertools
 import traceback
@@ -41,7 +42,7 @@ class Executor:
 
     def warm_up(self) -> None:
         """Start the compiler, whose first use takes longer than a case should."""
-        with suppress(DeviceError):  # the cases will show what is wrong
+        with self._listening([]), suppress(DeviceError):  # the cases will show what is wrong
             warm_up(self._device)
 
     def run(self, cases: Sequence[Case]) -> list[Result]:
@@ -119,6 +120,7 @@ class Executor:
                 graph = Graph(list(latest.values()), self._device, judges[0].case.mode)
             for one_round in itertools.zip_longest(*(queues[key] for key in latest)):
                 self._run_round(graph, latest, one_round)
+            gc.collect(1)  # one length's arrays must be gone before the next one's come
         if graph is None:
             return
         for key, places in zip(latest, graph.routes, strict=True):

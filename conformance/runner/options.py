@@ -25,7 +25,8 @@ def read_setup(config: pytest.Config) -> Setup:
     name, index = parse_device(option.conformance_device)
     own = option.conformance_profile
     profile = load_profile(name, _path(config, own)) if own else shipped_profile(name)
-    in_process = option.usepdb or option.trace or getattr(option, "numprocesses", None) == 0
+    debugging = config.getoption("usepdb", False) or config.getoption("trace", False)
+    in_process = debugging or getattr(option, "numprocesses", None) == 0
     return Setup(
         profile=profile,
         folder=profile.folder,

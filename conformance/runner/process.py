@@ -51,6 +51,7 @@ class WorkerProcess:
                 str(Path(conformance.__path__[0]).parent),
                 *sys.path,
             ],
+            env=os.environ | setup.variables,  # the dynamic loader reads some before Python starts
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -67,12 +68,15 @@ class WorkerProcess:
             raise ConfigError(reply["refused"])
         self.facts = Facts.model_validate(reply["facts"])
 
-    def run(self, cases: Sequence[Case]) -> list[Result]:
-        if cases[0].mode != "eager" and self._cold:
-            self._cold = False
-            self._ask({"job": "warm up", "subject": None}, self._patience)
+    def run(self, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
         # The limit is a case's, and a shared graph holds many. One that hangs is tried alone.
         seconds = self._timeout * min(len(cases), _MOST_LIMITS_FOR_A_GRAPH)
+        if cases[0].mode != "eager" and self._cold:
+            self._cold = False
+            if warm_up:
+                self._ask({"job": "warm up", "subject": None}, self._patience)
+            else:
+                seconds += self._patience
         reply = self._ask({"job": "run", "subject": [case.id for case in cases]}, seconds)
         return [Result.model_validate(result) for result in reply["answer"]]
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timezone
 from functools import partial
 from typing import Any
@@ -29,6 +31,7 @@ class Recorder:
         self._earlier_run, earlier = self._directory.open(settings.resume)
         self.settings = settings.model_copy(update={"earlier": earlier})
         self._run: Run | None = None
+        self._writing = False
         self._results: dict[str, Result] = {}
         self._certificate: Certificate | None = None
         self._notes: list[str] = []
@@ -53,12 +56,20 @@ class Recorder:
         self._notes += skiplists.expired()
         self._problems += skiplists.unmatched(facts.cases)
         self._results = {r.id: r for r in skiplists.carry_over(self.settings.earlier)}
-        self._directory.begin(run, self._results.values())
+        self.settings.setup.profile.require_known_names(facts.cases)
         self._run = run
+        # An earlier report stays until a case starts, so that a mistyped -k does not wipe it.
+        if self.settings.shard or self.settings.resume or not self._directory.has_report:
+            self._start_writing()
+
+    def _start_writing(self) -> None:
+        if self._run is not None and not self._writing:
+            self._directory.begin(self._run, self._results.values())
+            self._writing = True
 
     def certify(self) -> None:
         """Write the certificate for the results so far."""
-        if self._run is None:
+        if self._run is None or not self._writing:
             return
         try:
             self._certificate = self._directory.finish(self._run, list(self._results.values()))
@@ -75,17 +86,20 @@ class Recorder:
             before = signal.signal(signal.SIGTERM, signal.default_int_handler)
             session.config.add_cleanup(partial(_restore_sigterm, before))
 
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if not self._writing and Case.from_id(nodeid):
+            with self._ending_if_unwritable():
+                self._start_writing()
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         result = _result_of(report)
         if result is None or result.id in self._results or self._run is None:
             return
-        try:
+        with self._ending_if_unwritable():
+            self._start_writing()
             result = self._directory.link(result, getattr(report, "conformance_script", None))
             self._directory.append(result)
-        except ConfigError as error:
-            self._problems.append(str(error))
-            pytest.exit(str(error), pytest.ExitCode.TESTS_FAILED)
         self._results[result.id] = result
         if hasattr(report, "conformance_gone"):
             self._problems.append(report.conformance_gone)
@@ -102,8 +116,11 @@ class Recorder:
             code = pytest.ExitCode.OK
         if code == pytest.ExitCode.INTERRUPTED and self._problems:  # as xdist ends such a run
             code = pytest.ExitCode.TESTS_FAILED
-        failed = self._problems or any(result.unexpected for result in self._results.values())
-        session.exitstatus = pytest.ExitCode.TESTS_FAILED if failed and code == 0 else code
+        if code == 0 and not self._problems and any(r.unexpected for r in self._results.values()):
+            self._problems.append("an earlier part of this run has unexpected results")
+        if self._problems:
+            _fail_in_junit(session.config, "\n".join(dict.fromkeys(self._problems)))
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED if self._problems and code == 0 else code
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_unconfigure(self) -> Any:
@@ -114,6 +131,14 @@ class Recorder:
         if terminal and self._run is not None:
             self._write_closing(terminal)
         return (yield)
+
+    @contextmanager
+    def _ending_if_unwritable(self) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            self._problems.append(str(error))
+            pytest.exit(str(error), pytest.ExitCode.TESTS_FAILED)
 
     def _write_closing(self, terminal: Any) -> None:
         terminal.write_line("")
@@ -144,6 +169,15 @@ class Recorder:
             environment=facts.environment,
             required=list(facts.groups),
         )
+
+
+def _fail_in_junit(config: pytest.Config, message: str) -> None:
+    """A run that fails though no case does must not look green there."""
+    plugins: set[Any] = config.pluginmanager.get_plugins()
+    for junit in (plugin for plugin in plugins if type(plugin).__name__ == "LogXML"):
+        where: tuple[str, Any, Any] = "conformance::run", ("conformance", 0, "run"), {}
+        junit.pytest_runtest_logreport(pytest.TestReport(*where, "failed", message, "call"))
+        junit.pytest_runtest_logreport(pytest.TestReport(*where, "passed", None, "teardown"))
 
 
 def _restore_sigterm(handler: Any) -> None:

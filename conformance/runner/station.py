@@ -43,9 +43,9 @@ class Station:
         """Why no more cases can run, if so."""
         return next((each.gone for each in self._supervisors.values() if each.gone), None)
 
-    def is_settled(self, case: Case) -> bool:
-        """Whether an earlier part of the run has dealt with the case, and met no surprise."""
-        return case in self._ready and not self._ready[case].unexpected
+    def has(self, case: Case) -> bool:
+        """Whether an earlier part of the run has dealt with the case."""
+        return case in self._earlier
 
     def plan(self, cases: Iterable[Case]) -> None:
         """Say which cases are selected, so that only they share graphs."""

@@ -74,6 +74,9 @@ class Supervisor:
         else:
             parts = [[suspect.case] for suspect in suspects]
         narrowed = {r.case: r for part in parts for r in self._together(part)}
+        for shared in suspects if len(suspects) < len(cases) else ():
+            if narrowed[shared.case].status in PASSING:
+                narrowed[shared.case] = _noting(narrowed[shared.case], shared, len(cases))
         if all(r.status in PASSING for r in narrowed.values()):
             narrowed[suspects[0].case] = self._only_in_company(suspects[0], narrowed, cases)
         return [narrowed.get(result.case, result) for result in results]
@@ -96,10 +99,10 @@ class Supervisor:
         if shared.status not in (Status.FAIL, Status.CRASH):  # a big graph needs time and memory
             return alone
         again = self._attempt("main", cases)[cases.index(shared.case)]
-        seen = f"in a graph shared by {len(cases)} cases: {shared.message}"
         if again.status in PASSING:
+            seen = f"in a graph shared by {len(cases)} cases: {shared.message}"
             return shared.model_copy(update={"message": seen}).retried(alone)
-        return alone.model_copy(update={"note": f"right alone, but not {seen}"})
+        return _noting(alone, shared, len(cases))
 
     def _retried(self, first: Result) -> Result:
         """Retries share a second process, so that a failure does not cost a start each."""
@@ -118,13 +121,13 @@ class Supervisor:
             return second if first.status is Status.ERROR else first
         return first.retried(second)
 
-    def _attempt(self, role: str, cases: Sequence[Case]) -> list[Result]:
+    def _attempt(self, role: str, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
         bench = self._bench(role)
         try:
-            results = bench.run(cases)
+            results = bench.run(cases, warm_up)
         except BenchSpentError:
             self.discard(role)
-            return self._attempt(role, cases)
+            return self._attempt(role, cases, warm_up=False)  # which might use the warning up
         except BenchLostError as lost:
             self.discard(role)
             results = [Result.of(case, lost.status, str(lost)) for case in cases]
@@ -153,6 +156,11 @@ class Supervisor:
     def discard(self, role: str) -> None:
         if role in self._benches:
             self._benches.pop(role).stop()
+
+
+def _noting(alone: Result, shared: Result, cases: int) -> Result:
+    note = f"right alone, but not in a graph shared by {cases} cases: {shared.message}"
+    return alone.model_copy(update={"note": note})
 
 
 def _is_surprise(result: Result) -> bool:

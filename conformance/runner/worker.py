@@ -11,11 +11,12 @@ import queue
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from typing import IO, Any
 
 from conformance.config.errors import ConfigError
-from conformance.model import Case
+from conformance.model import Case, Status
 from conformance.runner.bench import BenchLostError, BenchSpentError, LocalBench
 from conformance.runner.settings import Setup
 
@@ -51,6 +52,8 @@ def _serve(requests: Iterator[Any]) -> Iterator[dict[str, Any]]:
         yield {"lost": str(lost), "status": lost.status}
     except BenchSpentError:
         yield {"spent": True}
+    except Exception:  # the kit's own fault must not pass for the device's crash
+        yield {"lost": traceback.format_exc(), "status": Status.ERROR}
 
 
 def _answer(bench: LocalBench, job: str, subject: Any) -> Any:

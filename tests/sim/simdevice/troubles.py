@@ -70,10 +70,10 @@ def flaky(call):
 
 
 def warns_once(call):
-    """A warning of a fallback that names no operator, and that nothing makes it repeat."""
+    """The one warning of a fallback that a process gets, whatever else falls back."""
     if not vars(warns_once).get("said"):
         warns_once.said = True
-        warnings.warn("Falling back to the CPU.", stacklevel=1)
+        warnings.warn(f"Falling back to the CPU{os.environ.get('SIM_NAMING', '')}.", stacklevel=1)
     return call()
 
 
