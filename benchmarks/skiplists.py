@@ -23,7 +23,7 @@ def entry(number: int, case: Case) -> str:
 
 def seconds(size: int, folder: Path) -> tuple[float, float]:
     cases = list(catalogue())
-    lines = itertools.starmap(entry, zip(range(size), itertools.cycle(cases)))
+    lines = map(entry, range(size), itertools.cycle(cases))
     path = folder / f"{size}.yaml"
     path.write_text(f"schema: 1\nentries:\n{''.join(lines)}")
     results = [Result.of(case, Status.FAIL) for case in cases]

@@ -10,6 +10,6 @@ entries:
 
   - check: max_norm.clipping
     mode: [compiled, dynamic]
-    when: {torch: "2.8"}
+    when: {torch: "<2.11"}
     xfail: fail
     reason: Dynamo cannot trace clip_grad_norm_, so part of it runs eagerly.

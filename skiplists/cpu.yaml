@@ -34,3 +34,27 @@ entries:
     xfail: fail
     reason: Inductor gives the wrong index for the minimum of a row of bools.
     issue: https://github.com/pytorch/pytorch/issues/184893
+
+  - check: extremes.layouts
+    op: [argmax, argmin]
+    dtype: [float32, int16, int32, int64, int8, uint8]
+    mode: compiled
+    when: &old-inductor {backend: [inductor, ipex], torch: "<2.11"}
+    xfail: fail
+    reason: Inductor counts the index of an extreme in the order of memory.
+
+  - check: extremes.every_shape
+    op: [max, min, amax, amin]
+    dtype: int32
+    mode: compiled
+    when: *old-inductor
+    xfail: fail
+    reason: Inductor's C++ for the int32 extremes of columns does not compile.
+
+  - check: arithmetic.rounding_modes
+    op: div
+    dtype: [int8, uint8]
+    mode: compiled
+    when: *old-inductor
+    xfail: crash
+    reason: Inductor's 8-bit floor division divides by the zeros in unused lanes.

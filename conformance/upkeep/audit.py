@@ -6,9 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from conformance.config.selector import ANYTHING, Conditions
+from conformance.config.selector import ANYTHING, Conditions, misspelling
 from conformance.config.skiplist import MOST_HINTS, Entry, Listed
-from conformance.config.selector import misspelling
 from conformance.model import Case, Status
 from conformance.upkeep.grid import Grid, box_of
 
