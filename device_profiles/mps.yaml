@@ -17,6 +17,8 @@ unsupported:
 conventions:
   renorm_epsilon: {value: add-1e-7, basis: source}
   normalize_epsilon: {value: underflows, dtype: float16, basis: source}
+  # Nothing is known of these two, so they are as on the CPU. An exact device passes either way.
   square_range: {value: unscaled, basis: assumed}
+  centring: {value: scale-first, basis: assumed}
   subnormals: {value: flushed, basis: assumed}
   lerp_form: {value: [one-sided-fused, one-sided-unfused], mode: eager, basis: source}

@@ -32,7 +32,9 @@ conventions:
     basis: assumed
     note: The formula is CANN's, whose documentation and tests disagree. The probe settles it.
   normalize_epsilon: {value: underflows, dtype: float16, basis: source}
+  # Nothing is known of these two, so they are as on the CPU. An exact device passes either way.
   square_range: {value: unscaled, basis: assumed}
+  centring: {value: scale-first, basis: assumed}
   lerp_form:
     - value: [one-sided-fused, one-sided-unfused]
       mode: eager

@@ -29,7 +29,9 @@ conventions:
       op: [nn.functional.embedding, nn.functional.embedding_bag]
       basis: source
   normalize_epsilon: {value: underflows, dtype: float16, basis: source}
+  # Nothing is known of these two, so they are as on the CPU. An exact device passes either way.
   square_range: {value: unscaled, basis: assumed}
+  centring: {value: scale-first, basis: assumed}
   lerp_form:
     - {value: [two-sided-fused, two-sided-unfused], basis: source}
     - {value: two-sided-fused, mode: eager, basis: source, note: Built with -ffp-contract=fast.}

@@ -6,7 +6,7 @@ import pytest
 
 SIM = Path(__file__).parent / "sim"
 CHIPS = {"npu": "Ascend910B1", "npu-a5": "Ascend950PR_9599"}
-CONVENTIONS = "(max_norm and epsilon or form_with) and (float32 or float64) and not dynamic"
+CONVENTIONS = "(max_norm and epsilon or form_with or constant_rows) and (32 or 64) and not dynamic"
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def deviations(run):
 def test_device_follows_its_profile(vendor, name, epsilons):
     run = vendor(name, "-k", CONVENTIONS)
     assert (run.code, failures(run)) == (0, {})
-    assert deviations(run) == {f"renorm_epsilon: {epsilon}" for epsilon in epsilons}
+    assert deviations(run) == {"centring: scale-first", *(f"renorm_epsilon: {e}" for e in epsilons)}
     assert {r["status"] for r in run.results if r["dtype"] == "float64"} == {"unsupported"}
 
 
