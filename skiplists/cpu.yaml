@@ -39,7 +39,7 @@ entries:
     op: [argmax, argmin]
     dtype: [float32, int16, int32, int64, int8, uint8]
     mode: compiled
-    when: &old-inductor {backend: [inductor, ipex], torch: "<2.11"}
+    when: {backend: [inductor, ipex], torch: "<2.13"}
     xfail: fail
     reason: Inductor counts the index of an extreme in the order of memory.
 
@@ -47,7 +47,7 @@ entries:
     op: [max, min, amax, amin]
     dtype: int32
     mode: compiled
-    when: *old-inductor
+    when: &old-inductor {backend: [inductor, ipex], torch: "<2.11"}
     xfail: fail
     reason: Inductor's C++ for the int32 extremes of columns does not compile.
 
