@@ -157,6 +157,7 @@ def test_scripts_follow_the_profile_and_name_nobody(troubled):
         assert all(line.isprintable() for line in text.split("\n"))
 
 
+@pytest.mark.whole
 def test_a_hang_gets_a_script_that_gives_up(acme):
     folder, run = acme
     case, known = "extremes::limits[amin-float32-eager]", folder / "known.yaml"

@@ -112,7 +112,7 @@ def test_exception_is_a_failure_and_never_unsupported_in_process_too(kit):
     assert "RuntimeError: no such kernel" in run.output
 
 
-@pytest.mark.parametrize("workers", [(), ("-n", "1")], ids=["alone", "xdist"])
+@pytest.mark.parametrize("workers", [(), pytest.param(("-n", "1"), marks=pytest.mark.whole)])
 def test_device_that_is_gone_ends_the_run_with_a_report(kit, workers):
     run = troubled(kit, "vanish@addcmul", "-k", "eager and arithmetic and not lerp", *workers)
     assert "the device is gone" in run.output

@@ -26,6 +26,8 @@ _PR_SET_PDEATHSIG = 1
 
 def main() -> None:
     requests, replies = _take_over_standard_streams()
+    # Importing and compiling make millions of objects, and would lose a quarter to collecting.
+    gc.set_threshold(50_000)
     faulthandler.enable(all_threads=False)
     if sys.platform == "linux":  # this works even while native code holds the interpreter
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -42,9 +44,7 @@ def _serve(requests: Iterator[Any]) -> Iterator[dict[str, Any]]:
         yield {"refused": str(error)}
         return
     yield {"facts": bench.facts.plain()}
-    # Compiling makes millions of objects, and a quarter of its time goes to collecting them.
     gc.freeze()
-    gc.set_threshold(50_000)
     try:
         for request in requests:
             yield {"answer": _answer(bench, **request)}

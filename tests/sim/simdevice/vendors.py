@@ -133,7 +133,11 @@ def _fall_back(warn) -> None:
             warn(f"aten::{overload}")
             return call()
 
-        replace(overload, kernel, lambda call, dtype=dtype: str(call.element_type).endswith(dtype))
+        replace(overload, kernel, lambda call, dtype=dtype: dtype in ("", _dtype_of(call)))
+
+
+def _dtype_of(call) -> str:
+    return str(call.element_type).removeprefix("torch.")
 
 
 def _xpu_warning(op: str) -> None:
