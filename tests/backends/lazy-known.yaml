@@ -4,6 +4,7 @@ entries:
   - check: welford.scales
     op: nn.functional.group_norm
     dtype: float16
+    when: {torch: "<2.14"}
     reason: A row whose variance is beyond float16 normalises to zeros.
   - check: welford.layouts
     op: std
