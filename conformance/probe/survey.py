@@ -17,7 +17,6 @@ from conformance.runner.process import WorkerProcess
 from conformance.runner.settings import Setup
 from conformance.runner.supervisor import DeviceGoneError, Supervisor
 
-_TIMEOUT = 300.0
 _INSTRUMENTS = "conformance.probe.instruments"
 _TRAITS = [*(("accumulator", dtype) for dtype in FLOAT_NAMES), ("matmul", "float32")]
 # Every kernel costs compile time, so most conventions are compiled in float32 alone.
@@ -73,7 +72,7 @@ def _sampled(setup: Setup, backend: str | None, cases: Sequence[Case]) -> list[R
     given = setup.profile.compile or Compile()
     settings = given.model_copy(update={"backend": backend}) if backend else None
     profile = setup.profile.model_copy(update={"compile": settings})
-    start = partial(WorkerProcess, setup.model_copy(update={"profile": profile}), _TIMEOUT)
+    start = partial(WorkerProcess, setup.model_copy(update={"profile": profile}))
     lots = [[case] for case in cases if case.mode == "eager"]
     if backend:
         lots += [[case for case in cases if _is_compiled_witness(case)], [_DYNAMIC]]
@@ -104,7 +103,7 @@ class _Laboratory:
 
     @property
     def worker(self) -> WorkerProcess:
-        self._worker = self._worker or WorkerProcess(self._setup, _TIMEOUT)
+        self._worker = self._worker or WorkerProcess(self._setup)
         return self._worker
 
     def trouble(self, instrument: str, subject: str) -> str:

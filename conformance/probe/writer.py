@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from conformance import __version__
+from conformance.certificate.text import one_line
 from conformance.config.conventions import CONVENTIONS
 from conformance.probe.conventions import WITNESSES, declarations
 from conformance.probe.survey import Survey
@@ -111,8 +112,11 @@ def _flow(value: Any) -> str:
 
 
 def _comment(text: str, indent: int = 0) -> list[str]:
-    printable = "".join(c if c.isprintable() else " " for c in text)
     margin = f"{' ' * indent}# "
     return textwrap.wrap(
-        printable, _WIDTH, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
+        one_line(text),
+        _WIDTH,
+        initial_indent=margin,
+        subsequent_indent=margin,
+        break_on_hyphens=False,
     )

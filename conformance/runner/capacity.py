@@ -11,11 +11,10 @@ from conformance.runner.settings import Setup
 
 _BYTES_FOR_A_WORKER = 2 * 2**30  # on the host and on the device, with room for a retry
 _MOST_WORKERS = 16  # the suite has few more batches of long work than that
-_PATIENCE = 300.0
 
 
 def workers_that_fit(setup: Setup) -> int:
-    worker = WorkerProcess(setup, _PATIENCE)
+    worker = WorkerProcess(setup)
     worker.stop()
     limits = [processors(), _MOST_WORKERS]
     if host := _host_memory():

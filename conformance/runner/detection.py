@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from conformance.devices.device import Device
 
 _CANDIDATES = ("npu", "npu-a5", "cuda", "rocm", "xpu", "mps")
-_PATIENCE = 300.0
 
 
 def parse_device(text: str) -> tuple[str, int | None]:
@@ -33,7 +32,7 @@ def shipped_profile(name: str) -> Profile:
 @cache
 def _detected() -> str:
     """Asked of a worker, so that this process never loads a backend."""
-    worker = WorkerProcess(Setup(profile=load_profile("cpu")), _PATIENCE)
+    worker = WorkerProcess(Setup(profile=load_profile("cpu")))
     try:
         name, refusal = worker.call(f"{__name__}:first_that_fits")
     except BenchLostError as lost:

@@ -36,7 +36,9 @@ _MOST_LIMITS_FOR_A_GRAPH = 2
 class WorkerProcess:
     """Raises a ConfigError if the device is not there."""
 
-    def __init__(self, setup: Setup, timeout: float, patience: float | None = None) -> None:
+    def __init__(
+        self, setup: Setup, timeout: float = _LEAST_START_TIME, patience: float | None = None
+    ) -> None:
         self._timeout = timeout
         self._cold = timeout < _LEAST_START_TIME
         self._patience = patience or max(timeout, _LEAST_START_TIME)
