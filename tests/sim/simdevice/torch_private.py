@@ -27,6 +27,7 @@ _METADATA_OPS = {
     "set_.source_Storage",
     "set_.source_Storage_storage_offset",
 }
+_EXACT = {float: torch.float64, complex: torch.complex128}
 _library = torch.library.Library("aten", "IMPL")
 _fallback = torch.library.Library("_", "IMPL")
 _registered: set[str] = set()
@@ -43,7 +44,9 @@ def register_device(name: str) -> None:
         namespace, _, overload = qualified.partition("::")
         if namespace == "aten":
             _register(overload)
-    _register("copy_")
+    # These have no CPU kernel of their own, and their generic one serves only known devices.
+    for overload in ("copy_", "convolution", "convolution_backward"):
+        _register(overload)
     _hide_from_dynamo(_run_on_host, _run_on_metadata, _run_composite)
 
 
@@ -103,6 +106,12 @@ class _DeviceModule(backend_registration._DummyBackendModule):
 
     def get_amp_supported_dtype(self) -> list[torch.dtype]:
         return [torch.float16, torch.bfloat16]
+
+    def get_rng_state(self, device=None) -> torch.Tensor:
+        return torch.get_rng_state()  # the kernels draw from the CPU's generator
+
+    def set_rng_state(self, state: torch.Tensor, device=None) -> None:
+        torch.set_rng_state(state)
 
     def synchronize(self, device=None) -> None:
         pass
@@ -178,10 +187,28 @@ def _by_name(op, args, kwargs) -> dict:
 
 def _call_by_name(op, function: Callable, arguments: dict):
     parameters = _signature(op)[0]
+    arguments = _numbers_as_tensors(op, arguments)
     return function(
         *(arguments[name] for name, keyword, _ in parameters if not keyword),
         **{name: arguments[name] for name, keyword, _ in parameters if keyword},
     )
+
+
+def _numbers_as_tensors(op, arguments: dict) -> dict:
+    """`x % 2` reaches remainder.Tensor with a Python number, which few ops take back."""
+    for name in _strict_tensors(op):
+        if isinstance(number := arguments[name], int | float | complex):
+            partner = next(x for x in arguments.values() if isinstance(x, torch.Tensor))
+            exact = torch.tensor(number, dtype=_EXACT.get(type(number)))
+            arguments = arguments | {name: exact.to(torch.result_type(partner, number))}
+    return arguments
+
+
+@functools.cache
+def _strict_tensors(op) -> list[str]:
+    if torch._C._should_allow_numbers_as_tensors(op.overloadpacket.__name__):
+        return []
+    return [p.name for p in op._schema.arguments if isinstance(p.type, torch.TensorType)]
 
 
 def _each(convert: Callable, value):
@@ -208,6 +235,8 @@ def _to_host(value):
 def _to_device(value):
     if not isinstance(value, torch.Tensor):
         return value
+    if value._is_zerotensor():  # autograd's zeros that have no memory
+        value = torch.zeros(value.shape, dtype=value.dtype)
     tensor = torch._C._acc.create_empty_tensor((0,), value.dtype)
     _point_at(tensor, value)
     return tensor
