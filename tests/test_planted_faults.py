@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 sys.path.append(str(Path(__file__).parent / "sim"))
-from simdevice.faults import FAULTS, Fault
+from simdevice.faults import CORE_FAULTS as FAULTS
+from simdevice.faults import Fault
 
 ARITHMETIC = {"lerp", "_foreach_lerp", "addcmul", "addcdiv", "div", "pow", "reciprocal"}
 # The other ops whose faults an op's cases can reach.

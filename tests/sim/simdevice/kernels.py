@@ -38,8 +38,9 @@ class Call:
         return self._previous(self.arguments | changes | ({} if x is None else {self._first: x}))
 
     @property
-    def element_type(self) -> torch.dtype:
-        return (self.x[0] if isinstance(self.x, list) else self.x).dtype
+    def element_type(self) -> torch.dtype | None:
+        """None if the first argument is a number, as in `2 % x`."""
+        return getattr(self.x[0] if isinstance(self.x, list) else self.x, "dtype", None)
 
 
 Kernel = Callable[[Call], Any]

@@ -8,13 +8,33 @@ from dataclasses import dataclass
 from simdevice import compiler
 from simdevice.kernels import Call, replace
 
+# The kinds of defect that real backends have.
+KINDS = (
+    "tail",  # tail mask, wrong identity
+    "layout",  # stride, offset or layout ignored
+    "size",  # size threshold, launch geometry
+    "argument",  # argument dropped
+    "overflow",  # overflow in an intermediate
+    "index_width",  # too few bits for an index or an integer
+    "dtype",  # dtype-specific path
+    "stale",  # dynamic shape, stale cache
+    "formula",  # formula rewritten
+    "special",  # special value through a formula
+    "epsilon",  # epsilon constant
+    "nan_order",  # NaN ordering
+    "aliasing",  # in-place aliasing
+    "ties",  # tie order
+    "flush",  # flush to zero
+)
+
 
 @dataclass(frozen=True)
 class Fault:
     """A case of this op, dtype and mode must fail. The fault is dormant in other dtypes and modes.
 
     `kernel` replaces the overloads in `at`. Where there are none, it is a hook of the compiler,
-    and acts on every graph of the mode.
+    and acts on every graph of the mode. `data` names the argument that has the dtype, if the
+    first does not. `level` is the level of the kit that must catch the fault.
     """
 
     name: str
@@ -23,6 +43,13 @@ class Fault:
     mode: str
     at: str | None
     kernel: Callable
+    kind: str | None = None
+    level: str = "core"
+    data: str | None = None
+
+    def __post_init__(self) -> None:
+        assert self.level in ("core", "full")
+        assert self.kind in KINDS or (self.kind, self.level) == (None, "core")
 
     def plant(self) -> None:
         if self.at is None:
@@ -31,7 +58,8 @@ class Fault:
             replace(self.at, self._run, when=self._applies)
 
     def _applies(self, call: Call) -> bool:
-        here = call.site.mode, str(call.element_type).removeprefix("torch.")
+        dtype = call.arguments[self.data].dtype if self.data else call.element_type
+        here = call.site.mode, str(dtype).removeprefix("torch.")
         return here == (self.mode, self.dtype) and not _running
 
     def _run_hook(self, inputs: list) -> None:
@@ -55,15 +83,18 @@ FAULTS: dict[str, Fault] = {}
 _running: list[Fault] = []
 
 
-def fault(op: str, dtype: str, mode: str = "eager", *, at: str | None) -> Callable:
+def fault(op: str, dtype: str, mode: str = "eager", *, at: str | None, **details: str) -> Callable:
     """Add a row to the table, named after the kernel."""
 
     def add(kernel: Callable) -> Callable:
         assert kernel.__name__ not in FAULTS
-        FAULTS[kernel.__name__] = Fault(kernel.__name__, op, dtype, mode, at, kernel)
+        FAULTS[kernel.__name__] = Fault(kernel.__name__, op, dtype, mode, at, kernel, **details)
         return kernel
 
     return add
+
+
+full_fault = functools.partial(fault, level="full")
 
 
 @functools.cache
