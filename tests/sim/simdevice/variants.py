@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from simdevice.kernels import replace
+from simdevice.roundings import other_roundings
 from simdevice.rows import (
     affine,
     layer_norm,
@@ -196,4 +197,4 @@ def exact_renorm() -> None:
     _replace_renorm(_norms, epsilon=0)
 
 
-VARIANTS = {variant.__name__: variant for variant in (reordered, exact_renorm)}
+VARIANTS = {variant.__name__: variant for variant in (reordered, exact_renorm, other_roundings)}
