@@ -12,7 +12,16 @@ from pydantic import BaseModel, ConfigDict, Field
 MODES = ("eager", "compiled", "dynamic")
 LEVELS = ("core", "full", "exhaustive")
 FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
-DTYPE_NAMES = (*FLOAT_NAMES, "int8", "uint8", "int16", "int32", "int64", "bool")
+INTEGER_NAMES = ("int8", "uint8", "int16", "int32", "int64")
+DTYPE_NAMES = (*FLOAT_NAMES, *INTEGER_NAMES, "bool", "complex64", "complex128")
+# The families of checks that each level adds.
+FAMILIES_OF = {
+    "core": ("max_norm", "welford", "extremes", "totals", "arithmetic", "optimizers"),
+    "full": (
+        *("unary", "binary", "reductions", "scans", "softmax", "sorting", "products"),
+        *("windows", "attention", "indexing", "foreach", "programs", "draws", "opinfo"),
+    ),
+}
 
 # How a backend's fallback to the CPU shows: it has none, it warns of each, or nobody knows.
 CpuFallback = Literal["never", "warns", "unknown"]
@@ -83,6 +92,10 @@ class Case:
     @property
     def batch(self) -> str:
         """Cases of one batch go to one worker, and share a graph if they are compiled."""
+        if self.family not in FAMILIES_OF["core"]:
+            return (
+                f"{self._setting}-{self.family}-{self.op if self.mode == 'eager' else self.dtype}"
+            )
         if self.dtype not in FLOAT_NAMES:
             kind = "integer"
         else:

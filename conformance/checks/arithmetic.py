@@ -18,7 +18,7 @@ from conformance.numerics.dtypes import (
     FLOAT32,
     FLOAT64,
     FLOATS,
-    INTEGERS,
+    NUMBERS,
     DType,
 )
 from conformance.numerics.forms import every_form, every_layout
@@ -27,8 +27,6 @@ from conformance.numerics.operand import Operand, Varying
 from conformance.numerics.references import elementwise, lerp_forms
 from conformance.numerics.references.ranges import among_subnormals
 from conformance.numerics.trial import Function, Operator, Trial
-
-NUMBERS = (*FLOATS, *INTEGERS)
 
 
 def _operator(name: str, reference: Function, dtypes: Sequence[DType] = FLOATS) -> Operator:

@@ -7,7 +7,7 @@ import torch
 
 from conformance.checks.registry import EAGER, STATIC, Trials, check
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import EVERY_DTYPE, FLOATS, INTEGERS, Array
+from conformance.numerics.dtypes import EVERY_DTYPE, FLOATS, NUMBERS, Array
 from conformance.numerics.forms import every_form, every_layout
 from conformance.numerics.lengths import FEW, ONE, SWEEP, edges
 from conformance.numerics.operand import Operand
@@ -15,8 +15,6 @@ from conformance.numerics.patterns import neighbours, ranked
 from conformance.numerics.references.ranges import among_subnormals
 from conformance.numerics.references.reductions import extremes
 from conformance.numerics.trial import Operator
-
-NUMBERS = (*FLOATS, *INTEGERS)
 
 
 def _operator(name: str, values: bool, indices: bool) -> Operator:

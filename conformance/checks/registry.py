@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import importlib
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from conformance.model import MODES, Case
+from conformance.model import FAMILIES_OF, LEVELS, MODES, Case
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import DTYPES, EVERY_DTYPE, DType
 from conformance.numerics.trial import Operator, Trial
 
-FAMILIES = ("max_norm", "welford", "extremes", "totals", "arithmetic", "optimizers")
+FAMILIES = tuple(family for families in FAMILIES_OF.values() for family in families)
 
 EAGER = ("eager",)
 STATIC = ("eager", "compiled")
+# Each kernel takes a compiler's time, so above the core level it gets these dtypes.
+TRACED_DTYPES = {
+    "compiled": ("float32", "bfloat16", "int8", "uint8", "int16", "int32", "int64", "bool"),
+    "dynamic": ("float32", "float16", "int32", "int64", "bool"),
+}
+_MOST_OPERATORS_IN_A_GRAPH = 32
 
 Trials = Iterator[Trial]
 Body = Callable[[Operator, Data], Trials]
@@ -31,6 +38,9 @@ class Check:
     modes: Sequence[str]
     basis: str
     apart: bool
+    alone: bool
+    backward: bool
+    only: Callable[[Case], bool]
 
     @property
     def claim(self) -> str:
@@ -41,11 +51,12 @@ class Check:
         for op in self.ops:
             for dtype in self.dtypes:
                 if dtype in op.dtypes:
-                    yield from (Case(self.name, op.name, dtype.name, m) for m in self.modes)
+                    cases = (Case(self.name, op.name, dtype.name, mode) for mode in self.modes)
+                    yield from filter(self.only, cases)
 
-    def trials(self, case: Case) -> Trials:
+    def trials(self, case: Case, device_type: str = "cpu") -> Trials:
         (op,) = (op for op in self.ops if op.name == case.op)
-        trials = self.body(op, Data(case))
+        trials = self.body(op, Data(case, device_type))
         return trials if case.mode == "eager" else map(op.traced, trials)
 
 
@@ -58,6 +69,9 @@ def check(
     modes: Sequence[str] = MODES,
     basis: str = "the operator's documentation",
     apart: bool = False,
+    alone: bool = False,
+    backward: bool = False,
+    only: Callable[[Case], bool] = lambda _: True,
 ) -> Callable[[Body], Body]:
     """Make a case for each operator, mode, and dtype that the operator takes.
 
@@ -65,34 +79,63 @@ def check(
     the operator's reference, and sees that it changed no other memory.
 
     `apart` keeps its cases out of other checks' graphs: a backward pass or a changing scalar
-    would alter how those compile.
+    would alter how those compile. `alone` gives each case a graph to itself. `backward` leaves
+    out the dtypes in which the device has no gradient, and `only` any other cases.
     """
 
     def register(body: Body) -> Body:
         name = f"{body.__module__.rpartition('.')[2]}.{body.__name__}"
-        _CHECKS[name] = Check(name, body, ops, dtypes, modes, basis, apart)
+        _CHECKS[name] = Check(name, body, ops, dtypes, modes, basis, apart, alone, backward, only)
         return body
 
     return register
 
 
+def check_of(case: Case) -> Check:
+    importlib.import_module(f"conformance.checks.{case.family}")
+    return _CHECKS[case.check]
+
+
 @cache
-def catalogue() -> dict[Case, Check]:
-    """Every case, with those of one batch side by side and the eager ones first."""
-    for family in FAMILIES:
+def catalogue(level: str = "core", device_type: str = "cpu") -> dict[Case, Check]:
+    """Every case, with those of one batch side by side and the eager ones first.
+
+    Above the core level, the installed torch says which dtypes an operator has on the device.
+    """
+    levels = LEVELS[: LEVELS.index(level) + 1]
+    families = [family for each in levels for family in FAMILIES_OF[each]]
+    for family in families:
         importlib.import_module(f"conformance.checks.{family}")
-    checks = {case: check for check in _CHECKS.values() for case in check.cases()}
+    checks = {
+        case: check
+        for check in _CHECKS.values()
+        if check.name.partition(".")[0] in families
+        for case in check.cases()
+        if case.family in FAMILIES_OF["core"] or _is_offered(case, check, device_type)
+    }
+    order = {name: n for names in (MODES, FAMILIES, DTYPES) for n, name in enumerate(names)}
 
     def place(case: Case) -> tuple[int, int, str, int]:
-        dtype = list(DTYPES).index(case.dtype)
-        return MODES.index(case.mode), FAMILIES.index(case.family), case.batch, dtype
+        return order[case.mode], order[case.family], case.batch, order[case.dtype]
 
     return {case: checks[case] for case in sorted(checks, key=place)}
 
 
-def groups() -> dict[str, str]:
+def _is_offered(case: Case, check: Check, device_type: str) -> bool:
+    from conformance.operators import database
+
+    if case.mode != "eager" and case.dtype not in TRACED_DTYPES[case.mode]:
+        return False
+    return case.dtype in database.dtypes(case.op, device_type, check.backward)
+
+
+def groups(level: str = "core", device_type: str = "cpu") -> dict[str, str]:
     """For the id of each case, the group of cases that may share a graph with it."""
-    return {
-        case.id: f"{case.batch} {check.name}" if check.apart else case.batch
-        for case, check in catalogue().items()
-    }
+    found = {}
+    operators: dict[str, dict[str, int]] = defaultdict(dict)
+    for case, check in catalogue(level, device_type).items():
+        group = f"{case.batch} {check.name}" if check.apart else case.batch
+        number = operators[group].setdefault(case.op, len(operators[group]))
+        part = number // _MOST_OPERATORS_IN_A_GRAPH
+        found[case.id] = case.id if check.alone else f"{group} {part}" if part else group
+    return found

@@ -15,10 +15,12 @@ from conformance.devices.transfer import download, dtype_name, torch_dtype, uplo
 from conformance.model import Symptom
 from conformance.numerics.dtypes import Array, DType
 from conformance.numerics.expected import identical
-from conformance.numerics.operand import Operand
-from conformance.numerics.trial import Trial, leaves
+from conformance.numerics.operand import Operand, Varying
+from conformance.numerics.trial import HERE, Trial, leaves
 
 _OUT_OF_MEMORY = re.compile(r"(?i)out.of.((device|host|gpu|global).)?memory|can't allocate memory")
+
+Strides = tuple[int, ...]
 
 
 class DeviceError(Exception):
@@ -49,12 +51,28 @@ class Output:
     values: Array
     dtype: str
     device_type: str
+    strides: Strides = ()
 
 
 @dataclass(frozen=True)
 class Outcome:
     outputs: list[Output]
     damaged: dict[Operand, Array]  # the memory that changed where the call had no business
+
+
+def misplaced(trial: Trial, outcome: Outcome, eager: Outcome | None) -> tuple[int, Strides] | None:
+    """The first output whose strides are not those that the trial asks for, with the right ones."""
+    if trial.strides == "input":
+        x = trial.operands[0]
+        view = x.layout.view(torch.empty(x.base().shape, device="meta"), x.values.shape)
+        wanted = [view.stride()]
+    else:
+        wanted = [output.strides for output in eager.outputs] if trial.strides and eager else []
+    for position, (output, right) in enumerate(zip(outcome.outputs, wanted, strict=False)):
+        axes = zip(output.values.shape, output.strides, right, strict=False)
+        if any(length > 1 and ours != theirs for length, ours, theirs in axes):
+            return position, right
+    return None
 
 
 class Call:
@@ -68,36 +86,61 @@ class Call:
             self._bases = {x: upload(base, x.dtype, place) for x, base in self._before.items()}
             self.tensors = {x: x.layout.view(b, x.values.shape) for x, b in self._bases.items()}
             if trial.cotangent is not None:
-                self._differentiated.requires_grad_()
+                for tensor in self.varied:
+                    tensor.requires_grad_()
 
     @property
     def inputs(self) -> list[Any]:
         return [self._argument(leaf) for leaf in self.trial.inputs]
 
+    @property
+    def varied(self) -> list[torch.Tensor]:
+        return [self.tensors[self.trial.operands[number]] for number in self.trial.varied]
+
     def run_eagerly(self) -> Outcome:
-        call = self.trial.substituted(self._argument)
-        kwargs = {k: torch_dtype(v) if isinstance(v, DType) else v for k, v in call.kwargs.items()}
+        return self.outcome(self.make())
+
+    def make(self) -> Any:
+        """What the eager call returns, or the gradients if the trial asks for them."""
+        call = self.trial.mapped(self._argument)
         with on_device():
-            returned = call.op.function(*call.args, **kwargs)
-        return self.outcome(backward([self], [returned])[0])
+            returned = call.op.function(*call.args, **call.kwargs)
+        return backward([self], [returned])[0]
 
     def outcome(self, returned: Any) -> Outcome:
-        trial = self.trial
+        outputs = self.outputs(returned)
         with on_device():
-            results = list(leaves(returned)) if trial.op.returns else []
-            outputs = [Output(download(t), dtype_name(t), t.device.type) for t in results]
             after = {x: download(base) for x, base in self._bases.items()}
-        for x in trial.written:
-            values = x.layout.view(after[x], x.values.shape)
-            outputs.append(Output(values, dtype_name(self._bases[x]), self._place.type))
         return Outcome(outputs, {x: now for x, now in after.items() if self._is_damaged(x, now)})
 
-    @property
-    def _differentiated(self) -> torch.Tensor:
-        return self.tensors[self.trial.operands[0]]
+    def outputs(self, returned: Any) -> list[Output]:
+        """The tensors returned, and then those written."""
+        trial = self.trial
+        with on_device():
+            outputs = self._returned(returned) if trial.op.returns else []
+            for x in trial.written:
+                values = x.layout.view(download(self._bases[x]), x.values.shape)
+                outputs.append(Output(values, dtype_name(self._bases[x]), self._place.type))
+        return outputs
 
-    def _argument(self, leaf: Operand | float) -> Any:
-        return self.tensors[leaf] if isinstance(leaf, Operand) else float(leaf)
+    def _returned(self, returned: Any) -> list[Output]:
+        results, digest = list(leaves(returned)), self.trial.op.digest
+        if digest is None or self.trial.cotangent is not None:
+            return [Output(download(t), dtype_name(t), t.device.type, t.stride()) for t in results]
+        places = {t.device.type for t in results if isinstance(t, torch.Tensor)}
+        place = next(iter(places - {self._place.type}), self._place.type)
+        call = self.trial.mapped(self._argument)
+        digested = digest(returned, *call.args, **call.kwargs)
+        return [Output(download(t), dtype_name(t), place) for t in digested]
+
+    def _argument(self, leaf: Any) -> Any:
+        if isinstance(leaf, Operand):
+            return self.tensors[leaf]
+        if isinstance(leaf, DType):
+            return torch_dtype(leaf)
+        if isinstance(leaf, Varying):
+            return float(leaf)
+        return self._place if leaf is HERE else leaf
 
     def _is_damaged(self, x: Operand, after: Array) -> bool:
         if after.shape != self._before[x].shape:
@@ -114,5 +157,8 @@ def backward(calls: list[Call], results: list[Any]) -> list[Any]:
     if not cotangents:
         return results
     with on_device():
-        grads = [upload(g.values, g.dtype, calls[0]._place) for g in cotangents]
-        return list(torch.autograd.grad(results, [call._differentiated for call in calls], grads))
+        outputs = [list(leaves(r))[c.trial.output] for c, r in zip(calls, results, strict=True)]
+        upstream = [upload(g.values, g.dtype, calls[0]._place) for g in cotangents]
+        varied = [tensor for call in calls for tensor in call.varied]
+        gradients = iter(torch.autograd.grad(outputs, varied, upstream, materialize_grads=True))
+    return [[next(gradients) for _ in call.trial.varied] for call in calls]

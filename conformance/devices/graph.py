@@ -55,7 +55,7 @@ class Graph:
         with on_device():
             torch.compiler.reset()
             self._counts_before = torch_private.compile_counts()
-            self._function = _compiled(_function_calling(trials), device, dynamic)
+            self._function = _compiled(_function_calling(trials, device.place), device, dynamic)
 
     def run(self, trials: Sequence[Trial]) -> list[tuple[Call, Any]]:
         """Each call and its result. The trials' signatures are those that it was built for."""
@@ -110,7 +110,7 @@ def _compiled(function: Function, device: Device, dynamic: bool | None) -> Funct
     return torch.compile(function, backend=settings.backend, options=options, dynamic=dynamic)
 
 
-def _function_calling(trials: Sequence[Trial]) -> Function:
+def _function_calling(trials: Sequence[Trial], place: torch.device) -> Function:
     """Written out as source, so that constants are literals to Dynamo, as in a user's program."""
     numbers = itertools.count()
     calls = [t.source(f"op{i}", lambda _: f"x{next(numbers)}") for i, t in enumerate(trials)]
@@ -119,6 +119,7 @@ def _function_calling(trials: Sequence[Trial]) -> Function:
     source = f"def graph({parameters}):\n return (torch.compiler.is_compiling(),\n{lines})"
     # Some releases of Dynamo import the module that a function is from, and only once.
     module = sys.modules.setdefault(_MODULE, types.ModuleType(_MODULE))
-    vars(module).update({f"op{i}": t.op.function for i, t in enumerate(trials)}, torch=torch)
+    functions = {f"op{i}": trial.op.function for i, trial in enumerate(trials)}
+    vars(module).update(functions, torch=torch, device=place)
     exec(compile(source, _FILE, "exec"), vars(module))
     return module.graph

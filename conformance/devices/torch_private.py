@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FunctionType
 from typing import Any
 from unittest import mock
 
@@ -19,6 +22,7 @@ KEEP_CODE = """\
 from torch._inductor.graph import GraphLowering
 generated = []
 GraphLowering.save_output_code = generated.append"""
+OPINFO = "torch.testing._internal.common_methods_invocations"
 
 _MISSING_TOOLS = {
     "InvalidCxxCompiler": "a C++ compiler; install g++ or clang++, or name one in CXX",
@@ -79,3 +83,51 @@ def missing_tool(error: BaseException) -> str | None:
     """What the host lacks, if that is why torch.compile raised."""
     text = f"{type(error).__name__} {error}"
     return next((tool for sign, tool in _MISSING_TOOLS.items() if sign in text), None)
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """Keep the kit's own work on the host from `recorded_operators`."""
+    autograd: Any = torch.autograd
+    autograd._enable_record_function(False)
+    try:
+        yield
+    finally:
+        autograd._enable_record_function(True)
+
+
+def opinfos() -> list[Any]:
+    """The entries of torch's operator database, the foreach ones too. Loading takes seconds."""
+    # As it loads, it parses the command line and freezes the flags of torch.backends.
+    keeping_flags = torch.backends.__dict__["m"].__allow_nonbracketed_mutation
+    with mock.patch.object(sys, "argv", sys.argv[:1]), keeping_flags(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        module = __import__(OPINFO, fromlist=["op_db"])
+    lists = [name for name in sorted(vars(module)) if name.endswith("_op_db") and "foreach" in name]
+    return [entry for name in ("op_db", *lists) for entry in getattr(module, name)]
+
+
+def opinfo_dtypes(entry: Any, device_type: str, backward: bool) -> set[torch.dtype]:
+    """A device that the database does not know has the CPU's."""
+    kind = device_type if device_type in ("cuda", "xpu", "mps") else "cpu"
+    forward = set(entry.supported_dtypes(kind))
+    if kind == "cuda" and torch.version.hip:
+        forward &= set(entry.dtypesIf.get("rocm", forward))
+    return forward & entry.supported_backward_dtypes(kind) if backward else forward
+
+
+def opinfo_samples(entry: Any, dtype: torch.dtype, varied: bool) -> Iterator[tuple[Any, Any]]:
+    """The arguments of each sample. If `varied`, those with a gradient require it."""
+    for sample in entry.sample_inputs_func(entry, "cpu", dtype, varied):
+        yield (sample.input, *sample.args), sample.kwargs
+
+
+def unseeded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The database saves and seeds every generator around a random call, which few backends can."""
+    if (
+        not isinstance(function, FunctionType)
+        or "wrapper_set_seed" not in function.__code__.co_names
+    ):
+        return function
+    names = function.__globals__ | {"wrapper_set_seed": lambda op, *a, **k: op(*a, **k)}
+    return FunctionType(function.__code__, names, None, function.__defaults__, function.__closure__)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from conformance.numerics.dtypes import BFLOAT16, DTYPES, Array, DType
+from conformance.numerics.dtypes import BFLOAT16, COMPLEX32, DTYPES, Array, DType
 
 
 def torch_dtype(dtype: DType) -> torch.dtype:
@@ -20,6 +20,8 @@ def upload(values: Array, dtype: DType, place: torch.device) -> torch.Tensor:
     if dtype is BFLOAT16:
         upper_halves = np.array(values.view(np.uint32) >> 16, np.uint16, order="C")
         host = torch.from_numpy(upper_halves.view(np.int16)).view(torch.bfloat16)
+    elif dtype is COMPLEX32:
+        host = torch.from_numpy(np.array(values, order="C")).to(torch.complex32)
     else:
         host = torch.from_numpy(np.array(values, dtype.name, order="C"))
     # A copy even on the CPU, so that the memory is the allocator's own and aligned as usual.
@@ -27,7 +29,9 @@ def upload(values: Array, dtype: DType, place: torch.device) -> torch.Tensor:
 
 
 def download(tensor: torch.Tensor) -> Array:
-    host = tensor.detach().cpu()
+    host = tensor.detach().cpu().resolve_conj().resolve_neg()
+    if host.dtype is torch.complex32:
+        host = host.to(torch.complex64)
     if host.dtype is torch.bfloat16:
         upper_halves = host.view(torch.int16).numpy().view(np.uint16).astype(np.uint32)
         return np.asarray(upper_halves << 16).view(np.float32)

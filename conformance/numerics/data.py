@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from conformance.model import Case
 from conformance.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64, INT64, Array
 from conformance.numerics.layouts import (
     COLUMN_SLICED,
+    CONJUGATED,
     DENSE,
     OFFSET,
     STEP_SLICED,
@@ -35,9 +37,12 @@ SPECIAL_VALUES = (0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, np.inf, -np.inf, np.nan)
 
 _COMPILED_LAYOUTS = {FLOAT16: STEP_SLICED, BFLOAT16: COLUMN_SLICED, FLOAT64: OFFSET}
 
+T = TypeVar("T")
+
 
 class Data:
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, device_type: str = "cpu") -> None:
+        self.device_type = device_type
         self.dtype = DTYPES[case.dtype]
         self.mode = case.mode
         self.rng = np.random.default_rng(list(hashlib.sha256(case.id.encode()).digest()))
@@ -49,7 +54,9 @@ class Data:
     @property
     def layouts(self) -> Sequence[Layout]:
         """For inputs. Each costs a compiled kernel, so there the dtypes share them out."""
-        return STRIDED if self.eager else [_COMPILED_LAYOUTS.get(self.dtype, TRANSPOSED)]
+        if self.eager:
+            return (*STRIDED, CONJUGATED) if self.dtype.is_complex else STRIDED
+        return [_COMPILED_LAYOUTS.get(self.dtype, TRANSPOSED)]
 
     @property
     def targets(self) -> Sequence[Layout]:
@@ -110,18 +117,36 @@ class Data:
 
     def random(self, *shape: int) -> Operand:
         """Ordinary values of both signs: normal floats, or integers that every type can hold."""
-        if self.dtype.is_float:
-            return self.tensor(self.rng.standard_normal(shape), shape)
+        if self.dtype.is_inexact:
+            return self.drawn(lambda: self.rng.standard_normal(shape), shape)
         lowest, highest = self.dtype.limits
         low, high = max(int(lowest), -100), min(int(highest), 100)
         return self.tensor(self.rng.integers(low, high, shape, endpoint=True), shape)
 
     def uniform(self, low: float, high: float, *shape: int) -> Operand:
-        return self.tensor(self.rng.uniform(low, high, shape), shape)
+        return self.drawn(lambda: self.rng.uniform(low, high, shape), shape)
+
+    def whole(self, low: int, high: int, *shape: int) -> Operand:
+        """Whole numbers from low to high, as far as the dtype has them."""
+        if not self.dtype.is_inexact:
+            lowest, highest = map(int, self.dtype.limits)
+            low, high = max(low, lowest), min(high, highest)
+            low, high = (low, high) if low < high else (lowest, min(highest, 9))
+        return self.drawn(lambda: self.rng.integers(low, high, shape, endpoint=True), shape)
+
+    def drawn(self, draw: Callable[[], ArrayLike], shape: Shape) -> Operand:
+        """A complex dtype gets a draw for each part."""
+        parts = np.asarray(draw())
+        return self.tensor(
+            parts + 1j * np.asarray(draw()) if self.dtype.is_complex else parts, shape
+        )
+
+    def choice(self, options: Sequence[T]) -> T:
+        return options[self.rng.integers(len(options))]
 
     def nonzero(self, *shape: int) -> Operand:
         """Values of both signs that are safe to divide by."""
-        if self.dtype.is_float:
+        if self.dtype.is_inexact:
             return self.uniform(0.5, 2, *shape) * self.signs(*shape)
         x = self.random(*shape)
         return x.put(x.values == 0, 1)

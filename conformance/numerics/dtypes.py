@@ -20,6 +20,7 @@ class DType:
     host: type[np.generic]  # the NumPy type that holds its values
     digits: int = 0  # of a float's significand, in bits
     max_exponent: int = 0
+    part: DType | None = None  # of a complex type, that of its real and its imaginary part
 
     def __str__(self) -> str:
         return self.name
@@ -27,6 +28,18 @@ class DType:
     @cached_property
     def is_float(self) -> bool:
         return self.digits > 0
+
+    @cached_property
+    def is_complex(self) -> bool:
+        return self.part is not None
+
+    @cached_property
+    def is_inexact(self) -> bool:
+        return self.is_float or self.is_complex
+
+    @cached_property
+    def real(self) -> DType:
+        return self.part or self
 
     @cached_property
     def min_exponent(self) -> int:
@@ -80,6 +93,10 @@ class DType:
     def round(self, values: ArrayLike) -> Array:
         """The nearest values of this type, ties to even, rounding only once."""
         array = np.asarray(values)
+        if self.part is not None:
+            rounded = np.empty(array.shape, self.host)
+            rounded.real, rounded.imag = self.part.round(array.real), self.part.round(array.imag)
+            return rounded
         with np.errstate(over="ignore", invalid="ignore"):
             if self.accumulator is not self and not self._holds_integers(array):
                 spacing = self.ulp(array)
@@ -104,8 +121,16 @@ INT16 = DType("int16", np.int16)
 INT32 = DType("int32", np.int32)
 INT64 = DType("int64", np.int64)
 BOOL = DType("bool", np.bool_)
+COMPLEX64 = DType("complex64", np.complex64, part=FLOAT32)
+COMPLEX128 = DType("complex128", np.complex128, part=FLOAT64)
+COMPLEX32 = DType("complex32", np.complex64, part=FLOAT16)
 
 FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 INTEGERS = (INT8, UINT8, INT16, INT32, INT64)
-EVERY_DTYPE = (*FLOATS, *INTEGERS, BOOL)
-DTYPES = {dtype.name: dtype for dtype in EVERY_DTYPE}
+COMPLEXES = (COMPLEX64, COMPLEX128)
+NUMBERS = (*FLOATS, *INTEGERS)
+EVERY_DTYPE = (*NUMBERS, BOOL)  # that has an order
+WITH_COMPLEX = (*EVERY_DTYPE, *COMPLEXES)
+# No case has these, but a few operators return them.
+_RARE = (COMPLEX32, *(DType(f"uint{bits}", getattr(np, f"uint{bits}")) for bits in (16, 32, 64)))
+DTYPES = {dtype.name: dtype for dtype in (*WITH_COMPLEX, *_RARE)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,11 +49,25 @@ class Expected:
             other = Expected(self.dtype, np.asarray(other), either_zero)
         return replace(self, others=(*self.others, (where, other)))
 
+    @property
+    def final(self) -> Expected:
+        """The expectation whose fields say all that is accepted."""
+        return self
+
+    @property
+    def radius(self) -> Array:
+        """How far a complex output may lie from the value, with the rounding of its parts."""
+        return np.where(np.equal(self.error, 0), 0, self.error + self._ulp)
+
     def accepts(self, actual: Array) -> Array:
         """Which elements are right."""
-        if not self.dtype.is_float:
-            return np.asarray(actual == self.value)
-        if not np.any(self.error):
+        if self.dtype.is_complex:  # where a part is not finite, no standard binds PyTorch
+            rounded = self.dtype.round(self.value)
+            near = np.abs(actual - rounded) <= self.radius
+            right = np.where(np.isfinite(rounded), near, ~np.isfinite(actual))
+        elif not self.dtype.is_float:
+            right = actual == self.value
+        elif not np.any(self.error):
             right = identical(actual, self.dtype.round(self.value))
         else:
             low = self.dtype.round(self.value - self.error)
@@ -87,11 +102,15 @@ class Expected:
             float(bound[index]),
         )
 
+    @property
+    def _ulp(self) -> Array:
+        return self.dtype.real.ulp(np.abs(self.value) if self.dtype.is_complex else self.value)
+
     def _in_ulps(self, actual: Array) -> tuple[Array, Array]:
-        if not self.dtype.is_float:
+        if not self.dtype.is_inexact:
             distance = np.abs(actual.astype(np.longdouble) - self.value)
             return np.asarray(distance), np.zeros(actual.shape)
-        ulp = self.dtype.ulp(self.value)
+        ulp = self._ulp
         bound = np.where(np.equal(self.error, 0), 0, self.error / ulp + 0.5)
         return np.asarray(np.abs(actual - self.value) / ulp), np.broadcast_to(bound, actual.shape)
 
@@ -110,12 +129,41 @@ class RootMeanSquare(Expected):
         return replace(worst, wrong=max(worst.wrong, 1))
 
 
+@dataclass(frozen=True)
+class Provisional(Expected):
+    """A narrow bound that most outputs meet. `widen` works out the real one, which costs more."""
+
+    widen: Callable[[], Expected] | None = None
+
+    @cached_property
+    def final(self) -> Expected:
+        assert self.widen is not None
+        return self.widen()
+
+    def compare(self, actual: Array) -> Comparison:
+        found = super().compare(actual)
+        return self.final.compare(actual) if found.wrong else found
+
+
+@dataclass(frozen=True)
+class Anything(Expected):
+    """Only the dtype and the shape are defined."""
+
+    def accepts(self, actual: Array) -> Array:
+        return np.ones(actual.shape, bool)
+
+    def compare(self, actual: Array) -> Comparison:
+        return Comparison(wrong=0)
+
+
 def exactly(values: ArrayLike, dtype: DType) -> Expected:
     return Expected(dtype, np.asarray(values))
 
 
 def identical(a: Array, b: Array) -> Array:
     """Elementwise equality, in which NaN equals NaN and -0 does not equal 0."""
+    if a.dtype.kind == "c":
+        return np.asarray(identical(a.real, b.real) & identical(a.imag, b.imag))
     if a.dtype.kind != "f":
         return np.asarray(a == b)
     if a.dtype == b.dtype and a.shape == b.shape and a.itemsize <= 8:

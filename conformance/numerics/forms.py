@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from conformance.numerics.approx import outputs_of
 from conformance.numerics.expected import Under
-from conformance.numerics.layouts import DENSE, EXPANDED, STRIDED, Layout
+from conformance.numerics.layouts import CONJUGATED, DENSE, EXPANDED, STRIDED, Layout
 from conformance.numerics.operand import Operand, poison
-from conformance.numerics.trial import Trial
+from conformance.numerics.trial import Trial, leaves
 
 
 def every_layout(
@@ -24,16 +24,16 @@ def every_layout(
 
 
 def every_form(trial: Trial, layouts: Sequence[Layout] = (DENSE, *STRIDED)) -> Iterator[Trial]:
-    """The in-place and out= forms that the operator has, with their targets in each layout."""
+    """The in-place and out= forms that the call has, with their targets in each layout."""
+    blanks = _blank_outputs(trial) if trial.op.in_place or trial.op.takes_out else []
+    forms = [(x.dtype, x.values.shape) for x in leaves(trial.args[:1]) if isinstance(x, Operand)]
     for layout in layouts:
-        if trial.op.in_place is not None:
+        if trial.op.in_place and forms == [(out.dtype, out.values.shape) for out in blanks]:
             in_place = trial.in_place()
             if all(_fits(target, layout, written=True) for target in in_place.written):
                 yield laid_out(in_place, layout, in_place.written)
-        if trial.op.takes_out:
-            outs = _blank_outputs(trial)
-            if all(_fits(out, layout, written=True) for out in outs):
-                yield trial.into(*(out.laid_out(layout) for out in outs))
+        if trial.op.takes_out and all(_fits(out, layout, written=True) for out in blanks):
+            yield trial.into(*(out.laid_out(layout) for out in blanks))
 
 
 def laid_out(trial: Trial, layout: Layout, operands: Sequence[Operand]) -> Trial:
@@ -41,7 +41,9 @@ def laid_out(trial: Trial, layout: Layout, operands: Sequence[Operand]) -> Trial
 
 
 def _fits(operand: Operand, layout: Layout, written: bool) -> bool:
-    return operand.ndim >= layout.min_dims and not (written and layout is EXPANDED)
+    if layout is CONJUGATED and not operand.dtype.is_complex:
+        return False
+    return operand.ndim >= layout.min_dims and not (written and layout in (EXPANDED, CONJUGATED))
 
 
 def _blank_outputs(trial: Trial) -> list[Operand]:

@@ -62,5 +62,7 @@ CHANNELS_LAST = Layout(
     "channels-last", lambda shape: (shape[0], *shape[2:], shape[1]), _channels_first, min_dims=3
 )
 EXPANDED = Layout("expanded", lambda shape: (1, *shape[1:]), _broadcast, min_dims=2)
+# A complex tensor may hold the conjugates of its values, and a flag that says so.
+CONJUGATED = Layout("conjugated", lambda shape: shape, lambda base, _: base.conj())
 
 STRIDED = (TRANSPOSED, STEP_SLICED, COLUMN_SLICED, OFFSET, CHANNELS_LAST, EXPANDED)

@@ -37,6 +37,14 @@ SWEEP = Lengths(
     dynamic=_RISING,
     every_to=1100,
 )
+# For the many operators of the full level.
+_NEAR_POWERS = {2**k + offset for k in range(1, 13) for offset in (-1, 0, 1)}
+BROAD = Lengths(
+    eager=tuple(sorted({*_NEAR_POWERS, 13, 37, 67, 193, 769, 1543, 6151, 8193})),
+    compiled=(67,),
+    dynamic=(8, 63, 65, 257, 1025, 8193),
+    every_to=1100,
+)
 # For checks about values: shorter than a vector, a body with a tail, and several blocks.
 FEW = Lengths(eager=(3, 8, 33, 67, 129, 1025, 4099), compiled=(67, 4099), dynamic=(8, 65, 1025))
 ONE = Lengths(eager=(67,), compiled=(67,), dynamic=(8, 65, 257))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conformance.numerics.dtypes import Array, DType
-from conformance.numerics.layouts import DENSE, EXPANDED, Layout, Shape
+from conformance.numerics.layouts import CONJUGATED, DENSE, EXPANDED, Layout, Shape
 
 
 class Symbolic(int):
@@ -76,6 +76,8 @@ class Operand:
             return self.values
         if self.layout is EXPANDED:
             return self.values[:1]
+        if self.layout is CONJUGATED:
+            return np.asarray(self.values.conj())
         base = poison(self.layout.base_shape(self.values.shape), self.dtype)
         self.layout.view(base, self.values.shape)[...] = self.values
         return base
@@ -86,7 +88,7 @@ class Operand:
 
 def poison(shape: Shape, dtype: DType) -> Array:
     """Values that show in a result if they are read: NaN, or an integer's two limits."""
-    if dtype.is_float:
+    if dtype.is_inexact:
         return np.full(shape, np.nan, dtype.host)
     lowest, highest = dtype.limits
     return np.resize(np.array([highest, lowest, highest], dtype.host), shape).copy()

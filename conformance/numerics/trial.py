@@ -6,12 +6,22 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from conformance.numerics.dtypes import FLOATS, DType
 from conformance.numerics.operand import Operand, Varying
 
 Function = Callable[..., Any]
+
+
+class Here:
+    """Stands for the device under test, as an argument."""
+
+    def __repr__(self) -> str:
+        return "device"
+
+
+HERE = Here()
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +38,11 @@ class Operator:
     dtypes: tuple[DType, ...] = FLOATS
     in_place: Function | None = None
     takes_out: bool = False
-    writes: tuple[int, ...] = ()  # the positional arguments that it changes
+    writes: tuple[int | str, ...] = ()  # the arguments that it changes, by position or name
     returns: bool = True  # whether the return value is judged
     traced: Callable[[Trial], Trial] = lambda trial: trial  # adapts a trial to torch.compile
+    # Takes the result and the call's arguments, and gives the tensors to judge in its place.
+    digest: Function | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Trial:
         return Trial(self, args, kwargs)
@@ -41,10 +53,16 @@ class Trial:
     op: Operator
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    # If given, the gradient for the first argument is judged in place of the result.
+    # If given for one of the outputs, the gradients of the varied operands are judged instead.
     cotangent: Operand | None = None
+    output: int = 0
+    varied: tuple[int, ...] = (0,)
     # If set, the compiled outputs are also held against the eager ones.
     against_eager: bool = False
+    # What the outputs' strides must agree with: the first operand's, or the eager outputs'.
+    strides: Literal["", "input", "eager"] = ""
+    # If set, a device may refuse the call where PyTorch on the CPU refuses it too.
+    tentative: bool = False
 
     def changing(self, **kwargs: Any) -> Trial:
         return replace(self, kwargs={**self.kwargs, **kwargs})
@@ -55,17 +73,22 @@ class Trial:
     def in_place(self) -> Trial:
         assert self.op.in_place is not None, f"{self.op.name} has no in-place form"
         op = replace(self.op, function=self.op.in_place, writes=(0,), returns=False)
-        return replace(self, op=op)
+        return replace(self, op=op, strides="")
 
     def into(self, *outs: Operand) -> Trial:
         out = outs[0] if len(outs) == 1 else outs
-        return replace(self, op=replace(self.op, returns=False), kwargs={**self.kwargs, "out": out})
+        op = replace(self.op, returns=False)
+        return replace(self, op=op, kwargs={**self.kwargs, "out": out}, strides="")
 
     def backward(self, cotangent: Operand) -> Trial:
         return replace(self, cotangent=cotangent)
 
     def beside_eager(self) -> Trial:
         return replace(self, against_eager=True)
+
+    @property
+    def needs_eager(self) -> bool:
+        return self.against_eager or self.strides == "eager"
 
     def expectation(self) -> Any:
         kwargs = {name: value for name, value in self.kwargs.items() if name != "out"}
@@ -85,8 +108,9 @@ class Trial:
 
     @cached_property
     def written(self) -> list[Operand]:
-        targets = [*(self.args[position] for position in self.op.writes), self.kwargs.get("out")]
-        return list(leaves(targets))
+        given: dict[int | str, Any] = {**dict(enumerate(self.args)), **self.kwargs}  # type: ignore[dict-item]
+        targets = leaves([given.get(key) for key in (*self.op.writes, "out")])
+        return [target for target in targets if isinstance(target, Operand)]
 
     @property
     def step(self) -> int:
@@ -95,11 +119,15 @@ class Trial:
 
     def substituted(self, substitute: Callable[[Any], Any]) -> Trial:
         """The trial with every input passed through `substitute`, in order."""
+        return self.mapped(lambda x: substitute(x) if isinstance(x, (Operand, Varying)) else x)
+
+    def mapped(self, change: Callable[[Any], Any]) -> Trial:
+        """The trial with every argument changed, also those within lists."""
 
         def walk(value: Any) -> Any:
-            if isinstance(value, list | tuple):
+            if isinstance(value, (list, tuple)):
                 return type(value)(map(walk, value))
-            return substitute(value) if isinstance(value, Operand | Varying) else value
+            return change(value)
 
         args = walk(self.args)
         return replace(self, args=args, kwargs={k: walk(v) for k, v in self.kwargs.items()})
@@ -127,6 +155,8 @@ def _literal(value: Any) -> str:
         return f"torch.{value}"
     if isinstance(value, float):
         return repr(float(value)) if math.isfinite(value) else f"float('{value}')"
+    if isinstance(value, complex):
+        return f"complex({_literal(value.real)}, {_literal(value.imag)})"
     return repr(value)
 
 

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import torch
 
 from conformance.devices import torch_private
 from conformance.devices.graph import has_varying_scalars
-from conformance.numerics.layouts import DENSE
+from conformance.numerics.layouts import CONJUGATED, DENSE
 from conformance.numerics.operand import Operand, Varying
 from conformance.numerics.trial import Trial
 from conformance.repro import functions, literals
+
+
+class _Result:
+    def __repr__(self) -> str:
+        return "result"
 
 
 class Statements:
@@ -22,6 +28,10 @@ class Statements:
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
         self.function, self.definitions = functions.spelled(trial.op)
+        judges_the_result = trial.op.returns and trial.cotangent is None
+        self.digest = trial.op.digest if judges_the_result else None
+        if self.digest:
+            self.definitions += functions.definitions(self.digest)
 
     def name(self, x: Operand | Varying) -> str:
         if isinstance(x, Varying):
@@ -36,7 +46,8 @@ class Statements:
         """An expression for each tensor that the reference gives."""
         written = [self.name(x) for x in self.trial.written]
         returned = count - len(written)
-        if returned == 1 and "foreach" not in self.trial.op.name:
+        is_list = self.digest or ("foreach" in self.trial.op.name and self.trial.cotangent is None)
+        if returned == 1 and not is_list:
             return ["result", *written]
         return [*(f"result[{position}]" for position in range(returned)), *written]
 
@@ -51,7 +62,9 @@ class Statements:
     def inputs(self) -> Iterator[str]:
         for x in self._tensors:
             yield from _uploaded(self.memory(x), x)
-            if x.layout is not DENSE:
+            if x.layout is CONJUGATED:
+                yield f"{self.name(x)} = {self.memory(x)}.conj()"
+            elif x.layout is not DENSE:
                 view = x.layout.view(torch.empty(x.base().shape, device="meta"), x.values.shape)
                 geometry = f"{tuple(view.shape)}, {view.stride()}, {view.storage_offset()}"
                 yield f"{self.name(x)} = {self.memory(x)}.as_strided({geometry})  # {x.layout.name}"
@@ -59,15 +72,23 @@ class Statements:
                 yield f"{torch_private.MARK_SYMBOLIC}({self.name(x)}, {axis})"
         yield from (f"{self.name(x)} = {literals.number(float(x))}" for x in self._scalars)
         if self.trial.cotangent is not None:
-            yield f"{self.name(self._tensors[0])}.requires_grad_()"
+            yield from (f"{name}.requires_grad_()" for name in self._varied)
             yield from _uploaded("upstream", self.trial.cotangent)
 
     def call(self, compiled: bool) -> Iterator[str]:
         made = f"compiled({self.parameters})" if compiled else self.expression
         yield _wrapped(f"result = {made}" if self.trial.op.returns else made)
         if self.trial.cotangent is not None:
-            first = self.name(self._tensors[0])
-            yield f"(result,) = torch.autograd.grad(result, {first}, upstream)"
+            yield f"result = result if torch.is_tensor(result) else result[{self.trial.output}]"
+            names, target = ", ".join(self._varied), "result" if self._varied[1:] else "(result,)"
+            yield f"{target} = torch.autograd.grad(result, [{names}], upstream, materialize_grads=True)"
+        elif self.digest:
+            digested = replace(self.trial, args=(_Result(), *self.trial.args))
+            yield _wrapped(f"result = {digested.source(self.digest.__name__, self.name)}")
+
+    @property
+    def _varied(self) -> list[str]:
+        return [self.name(self.trial.operands[number]) for number in self.trial.varied]
 
     @cached_property
     def _tensors(self) -> list[Operand]:

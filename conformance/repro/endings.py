@@ -95,7 +95,15 @@ def _alternatives(
 ) -> Iterator[str]:
     value, error = (np.broadcast_to(x, shape)[index] for x in (expected.value, expected.error))
     rounded = expected.dtype.round
-    if np.isnan(value):
+    if expected.dtype.is_complex:
+        radius, right = number(np.broadcast_to(expected.radius, shape)[index]), rounded(value)
+        finite = np.isfinite(right)
+        yield (
+            f"abs({name} - {number(right)}) <= {radius}"
+            if finite
+            else f"not abs({name}) < math.inf"
+        )
+    elif np.isnan(value):
         yield f"math.isnan({name})"
     elif error:
         low, high = rounded(value - error), rounded(value + error)
@@ -131,7 +139,8 @@ def _form(scene: Scene) -> Ending:
     if "result[0]" in scene.outputs:
         lines.append(f"assert len(result) == {len(forms) - len(scene.call.trial.written)}")
     for output, (dtype, shape) in zip(scene.outputs, forms, strict=True):
-        lines.append(f"got = {output}.dtype, tuple({output}.shape), {output}.device.type")
+        place = "device.type" if scene.call.digest else f"{output}.device.type"
+        lines.append(f"got = {output}.dtype, tuple({output}.shape), {place}")
         lines.append(f"assert got == ({dtype}, {shape}, device.type), got")
     return Ending("gives a tensor of the wrong dtype, shape or device", lines)
 
@@ -152,6 +161,16 @@ def _resize(scene: Scene) -> Ending:
     x = scene.call.trial.operands[scene.symptom.spots[0][0]]
     name = scene.call.memory(x)
     return Ending("resizes an operand", [f"assert {name}.shape == {x.base().shape}, {name}.shape"])
+
+
+def _strides(scene: Scene) -> Ending:
+    ((position, right),) = scene.symptom.spots
+    lines = [
+        f"got, right = {scene.outputs[position]}, {right}",
+        "print('got the strides', got.stride(), 'and the right ones are', right)",
+        "assert all(n < 2 or a == b for n, a, b in zip(got.shape, got.stride(), right))",
+    ]
+    return Ending("lays its result out in the wrong order", lines)
 
 
 def _parity(scene: Scene) -> Ending:
@@ -212,6 +231,7 @@ ENDINGS: dict[str, Callable[[Scene], Ending]] = {
     "form": _form,
     "damage": _damage,
     "resize": _resize,
+    "strides": _strides,
     "parity": _parity,
     "graphs": _graphs,
     "fallback": _route,

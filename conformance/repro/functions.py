@@ -7,32 +7,45 @@ import inspect
 import pkgutil
 from collections.abc import Iterator
 from contextlib import suppress
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from conformance.numerics.trial import Operator
+from conformance.numerics.trial import Function, Operator
 
 
 def spelled(op: Operator) -> tuple[str, list[str]]:
     """The function's name, and the imports and definitions that the name needs."""
     name = op.function.__name__
-    for path in (f"torch.{op.name}", f"torch.{name}", f"torch.Tensor.{name}"):
-        with suppress(AttributeError, ImportError):
+    modules = ("torch", "torch.Tensor", "torch.nn.functional")
+    for path in (f"torch.{op.name}", *(f"{module}.{name}" for module in modules)):
+        with suppress(AttributeError, ImportError, ValueError):
             if pkgutil.resolve_name(path) is op.function:
                 return path, []
-    return name, list(dict.fromkeys(_definitions(name, op.function)))
+    return name, definitions(op.function)
+
+
+def definitions(function: Function) -> list[str]:
+    if borrowed := getattr(function, "source", None):  # from torch's operator database
+        return [borrowed]
+    return list(dict.fromkeys(_definitions(function.__name__, function)))
 
 
 def _definitions(name: str, thing: Any) -> Iterator[str]:
     if isinstance(thing, ModuleType):
         yield _alias(f"import {thing.__name__}", thing.__name__, name)
     elif isinstance(thing, FunctionType) and thing.__module__.startswith("conformance."):
-        for used in thing.__code__.co_names:
+        for used in _names_in(thing.__code__):
             if used in thing.__globals__ and used not in ("torch", name):
                 yield from _definitions(used, thing.__globals__[used])
         yield _without_annotations(inspect.getsource(thing))
     else:
         yield _alias(f"from {thing.__module__} import {thing.__name__}", thing.__name__, name)
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        yield from _names_in(inner) if isinstance(inner, CodeType) else ()
 
 
 def _alias(statement: str, own_name: str, name: str) -> str:

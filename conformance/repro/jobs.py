@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from conformance.checks.registry import catalogue
+from conformance.checks.registry import check_of
 from conformance.devices.device import Device
 from conformance.devices.graph import signature
 from conformance.model import Case, Symptom
 from conformance.numerics.expected import Under
 from conformance.numerics.trial import Trial
+from conformance.operators.oracle import Oracle
 from conformance.repro.order import Order
 from conformance.repro.rig import DeviceSpoiltError, Rig, is_same, on_the_host
 from conformance.repro.script import script
@@ -54,7 +55,7 @@ def _job(write: Callable[[Order, Rules], str]) -> Callable[[Device, Any], dict[s
 @_job
 def transcribe(order: Order, rules: Rules) -> str:
     """Write the failing call down as it is. This does not touch the device."""
-    *earlier, (_, last) = next(_sequences(order.case, order.symptom))
+    *earlier, (_, last) = next(_sequences(rules, order.symptom))
     calls = [*(repetitive(trial) for _, trial in earlier), last]
     return _fitted(calls, order.symptom, order, rules, _AS_IT_WAS)
 
@@ -71,9 +72,10 @@ def shrink(order: Order, rules: Rules) -> str:
     return _fitted(calls, symptom, order, rules, _CONFIRMED if calls == found else _SHRUNK)
 
 
-def _sequences(case: Case, symptom: Symptom) -> Iterator[Numbered]:
+def _sequences(rules: Rules, symptom: Symptom) -> Iterator[Numbered]:
     """The runs of calls that may show the symptom. Compiled ones go through one function."""
-    trials = enumerate(catalogue()[case.plain].trials(case.plain))
+    case = rules.case
+    trials = enumerate(check_of(case).trials(case.plain, rules.device.profile.device_type))
     if symptom.call is not None:
         trials = itertools.islice(trials, symptom.call + 1)  # type: ignore[assignment]
     if case.mode == "eager":
@@ -87,7 +89,7 @@ def _sequences(case: Case, symptom: Symptom) -> Iterator[Numbered]:
 
 def _find(order: Order, rig: Rig) -> tuple[Calls, Symptom]:
     assert order.trail is not None
-    for run in _sequences(order.case, order.symptom):
+    for run in _sequences(rig.rules, order.symptom):
         trials = [trial for _, trial in run]
         symptoms = rig.symptoms(trials)
         for made, (n, _) in enumerate(run, start=1):
@@ -106,7 +108,7 @@ def _shrunk(
     last = _judged_afresh(calls[-1], general)
     follows_inputs = not _is_frozen(last)
     # Where the CPU shares the fault, only the operator's general reference can be relied on.
-    sound = {"agrees", on_the_host(last)} if last.op.reference is general else {"agrees"}
+    sound = {"agrees", on_the_host(last)} if _is_general(last, case) else {"agrees"}
     shown = [symptom]
 
     def fails(candidate: Calls) -> bool:
@@ -126,7 +128,12 @@ def _shrunk(
 
 def _general_reference(case: Case) -> Callable[..., Any]:
     """The operator's own, which fits any input. A check's may count on the check's data."""
-    return next(op.reference for op in catalogue()[case.plain].ops if op.name == case.op)
+    return next(op.reference for op in check_of(case).ops if op.name == case.op)
+
+
+def _is_general(trial: Trial, case: Case) -> bool:
+    reference = trial.op.reference
+    return reference is _general_reference(case) or isinstance(reference, Oracle)
 
 
 def _judged_afresh(trial: Trial, general: Callable[..., Any]) -> Trial:
@@ -150,7 +157,7 @@ def _fitted(calls: Calls, symptom: Symptom, order: Order, rules: Rules, remark: 
     if len(text) <= _MOST_CHARACTERS:
         return text
     if symptom.spots:
-        if calls[-1].op.reference is not _general_reference(order.case):
+        if not _is_general(calls[-1], order.case):
             raise OverflowError("the values that fail are too many for a script")
         symptom = symptom.model_copy(update={"detail": ""})
     calls = [repetitive(trial, _PERIOD) for trial in calls]

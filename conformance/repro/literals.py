@@ -25,6 +25,8 @@ def number(value: Any) -> str:
     value = value.item() if isinstance(value, np.generic | np.ndarray) else value
     if isinstance(value, int):
         return repr(value)
+    if isinstance(value, complex):
+        return f"complex({number(value.real)}, {number(value.imag)})"
     if math.isfinite(value):
         return repr(float(value))
     return f"{'-' * bool(np.signbit(value))}math.{abs(float(value))}"

@@ -14,6 +14,7 @@ from conformance.devices.graph import Graph
 from conformance.devices.listener import Listener
 from conformance.model import Symptom
 from conformance.numerics.trial import Trial
+from conformance.operators import host
 from conformance.repro.symptoms import Rules, answers, wrong_outputs
 
 _listener = cache(Listener)  # it remembers what a backend says only once in a process
@@ -25,7 +26,7 @@ class DeviceSpoiltError(Exception):
 
 class Rig:
     def __init__(self, rules: Rules, sought: Symptom) -> None:
-        self._rules = rules
+        self.rules = rules
         self._sought = sought
 
     def last_symptom(self, trials: Sequence[Trial]) -> Symptom | None:
@@ -35,7 +36,7 @@ class Rig:
 
     def symptoms(self, trials: Sequence[Trial], judging_from: int = 0) -> Iterator[Symptom | None]:
         """Call by call, and through one new function if compiled. An exception ends them."""
-        device, case = self._rules.device, self._rules.case
+        device, case = self.rules.device, self.rules.case
         listener = _listener(device.profile.fallback_warning)
         try:
             graph = None if case.mode == "eager" else Graph(trials[:1], device, case.mode)
@@ -47,20 +48,21 @@ class Rig:
                 elif self._sought.kind in ("fallback", "no-fallback"):
                     yield self._route(graph, heard.notice)
                 elif self._sought.kind == "graphs":
-                    yield self._sought if graph and graph.count > most_graphs(self._rules) else None
+                    yield self._sought if graph and graph.count > most_graphs(self.rules) else None
                 else:
-                    yield self._rules.symptom(trial, outcome, eager)
+                    yield self.rules.symptom(trial, outcome, eager)
         except DeviceError as error:
             if error.out_of_memory or not device.is_healthy():
                 raise DeviceSpoiltError from error
-            yield error.symptom()
+            if not (trials[-1].tentative and host.refuses(trials[-1])):
+                yield error.symptom()
 
     def _outcomes(self, trial: Trial, graph: Graph | None) -> tuple[Outcome, Outcome | None]:
-        place = self._rules.device.place
+        place = self.rules.device.place
         if graph is None:
             return Call(trial, place).run_eagerly(), None
         ((call, returned),) = graph.run([trial])
-        eager = Call(trial, place).run_eagerly() if trial.against_eager else None
+        eager = Call(trial, place).run_eagerly() if trial.needs_eager else None
         return call.outcome(returned), eager
 
     def _route(self, graph: Graph | None, notice: str) -> Symptom | None:

@@ -113,7 +113,7 @@ class Shrinker:
         flat = self._flat(number)
         median = np.sort(flat)[flat.size // 2]
         # Data of one sign has it for a reason.
-        filler = 0 if (flat > 0).any() and (flat < 0).any() else median
+        filler = 0 if (flat.real > 0).any() and (flat.real < 0).any() else median
         pieces = deque([(0, flat.size)])
         for _ in range(2 * _READABLE * flat.size.bit_length()):  # enough to single out a few
             if not pieces:

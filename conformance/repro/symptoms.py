@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from conformance.config.conventions import EAGER_PARITY, Convention
-from conformance.devices.call import Outcome, Output
+from conformance.devices.call import Outcome, Output, misplaced
 from conformance.devices.device import Device
 from conformance.model import Case, Symptom
 from conformance.numerics.approx import outputs_of
@@ -40,7 +40,8 @@ class Rules:
         found = (
             wrong_outputs(answers(trial, self.allowed), outcome.outputs, self.device.place.type)
             or _damage(trial, outcome)
-            or (_disparity(outcome, eager) if eager and promised else None)
+            or _strides(trial, outcome, eager)
+            or (_disparity(outcome, eager) if eager and promised and trial.against_eager else None)
         )
         return found and found.model_copy(update={"manner": _manner(trial)})
 
@@ -49,7 +50,7 @@ def answers(trial: Trial, allowed: Allowed) -> Answers:
     """The outputs that are right: one list, or one for each allowed value of a convention."""
     expectation = trial.expectation()
     if not isinstance(expectation, Under):
-        return {"": outputs_of(expectation)}
+        return {"": [expected.final for expected in outputs_of(expectation)]}
     convention = expectation.convention
     return {
         f"{convention.name}: {value}": outputs_of(expectation.outputs(value))
@@ -104,6 +105,12 @@ def _damage(trial: Trial, outcome: Outcome) -> Symptom | None:
         index = _first(changed)
         return Symptom(kind="damage", detail=_shown(after[index]), spots=[(number, index)])
     return None
+
+
+def _strides(trial: Trial, outcome: Outcome, eager: Outcome | None) -> Symptom | None:
+    """Here a spot is an output's number, and its right strides."""
+    strayed = misplaced(trial, outcome, eager)
+    return Symptom(kind="strides", spots=[strayed]) if strayed else None
 
 
 def _disparity(compiled: Outcome, eager: Outcome) -> Symptom | None:

@@ -48,7 +48,7 @@ class LocalBench:
         from conformance.runner.executor import Executor
 
         profile, environment = setup.profile, self.device.environment
-        plain = groups()
+        plain = groups(setup.level, profile.device_type)
         repeated = {
             case.id: f"{group} {case.configuration}"
             for case_id, group in plain.items()

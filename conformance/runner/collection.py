@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from conformance.checks.registry import FAMILIES, groups
+from conformance.checks.registry import FAMILIES, catalogue
 from conformance.config.errors import ConfigError, suggestion
 from conformance.devices.launch import load_no_extensions
 from conformance.model import FAILING, MODES, PASSING, Case, Result, Status
@@ -175,7 +175,9 @@ class Suite:
     def _start(self) -> list[Case]:
         if self._announce is None:
             load_no_extensions()
-            plain, named = [*map(Case.parse, groups())], self._settings.setup.profile.configurations
+            setup = self._settings.setup
+            plain = [*catalogue(setup.level, setup.profile.device_type)]
+            named = setup.profile.configurations
             repeats = (
                 (case, name) for case in plain for name in named if named[name].selects(case)
             )

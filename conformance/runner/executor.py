@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from conformance.checks.registry import catalogue
+from conformance.checks.registry import check_of
 from conformance.devices import torch_private
 from conformance.devices.call import Call, DeviceError
 from conformance.devices.device import Device
@@ -21,6 +21,7 @@ from conformance.devices.graph import Graph, has_varying_scalars, signature, war
 from conformance.devices.listener import Heard, Listener
 from conformance.model import PASSING, Case, Result, Status
 from conformance.numerics.trial import Trial
+from conformance.operators import host
 from conformance.runner import explain
 from conformance.runner.bench import BenchLostError, BenchSpentError
 from conformance.runner.judge import Judge
@@ -143,9 +144,7 @@ class Executor:
                 continue
             trial, judge = turn
             with _blamed(judge, trial):
-                eager = (
-                    Call(trial, self._device.place).run_eagerly() if trial.against_eager else None
-                )
+                eager = Call(trial, self._device.place).run_eagerly() if trial.needs_eager else None
                 judge.weigh(trial, call.outcome(returned), eager)
 
 
@@ -153,7 +152,7 @@ def _turns(judge: Judge) -> Iterator[Turn]:
     """The case's trials, until it has failed."""
     try:
         case = judge.case.plain
-        trials = itertools.islice(catalogue()[case].trials(case), judge.most_trials)
+        trials = itertools.islice(check_of(case).trials(case, judge.device_type), judge.most_trials)
         for number, trial in enumerate(trials):
             judge.numbers[trial] = number
             yield trial, judge
@@ -169,6 +168,8 @@ def _blamed(judge: Judge, trial: Trial) -> Iterator[None]:
     try:
         yield
     except DeviceError as error:
+        if trial.tentative and host.refuses(trial):
+            return
         status, summary = _raised(error)
         judge.end(status, explain.failure(trial, summary), error.symptom(judge.numbers[trial]))
     except Exception:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from conformance.config.conventions import Convention
-from conformance.devices.call import Output
+from conformance.devices.call import Output, Strides
 from conformance.numerics.expected import Comparison, Expected
 from conformance.numerics.layouts import DENSE
 from conformance.numerics.operand import Operand
@@ -27,7 +27,10 @@ def failure(trial: Trial, summary: str, *details: str) -> str:
     lines = [summary, *details, f"call:      {call}"]
     lines += [f"  {name} = {_operand(x)}" for x, name in list(names.items())[:_MOST_OPERANDS_SHOWN]]
     if trial.cotangent is not None:
-        lines.append(f"  gradient for x0, given {_operand(trial.cotangent)}")
+        varied = ", ".join(names[trial.operands[number]] for number in trial.varied)
+        lines.append(f"  gradient for {varied}, given {_operand(trial.cotangent)}")
+    elif trial.op.digest and trial.op.digest.__doc__:
+        lines.append(f"  the outputs judged: {trial.op.digest.__doc__}")
     return "\n".join(lines)
 
 
@@ -75,6 +78,12 @@ def damage(trial: Trial, operand: Operand) -> str:
             trial, f"the call wrote outside {name}, into the tensor that it is a view of"
         )
     return failure(trial, f"the call changed its input {name}")
+
+
+def strides(trial: Trial, outputs: Sequence[Output], position: int, right: Strides) -> str:
+    model = "the eager call's" if trial.strides == "eager" else "its input's"
+    got = outputs[position].strides
+    return failure(trial, f"output {position} has the strides {got}, and {model} are {right}")
 
 
 def convention(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from conformance.config.conventions import DYNAMIC_GRAPHS, EAGER_PARITY, GRAPH_LIMITS, Convention
-from conformance.devices.call import Outcome, Output
+from conformance.devices.call import Outcome, Output, misplaced
 from conformance.devices.device import Device
 from conformance.model import Case, Observation, Result, Status, Symptom
 from conformance.numerics.approx import outputs_of
@@ -76,6 +76,7 @@ class Judge:
 
     def __init__(self, case: Case, device: Device, probing: bool = False) -> None:
         self.case = case
+        self.device_type = device.profile.device_type
         self.places: dict[str, str] = {}  # where the compiler sent the work, with the evidence
         self.most_trials = _TELLING_TRIALS if probing and case.mode != "dynamic" else None
         self.numbers: WeakKeyDictionary[Trial, int] = WeakKeyDictionary()  # in the check's order
@@ -105,7 +106,9 @@ class Judge:
             self._take(self._compare(expectation, trial, outcome.outputs))
         if outcome.damaged:
             self.end(Status.FAIL, explain.damage(trial, next(iter(outcome.damaged))))
-        if eager is not None and not self.done:
+        if not self.done and (strayed := misplaced(trial, outcome, eager)):
+            self.end(Status.FAIL, explain.strides(trial, outcome.outputs, *strayed))
+        if eager is not None and trial.against_eager and not self.done:
             pairs = zip(eager.outputs, outputs_of(expectation), strict=False)
             bitwise = [exactly(output.values, expected.dtype) for output, expected in pairs]
             parities = {"bitwise": bitwise, "within-bounds": expectation}
@@ -213,7 +216,7 @@ class Judge:
         for position, comparison in enumerate(found):
             if comparison.wrong:
                 return Finding(comparison, _complaint(trial, outputs, position, comparison))
-        return Finding(max(found, key=lambda comparison: comparison.share_of_bound))
+        return Finding(max(found, key=lambda each: each.share_of_bound, default=Comparison(0)))
 
 
 def _figures(comparison: Comparison) -> tuple[float | None, float | None]:

@@ -17,7 +17,7 @@ from conformance.runner.settings import Settings, Setup
 
 _DEFAULT_TIMEOUT = 300.0
 _DEFAULT_SHRINK_TIME = 120.0
-AVAILABLE_LEVELS = ("core",)
+AVAILABLE_LEVELS = ("core", "full")
 
 
 def read_setup(config: pytest.Config) -> Setup:
@@ -63,7 +63,7 @@ def _level(name: str) -> str:
     if name not in LEVELS:
         raise ConfigError(f"unknown level {name!r}; {suggestion(name, LEVELS)}")
     if name not in AVAILABLE_LEVELS:
-        raise ConfigError(f"this release has no {name} level; use --conformance-level=core")
+        raise ConfigError(f"this release has no {name} level; use --conformance-level=full")
     return name
 
 

@@ -98,6 +98,7 @@ class Station:
         return Result.of(case, Status.SKIPPED, excuse.reason, excuse=excuse) if excuse else None
 
     def _restart(self, configuration: str) -> Bench:
-        changes = {"configuration": configuration, "supervised": True}
+        # The cases are known by now, and listing those of a higher level takes seconds.
+        changes = {"configuration": configuration, "supervised": True, "level": "core"}
         setup, timeout = self._settings.setup.model_copy(update=changes), self._settings.timeout
         return WorkerProcess(setup, timeout, max(timeout, _LEAST_RESTART_TIME))

@@ -1,0 +1,116 @@
+"""Bounds for an operator whose formula the kit does not know, from what its results show.
+
+Three things widen a bound: the dtype's precision, how far the true result moves when the inputs
+are shaken by one rounding, and the error of the CPU in the tested dtype. The last counts only up
+to a multiple of the other two, so that the CPU can fail too, and cannot excuse a gross error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from conformance.numerics.dtypes import FLOAT64, Array, DType
+from conformance.numerics.expected import Anything, Expected, Provisional, exactly
+
+_ROUNDINGS = 8  # in the accumulator's epsilons, at the size of the result
+_ROUNDINGS_IN_16_BITS = 2  # a composite operator keeps its intermediates in the dtype
+_MARGIN = 4  # over the shaken results and the yardstick, which are samples and not limits
+_WITHOUT_A_YARDSTICK = 64  # float64 is its own reference, so its error is unknown
+_ULPS_OF_A_FUNCTION = 16  # OpenCL's widest limit, for erf, pow and the gamma function
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the host shows of one output."""
+
+    dtype: DType
+    precision: DType  # the coarsest float type of the call
+    true: Array  # in float64
+    yardstick: Array  # in the tested dtype
+    shaken: Callable[[], Sequence[Array]]  # in float64, for inputs that are off by a rounding
+
+
+Bound = Callable[[Evidence], Expected]
+Reduce = Callable[[Array], Array]
+
+
+def exact(evidence: Evidence) -> Expected:
+    """For an operator that only moves or picks values, or data on which it cannot round."""
+    dtype = evidence.dtype
+    return Expected(dtype, evidence.true, dtype.negligible if dtype.is_float else 0)
+
+
+def in_own_dtype(evidence: Evidence) -> Expected:
+    """For an operator whose very definition depends on the dtype."""
+    return exactly(evidence.yardstick, evidence.dtype)
+
+
+def form_only(evidence: Evidence) -> Expected:
+    return Anything(evidence.dtype, evidence.true)
+
+
+def nearest_whole(evidence: Evidence) -> Expected:
+    """For sums of products of integers, which Winograd's method or an FFT does not keep whole."""
+    if not evidence.dtype.is_inexact:
+        return exact(evidence)
+    unit = evidence.precision.eps * max(1, float(_largest(np.abs(evidence.true))))
+    return Expected(evidence.dtype, evidence.true, min(0.49, _WITHOUT_A_YARDSTICK * unit))
+
+
+def normwise(evidence: Evidence) -> Expected:
+    """Every element has the bound of the largest, and no less than one of size 1 has."""
+    return _calibrated(evidence, _largest, least=1, roundings=_ROUNDINGS)
+
+
+def elementwise(evidence: Evidence, least: Array | float = 1) -> Expected:
+    """Each element has a bound of its own, as if it were no smaller than `least`."""
+    return _calibrated(evidence, _finite, least, roundings=_ULPS_OF_A_FUNCTION)
+
+
+def _calibrated(
+    evidence: Evidence, reduce: Reduce, least: Array | float, roundings: int
+) -> Expected:
+    if not evidence.dtype.is_inexact:  # such as a count of values that lie on an edge
+        expected = exactly(evidence.true, evidence.dtype)
+        return expected.or_else(exactly(evidence.yardstick, evidence.dtype))
+    precision, size = evidence.precision, reduce(np.abs(evidence.true))
+    floor = roundings * precision.accumulator.eps * np.maximum(size, least)
+    floor = floor + precision.accumulator.smallest_normal  # which may be flushed
+    widen = partial(_widened, evidence, reduce, floor, size)
+    return Provisional(evidence.dtype, evidence.true, _where_finite(evidence, floor), widen=widen)
+
+
+def _widened(evidence: Evidence, reduce: Reduce, floor: Array, size: Array) -> Expected:
+    precision, true, yardstick = evidence.precision, evidence.true, evidence.yardstick
+    is_narrow = precision.accumulator is not precision
+    if is_narrow:
+        floor = floor + _ROUNDINGS_IN_16_BITS * precision.eps * np.maximum(
+            size, precision.smallest_normal
+        )
+    moves = [reduce(np.abs(shaken - true)) for shaken in evidence.shaken()]
+    inherent = floor + (_MARGIN / 2 if is_narrow else _MARGIN) * np.max([0 * size, *moves], axis=0)
+    if precision is FLOAT64:
+        error = _WITHOUT_A_YARDSTICK * inherent
+    else:
+        credible = inherent * (1 if is_narrow else _MARGIN**2)
+        error = inherent + _MARGIN * np.minimum(reduce(np.abs(yardstick - true)), credible)
+    expected = Expected(evidence.dtype, true, _where_finite(evidence, error))
+    # In 16 bits an intermediate tensor may overflow, and a pole may be met in either type.
+    is_open = ~np.isfinite(true) | (is_narrow & ~np.isfinite(yardstick))
+    return expected.or_else(exactly(yardstick, evidence.dtype), where=is_open)
+
+
+def _where_finite(evidence: Evidence, error: Array) -> Array:
+    return np.where(np.isfinite(evidence.true), error, 0)
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0)
+
+
+def _largest(values: Array) -> Array:
+    return _finite(values).max(initial=0)

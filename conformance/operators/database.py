@@ -1,0 +1,213 @@
+"""The installed torch's OpInfo database: its operators, their dtypes and their samples."""
+
+from __future__ import annotations
+
+import random
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from conformance.devices import torch_private
+from conformance.devices.transfer import download, dtype_name, torch_dtype
+from conformance.model import DTYPE_NAMES
+from conformance.numerics import calibration
+from conformance.numerics.calibration import Bound
+from conformance.numerics.dtypes import DTYPES, WITH_COMPLEX, DType
+from conformance.numerics.operand import Operand
+from conformance.numerics.trial import HERE, Function, Operator, Trial
+from conformance.operators.oracle import by_oracle
+
+# A foreach entry claims every dtype, and has those of the operator that it applies.
+_APPLIED = {"copy": "clone", "zero": "zero_", "max": "amax", "norm": "linalg.vector_norm"}
+_CONSTANTS = (type(None), type(...), bool, int, float, complex, str, slice)
+_CONSTANTS += (torch.memory_format, torch.layout)  # type: ignore[assignment]
+_SIXTEEN_BITS = {"float16", "bfloat16"}
+
+
+class _NotPlainDataError(Exception):
+    """A sample holds a sparse tensor, a module or the like."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One variant of an operator."""
+
+    info: Any
+
+    @property
+    def name(self) -> str:
+        return self.info.name.removeprefix("torch.")
+
+    @property
+    def variant(self) -> str:
+        return self.info.variant_test_name
+
+    @property
+    def kind(self) -> str:
+        """unary, binary or foreach; empty for any other."""
+        kinds = {
+            "UnaryUfuncInfo": "unary",
+            "BinaryUfuncInfo": "binary",
+            "ForeachFuncInfo": "foreach",
+        }
+        return kinds.get(type(self.info).__name__, "")
+
+    @property
+    def domain(self) -> tuple[float | None, float | None]:
+        return getattr(self.info, "domain", (None, None))
+
+    @property
+    def applied(self) -> str:
+        """The operator that a foreach one applies to each tensor."""
+        name = self.name.removeprefix("_foreach_")
+        return _APPLIED.get(name, name)
+
+    def claimed(self, device_type: str, backward: bool = False) -> set[str]:
+        found = torch_private.opinfo_dtypes(self.info, device_type, backward)
+        names = {str(dtype).removeprefix("torch.") for dtype in found}
+        return (
+            names & dtypes(self.applied, device_type, backward) if self.kind == "foreach" else names
+        )
+
+    def dtypes(self, device_type: str, backward: bool = False) -> set[str]:
+        """Those of the device in which the host can give an answer too."""
+        on_host = self.claimed("cpu", backward)
+        on_host |= _SIXTEEN_BITS if "float32" in on_host else set()
+        return self.claimed(device_type, backward) & on_host & set(DTYPE_NAMES)
+
+    @cached_property
+    def operator(self) -> Operator:
+        """With no reference as yet."""
+        in_place = self._function("inplace_variant") if self.info.inplace_variant else None
+        takes_out = self.info.supports_out and self.kind != "foreach"
+        function = self._function("op")
+        return Operator(self.name, function, _no_reference, WITH_COMPLEX, in_place, takes_out)
+
+    def samples(self, op: Operator, dtype: DType, seed: int, varied: bool = False) -> list[Trial]:
+        """Calls of `op`. If `varied`, they know which of their operands have a gradient."""
+        with _seeded(seed):
+            return list(self._samples(op, dtype, varied))
+
+    @cached_property
+    def has_plain_samples(self) -> bool:
+        usual = sorted(self.dtypes("cpu"), key=lambda name: (name != "float32", name))
+        with _seeded(0):
+            return any(any(self._samples(self.operator, DTYPES[name], False)) for name in usual[:1])
+
+    def _samples(self, op: Operator, dtype: DType, varied: bool) -> Iterator[Trial]:
+        # Where the CPU lacks a 16-bit kernel, it may be unable to make the samples too.
+        for source in dict.fromkeys((dtype, dtype.accumulator)):
+            with suppress(RuntimeError):
+                for args, kwargs in torch_private.opinfo_samples(
+                    self.info, torch_dtype(source), varied
+                ):
+                    with suppress(_NotPlainDataError):
+                        yield _as_data(op(*args, **kwargs), {source: dtype})
+                return
+
+    def _function(self, attribute: str) -> Function:
+        """The database's own lambdas carry the source that fetches them in a script."""
+        function = getattr(self.info, attribute)
+        name = getattr(function, "__name__", "")
+        paths = f"torch.{self.name}", f"torch.{name}", f"torch.Tensor.{name}"
+        if any(public(path) is function for path in paths):
+            return function
+        unseeded = torch_private.unseeded(function)
+
+        def op(*args: Any, **kwargs: Any) -> Any:
+            return unseeded(*args, **kwargs)
+
+        chosen = f"(o.name, o.variant_test_name) == {(self.info.name, self.variant)}"
+        vars(op)["source"] = (
+            f"from {torch_private.OPINFO} import op_db\n"
+            f"op = next(o.{attribute} for o in op_db if {chosen})"
+        )
+        return op
+
+
+@cache
+def entries() -> dict[str, list[Entry]]:
+    """By the operator's name."""
+    found = defaultdict(list)
+    for entry in map(Entry, torch_private.opinfos()):
+        found[entry.name].append(entry)
+    return dict(found)
+
+
+@cache
+def dtypes(name: str, device_type: str, backward: bool = False) -> set[str]:
+    """Those that any variant of the operator has."""
+    return {d for entry in entries().get(name, ()) for d in entry.dtypes(device_type, backward)}
+
+
+def public(path: str) -> Any:
+    """What the dotted name stands for, or None."""
+    found: Any = torch
+    for name in path.split(".")[1:]:
+        found = getattr(found, name, None)
+    return found
+
+
+def operator(
+    name: str, reference: Function | None = None, bound: Bound = calibration.normwise, **more: Any
+) -> Operator:
+    """The public function of that name, with the forms that the database knows it to have.
+
+    Without a reference it is judged by the oracle, within that bound.
+    """
+    known = [entry.operator for entry in entries().get(name, ())]
+    forms = {
+        "function": public(f"torch.{name}") or public(f"torch.Tensor.{name}"),
+        "in_place": next((op.in_place for op in known if op.in_place), None),
+        "takes_out": any(op.takes_out for op in known),
+        "dtypes": WITH_COMPLEX,
+    }
+    op = Operator(name, reference=reference or _no_reference, **(forms | more))
+    return op if reference else by_oracle(op, bound)
+
+
+def _no_reference(*args: Any, **kwargs: Any) -> None:
+    raise NotImplementedError("the operator was given no reference")
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """The samples draw from all three of these generators."""
+    torch.default_generator.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+    with torch_private.unrecorded(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _as_data(sample: Trial, conversions: dict[DType, DType]) -> Trial:
+    varied: set[Operand] = set()
+
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, torch.Tensor):
+            if leaf.layout is not torch.strided or dtype_name(leaf) not in DTYPES:
+                raise _NotPlainDataError
+            dtype = DTYPES[dtype_name(leaf)]
+            operand = Operand.of(np.array(download(leaf), order="C"), conversions.get(dtype, dtype))
+            varied.update([operand] * leaf.requires_grad)
+            return operand
+        if isinstance(leaf, torch.dtype) and str(leaf).removeprefix("torch.") in DTYPES:
+            return DTYPES[str(leaf).removeprefix("torch.")]
+        if isinstance(leaf, torch.device) or (isinstance(leaf, str) and leaf == "cpu"):
+            return HERE
+        if isinstance(leaf, np.generic):
+            return leaf.item()
+        if not isinstance(leaf, _CONSTANTS):
+            raise _NotPlainDataError
+        return leaf
+
+    trial = sample.mapped(convert)
+    return replace(trial, varied=tuple(n for n, x in enumerate(trial.operands) if x in varied))

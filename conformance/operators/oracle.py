@@ -1,0 +1,123 @@
+"""The reference for an operator that has none of the kit's own: the CPU, in float64."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from conformance.devices.call import Output
+from conformance.numerics import calibration
+from conformance.numerics.calibration import Bound, Evidence
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import DTYPES, FLOAT64, Array, DType
+from conformance.numerics.expected import Expected
+from conformance.numerics.operand import Operand
+from conformance.numerics.trial import Operator, Trial
+from conformance.operators import host
+
+_SHAKES = 4
+
+
+@dataclass
+class _Latest:
+    """The layouts and forms of a trial follow one another, and have one answer."""
+
+    key: Hashable = None
+    trial: Trial | None = None  # keeps the arrays alive whose ids are in the key
+    answer: list[Expected] = field(default_factory=list)
+
+
+_latest = _Latest()
+
+
+@dataclass(frozen=True, eq=False)
+class Oracle:
+    """Raises a HostRefusesError for arguments that the CPU does not take."""
+
+    op: Operator
+    bound: Bound
+    output: int = 0
+    varied: tuple[int, ...] = (0,)
+
+    def __call__(self, *args: Any, cotangent: Operand | None = None, **kwargs: Any) -> Any:
+        trial = Trial(self.op, args, kwargs, cotangent, self.output, self.varied)
+        key = self, cotangent, trial.source("", lambda x: str(id(getattr(x, "values", x))))
+        if key != _latest.key:
+            _latest.answer, _latest.key, _latest.trial = self._answer(trial), key, trial
+        return _latest.answer
+
+    def _answer(self, trial: Trial) -> list[Expected]:
+        state = host.generator_state()
+        own = host.in_own_dtypes(trial)
+        bound = self.bound if state == host.generator_state() else calibration.form_only
+        dtypes = [DTYPES[output.dtype] for output in own]
+        inexact = [d.real for d in (*dtypes, *(x.dtype for x in trial.operands)) if d.is_inexact]
+        precision = min(inexact, key=lambda dtype: dtype.digits, default=FLOAT64)
+        needs_no_other = precision is FLOAT64 or bound in _JUDGED_IN_OWN_DTYPES
+        true = own if needs_no_other else host.in_double(trial)
+        if _shapes(true) != _shapes(own):  # a size that depends on a rounding
+            true = own
+        shaken = cache(partial(_shaken, trial, precision, true))
+
+        def shaken_values(position: int) -> list[Array]:
+            return [outputs[position].values for outputs in shaken()]
+
+        return [
+            bound(
+                Evidence(dtype, precision, true[n].values, own[n].values, partial(shaken_values, n))
+            )
+            for n, dtype in enumerate(dtypes)
+        ]
+
+
+_JUDGED_IN_OWN_DTYPES = (calibration.in_own_dtype, calibration.form_only)
+
+
+def by_oracle(op: Operator, bound: Bound = calibration.normwise) -> Operator:
+    return replace(op, reference=Oracle(op, bound))
+
+
+def gradient(
+    trial: Trial,
+    data: Data,
+    varied: Sequence[int] = (0,),
+    bound: Bound = calibration.normwise,
+    output: int = 0,
+) -> Trial:
+    """The gradients of the varied operands, for a cotangent of small whole numbers."""
+    like = host.in_own_dtypes(replace(trial, op=replace(trial.op, digest=None)))[output]
+    shape, dtype = like.values.shape, DTYPES[like.dtype]
+    values = data.rng.integers(1, 3, shape) * data.signs(*shape)
+    if dtype.is_complex:
+        values = values + 1j * data.signs(*shape)
+    cotangent = Operand.of(values, dtype)
+    backward = replace(trial, cotangent=cotangent, output=output, varied=tuple(varied), strides="")
+    return backward.judged_by(Oracle(trial.op, bound, output, backward.varied))
+
+
+def _shaken(trial: Trial, precision: DType, true: list[Output]) -> list[list[Output]]:
+    """Shaking may make a call invalid, as a probability above 1 does."""
+    rng = np.random.default_rng(0)
+
+    def shake(x: Operand, sign: int) -> Operand:
+        if not x.dtype.is_inexact:
+            return x
+        # One shake shrinks every input and one enlarges it, so that both sides are seen.
+        signs = sign or rng.choice((-1, 1), x.values.shape)
+        return replace(x, values=np.asarray(x.values * (1 + signs * precision.eps)))
+
+    found = []
+    for sign in (-1, 1, *[0] * (_SHAKES - 2)):
+        try:
+            found.append(host.in_double(trial, partial(shake, sign=sign)))
+        except host.HostRefusesError:
+            continue
+    return [outputs for outputs in found if _shapes(outputs) == _shapes(true)]
+
+
+def _shapes(outputs: list[Output]) -> list[tuple[int, ...]]:
+    return [output.values.shape for output in outputs]

@@ -1,0 +1,180 @@
+"""How the entries of the database that need special care are judged, and which are left out.
+
+Each table holds names or globs. An entry that none selects, as a new release's will be, is held
+against float64 within a calibrated bound.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+
+from conformance.numerics import calibration
+from conformance.numerics.calibration import Bound, Evidence
+from conformance.numerics.expected import Expected
+from conformance.numerics.operand import Operand
+from conformance.numerics.trial import HERE, Function, Operator, Trial
+from conformance.operators import digests
+from conformance.operators.database import Entry
+from conformance.operators.oracle import by_oracle
+
+T = TypeVar("T")
+F = "nn.functional."
+
+LEFT_OUT = {
+    "jiterator_*": "It compiles CUDA source given as text, and is no operator of a backend.",
+    "to_sparse sparse.*": "The kit has no sparse tensors.",
+    "_scaled_mm*": "It takes 8-bit floats, which the kit does not have.",
+    "bmm@triton_optimized": "It is bmm, with samples for an optional NVIDIA kernel.",
+}
+
+# These move or pick values, and so never round.
+_MOVES = """
+    *_copy *_like *split* *stack *squeeze* T H mT mH t __getitem__ _chunk_cat _unsafe_masked_index
+    amax amin aminmax as_strided* atleast_?d block_diag broadcast_* cartesian_prod cat *chunk clamp
+    clamp_m?? clone combinations conj* constant_pad_nd contiguous cummax cummin diag* expand* eye
+    fft.*shift fill flatten flip* fmax fmin full gather imag index_fill index_select item kthvalue
+    linalg.diagonal masked_fill masked_scatter masked_select max maximum meshgrid min minimum mode
+    movedim msort *median narrow new_* neg ones permute positive ravel real repeat repeat_interleave
+    reshape* resolve_* roll rot90 scalar_tensor select* slice* sort argsort take* tile topk
+    transpose tril triu unbind unflatten unfold unique* view* where zero_ zeros
+    nn.functional.*shuffle nn.functional.*max_pool?d nn.functional.max_unpool?d nn.functional.pad
+    nn.functional.unfold nn.functional.upsample_nearest nn.functional.relu
+"""
+
+
+def _with_renorm_epsilon(evidence: Evidence) -> Expected:
+    """The CPU adds 1e-7 to the norm. The core level judges what the device adds."""
+    expected = calibration.normwise(evidence).final
+    return replace(expected, error=np.add(expected.error, 1e-6 * np.abs(evidence.true)))
+
+
+def _truncated(evidence: Evidence) -> Expected:
+    """Which integer an inexact float is cut down to depends on its last bit."""
+    is_open = not evidence.dtype.is_inexact
+    return (calibration.form_only if is_open else calibration.normwise)(evidence)
+
+
+_BOUNDS: dict[str, Bound] = {
+    "empty* new_empty* resize_*": calibration.form_only,
+    "linalg.pinv@singular": calibration.form_only,  # its rank is a matter of rounding
+    "hash_tensor nan_to_num nextafter frexp": calibration.in_own_dtype,
+    "linspace logspace": _truncated,
+    f"renorm {F}embedding {F}embedding_bag": _with_renorm_epsilon,
+    _MOVES: calibration.exact,
+}
+
+_DIGESTS: dict[str, Function] = {
+    "sort argsort": digests.ordered,
+    "topk": digests.top,
+    "kthvalue": digests.kth_selected,
+    "median nanmedian mode cummax cummin": digests.selected,
+    f"{F}*max_pool1d": digests.pooled_1d,
+    f"{F}*max_pool2d": digests.pooled_2d,
+    f"{F}*max_pool3d": digests.pooled_3d,
+    "native_*_norm _*batch_norm* triangular_solve linalg.lstsq": digests.first,
+    "svd linalg.svd": digests.singular,
+    "linalg.eigh": digests.hermitian_eigen,
+    "linalg.eig": digests.eigen,
+    "linalg.eigvals": digests.spectrum,
+    "qr linalg.qr": digests.orthogonal,
+    "geqrf": digests.reflected,
+    "linalg.lu": digests.triangular,
+    "lu linalg.lu_factor*": digests.packed_triangular,
+    "linalg.ldl_factor*": digests.symmetric,
+    "item equal allclose broadcast_shapes histogramdd": digests.tensors,
+}
+# A gradient follows the factors, whose signs and order are open.
+NO_UNIQUE_GRADIENT = "*svd *_lowrank linalg.eig linalg.eigh linalg.eigvals *qr linalg.pinv@singular"
+
+_WRITES: dict[str, tuple[int | str, ...]] = {
+    f"{F}batch_norm {F}instance_norm": (1, 2, "running_mean", "running_var"),
+    "native_batch_norm _native_batch_norm_legit _batch_norm_with_update": (3, 4),
+    f"{F}embedding {F}embedding_bag _foreach_zero _foreach_copy": (0,),
+    "cauchy exponential geometric log_normal normal@in_place uniform": (0,),
+}
+# These look at the memory behind a tensor, or in place change only its shape.
+BOUND_TO_STORAGE = "as_strided* resize_* set_"
+RESHAPES_IN_PLACE = "t transpose *squeeze"
+
+
+def _keeping(trial: Trial, change: Callable[[Operand], Operand]) -> Trial:
+    return replace(trial, args=(change(trial.args[0]), *trial.args[1:]))
+
+
+def _not_negative(trial: Trial) -> Trial:
+    """A negative float has no defined value in an unsigned type."""
+    x = trial.args[0]
+    return (
+        _keeping(trial, lambda x: Operand.of(np.abs(x.values), x.dtype))
+        if x.dtype.is_inexact
+        else trial
+    )
+
+
+def _sections_as_a_list(trial: Trial) -> Trial:
+    """As a tensor they would have to stay on the CPU."""
+    x, sections, *rest = trial.args
+    listed = sections.values.tolist() if isinstance(sections, Operand) else sections
+    return replace(trial, args=(x, listed, *rest))
+
+
+def _without(*options: str) -> Callable[[Trial], Trial]:
+    return lambda trial: replace(
+        trial, kwargs={name: value for name, value in trial.kwargs.items() if name not in options}
+    )
+
+
+_ADAPTATIONS: dict[str, Callable[[Trial], Trial]] = {
+    "byte": _not_negative,
+    "tensor_split": _sections_as_a_list,
+    "unique": _without("sorted"),
+    "linalg.lstsq": _without("driver"),  # each backend has drivers of its own
+}
+
+
+def selects(patterns: str, entry: Entry) -> bool:
+    return _selects(patterns, entry.name, entry.variant)
+
+
+@cache
+def _selects(patterns: str, name: str, variant: str) -> bool:
+    return any(fnmatchcase(f"{name}@{variant}" if "@" in p else name, p) for p in patterns.split())
+
+
+def ruling(table: Mapping[str, T], entry: Entry, default: T) -> T:
+    return next((value for patterns, value in table.items() if selects(patterns, entry)), default)
+
+
+def why_left_out(entry: Entry) -> str | None:
+    if reason := ruling(LEFT_OUT, entry, ""):
+        return reason
+    if not entry.dtypes("cpu"):
+        return "The CPU has no kernel for it, so there is no answer to compare with."
+    return None if entry.has_plain_samples else "Its samples hold objects that are not plain data."
+
+
+def usual_bound(entry: Entry) -> Bound:
+    return calibration.elementwise if entry.kind in ("unary", "binary") else calibration.normwise
+
+
+def judged(entry: Entry) -> Operator:
+    """The entry's operator, with its reference."""
+    op = replace(
+        entry.operator, writes=ruling(_WRITES, entry, ()), digest=ruling(_DIGESTS, entry, None)
+    )
+    if selects(f"{RESHAPES_IN_PLACE} {BOUND_TO_STORAGE}", entry) or op.writes or op.digest:
+        op = replace(op, in_place=None, takes_out=op.takes_out and not (op.writes or op.digest))
+    return by_oracle(op, ruling(_BOUNDS, entry, usual_bound(entry)))
+
+
+def adapted(entry: Entry, trial: Trial) -> Trial:
+    """The sample, without what PyTorch leaves open or keeps to the CPU."""
+    if not trial.operands and "device" not in trial.kwargs and entry.name != "broadcast_shapes":
+        trial = trial.changing(device=HERE)
+    return ruling(_ADAPTATIONS, entry, lambda trial: trial)(trial)
