@@ -10,13 +10,14 @@ from conformance.runner.process import WorkerProcess
 from conformance.runner.settings import Setup
 
 _BYTES_FOR_A_WORKER = 2 * 2**30  # on the host and on the device, with room for a retry
-_MOST_WORKERS = 16  # the suite has few more batches of long work than that
+_MOST_WORKERS = {"core": 16, "full": 32}  # more would only wait for the longest batches
 
 
 def workers_that_fit(setup: Setup) -> int:
-    worker = WorkerProcess(setup)
+    # Only the device matters here, and listing the cases of a higher level takes seconds.
+    worker = WorkerProcess(setup.model_copy(update={"level": "core"}))
     worker.stop()
-    limits = [processors(), _MOST_WORKERS]
+    limits = [processors(), _MOST_WORKERS[setup.level]]
     if host := _host_memory():
         limits.append(host // _BYTES_FOR_A_WORKER)
     if worker.facts.memory:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import pytest
@@ -15,26 +17,46 @@ from conformance.runner.settings import Facts, Settings
 
 
 class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
-    """Gives a worker whole batches, so that their cases can share a graph."""
+    """Gives a worker whole batches, so that their cases can share a graph.
+
+    For each item, xdist searches the collection and counts all that the worker has ever had. Here
+    a worker's batches hold only what is pending, so no step grows with the size of the suite.
+    """
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        """xdist has checked that every worker collected the same."""
+        return {nodeid: position for position, nodeid in enumerate(self.collection)}
 
     def _split_scope(self, nodeid: str) -> str:
         case = Case.from_id(nodeid)
         return case.batch if case else super()._split_scope(nodeid)
 
+    def _pending_of(self, workload: dict[str, dict[str, bool]]) -> int:
+        return sum(map(len, workload.values()))
+
+    def _assign_work_unit(self, node: Any) -> None:
+        scope, unit = self.workqueue.popitem(last=False)
+        self.assigned_work.setdefault(node, {})[scope] = unit
+        node.send_runtest_some([self._positions[nodeid] for nodeid in unit])
+
+    def mark_test_complete(self, node: Any, item_index: int, duration: float = 0) -> None:
+        self._strike(node, self.collection[item_index])
+        self._reschedule(node)
+
     def remove_node(self, node: Any) -> str | None:
         """xdist reports the item that a dead worker was running, so it must not run again."""
-        for unit in self.assigned_work[node].values():
-            running = next((nodeid for nodeid, done in unit.items() if not done), None)
-            if running:
-                unit[running] = True
-                self.assigned_work[node] = {
-                    scope: unit
-                    for scope, unit in self.assigned_work[node].items()
-                    if not all(unit.values())
-                }
-                super().remove_node(node)
-                return running
-        return super().remove_node(node)
+        running = next(chain.from_iterable(self.assigned_work[node].values()), None)
+        if running:
+            self._strike(node, running)
+        super().remove_node(node)
+        return running
+
+    def _strike(self, node: Any, nodeid: str) -> None:
+        workload, scope = self.assigned_work[node], self._split_scope(nodeid)
+        del workload[scope][nodeid]
+        if not workload[scope]:
+            del workload[scope]
 
 
 class Controller:

@@ -18,7 +18,7 @@ from typing import Any
 
 import conformance
 from conformance.config.errors import ConfigError
-from conformance.model import Case, Result, Status
+from conformance.model import FAMILIES_OF, Case, Result, Status
 from conformance.runner.bench import BenchLostError, BenchSpentError
 from conformance.runner.settings import Facts, Setup
 from conformance.runner.worker import REPLY
@@ -41,6 +41,7 @@ class WorkerProcess:
     ) -> None:
         self._timeout = timeout
         self._cold = timeout < _LEAST_START_TIME
+        self._loaded = set(FAMILIES_OF["core"])
         self._patience = patience or max(timeout, _LEAST_START_TIME)
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - lives as long as the process
@@ -73,6 +74,9 @@ class WorkerProcess:
     def run(self, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
         # The limit is a case's, and a shared graph holds many. One that hangs is tried alone.
         seconds = self._timeout * min(len(cases), _MOST_LIMITS_FOR_A_GRAPH)
+        if cases[0].family not in self._loaded:  # importing the database is not a case's time
+            self._loaded.add(cases[0].family)
+            self._ask({"job": "load", "subject": cases[0].id}, self._patience)
         if cases[0].mode != "eager" and self._cold:
             self._cold = False
             if warm_up:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
 from typing import Any
 
 from conformance.config.errors import ConfigError
@@ -13,6 +15,7 @@ from conformance.runner.bench import Bench, BenchLostError, BenchSpentError
 Settle = Callable[[Result], Result]
 
 _RETRIES_PER_PROCESS = 200
+_MOST_PARTS = 6  # so that two rounds find one among the 32 operators of a graph
 _TROUBLED = (*FAILING, Status.ERROR)
 _UNSIGNED = ("cpu", "eager")  # fallbacks whose evidence names no call
 
@@ -86,7 +89,7 @@ class Supervisor:
         kernels = _grouped(cases, lambda case: (case.op, case.dtype))
         if len(kernels) == 1 or not any(map(_fell_back, results)):
             return results
-        by_op = _grouped(cases, lambda case: case.op)
+        by_op = _by_operators(cases)
         parts = by_op if len(by_op) > 1 else kernels
         placed = {r.case: r for p in parts for r in self._placed(p, self._attempt("main", p))}
         return [placed[case] for case in cases]
@@ -173,8 +176,15 @@ def _fell_back(result: Result) -> bool:
 
 def _split(cases: Sequence[Case]) -> list[list[Case]]:
     """By operator, since trouble mostly comes from one; then singly."""
+    parts = _by_operators(cases)
+    return parts if len(parts) > 1 else [[case] for case in cases]
+
+
+def _by_operators(cases: Sequence[Case]) -> list[list[Case]]:
+    """A few operators each get a part. Many share parts, so that few graphs clear most of them."""
     by_op = _grouped(cases, lambda case: case.op)
-    return by_op if len(by_op) > 1 else [[case] for case in cases]
+    size = math.ceil(len(by_op) / _MOST_PARTS)
+    return [[*chain(*by_op[start : start + size])] for start in range(0, len(by_op), size)]
 
 
 def _grouped(cases: Sequence[Case], key: Callable[[Case], Hashable]) -> list[list[Case]]:

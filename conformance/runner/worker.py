@@ -59,6 +59,10 @@ def _serve(requests: Iterator[Any]) -> Iterator[dict[str, Any]]:
 def _answer(bench: LocalBench, job: str, subject: Any) -> Any:
     if job == "run":
         return [result.plain() for result in bench.run([*map(Case.parse, subject)])]
+    if job == "load":
+        from conformance.checks.registry import check_of
+
+        return check_of(Case.parse(subject)).name
     if job == "warm up":
         return bench.warm_up()
     return bench.call(job, subject)
