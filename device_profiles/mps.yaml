@@ -12,7 +12,7 @@ environment:
   PYTORCH_MPS_FAST_MATH: "0"
 
 unsupported:
-  - {dtype: float64, reason: Metal has no float64.}
+  - {dtype: [float64, complex128], reason: Metal has no float64.}
 
 conventions:
   renorm_epsilon: {value: add-1e-7, basis: source}

@@ -23,8 +23,17 @@ environment:
   RANK: "0"
 
 unsupported:
-  - {dtype: float64, reason: Ascend chips have no float64 arithmetic.}
+  - {dtype: [float64, complex128], reason: Ascend chips have no float64 arithmetic.}
   - {dtype: bfloat16, when: {lacks: bfloat16}, reason: This chip has no bfloat16 arithmetic.}
+
+# Any operator without a kernel goes to the CPU too, but there is no fixed list of those.
+fallbacks:
+  - {to: cpu, op: logit, basis: source, reason: Its kernel hands its work to the CPU.}
+  - to: cpu
+    op: [unfold, unfold_copy]
+    check: opinfo.gradients
+    basis: source
+    reason: The kernel of unfold_backward hands its work to the CPU.
 
 conventions:
   renorm_epsilon:

@@ -19,8 +19,28 @@ environment:
   PYTORCH_DEBUG_XPU_FALLBACK: "1"
 
 unsupported:
-  - {dtype: float64, when: {lacks: float64}, reason: This GPU has no float64 arithmetic.}
+  - dtype: [float64, complex128]
+    when: {lacks: float64}
+    reason: This GPU has no float64 arithmetic.
   - {dtype: bfloat16, when: {lacks: bfloat16}, reason: This GPU has no bfloat16 arithmetic.}
+
+# The backend's list names ATen kernels. These are the operators that call them.
+fallbacks:
+  - to: cpu
+    op: [cholesky_inverse, cholesky_solve, hash_tensor, linalg.cholesky*, linalg.eig*,
+         linalg.ldl_*, linalg.lstsq, linalg.lu, lu_unpack, matrix_exp, ormqr, triangular_solve]
+    basis: source
+    reason: The backend lists its kernel among those that always run on the CPU.
+  - to: cpu
+    op: [svd, svd_lowrank, pca_lowrank, pinverse, norm, linalg.svd*, linalg.pinv, linalg.cond,
+         linalg.norm, linalg.matrix_norm, linalg.matrix_rank]
+    basis: source
+    reason: The backend computes singular values on the CPU.
+  - to: cpu
+    op: [lu, lu_solve, linalg.lu_factor*, linalg.lu_solve]
+    check: opinfo.gradients
+    basis: source
+    reason: The gradient calls lu_unpack, which the backend runs on the CPU.
 
 conventions:
   renorm_epsilon:

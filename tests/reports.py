@@ -11,7 +11,7 @@ from conformance.certificate.release import load_release
 from conformance.certificate.scripts import script_name
 from conformance.cli import app
 from conformance.config.profile import load_profile
-from conformance.model import Case, Environment, Excuse, Result, Run, Status
+from conformance.model import DTYPE_NAMES, MODES, Case, Environment, Excuse, Result, Run, Status
 
 RELEASE = load_release(__version__)
 RENORM = Case("max_norm.epsilon", "renorm", "float32", "eager")
@@ -69,6 +69,18 @@ def write(directory, *results, run=None, cases=None):
             if result.repro == SCRIPT:
                 report.link(result, SCRIPT_TEXT)
     return directory
+
+
+def large_run(operators=730, **facts):
+    """A run of the full level, whose made-up operators have every dtype and some every mode."""
+    added = [
+        Case("opinfo.samples", f"op{number}", dtype, mode)
+        for number in range(operators)
+        for dtype in DTYPE_NAMES
+        for mode in (MODES if number % 2 and "complex" not in dtype else MODES[:1])
+    ]
+    left_out = {"to_sparse": "The kit has no sparse tensors."}
+    return run_of(cases=[*RELEASE.cases, *added], level="full", left_out=left_out, **facts)
 
 
 def failed(case=RENORM, message="output 0 is wrong", **more):

@@ -17,12 +17,13 @@ from reports import (
     SCRIPT,
     command,
     failed,
+    large_run,
     run_of,
     waived,
     write,
 )
 
-from conformance.model import Excuse, Fallback, Observation, Result, Status
+from conformance.model import Case, Excuse, Fallback, Observation, Result, Status
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 SCRIPT_TAG = "<script>window.hacked=1</script>"
@@ -164,6 +165,19 @@ def test_a_page_of_many_failures_stays_small(visit, tmp_path):
     assert page.locator("*").count() < 3000
     page.fill("[name=search]", cases[-1].id)
     assert page.locator("#listed code").all_inner_texts() == [cases[-1].id]
+
+
+def test_a_page_of_many_operators_folds_away_those_with_nothing_to_show(visit, tmp_path):
+    wrong = Case("opinfo.samples", "op7", "complex64", "eager")
+    write(tmp_path, failed(wrong), failed(), run=large_run(100))
+    page = visit(tmp_path / "certificate.html")
+    assert page.locator("#grid tbody th").all_inner_texts() == ["op7", "renorm"]
+    assert page.get_by_text("The kit has no sparse tensors.").is_visible()
+    page.click("#grid tr:has(th:text-is('op7')) td.failed")
+    assert page.locator("#listed code").all_inner_texts() == [wrong.id]
+    page.click("#others summary")
+    assert page.locator("#others th:text-is('op99')").is_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 1280
 
 
 def test_the_matrix_has_a_column_for_each_report(visit, conforming, failing, hostile, tmp_path):

@@ -75,7 +75,9 @@ def start():
 
 
 def test_misspelt_operator_in_a_profile_gets_its_line(kit):
-    profile = "schema: 1\nname: cpu\nextends: cpu\nfallbacks:\n- {to: cpu}\n- {to: cpu, op: renrom}"
+    # `sin` is near `min` and belongs to the full level, and `_scaled_mm` is left out of that.
+    rules = "- {to: cpu, op: [sin, _scaled_mm]}\n- {to: cpu, op: renrom}"
+    profile = f"schema: 1\nname: cpu\nextends: cpu\nfallbacks:\n{rules}"
     run = kit.run(
         "--device=cpu", "--conformance-profile=p.yaml", cwd=project(kit, {"p.yaml": profile})
     )
@@ -108,6 +110,8 @@ def test_collecting_needs_no_device_and_gives_the_same_ids_everywhere(kit):
         ("--device=xpu -n 2", "torch.xpu.is_available() is False|use --device="),
         ("--device=npu", "No module named 'torch_npu'"),
         ("--device=cpu --conformance-level=cor", "did you mean 'core'?"),
+        ("--device=cpu --conformance-level=exhaustive", "has no exhaustive level"),
+        ("--device=cpu opinfo::samples[sin-float32-eager]", "add --conformance-level=full"),
         ("--device=cpu --conformance-shard=3/2", "I from 1 to N"),
         ("--device=cpu --conformance-timeout=0", "a positive number"),
         ("--device=cpu --conformance-skiplist=none.yaml", "cannot read"),
@@ -178,7 +182,8 @@ def test_own_skiplist_is_strict_and_never_improves_the_verdict(kit):
     assert (expected.code, expected.certificate["verdict"]) == (0, "not-conformant")
     outgrown = run("op: addc*")
     assert (outgrown.code, "this case now passes" in outgrown.output) == (1, True)
-    misspelt = run("op: adcmul")
+    misspelt = run("op: sin, reason: of the full level}\n  - {op: adcmul")
+    assert "known.yaml:3" not in misspelt.output
     assert (misspelt.code, "did you mean 'addcmul'?" in misspelt.output) == (1, True)
     assert "matches no case" in (misspelt.out.parent / "junit.xml").read_text()
     skipped = run("op: addcmul, skip: true")

@@ -34,7 +34,8 @@ def test_young_backend_goes_from_nothing_to_a_true_profile(kit):
     assert probe.code == 0, probe.output
     text, profile = (cwd / "sim.yaml").read_text(), load_profile("sim", cwd / "sim.yaml")
     assert (cwd / "sim.yaml.1.bak").read_text() == "mine"
-    assert [entry.dtype for entry in profile.unsupported] == [("float64",)]
+    assert [entry.dtype for entry in profile.unsupported] == [("float64",), ("complex128",)]
+    assert "bool, complex64." in " ".join(text.replace("#", "").split())
     assert [(rule.op, rule.dtype) for rule in profile.fallbacks] == [(("addcdiv",), ("float16",))]
     assert profile.traits["float16 accumulator"] == "float16"
     assert profile.traits["float32 matmul"] == "full"

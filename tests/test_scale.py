@@ -1,14 +1,19 @@
 """Many workers, many hosts and many shards give the results of one."""
 
+import itertools
 import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from conformance.checks.registry import catalogue
+from conformance.model import Case, Result, Status
+from conformance.runner.order import longest_first
 from conformance.runner.shards import shard
+from conformance.runner.supervisor import Supervisor
 
 SIM = Path(__file__).parent / "sim"
 CASES = ("-k", "scales and eager and float32")
@@ -89,14 +94,40 @@ def test_workers_spread_over_the_devices_that_fit_them(kit, alone, tmp_path):
     assert findings(run) == findings(alone)
 
 
-@pytest.mark.parametrize("count", [1, 2, 5, 16])
-def test_shards_are_balanced_and_cover_the_catalogue_once(count):
-    cases = list(catalogue())
+@pytest.mark.parametrize(
+    ("level", "count"), [("core", 1), ("core", 2), ("core", 5), ("core", 16), ("full", 7)]
+)
+def test_shards_are_balanced_and_cover_the_catalogue_once(level, count):
+    cases = list(catalogue(level))
     shards = [shard(cases, number, count) for number in range(1, count + 1)]
     sizes = [len(each) for each in shards]
     assert set().union(*shards) == set(cases)
     assert sum(sizes) == len(cases)
     assert max(sizes) <= 1.25 * min(sizes)
+
+
+def test_workers_start_with_the_longest_batches_and_end_with_the_database():
+    ordered = longest_first(list(catalogue("full")))
+    batches = [list(cases) for _, cases in itertools.groupby(ordered, lambda case: case.batch)]
+    assert len(batches) == len({case.batch for case in ordered})
+    kinds = [(case.mode == "eager", case.family == "opinfo") for case in ordered]
+    assert kinds == sorted(kinds)
+    compiled = [len(batch) for batch in batches if batch[0].mode == "compiled"]
+    assert compiled == sorted(compiled, reverse=True)
+
+
+def test_one_bad_operator_among_32_is_found_in_a_few_graphs():
+    cases = [Case("unary.x", f"op{number}", "float32", "compiled") for number in range(32)]
+    graphs = []
+
+    def run(sharing, warm_up):
+        graphs.append(sharing)
+        status = Status.FAIL if cases[17] in sharing else Status.PASS
+        return [Result.of(case, status) for case in sharing]
+
+    results = Supervisor(SimpleNamespace(run=run), None, lambda result: result).run(cases)
+    assert [result.case for result in results if result.status is Status.FAIL] == [cases[17]]
+    assert len(graphs) <= 13
 
 
 def test_merged_shards_give_the_certificate_of_one_run(kit, alone):

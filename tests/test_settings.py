@@ -1,5 +1,6 @@
 """Profiles and skip-lists as people write them, rightly and wrongly."""
 
+import itertools
 import re
 from datetime import date
 
@@ -16,6 +17,7 @@ from conformance.config.shipped import shipped
 from conformance.config.skiplist import read_skiplist, read_waivers
 from conformance.config.yaml_tree import MOST_BYTES, read_tree
 from conformance.model import Case, Environment
+from conformance.runner.levels import DEVICE_TYPES, open_level
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 CASES = list(catalogue())
@@ -144,8 +146,16 @@ def test_every_rule_of_a_shipped_profile_selects_a_case(name):
     declarations = [each for _, group in profile.conventions for each in group]
     waivers = [listed.entry for listed in read_waivers(profile)]
     for selector in (*declarations, *waivers, *profile.fallbacks, *profile.unsupported):
-        assert any(map(selector.selects, CASES)), selector
+        # The dtypes of an operator depend on the build of torch too, so any device type counts.
+        higher = (case for kind in DEVICE_TYPES for case in open_level("full", kind))
+        assert any(map(selector.selects, itertools.chain(CASES, higher))), selector
     assert all(waiver.when.torch for waiver in waivers)
+
+
+@pytest.mark.parametrize("name", shipped("device_profiles"))
+def test_a_shipped_profile_without_float64_has_no_complex128(name):
+    for disclaimer in load_profile(name).unsupported:
+        assert ("float64" in disclaimer.dtype) == ("complex128" in disclaimer.dtype)
 
 
 @pytest.mark.parametrize(

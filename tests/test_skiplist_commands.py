@@ -105,6 +105,13 @@ def test_a_failure_under_one_configuration_spares_the_others(update, file):
         assert expected(file, both).keys() == {broken}
 
 
+def test_operators_that_differ_only_in_letter_case_are_told_apart(update, file):
+    both = [Case("opinfo.samples", op, "float32", "eager") for op in ("T", "t")]
+    for broken in both:
+        update(broken, ran=both, run=run_of(cases=both, level="full"))
+        assert expected(file, both).keys() == {broken}
+
+
 def test_pruning_removes_only_the_entrys_own_lines(update, file):
     file.write_text(WRITTEN, encoding="utf-8")
     assert "1 pruned" in update(*ADDER).output
@@ -195,7 +202,7 @@ def test_a_bad_file_or_report_is_refused_and_nothing_is_written(update, file, tm
     assert file.read_text() == "notes: mine\n"
 
 
-def test_check_names_each_idle_entry(file, kit):
+def test_check_names_each_idle_entry(file):
     entries = {
         "op: sum, dtype: float16": "",
         "op: sum, dtype: bfloat16": "",
@@ -210,22 +217,25 @@ def test_check_names_each_idle_entry(file, kit):
         "op: var, dtype: float32": "",
         "op: argmux": "unmatched",
         "op: renorm, dtype: int8": "unmatched",
+        "op: sin, dtype: cfloat": "",
+        "check: 'totals.*', op: sum, dtype: float64": "",
+        "op: sum, dtype: float64": "",  # the full level has other checks of it
         "op: std, configuration: tuned": "",
         "op: std": "",
         "test: tests/test_mine.py": "",
     }
     file.write_text("schema: 1\nentries:\n" + "".join(f"- {{{e}, reason: x}}\n" for e in entries))
-    ran = kit.command("skiplist", "check", file)
+    ran = command("skiplist", "check", file)
     *problems, _ = (line.removeprefix(f"{file}:").split() for line in ran.output.splitlines())
     found = [(int(line.rstrip(":")), kind.rstrip(":")) for line, kind, *_ in problems]
     assert found == [(line, kind) for line, kind in enumerate(entries.values(), start=3) if kind]
     assert "did you mean 'argmax'" in ran.output
-    assert ran.code == 1
+    assert ran.exit_code == 1
 
 
 def test_thirty_thousand_entries(update, file):
     many = [Case("totals.scales", f"op{n}", "float32", "eager") for n in range(30_000)]
-    entries = "".join(f"- {{op: {case.op}, reason: x}}\n" for case in many)
+    entries = "".join(f"- {{check: {c.check}, op: {c.op}, reason: x}}\n" for c in many)
     file.write_text(f"schema: 1\nentries:\n{entries}")
     assert "30000 of 30000 entries" in command("skiplist", "check", file).output
     ran = update(*many[:100], ran=many[:200], run=run_of(cases=many))

@@ -49,7 +49,11 @@ def diff(old: Report, new: Report) -> Diff:
 
 
 def _facts(old: Report, new: Report) -> Iterator[str]:
-    for name, (was, now) in old.run.differences(new.run).items():
+    differences = old.run.differences(new.run)
+    if levels := differences.pop("level", None):
+        differences = {n: d for n, d in differences.items() if n not in ("required", "left_out")}
+        yield f"level: {' -> '.join(levels)}, so only the cases that both have are compared"
+    for name, (was, now) in differences.items():
         yield f"{IN_WORDS[name]} changed" if name in IN_WORDS else f"{name}: {was} -> {now}"
     was, now = old.certificate.verdict, new.certificate.verdict
     yield f"Verdict: {was} -> {now}" if was is not now else f"Verdict: {now}, as before"

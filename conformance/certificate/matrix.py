@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from conformance.certificate.grid import Cell, Grid
+from conformance.certificate.grid import Grid
+from conformance.certificate.marks import Cell
 from conformance.certificate.model import Certificate
 from conformance.certificate.render import render_page
 from conformance.certificate.verify import Verification, verify
@@ -24,6 +25,7 @@ def write_matrix(directories: Sequence[Path], out: Path) -> list[Verification]:
         "matrix.html",
         names=[directory.resolve().name for directory in directories],
         columns=columns,
+        mixed_levels=mixed_levels(certificates),
         facts_by_name=_facts(certificates),
         totals=[grid.total for grid in grids],
         operators=_operators(grids),
@@ -36,6 +38,13 @@ def write_matrix(directories: Sequence[Path], out: Path) -> list[Verification]:
     except OSError as error:
         raise ConfigError(f"cannot write {out}: {error.strerror}") from None
     return columns
+
+
+def mixed_levels(certificates: Sequence[Certificate]) -> str:
+    """A warning, if the reports are not all of one level."""
+    levels = sorted({certificate.level for certificate in certificates})
+    warning = f"The reports are of different levels ({', '.join(levels)}), so their cases differ."
+    return warning if levels[1:] else ""
 
 
 def _facts(certificates: Sequence[Certificate]) -> dict[str, list[str]]:

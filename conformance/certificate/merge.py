@@ -14,10 +14,17 @@ from conformance.certificate.scripts import read_scripts
 from conformance.config.errors import ConfigError
 from conformance.model import Result, Run, Status
 
-IN_WORDS = {"profile_digest": "the profile's settings", "required": "the list of cases"}
+IN_WORDS = {
+    "profile_digest": "the profile's settings",
+    "required": "the list of cases",
+    "left_out": "what is left out",
+}
 
 
 def require_alike(first: Run, second: Run, refusal: str) -> None:
+    if first.level != second.level:
+        levels = f"{first.level!r:.40} and {second.level!r:.40}"
+        raise ConfigError(f"{refusal}: the runs are of different levels ({levels})")
     first, second = map(Scrubber().run, (first, second))  # one may come from a report
     differences = [
         IN_WORDS.get(name) or f"{name} ({one!r} and {other!r})"

@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from conformance.certificate.coverage import WORDS
 from conformance.model import Environment, Record, Result, Run, Status, Verdict
 
 
@@ -63,6 +64,10 @@ class Certificate(Record):
     exceptions: list[Exemption]
     notes: list[str] = Field(description="What is worth knowing, and does not touch the verdict.")
     digests: dict[str, str] = Field(description="SHA-256 of the profile, cases and results.")
+    left_out: dict[str, str] = Field({}, description="What the level does not test, and why.")
+    coverage: dict[str, dict[str, str]] = Field(
+        {}, description=f"By operator and dtype, one of: {', '.join(WORDS)}."
+    )
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from conformance.certificate.grid import mark_of
+from conformance.certificate.marks import mark_of
 from conformance.certificate.verdict import share_of_bound
 from conformance.config.conventions import RENORM_EPSILON
 from conformance.model import FLOAT_NAMES, MODES, PASSING, Result, Status

@@ -13,11 +13,13 @@ import jinja2
 from markupsafe import Markup
 
 from conformance.certificate import plots, wording
+from conformance.certificate.coverage import by_dtype, by_reason
 from conformance.certificate.failures import failures
-from conformance.certificate.grid import MARKS, Grid
+from conformance.certificate.grid import Grid
+from conformance.certificate.marks import MARKS, SHORTFALLS
 from conformance.certificate.model import Report
 from conformance.certificate.text import inert, markdown, shortened, some
-from conformance.certificate.verdict import SHORTFALLS, cases
+from conformance.certificate.verdict import cases
 from conformance.config.conventions import CONVENTIONS
 from conformance.model import MODES
 
@@ -40,6 +42,7 @@ def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Env
         keep_trailing_newline=True,
     )
     environment.filters.update(cases=cases, some=some, shortened=shortened, px="{:.1f}".format)
+    environment.filters.update(by_dtype=by_dtype, by_reason=by_reason)
     environment.tests["web_address"] = lambda text: re.fullmatch(r"https?://\S+", text or "")
     environment.globals.update(
         {name: getattr(wording, name) for name in wording.__all__},

@@ -9,6 +9,7 @@ from conformance.certificate.text import one_line, some
 from conformance.certificate.verdict import cases
 
 _MOST_NOTES = 10
+_MOST_EXCEPTIONS = 25
 
 
 def closing_lines(certificate: Certificate) -> Iterator[str]:
@@ -22,10 +23,12 @@ def _lines(certificate: Certificate) -> Iterator[str]:
     yield f"Level {certificate.level}: {counts or 'no results'}"
     if certificate.exceptions:
         yield "Exceptions:"
-    for exception in certificate.exceptions:
+    for exception in certificate.exceptions[:_MOST_EXCEPTIONS]:
         scope = f"{cases(exception.cases)} of {some(exception.ops)}"
         yield f"  {exception.kind}, {exception.name} ({scope})"
         yield f"    {exception.summary}"
+    if rest := certificate.exceptions[_MOST_EXCEPTIONS:]:
+        yield f"  The certificate has {len(rest)} more."
     if environment.cpu_fallback == "unknown":
         yield certificate.fallback_watch
     for note in certificate.notes[:_MOST_NOTES]:

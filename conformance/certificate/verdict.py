@@ -9,7 +9,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from conformance.certificate.coverage import coverage
 from conformance.certificate.journal import digest, read_journal
+from conformance.certificate.marks import SHORTFALLS, marked
 from conformance.certificate.model import Certificate, Exemption, Measurement, Report, Route
 from conformance.certificate.text import some
 from conformance.config.conventions import CONVENTIONS
@@ -32,8 +34,6 @@ _FALLBACK_WATCH = {
     "warns": "Fallbacks to the CPU were observed through the backend's own warnings.",
     "unknown": "The kit cannot observe fallbacks to the CPU on this backend, unless it warns.",
 }
-# The other fallbacks stay on the device and stay compiled, and so are only recorded.
-SHORTFALLS = {"cpu": "runs on the CPU", "eager": "is not compiled"}
 
 
 def certify(run: Run, results: Iterable[Result]) -> Certificate:
@@ -74,6 +74,8 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
             "cases": _digest(sorted(run.required)),
             "results": _digest(map(digest, ordered)),
         },
+        left_out=run.left_out,
+        coverage=coverage(marked(run, ordered)),
     )
 
 

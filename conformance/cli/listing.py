@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.table import Table
 
-from conformance.checks.registry import catalogue
+from conformance.certificate.text import one_line, some
+from conformance.cli import coverage
 from conformance.cli.errors import usage_errors
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.errors import ConfigError, suggestion
-from conformance.config.profile import load_profile
+from conformance.config.profile import AUTO, load_profile
 from conformance.config.shipped import shipped
-from conformance.devices.launch import load_no_extensions
+from conformance.runner.detection import parse_device, shipped_profile
+from conformance.runner.levels import level_of, open_level, parse_level
+
+_MOST_OPERATORS_NAMED = 10
+_COVERAGE = {"coverage": coverage.table_lines, "left-out": coverage.left_out_lines}
+_KINDS = ("profiles", "conventions", "checks", *_COVERAGE)
 
 
 def _profiles() -> Iterator[tuple[str, ...]]:
@@ -33,15 +40,14 @@ def _conventions() -> Iterator[tuple[str, ...]]:
             yield "", value, f"deviation: {meaning}" if is_deviation else meaning
 
 
-def _checks() -> Iterator[tuple[str, ...]]:
-    load_no_extensions()
-
-    yield "check", "operators", "claim"
-    for check in sorted({c.name: c for c in catalogue().values()}.values(), key=lambda c: c.name):
-        yield check.name, ", ".join(op.name for op in check.ops), check.claim
-
-
-_LISTS = {"profiles": _profiles, "conventions": _conventions, "checks": _checks}
+def _checks(level: str, device_type: str) -> Iterator[tuple[str, ...]]:
+    yield "check", "level", "operators", "claim"
+    checks = {check.name: check for check in open_level(level, device_type).values()}
+    levels = {name: level_of(name.partition(".")[0]) for name in checks}
+    for name in sorted(checks, key=lambda name: (levels[name], name)):
+        ops = [op.name for op in checks[name].ops]
+        named = some(ops, len(ops) if len(ops) <= _MOST_OPERATORS_NAMED else 3)
+        yield name, levels[name], named, checks[name].claim
 
 
 def _show(rows: Iterable[tuple[str, ...]]) -> None:
@@ -54,12 +60,56 @@ def _show(rows: Iterable[tuple[str, ...]]) -> None:
     Console(markup=False, highlight=False).print(table, "")
 
 
+def _say(lines: Iterable[str]) -> None:
+    typer.echo("\n".join(map(one_line, lines)))
+
+
+def _highest_level() -> str:
+    """A broken operator database does not keep the core level from being listed."""
+    try:
+        open_level("full", "cpu")
+    except ConfigError as error:
+        typer.echo(one_line(f"Note: {error}"), err=True)
+        return "core"
+    return "full"
+
+
 def list_things(
-    what: Annotated[str | None, typer.Argument(help="profiles, conventions or checks")] = None,
+    what: Annotated[str | None, typer.Argument(help=", ".join(_KINDS))] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A shipped profile; by default cpu.")
+    ] = None,
+    profile: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A profile of your own.")
+    ] = None,
+    level: Annotated[
+        str | None, typer.Option("--level", metavar="LEVEL", help="core or, by default, full.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Take coverage or left-out from a report.")
+    ] = None,
 ) -> None:
-    """Show the profiles, conventions and checks that ship with the kit."""
+    """Show the profiles, conventions and checks that ship with the kit, and what they cover."""
     with usage_errors():
-        if what is not None and what not in _LISTS:
-            raise ConfigError(f"cannot list {what!r}; {suggestion(what, _LISTS)}")
-        for name in [what] if what else _LISTS:
-            _show(_LISTS[name]())
+        if what is not None and what not in _KINDS:
+            raise ConfigError(f"cannot list {what!r}; {suggestion(what, _KINDS)}")
+        if report is not None:
+            if what not in _COVERAGE or device or profile or level:
+                raise ConfigError("--report takes `coverage` or `left-out`, and no other option")
+            _say(_COVERAGE[what](coverage.of_report(report)))
+            return
+        name, _ = parse_device(device or (AUTO if profile else "cpu"))
+        chosen = load_profile(name, profile) if profile else shipped_profile(name)
+        level = level and parse_level(level)
+        if what in _COVERAGE:
+            _say(_COVERAGE[what](coverage.of_profile(chosen, level or "full")))
+            return
+        for kind, rows in (("profiles", _profiles), ("conventions", _conventions)):
+            if what in (None, kind):
+                _show(rows())
+        if what in (None, "checks"):
+            level = level or _highest_level()
+            _show(_checks(level, chosen.device_type))
+            if what is None:
+                _say(coverage.summary_lines(coverage.of_profile(chosen, level)))
+                _say(["`conformance list coverage` and `conformance list left-out` have the rest."])

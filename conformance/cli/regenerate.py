@@ -7,7 +7,7 @@ from pathlib import Path
 from conformance.certificate.release import release_record
 from conformance.certificate.schemas import schema_files
 from conformance.checks.registry import catalogue
-from conformance.runner.options import AVAILABLE_LEVELS
+from conformance.runner.levels import AVAILABLE_LEVELS
 
 
 def stale_files() -> dict[Path, str]:

@@ -11,7 +11,7 @@ import typer
 from conformance.certificate.diff import REGRESSIONS
 from conformance.certificate.diff import diff as compare
 from conformance.certificate.files import SIGNATURE
-from conformance.certificate.matrix import write_matrix
+from conformance.certificate.matrix import mixed_levels, write_matrix
 from conformance.certificate.merge import merge as merge_shards
 from conformance.certificate.terminal import closing_lines
 from conformance.certificate.text import one_line, shortened
@@ -118,6 +118,8 @@ def matrix(
     for directory, column in zip(directories, columns, strict=True):
         verdict = column.report.certificate.verdict
         _say(f"{directory}: {'does not verify' if column.problems else verdict}")
+    if warning := mixed_levels([column.report.certificate for column in columns]):
+        _say(warning)
     _say(f"Wrote {out}")
 
 

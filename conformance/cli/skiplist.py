@@ -12,7 +12,9 @@ from conformance.certificate.journal import read_journal
 from conformance.certificate.release import load_release
 from conformance.certificate.text import one_line
 from conformance.cli.errors import usage_errors
+from conformance.config.errors import ConfigError
 from conformance.config.skiplist import read_skiplist
+from conformance.runner.levels import Beyond
 from conformance.upkeep.audit import idle_entries
 from conformance.upkeep.editor import Editor
 from conformance.upkeep.update import plan_update
@@ -28,7 +30,12 @@ def update(
     """Add a run's failures to FILE, and take out what now passes. Exits 1 if one is left out."""
     with usage_errors():
         editor = Editor(file)
-        plan = plan_update(editor.listed, *read_journal(report))
+        run, results = read_journal(report)
+        beyond = Beyond([run.environment.device_type])
+        higher = beyond.cases if run.level == "core" else list
+        plan = plan_update(editor.listed, run, results, higher)
+        if beyond.trouble:
+            raise ConfigError(f"{file} may have entries for the full level, and {beyond.trouble}")
         editor.write(plan.replaced, plan.added)
     pruned = sum(not entries for entries in plan.replaced.values())
     for line in plan.unlisted:
@@ -45,8 +52,11 @@ def check(file: Annotated[Path, typer.Argument(metavar="FILE", show_default=Fals
     """Find expired, shadowed and unmatched entries, without a device. Exits 1 if there are any."""
     with usage_errors():
         entries = read_skiplist(file)
-        problems = list(idle_entries(entries, load_release(__version__).cases))
+        beyond = Beyond()
+        problems = list(idle_entries(entries, load_release(__version__).cases, beyond.cases))
     for problem in problems:
         typer.echo(one_line(problem))
+    if beyond.trouble:
+        typer.echo(one_line(f"Note: {beyond.trouble}"))
     typer.echo(f"{file}: {len(problems)} of {len(entries)} entries need attention")
     raise typer.Exit(bool(problems))

@@ -26,7 +26,7 @@ from conformance.config.sections import (
     Setting,
     shaped,
 )
-from conformance.config.selector import OneOrMore, Selector, known, misspelling
+from conformance.config.selector import OneOrMore, Selector, applying, known
 from conformance.config.shipped import shipped
 from conformance.model import Case, CpuFallback, Environment
 
@@ -90,7 +90,7 @@ class Profile(Section):
     # Private, so that no file can set them.
     _waivers: tuple[str, ...] = ()
     _folder: Path | None = None
-    _origins: tuple[tuple[Selector, str], ...] = ()  # the file and line of each selector
+    _origins: tuple[tuple[Selector, str], ...] = ()
 
     @property
     def waivers(self) -> tuple[str, ...]:
@@ -109,25 +109,22 @@ class Profile(Section):
             json.dumps(self.model_dump(mode="json"), sort_keys=True).encode()
         ).hexdigest()
 
-    def require_known_names(self, catalogue: Sequence[Case]) -> None:
-        """Refuse a near miss. Any other name may be that of an operator the kit does not test."""
-        for selector, origin in self._origins:
-            if "did you mean" in (hint := misspelling(selector, catalogue)):
-                raise ConfigError(f"{origin}{hint}")
+    @property
+    def origins(self) -> tuple[tuple[Selector, str], ...]:
+        """Each selector that a vendor wrote, with its file and line."""
+        return self._origins
 
     def declarations(self, convention: Convention) -> tuple[Declaration, ...]:
         return getattr(self.conventions, convention.name)
 
     def declared(self, convention: Convention, case: Case, environment: Environment) -> list[str]:
         """The values declared for the case. The last declaration that applies wins."""
-        for declaration in reversed(self.declarations(convention)):
-            if declaration.applies(case, environment):
-                return list(declaration.value)
-        return []
+        found = [*applying(self.declarations(convention), case, environment)]
+        return list(found[-1].value) if found else []
 
     def fallback_rules(self, case: Case, environment: Environment) -> dict[str, FallbackRule]:
         """For each place, the last rule that applies."""
-        return {rule.to: rule for rule in self.fallbacks if rule.applies(case, environment)}
+        return {rule.to: rule for rule in applying(self.fallbacks, case, environment)}
 
     def repeats(self, case: Case, environment: Environment) -> Iterator[Case]:
         """The case under each named configuration that selects it."""
@@ -139,7 +136,7 @@ class Profile(Section):
         """Why the device does not claim the case, if it does not."""
         if self.compile is None and case.mode != "eager":
             return "the profile disclaims torch.compile"
-        return next((d.reason for d in self.unsupported if d.applies(case, environment)), None)
+        return next((d.reason for d in applying(self.unsupported, case, environment)), None)
 
 
 def load_profile(name: str, path: Path | None = None) -> Profile:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase, translate
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from conformance.config.document import Section
-from conformance.config.errors import one_of, suggestion
+from conformance.config.errors import one_of
 from conformance.model import DTYPE_NAMES, MODES, Case, Environment
 
 CASE_FIELDS = ("check", "op", "dtype", "mode", "configuration")
@@ -26,6 +26,8 @@ _SPELLINGS = {
     "bfloat16": ("bf16",),
     "float32": ("fp32", "f32", "float", "single"),
     "float64": ("fp64", "f64", "double"),
+    "complex64": ("cfloat", "c64"),
+    "complex128": ("cdouble", "c128"),
     "int16": ("short",),
     "int32": ("int",),
     "int64": ("long",),
@@ -103,9 +105,14 @@ _Range = Annotated[str, AfterValidator(lambda text: _version_range(text))]
 ANYTHING = ("*",)
 
 
+def folded(name: str) -> str:
+    """Letter case means nothing, except that `T` and `t` are two operators."""
+    return name if name == "T" else name.lower()
+
+
 def matches(value: str, patterns: Iterable[str]) -> bool:
     """Whether any of the globs matches, in any letter case."""
-    return any(p == "*" or fnmatchcase(value.lower(), p.lower()) for p in patterns)
+    return any(p == "*" or fnmatchcase(folded(value), folded(p)) for p in patterns)
 
 
 class Conditions(Section):
@@ -162,7 +169,7 @@ class Index:
         for position, selector in enumerate(selectors):
             for name, users in self._users.items():
                 for pattern in getattr(selector, name):
-                    users[pattern.lower()].append(position)
+                    users[folded(pattern)].append(position)
         self._globs = {
             name: [pattern for pattern in users if re.search(r"[*?[]", pattern)]
             for name, users in self._users.items()
@@ -172,7 +179,7 @@ class Index:
     def selecting(self, case: Case) -> int:
         found = -1
         for name in CASE_FIELDS:
-            found &= self._that_accept(name, field_of(case, name).lower())
+            found &= self._that_accept(name, folded(field_of(case, name)))
         return found
 
     def _that_accept(self, name: str, value: str) -> int:
@@ -181,6 +188,11 @@ class Index:
             users = (i for pattern in (value, *globs) for i in self._users[name].get(pattern, ()))
             self._accepting[name, value] = as_bits(users)
         return self._accepting[name, value]
+
+
+Chosen = TypeVar("Chosen", bound=Selector)
+# By identity, since selectors cannot be hashed. Holding each sequence keeps its id from reuse.
+_INDEXES: dict[int, tuple[Sequence[Selector], Index]] = {}
 
 
 @cache
@@ -197,10 +209,17 @@ def as_bits(positions: Iterable[int]) -> int:
     return int.from_bytes(octets, "little")
 
 
-def misspelling(selector: Selector, catalogue: Sequence[Case]) -> str:
-    for field in ("op", "check"):
-        names = sorted({getattr(case, field) for case in catalogue})
-        for pattern in getattr(selector, field):
-            if not any(matches(name, [pattern]) for name in names):
-                return f": unknown {field} {pattern!r}; {suggestion(pattern, names)}"
-    return ""
+def applying(
+    selectors: tuple[Chosen, ...], case: Case, environment: Environment
+) -> Iterator[Chosen]:
+    """Those that apply, in their order. A profile may have a rule for each of 700 operators."""
+    if not selectors:
+        return
+    if id(selectors) not in _INDEXES:
+        _INDEXES[id(selectors)] = selectors, Index(selectors)
+    bits = _INDEXES[id(selectors)][1].selecting(case)
+    while bits:
+        selector = selectors[(bits & -bits).bit_length() - 1]
+        bits &= bits - 1
+        if selector.when.hold(environment):
+            yield selector

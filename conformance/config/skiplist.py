@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -15,6 +15,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from conformance.config.document import Document, Section
+from conformance.config.names import Names, keeps_to_the_core
 from conformance.config.profile import Profile
 from conformance.config.selector import (
     ANYTHING,
@@ -25,7 +26,6 @@ from conformance.config.selector import (
     as_bits,
     known,
     matches,
-    misspelling,
 )
 from conformance.config.shipped import shipped
 from conformance.model import FAILING, Case, Environment, Excuse, Result, Status
@@ -156,6 +156,9 @@ class SkipLists:
         """The entry that keeps the case from running, if any."""
         return self._first(self._index.selecting(case) & self._expecting[Status.SKIPPED])
 
+    def selects(self, case: Case) -> bool:
+        return bool(self._index.selecting(case))
+
     def settle(self, result: Result) -> Result:
         """Attach the entry that applies: one that expected the status, else the strictest."""
         found = 0 if result.status is Status.UNSUPPORTED else self._index.selecting(result.case)
@@ -175,14 +178,25 @@ class SkipLists:
         for listed in self._expired:
             yield f"{listed.path}:{listed.line}: expired on {listed.entry.expires}, and is ignored"
 
-    def unmatched(self, catalogue: Sequence[Case]) -> Iterator[str]:
-        """Complaints about a vendor's entries that select nothing."""
-        used = reduce(or_, map(self._index.selecting, catalogue), 0)
-        flags = f"{used:0{len(self._for_cases)}b}"[::-1]
-        idle = (x for x, flag in zip(self._for_cases, flags, strict=False) if flag == "0")
-        for number, listed in enumerate(x for x in idle if not x.waiver):
-            hint = misspelling(listed.entry, catalogue) if number < MOST_HINTS else ""
+    def unmatched(
+        self, catalogue: Sequence[Case], higher: Callable[[], Sequence[Case]] = tuple
+    ) -> Iterator[str]:
+        """Complaints about a vendor's entries that select nothing, here or at a higher level."""
+        idle = self._idle(catalogue)
+        if not all(keeps_to_the_core(listed.entry) for listed in idle):
+            catalogue = [*catalogue, *higher()]
+            idle = self._idle(catalogue)
+        names = Names(catalogue if idle else ())
+        for number, listed in enumerate(idle):
+            hint = names.misspelling(listed.entry) if number < MOST_HINTS else ""
             yield f"{listed.path}:{listed.line}: this entry matches no case{hint}"
+
+    def _idle(self, catalogue: Sequence[Case]) -> list[Listed]:
+        if all(listed.waiver for listed in self._for_cases):
+            return []
+        used = reduce(or_, map(self._index.selecting, catalogue), 0)
+        flags = zip(self._for_cases, f"{used:0{len(self._for_cases)}b}"[::-1], strict=True)
+        return [listed for listed, flag in flags if flag == "0" and not listed.waiver]
 
     def _first(self, bits: int) -> Excuse | None:
         return self._last(bits & -bits)

@@ -28,7 +28,8 @@ def dtype_trouble(device: Device, name: str) -> str:
     """What keeps the device from really having the dtype; empty if nothing."""
     dtype = DTYPES[name]
     # Values that need every bit of the type, as does their difference.
-    top = 1 + dtype.eps if dtype.is_float else dtype.limits[1]
+    top = 1 + dtype.real.eps if dtype.is_inexact else dtype.limits[1]
+    top = complex(top, -top) if dtype.is_complex else top
     values = dtype.round(np.array([top, 1], dtype.host))
     try:
         x = upload(values, dtype, device.place)

@@ -11,6 +11,7 @@ from conformance.config.errors import ConfigError
 from conformance.config.sections import Compile
 from conformance.config.selector import matches
 from conformance.model import DTYPE_NAMES, FLOAT_NAMES, Case, Environment, Result
+from conformance.numerics.dtypes import DTYPES
 from conformance.probe.conventions import WITNESSES
 from conformance.runner.bench import BenchLostError
 from conformance.runner.process import WorkerProcess
@@ -49,7 +50,11 @@ def survey(setup: Setup, backends: Sequence[str], say: Callable[[str], None]) ->
         found = Survey(laboratory.worker.facts.environment)
         cases = [case for case in laboratory.worker.facts.cases if not case.configuration]
         say("Trying the dtypes")
-        found.dtypes = {name: laboratory.trouble("dtype_trouble", name) for name in DTYPE_NAMES}
+        for name in DTYPE_NAMES:
+            part = DTYPES[name].real.name
+            # Even where it can be stored, a complex type is no use without that of its parts.
+            lacks_parts = found.dtypes.get(part) and f"its parts are {part}, which the device lacks"
+            found.dtypes[name] = lacks_parts or laboratory.trouble("dtype_trouble", name)
         if found.dtypes["float32"]:
             raise ConfigError(f"the device has no working float32: {found.dtypes['float32']}")
         for instrument, dtype in _TRAITS:

@@ -46,17 +46,20 @@ class LocalBench:
         self.device = start_device(setup)
         from conformance.checks.registry import groups
         from conformance.runner.executor import Executor
+        from conformance.runner.levels import left_out_of, open_level
 
         profile, environment = setup.profile, self.device.environment
+        open_level(setup.level, profile.device_type)
         plain = groups(setup.level, profile.device_type)
         repeated = {
             case.id: f"{group} {case.configuration}"
-            for case_id, group in plain.items()
+            for case_id, group in (plain.items() if profile.configurations else ())
             for case in profile.repeats(Case.parse(case_id), environment)
         }
         self.facts = Facts(
             environment=environment,
             groups=plain | repeated,
+            left_out=left_out_of(setup.level, profile.device_type),
             devices=self.device.adapter.count() or 1,
             memory=self.device.adapter.memory(self.device.place.index),
         )

@@ -12,10 +12,11 @@ from typing import Any
 
 import pytest
 
-from conformance.checks.registry import FAMILIES, catalogue
+from conformance.checks.registry import FAMILIES
 from conformance.config.errors import ConfigError, suggestion
-from conformance.devices.launch import load_no_extensions
-from conformance.model import FAILING, MODES, PASSING, Case, Result, Status
+from conformance.model import FAILING, LEVELS, PASSING, Case, Result, Status
+from conformance.runner.levels import level_of, open_level
+from conformance.runner.order import longest_first, quickest_first
 from conformance.runner.settings import Facts, Settings
 from conformance.runner.shards import shard
 from conformance.runner.station import Station
@@ -142,15 +143,12 @@ class Suite:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        # Alone, the quick eager cases come first. Among workers, the long batches do.
-        direction = -1 if hasattr(self._config, "workerinput") else 1
-
-        def place(item: pytest.Item) -> tuple[int, int, int]:
+        def place(item: pytest.Item) -> tuple[int, int]:
             if not isinstance(item, CaseItem):
-                return 2, 0, 0
+                return 2, 0
             # What a resumed run already has is only replayed, and must not stop a run with -x.
             is_replay = self._station is not None and self._station.has(item.case)
-            return is_replay, direction * MODES.index(item.case.mode), self._catalogue[item.case]
+            return is_replay, self._catalogue[item.case]
 
         items.sort(key=place)
 
@@ -173,10 +171,11 @@ class Suite:
         return report
 
     def _start(self) -> list[Case]:
+        setup = self._settings.setup
+        for name in self._named:
+            _require_level(name, setup.level)
         if self._announce is None:
-            load_no_extensions()
-            setup = self._settings.setup
-            plain = [*catalogue(setup.level, setup.profile.device_type)]
+            plain = [*open_level(setup.level, setup.profile.device_type)]
             named = setup.profile.configurations
             repeats = (
                 (case, name) for case in plain for name in named if named[name].selects(case)
@@ -187,16 +186,13 @@ class Suite:
         return self._station.facts.cases
 
     def _chosen(self, cases: list[Case]) -> list[Case]:
-        for name in self._named:
-            if not any(_is_named(case, name) for case in cases):
-                known = {case.id if "[" in name else case.id.partition("[")[0] for case in cases}
-                raise ConfigError(f"no case {name!r}; {suggestion(name, sorted(known))}")
+        """In the order in which they start."""
+        named = set(self._named)
+        if unknown := named and named.difference(*map(_names_of, cases)):
+            raise ConfigError(_no_such_case(min(unknown, key=self._named.index), cases))
         ours = shard(cases, *self._settings.shard) if self._settings.shard else set(cases)
-        return [
-            case
-            for case in cases
-            if case in ours and (not self._named or any(_is_named(case, n) for n in self._named))
-        ]
+        chosen = [c for c in cases if c in ours and (not named or named & _names_of(c))]
+        return (longest_first if hasattr(self._config, "workerinput") else quickest_first)(chosen)
 
 
 def _names_cases(argument: str) -> bool:
@@ -204,5 +200,22 @@ def _names_cases(argument: str) -> bool:
     return family in FAMILIES and not Path(family).exists()
 
 
-def _is_named(case: Case, name: str) -> bool:
-    return name in (case.id, case.id.partition("[")[0], case.family)
+def _names_of(case: Case) -> set[str]:
+    return {case.id, case.id.partition("[")[0], case.family}
+
+
+def _require_level(name: str, level: str) -> None:
+    needed = level_of(name.partition("::")[0])
+    if LEVELS.index(needed) > LEVELS.index(level):
+        raise ConfigError(
+            f"{name!r} belongs to the {needed} level; add --conformance-level={needed}"
+        )
+
+
+def _no_such_case(name: str, cases: list[Case]) -> str:
+    """Only the ids of one check are searched for a likeness, since each takes its time."""
+    by_check = defaultdict(list)
+    for case in cases:
+        by_check[case.id.partition("[")[0]].append(case.id)
+    known = by_check.get(name.partition("[")[0]) or by_check
+    return f"no case {name!r}; {suggestion(name, sorted(known))}"

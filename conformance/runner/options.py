@@ -8,16 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from conformance.config.errors import ConfigError, suggestion
+from conformance.config.errors import ConfigError
 from conformance.config.profile import load_profile
 from conformance.config.skiplist import read_skiplist, read_waivers
-from conformance.model import LEVELS
 from conformance.runner.detection import parse_device, shipped_profile
+from conformance.runner.levels import parse_level
 from conformance.runner.settings import Settings, Setup
 
 _DEFAULT_TIMEOUT = 300.0
 _DEFAULT_SHRINK_TIME = 120.0
-AVAILABLE_LEVELS = ("core", "full")
 
 
 def read_setup(config: pytest.Config) -> Setup:
@@ -32,7 +31,7 @@ def read_setup(config: pytest.Config) -> Setup:
         folder=profile.folder,
         index=index,
         supervised=not in_process,
-        level=_level(option.conformance_level or "core"),
+        level=parse_level(option.conformance_level or "core"),
     )
 
 
@@ -57,14 +56,6 @@ def read_options(config: pytest.Config) -> Settings:
 
 def _path(config: pytest.Config, name: str) -> Path:
     return config.invocation_params.dir / Path(name).expanduser()
-
-
-def _level(name: str) -> str:
-    if name not in LEVELS:
-        raise ConfigError(f"unknown level {name!r}; {suggestion(name, LEVELS)}")
-    if name not in AVAILABLE_LEVELS:
-        raise ConfigError(f"this release has no {name} level; use --conformance-level=full")
-    return name
 
 
 def _timeout(text: str | None) -> float:

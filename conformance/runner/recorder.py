@@ -17,10 +17,12 @@ from conformance.certificate.directory import ReportDirectory
 from conformance.certificate.merge import require_alike
 from conformance.certificate.model import Certificate
 from conformance.certificate.terminal import closing_lines
+from conformance.certificate.text import one_line
 from conformance.config.errors import ConfigError
 from conformance.config.skiplist import SkipLists
 from conformance.model import Case, Result, Run, Status, Verdict
 from conformance.runner.settings import Facts, Settings
+from conformance.runner.strays import Strays
 
 _COLOURS = {Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}
 
@@ -29,6 +31,12 @@ class Recorder:
     def __init__(self, settings: Settings) -> None:
         self._directory = ReportDirectory(settings.out)
         self._earlier_run, earlier = self._directory.open(settings.resume)
+        if self._earlier_run and (level := self._earlier_run.level) != settings.setup.level:
+            self.close()
+            raise ConfigError(
+                f"cannot resume {settings.out} at the {settings.setup.level} level: it was begun "
+                f"with --conformance-level={one_line(level):.40}"
+            )
         self.settings = settings.model_copy(update={"earlier": earlier})
         self._run: Run | None = None
         self._writing = False
@@ -54,9 +62,10 @@ class Recorder:
             run = self._earlier_run
         skiplists = SkipLists(self.settings.entries, facts.environment)
         self._notes += skiplists.expired()
-        self._problems += skiplists.unmatched(facts.cases)
+        strays = Strays(self.settings.setup, facts)
+        strays.require_known_names()
+        self._problems += strays.entries(skiplists)
         self._results = {r.id: r for r in skiplists.carry_over(self.settings.earlier)}
-        self.settings.setup.profile.require_known_names(facts.cases)
         self._run = run
         # An earlier report stays until a case starts, so that a mistyped -k does not wipe it.
         if self.settings.shard or self.settings.resume or not self._directory.has_report:
@@ -168,6 +177,7 @@ class Recorder:
             profile_digest=settings.setup.profile.digest,
             environment=facts.environment,
             required=list(facts.groups),
+            left_out=facts.left_out,
         )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from pathlib import Path
 
 from conformance.config.profile import Profile
@@ -46,9 +47,10 @@ class Facts(Record):
 
     environment: Environment
     groups: dict[str, str]  # for the id of each case, the group that may share a graph
+    left_out: dict[str, str] = {}
     devices: int = 1
     memory: int | None = None  # of one device, in bytes
 
-    @property
+    @cached_property
     def cases(self) -> list[Case]:
         return [Case.parse(case_id) for case_id in self.groups]

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from conformance.config.selector import ANYTHING, Conditions, misspelling
+from conformance.config.names import Names, keeps_to_the_core
+from conformance.config.selector import ANYTHING, Conditions
 from conformance.config.skiplist import MOST_HINTS, Entry, Listed
 from conformance.model import Case, Status
 from conformance.upkeep.grid import Grid, box_of
@@ -14,27 +15,37 @@ from conformance.upkeep.grid import Grid, box_of
 _ALWAYS = Conditions().model_dump_json()
 
 
-def idle_entries(entries: Sequence[Listed], catalogue: Sequence[Case]) -> Iterator[str]:
+def idle_entries(
+    entries: Sequence[Listed], core: Sequence[Case], higher: Callable[[], Sequence[Case]] = tuple
+) -> Iterator[str]:
     """A complaint for each entry that is expired, unmatched or shadowed, in the file's order."""
-    grid = Grid(_under_every_configuration(catalogue, entries))
+    problems = _without_effect(entries, core)
+    if any(id(x) in problems and not keeps_to_the_core(x.entry) for x in entries):
+        problems = _without_effect(entries, [*core, *higher()])
+    problems |= {id(x): f"expired on {x.entry.expires}" for x in entries if x.entry.expired}
+    yield from (f"{x.path}:{x.line}: {problems[id(x)]}" for x in entries if id(x) in problems)
+
+
+def _without_effect(entries: Sequence[Listed], catalogue: Sequence[Case]) -> dict[int, str]:
+    """By the identity of the entry."""
+    grid, names = Grid(_under_every_configuration(catalogue, entries)), Names(catalogue)
     shadows = _Shadows()
-    live = [(x, grid.selected(box_of(x.entry))) for x in entries if not x.entry.expired]
-    problems = {id(x): f"expired on {x.entry.expires}" for x in entries if x.entry.expired}
+    live = [listed for listed in entries if not (listed.entry.expired or listed.entry.test)]
+    problems = {}
     unmatched = 0
     # A skip keeps a case from running wherever it stands in the file.
-    for listed, selected in sorted(live, key=lambda pair: not pair[0].entry.skip):
-        if listed.entry.test:
-            continue
+    for listed in sorted(live, key=lambda listed: not listed.entry.skip):
+        selected = grid.selected(box_of(listed.entry))
         if not selected:
             unmatched += 1
-            hint = misspelling(listed.entry, catalogue) if unmatched <= MOST_HINTS else ""
+            hint = names.misspelling(listed.entry) if unmatched <= MOST_HINTS else ""
             problems[id(listed)] = f"unmatched: this entry matches no case{hint}"
         elif line := shadows.over(listed.entry, selected):
             others = f"other entries, such as that on line {line},"
             problems[id(listed)] = f"shadowed: {others} already cover all its cases"
         else:
             shadows.add(listed, selected)
-    yield from (f"{x.path}:{x.line}: {problems[id(x)]}" for x in entries if id(x) in problems)
+    return problems
 
 
 class _Shadows:

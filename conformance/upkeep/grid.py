@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import and_, or_
 
-from conformance.config.selector import CASE_FIELDS, Selector, as_bits, field_of, matches
+from conformance.config.selector import CASE_FIELDS, Selector, as_bits, field_of, folded, matches
 from conformance.model import Case
 
 Box = dict[str, tuple[str, ...]]  # the patterns for each field of a selector
@@ -32,7 +32,7 @@ class Grid:
         for name in CASE_FIELDS:
             positions = defaultdict(list)
             for position, case in enumerate(cases):
-                positions[field_of(case, name).lower()].append(position)
+                positions[folded(field_of(case, name))].append(position)
             self._having[name] = {value: as_bits(found) for value, found in positions.items()}
 
     def selected(self, box: Box) -> int:
@@ -45,7 +45,7 @@ class Grid:
     def _match(self, name: str, pattern: str) -> int:
         having = self._having[name]
         if not glob.has_magic(pattern):
-            return having.get(pattern.lower(), 0)
+            return having.get(folded(pattern), 0)
         if (name, pattern) not in self._matching:
             found = (bits for value, bits in having.items() if matches(value, [pattern]))
             self._matching[name, pattern] = reduce(or_, found, 0)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import glob
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
 from conformance.certificate.text import one_line, shortened
 from conformance.config.errors import ConfigError
+from conformance.config.names import keeps_to_the_core
 from conformance.config.selector import ANYTHING, as_bits
 from conformance.config.skiplist import Entry, Listed
 from conformance.model import FAILING, PASSING, Case, Result, Run, Status
@@ -29,10 +30,10 @@ class Update:
 class _Outcomes:
     """A run's results, as sets of cases. A case of the level may have none."""
 
-    def __init__(self, run: Run, results: Sequence[Result]) -> None:
+    def __init__(self, run: Run, results: Sequence[Result], higher: Sequence[Case] = ()) -> None:
         self.results = {result.case: result for result in results}
         required = filter(None, map(Case.from_id, run.required))
-        self.cases = list(dict.fromkeys([*required, *self.results]))
+        self.cases = list(dict.fromkeys([*required, *self.results, *higher]))
         self.grid = Grid(self.cases)
 
     def where(self, condition: Callable[[Result], bool]) -> int:
@@ -46,8 +47,16 @@ class _Outcomes:
         return [self.results[case] for case in self.grid.members(bits)]
 
 
-def plan_update(entries: Sequence[Listed], run: Run, results: Sequence[Result]) -> Update:
+def plan_update(
+    entries: Sequence[Listed],
+    run: Run,
+    results: Sequence[Result],
+    higher: Callable[[], Sequence[Case]] = tuple,
+) -> Update:
+    """`higher` gives the cases of the levels above the run's, which takes seconds."""
     outcomes, update = _Outcomes(run, results), Update()
+    if unseen := _cases_to_spare(entries, outcomes, higher):
+        outcomes = _Outcomes(run, results, unseen)
     grid = outcomes.grid
     passed = outcomes.ended_as(*PASSING)
     disclaimed = outcomes.ended_as(Status.UNSUPPORTED)
@@ -76,6 +85,31 @@ def plan_update(entries: Sequence[Listed], run: Run, results: Sequence[Result]) 
         update.added += _new_entries(outcomes, status, bits & ~skipped)
     update.unlisted += map(_obstacle, outcomes.among(outcomes.where(_is_beyond_xfail) & ~skipped))
     return update
+
+
+def _cases_to_spare(
+    entries: Sequence[Listed], outcomes: _Outcomes, higher: Callable[[], Sequence[Case]]
+) -> list[Case]:
+    """If the file serves a higher level too, that level's cases are among those that did not run.
+
+    It does where it names something that selects a case there and none here. In any other file,
+    `op: sum` was written for the cases of this level, and goes once they pass.
+    """
+    grid, passed = outcomes.grid, outcomes.ended_as(*PASSING)
+    open_ended = [x.entry for x in entries if not (x.entry.test or keeps_to_the_core(x.entry))]
+    if not any(grid.selected(box_of(entry)) & passed for entry in open_ended if not entry.skip):
+        return []
+    slices = (
+        box | {name: (pattern,)}
+        for box in map(box_of, (x.entry for x in entries if not x.entry.test))
+        for name in ("check", "op", "dtype")
+        for pattern in box[name]
+    )
+    foreign = [box for box in slices if not grid.selected(box)]
+    plain = higher() if foreign else ()
+    configurations = sorted({case.configuration for case in outcomes.cases})
+    cases = [replace(case, configuration=name) for name in configurations for case in plain]
+    return cases if any(map(Grid(cases).selected, foreign)) else []
 
 
 def _new_entries(outcomes: _Outcomes, status: Status, bits: int) -> Iterator[Entry]:

@@ -68,4 +68,4 @@ form.addEventListener("input", filter);
 form.addEventListener("submit", (event) => event.preventDefault());
 byId("more").hidden = list.childElementCount === Number(list.dataset.total);
 byId("more").addEventListener("click", showMore);
-byId("grid").addEventListener("click", filterByCell);
+byId("grid")?.addEventListener("click", filterByCell);

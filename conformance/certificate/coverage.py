@@ -1,0 +1,45 @@
+"""How far each operator is covered in each dtype, in one word."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+
+from conformance.certificate.marks import MARKS
+from conformance.model import DTYPE_NAMES, Case
+
+Coverage = dict[str, dict[str, str]]  # by operator, then by dtype
+
+WORDS = tuple(mark.coverage for mark in reversed(MARKS.values()))
+# A device without torch.compile still has the operator, so any case that ran counts for more.
+_PRECEDENCE = sorted(MARKS, key=lambda name: name == "unsupported")
+
+
+def coverage(marks: Iterable[tuple[Case, str]]) -> Coverage:
+    """The word for the worst case. It is `unsupported` only if every case is."""
+    found: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for case, mark in marks:
+        found[case.op][case.dtype].add(mark)
+    return {
+        op: {
+            dtype: MARKS[min(found[op][dtype], key=_PRECEDENCE.index)].coverage
+            for dtype in DTYPE_NAMES
+            if dtype in found[op]
+        }
+        for op in sorted(found)
+    }
+
+
+def by_dtype(table: Coverage) -> dict[str, dict[str, int]]:
+    """For each word that occurs, the number of operators that have it in each dtype."""
+    counts = Counter((word, dtype) for row in table.values() for dtype, word in row.items())
+    words = [word for word in WORDS if any(counts[word, dtype] for dtype in DTYPE_NAMES)]
+    dtypes = [dtype for dtype in DTYPE_NAMES if any(counts[word, dtype] for word in words)]
+    return {word: {dtype: counts[word, dtype] for dtype in dtypes} for word in words}
+
+
+def by_reason(left_out: Mapping[str, str]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for what, reason in left_out.items():
+        found[reason].append(what)
+    return dict(found)

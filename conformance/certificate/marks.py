@@ -1,0 +1,70 @@
+"""Sums up a result, or several, in one mark."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from conformance.model import FAILING, Case, Result, Run, Status
+
+# The other fallbacks stay on the device and stay compiled, and so are only recorded.
+SHORTFALLS = {"cpu": "runs on the CPU", "eager": "is not compiled"}
+
+
+@dataclass(frozen=True)
+class Mark:
+    name: str
+    glyph: str  # so that no meaning rests on colour alone
+    meaning: str
+    coverage: str  # the word for an operator and dtype whose worst case has this mark
+
+
+# The worst first.
+MARKS = {
+    mark.name: mark
+    for mark in (
+        Mark("failed", "✕", "failed", "failing"),
+        Mark("unjudged", "?", "not judged", "unjudged"),
+        Mark("waived", "W", "waived", "waived"),
+        Mark("fallback", "F", "fell back", "falling-back"),
+        Mark("deviation", "D", "deviated as declared", "deviating"),
+        Mark("unsupported", "U", "disclaimed", "unsupported"),
+        Mark("passed", "✓", "passed", "tested"),
+    )
+}
+
+
+class Cell(Counter[str]):
+    """How many cases have each mark."""
+
+    @property
+    def parts(self) -> list[tuple[Mark, int]]:
+        return [(mark, self[name]) for name, mark in MARKS.items() if name in self]
+
+    @property
+    def worst(self) -> Mark:
+        return self.parts[0][0]
+
+    @property
+    def caption(self) -> str:
+        return ", ".join(f"{count} {mark.meaning}" for mark, count in self.parts)
+
+
+def mark_of(result: Result) -> str:
+    if result.waived:
+        return "waived"
+    if result.flaky or result.status in FAILING:
+        return "failed"
+    if result.status in (Status.SKIPPED, Status.ERROR):
+        return "unjudged"
+    if any(fallback.to in SHORTFALLS for fallback in result.fallbacks):
+        return "fallback"
+    return "passed" if result.status is Status.PASS else str(result.status)
+
+
+def marked(run: Run, results: Sequence[Result]) -> Iterator[tuple[Case, str]]:
+    """Every case of the run with its mark, whether it has a result or not."""
+    yield from ((result.case, mark_of(result)) for result in results)
+    absent = set(run.required) - {result.id for result in results}
+    yield from ((case, "unjudged") for case in map(Case.from_id, absent) if case)

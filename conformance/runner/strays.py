@@ -1,0 +1,71 @@
+"""Finds what a vendor's profile and skip-lists name, and no level has."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from conformance.config.errors import ConfigError
+from conformance.config.names import Names
+from conformance.config.profile import load_profile
+from conformance.config.skiplist import SkipLists
+from conformance.model import FAMILIES_OF, Case
+from conformance.runner.bench import BenchLostError
+from conformance.runner.levels import Beyond, above_core
+from conformance.runner.process import WorkerProcess
+from conformance.runner.settings import Facts, Setup
+
+# Among hundreds of operators, almost any name bears some likeness to one.
+_CLOSE_LIKENESS = 0.8
+
+
+class _BeyondInAWorker(Beyond):
+    """The process that records a run loads neither torch nor the database."""
+
+    def _ask(self) -> tuple[list[str], list[str], str]:
+        try:
+            worker = WorkerProcess(Setup(profile=load_profile("cpu")))
+            try:
+                return worker.call(f"{above_core.__module__}:above_core", self._device_types)
+            finally:
+                worker.stop()
+        except (ConfigError, BenchLostError) as error:
+            return [], [], str(error).partition("\n")[0]
+
+
+class Strays:
+    """At the core level, the full one is consulted only for what would otherwise be an error."""
+
+    def __init__(self, setup: Setup, facts: Facts) -> None:
+        self._profile = setup.profile
+        self._facts = facts
+        self._is_core = setup.level == "core"
+        self._beyond = _BeyondInAWorker([setup.profile.device_type])
+
+    def entries(self, skiplists: SkipLists) -> list[str]:
+        """Complaints about a vendor's entries that select nothing."""
+        found = list(skiplists.unmatched(self._facts.cases, self._higher_cases))
+        return found + [self._beyond.trouble] * bool(found and self._beyond.trouble)
+
+    def require_known_names(self) -> None:
+        """Refuse a near miss. Any other name may be that of an operator the kit does not test."""
+        if not self._profile.origins:
+            return
+        cases, environment = self._facts.cases, self._facts.environment
+        here, every = Names(cases, self._facts.left_out), cache(self._every_name)
+        core = Names(case for case in cases if case.family in FAMILIES_OF["core"])
+        for selector, origin in self._profile.origins:
+            # Under other conditions, such as another torch, there may be other operators.
+            for name in here.unknown(selector) if selector.when.hold(environment) else ():
+                is_near = core.is_near(*name) or here.is_near(*name, _CLOSE_LIKENESS)
+                if is_near and not every().has(*name):
+                    doubt = self._beyond.trouble and f" ({self._beyond.trouble})"
+                    raise ConfigError(f"{origin}{every().complaint(*name)}{doubt}")
+
+    def _every_name(self) -> Names:
+        left_out = self._beyond.left_out() if self._is_core else self._facts.left_out
+        return Names([*self._facts.cases, *self._higher_cases()], left_out)
+
+    def _higher_cases(self) -> list[Case]:
+        plain = self._beyond.cases() if self._is_core else []
+        environment = self._facts.environment
+        return plain + [each for c in plain for each in self._profile.repeats(c, environment)]
