@@ -1,1 +1,88 @@
-"""."""
+"""Scaled dot-product attention."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from conformance.checks import sized
+from conformance.checks.registry import EAGER, Trials, check
+from conformance.checks.sized import Sized
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import BOOL, FLOATS
+from conformance.numerics.lengths import edges
+from conformance.numerics.operand import Operand
+from conformance.numerics.references.products import attention
+from conformance.numerics.trial import Operator, Trial
+from conformance.operators.database import operator
+
+ATTENTION = operator("nn.functional.scaled_dot_product_attention", attention)
+# Fused kernels take some of these, pad others, and leave the rest to the plain formula.
+HEAD_SIZES = (1, 8, 16, 20, 32, 40, 64, 72, 80, 96, 128, 160, 256, 264)
+
+
+def call(
+    data: Data,
+    queries: int,
+    keys: int,
+    size: int = 16,
+    heads: int = 2,
+    groups: int = 0,
+    **options: Any,
+) -> Trial:
+    """Every score is far below 0, where a stray key of zeros would swamp it.
+
+    The keys at the head, the tail and a block edge carry most of the weight.
+    """
+    query = (data.random(1, heads, queries, size) * 0.5).put((..., 0), np.sqrt(size))
+    key = (data.random(1, groups or heads, keys, size) * 0.5).put((..., 0), -14)
+    key = key.put((..., [0, keys - 1, data.choice(edges(keys).tolist())], 0), -14 + np.log(keys))
+    return ATTENTION(query, key, data.random(1, groups or heads, keys, size), **options)
+
+
+def allowed(data: Data, queries: int, keys: int) -> Operand:
+    """No row is masked whole, but in some every key is masked save the last, or the first."""
+    mask = data.rng.random((queries, keys)) < 0.6
+    mask[::3], mask[1::4] = False, False
+    mask[::2, -1], mask[1::2, 0] = True, True
+    return Operand.of(mask, BOOL, (queries, keys))
+
+
+def lengths(op: Operator, data: Data, n: int) -> Trials:
+    yield call(data, 5, n)
+    yield call(data, n, 19, is_causal=True, scale=0.3)
+    yield call(data, 5, n, attn_mask=allowed(data, 5, n))
+    bias = data.random(5, n).put(~allowed(data, 5, n).values, -np.inf)
+    yield call(data, 5, n, attn_mask=bias, scale=0.3)
+    yield call(data, 7, n, heads=6, groups=2, enable_gqa=True, is_causal=True)
+    if n <= 300:
+        yield call(data, n, n, size=64, is_causal=True)
+        yield call(data, 1, n, size=64, heads=4, groups=2, enable_gqa=True)
+
+
+sized.register(
+    "attention", [Sized(ATTENTION, lengths, (0, 1, 2), swept=2, traced=2, most=4099, expands=False)]
+)
+
+
+@check(ATTENTION, dtypes=FLOATS, modes=EAGER)
+def head_sizes(op: Operator, data: Data) -> Trials:
+    """Every size of a head is right, also where the values' differs from the keys'."""
+    for size in HEAD_SIZES:
+        trial = call(data, 19, 35, size, is_causal=size % 16 == 0)
+        yield trial
+        yield op(*trial.args[:2], data.random(1, 2, 35, 24), **trial.kwargs)
+    yield op(*(x.reshape(*x.shape[1:]) for x in call(data, 19, 35).args))
+    yield op(*(data.random(3, 2, 19, 16) for _ in range(3)), attn_mask=data.random(3, 1, 1, 19))
+
+
+@check(ATTENTION, dtypes=FLOATS, modes=EAGER)
+def large_scores(op: Operator, data: Data) -> Trials:
+    """Scores beyond the range of exp, and in float16 beyond the dtype's, overflow nothing."""
+    for keys in (5, 67, 257):
+        for height in (40, -40, 300):
+            query, key, value = call(data, 5, keys).args
+            yield op(query.put((..., 0), height), key.put((..., 0), abs(height)), value)
+        query, key, value = call(data, 5, keys).args
+        yield op(query, key, value * 2.0 ** (data.dtype.max_exponent // 2 + 5))

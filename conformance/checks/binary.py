@@ -1,1 +1,213 @@
-"""."""
+"""Elementwise operators of two tensors."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+from conformance.checks import pointwise
+from conformance.checks.registry import EAGER, STATIC, Trials, check
+from conformance.model import FLOAT_NAMES, Case
+from conformance.numerics import calibration, values
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import (
+    BOOL,
+    EVERY_DTYPE,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    INT64,
+    NUMBERS,
+    WITH_COMPLEX,
+    Array,
+)
+from conformance.numerics.layouts import Shape
+from conformance.numerics.lengths import BROAD
+from conformance.numerics.operand import Operand
+from conformance.numerics.references.formulas import floating
+from conformance.numerics.references.functions import BINARY
+from conformance.numerics.trial import Operator
+from conformance.operators import database, host, rulings
+from conformance.operators.oracle import by_oracle, gradient
+
+DEFINED = [
+    database.operator(name, formula, calibration.elementwise) for name, formula in BINARY.items()
+]
+# The core level has div and pow in real dtypes, and the reflected operators call the plain ones.
+OTHERS = [
+    by_oracle(entry.operator, rulings.bound_of(entry, calibration.elementwise))
+    for name, (entry, *_) in database.entries().items()
+    if entry.kind == "binary" and name not in (*BINARY, "max", "min")
+    if not name.startswith("__") and not rulings.why_left_out(entry)
+]
+OPS = (*DEFINED, *OTHERS)
+DIVIDING = ("fmod", "remainder", "floor_divide")
+SCALED = [op for op in DEFINED if op.name in ("add", "sub", "rsub")]
+WITH_A_SCALAR = ("add", "sub", "rsub", "mul", "true_divide", "eq", "ne", "lt", "le", "gt", "ge")
+WITH_A_SCALAR += (*DIVIDING, "clamp_min", "clamp_max", "copysign", "xlogy", "bitwise_and")  # type: ignore[assignment]
+
+
+def is_worth_a_kernel(case: Case) -> bool:
+    """A compiler converts integers to floats in one way for all operators."""
+    if case.mode == "eager":
+        return True
+    if case.op not in BINARY:
+        return False
+    converts = BINARY[case.op].gives is floating and case.dtype not in FLOAT_NAMES
+    return not converts or (case.mode, case.dtype) == ("compiled", "int32")
+
+
+def is_defined(op: Operator, data: Data, a: Array, b: Array) -> Array:
+    """Which pairs have a result. C leaves some integer ones open, and a CPU may trap on them."""
+    if data.dtype.is_inexact or data.dtype is BOOL:
+        return np.ones(a.shape, bool)
+    lowest, highest = map(int, data.dtype.limits)
+    if "shift" in op.name:
+        return (b >= 0) & (b < 8 * b.itemsize)
+    if op.name in DIVIDING:
+        return (b != 0) & ~((a == lowest) & (b.astype(np.int64) == -1))
+    if op.name in ("gcd", "lcm"):
+        fits = np.abs(a.astype(float) * b) < highest if op.name == "lcm" else True
+        return (lowest == 0 or (a != lowest) & (b != lowest)) & np.full(a.shape, fits)
+    return np.ones(a.shape, bool)
+
+
+def ordinary(op: Operator, data: Data, shape: Shape, other: Shape | None = None) -> list[Operand]:
+    """Operands that need no care. A few of them are equal, as comparisons need."""
+    other = shape if other is None else other
+    if op in OTHERS or "xlog" in op.name or "shift" in op.name:  # each has a domain of its own
+        if data.dtype.is_inexact and "polynomial" not in op.name:
+            return [data.uniform(1.25, 3, *shape), data.uniform(0.5, 3, *other)]
+        x = data.uniform(0.1, 0.9, *shape) if data.dtype.is_inexact else data.whole(1, 3, *shape)
+        return [x, data.whole(1, 4, *other)]
+    x, y = data.random(*shape), data.nonzero(*other)
+    if op.name == "lcm":
+        return [data.whole(-11, 11, *shape), data.whole(-11, 11, *other)]
+    if other == shape and op.name not in DIVIDING:
+        y = data.tensor(np.where(data.rng.random(shape) < 0.2, x.values, y.values), shape)
+        x = data.tensor(np.where(data.rng.random(shape) < 0.1, 0, x.values), shape)
+    return [x, y]
+
+
+def pairs(op: Operator, data: Data, a: Array, b: Array) -> Trials:
+    a, b = data.dtype.round(a), data.dtype.round(b)
+    kept = is_defined(op, data, a, b)
+    return (op(*operands) for operands in pointwise.streamed([a[kept], b[kept]], data))
+
+
+def crossed(first: Array, second: Array) -> tuple[Array, Array]:
+    return np.repeat(first, len(second)), np.tile(second, len(first))
+
+
+@check(*OPS, dtypes=WITH_COMPLEX, only=is_worth_a_kernel)
+def every_length(op: Operator, data: Data) -> Trials:
+    """Every element is right, in a kernel's body and in its tail."""
+    for shape in pointwise.shapes(data):
+        if op in DEFINED or not shape or shape[0] in BROAD.eager:
+            operands = ordinary(op, data, shape)
+            yield op(*(pointwise.dense_or_transposed(x.values, shape, data) for x in operands))
+
+
+@check(*DEFINED, dtypes=EVERY_DTYPE, only=is_worth_a_kernel)
+def every_size(op: Operator, data: Data) -> Trials:
+    """Operands of every size are right: the limits, neighbours, multiples and huge ratios."""
+    marks, drawn = values.landmarks(data.dtype), values.across(data.dtype, data.rng)
+    a, b = (data.rng.choice(drawn, 1500) for _ in range(2))
+    if data.dtype.is_float:  # subnormal operands have a check of their own
+        a, b = (np.where(np.abs(x) < data.dtype.smallest_normal, 1, x) for x in (a, b))
+        near = [a * (1 + data.dtype.eps), a / data.rng.integers(1, 100, a.size), -a]
+    else:
+        near = [a ^ data.dtype.host(1), data.whole(-9, 63, a.size).values]
+    left, right = crossed(marks, marks)
+    yield from pairs(
+        op, data, np.concatenate([left, *[a] * (1 + len(near))]), np.concatenate([right, b, *near])
+    )
+
+
+@check(*DEFINED, dtypes=FLOATS, only=is_worth_a_kernel, basis="IEEE 754 and C99")
+def special_values(op: Operator, data: Data) -> Trials:
+    """Zeros of both signs, infinities and NaN give the standard results in every combination."""
+    special = np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 3, np.inf, -np.inf, np.nan, -np.nan])
+    yield from pairs(op, data, *crossed(special, special))
+
+
+@check(*DEFINED, dtypes=FLOATS, modes=EAGER)
+def subnormals(op: Operator, data: Data) -> Trials:
+    """Subnormal operands and results keep their value."""
+    small = data.dtype.smallest_normal * np.array([0.25, -0.5, 0.75, 1, -1.25, 0])
+    yield from pairs(op, data, *crossed(small, np.append(small, [2, -0.5])))
+
+
+@check(
+    *(op for op in DEFINED if op.name in WITH_A_SCALAR),
+    dtypes=NUMBERS,
+    modes=STATIC,
+    only=lambda case: case.mode == "eager" or case.dtype in ("float32", "int64"),
+)
+def scalars(op: Operator, data: Data) -> Trials:
+    """A Python scalar counts in full, as an int and as a float, and so does a 0-d tensor."""
+    dtype, (x, _) = data.dtype, ordinary(op, data, (67,))
+    numbers: list[float] = (
+        [2.5, -3, 2.0, 1] if dtype.is_float else [3, *[-7] * (dtype.limits[0] < 0)]
+    )
+    if dtype is INT64 and BINARY[op.name].gives is not floating:
+        numbers.insert(0, 2**53 + 1)
+        x = x.put(np.s_[::2], x.values[::2] % 3 + 2**53)
+    if dtype is FLOAT64 and op.name not in DIVIDING:
+        numbers.append(0.1)
+    for number in numbers if data.eager else numbers[:2]:
+        equal_in_places = x.put(np.s_[::7], number)
+        yield op(equal_in_places, number)
+        if data.eager:
+            yield op(equal_in_places, data.tensor(number))
+
+
+@check(*SCALED, dtypes=NUMBERS, modes=STATIC)
+def alpha(op: Operator, data: Data) -> Trials:
+    """alpha scales the right operand, in every form."""
+    trial = op(
+        data.whole(-9, 9, 5, 67), data.whole(-9, 9, 5, 67), alpha=-2.5 if data.dtype.is_float else 3
+    )
+    yield trial
+    if data.eager:
+        yield op(trial.args[0], 2, **trial.kwargs)
+        yield from pointwise.in_every_layout(trial, data, keeps_order=False)
+
+
+@check(*DEFINED, dtypes=EVERY_DTYPE, modes=EAGER, basis="PyTorch's rules of type promotion")
+def mixed_dtypes(op: Operator, data: Data) -> Trials:
+    """Operands of two dtypes are promoted, and give a result of the promoted dtype."""
+    promoting = by_oracle(op, calibration.elementwise)
+    x = data.whole(1, 100, 67) if data.dtype is not BOOL else data.random(67)
+    yield promoting(x, data.whole(1, 1 if data.dtype is BOOL else 5, 67).put(0, 1))
+    for other, shape in itertools.product((FLOAT32, INT64, *FLOATS[:1]), ((67,), ())):
+        y = Operand.of(data.rng.integers(1, 6, shape) + 0.5 * other.is_float, other)
+        yield from (
+            t
+            for t in (promoting(x, y), promoting(y, x))
+            if t.args[1].values.all() and not host.refuses(t)
+        )
+
+
+@check(*OPS, dtypes=WITH_COMPLEX, modes=EAGER)
+def layouts(op: Operator, data: Data) -> Trials:
+    """Layouts and broadcasting change nothing, and each form writes only where it should."""
+    shape = (2, 3, 5, 19)
+    trial = op(*ordinary(op, data, shape))
+    for variant in pointwise.in_every_layout(trial, data, keeps_order=op in DEFINED):
+        yield replace(variant, tentative=bool(variant.written))
+    for narrow in ((19,), (5, 1), (3, 1, 1), (2, 1, 5, 1), ()):
+        yield op(*ordinary(op, data, shape, narrow))
+        yield op(*ordinary(op, data, narrow, shape))
+    if op in DEFINED and op.in_place and BINARY[op.name].gives(data.dtype) is data.dtype:
+        _, y = ordinary(op, data, (67,))
+        yield replace(op(y, y).in_place(), tentative=True)
+
+
+@check(*DEFINED, dtypes=(FLOAT32, FLOAT64), modes=EAGER, backward=True)
+def gradients(op: Operator, data: Data) -> Trials:
+    """Both gradients are right, also where they are summed over a broadcast dimension."""
+    for shape, other in (((4099,), (4099,)), ((67, 33), (33,)), ((3, 1), (3, 1025))):
+        yield gradient(op(*ordinary(op, data, shape, other)), data, varied=(0, 1))

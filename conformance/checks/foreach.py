@@ -1,1 +1,159 @@
-"""."""
+"""Operators on lists of tensors, held to the references of the operators that they apply."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from conformance.checks import unary
+from conformance.checks.registry import EAGER, Trials, check
+from conformance.model import FLOAT_NAMES, Case
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import BOOL, EVERY_DTYPE, FLOAT32, FLOATS
+from conformance.numerics.expected import Under, exactly
+from conformance.numerics.forms import every_form, every_layout
+from conformance.numerics.layouts import Shape
+from conformance.numerics.lengths import ONE
+from conformance.numerics.operand import Operand
+from conformance.numerics.references import elementwise, norms
+from conformance.numerics.references.functions import BINARY, UNARY
+from conformance.numerics.trial import Function, Operator, Trial
+from conformance.operators import database
+
+_UNARY = {op.name: op for op in unary.OPS}
+# By the name after _foreach_. The core level has lerp.
+REFERENCES: dict[str, Function] = {
+    **{name: UNARY[name] for name in UNARY if "." not in name},
+    **{
+        name: BINARY[name]
+        for name in ("add", "sub", "mul", "maximum", "minimum", "clamp_min", "clamp_max")
+    },
+    "div": BINARY["true_divide"],
+    "pow": elementwise.power,
+    "addcmul": lambda x, a, b, value=1: elementwise.addcmul(x, a, b, value, split=True),
+    "addcdiv": lambda x, a, b, value=1: elementwise.addcdiv(x, a, b, value, split=True),
+    "norm": norms.vector_norm,
+    "max": lambda x: exactly(x.values.max(), x.dtype),
+}
+COMPILED = (
+    "add",
+    "mul",
+    "div",
+    "maximum",
+    "addcmul",
+    "addcdiv",
+    "pow",
+    "sqrt",
+    "neg",
+    "abs",
+    "norm",
+)
+
+
+def applied(op: Operator) -> str:
+    return op.name.removeprefix("_foreach_")
+
+
+def _operator(name: str) -> Operator:
+    def reference(tensors: list[Operand], *args: Any, **options: Any) -> list[Any]:
+        lists = [arg if isinstance(arg, list) else [arg] * len(tensors) for arg in args]
+        found = [REFERENCES[name](*each, **options) for each in zip(tensors, *lists, strict=True)]
+        return [each.outputs("flushed") if isinstance(each, Under) else each for each in found]
+
+    return database.operator(f"_foreach_{name}", reference)
+
+
+OPS = [_operator(name) for name in REFERENCES if f"_foreach_{name}" in database.entries()]
+
+
+def only(case: Case) -> bool:
+    name = case.op.removeprefix("_foreach_")
+    if case.dtype == "bool" and name not in (*UNARY, "add", "mul", "max"):
+        return False
+    return case.mode == "eager" or (
+        name in COMPILED and (case.dtype in FLOAT_NAMES or name in COMPILED[:4])
+    )
+
+
+def calls(op: Operator, data: Data, shapes: Sequence[Shape]) -> Iterator[Trial]:
+    """With a list for each operand, and then with each way of giving scalars."""
+    name, is_float = applied(op), data.dtype.is_float
+    if name in _UNARY:
+        yield op([unary.ordinary(_UNARY[name], data, shape) for shape in shapes])
+        return
+    first, second, third = ([data.nonzero(*shape) for shape in shapes] for _ in range(3))
+    scalars = [(2.5 if is_float else 2) + number % 5 for number in range(len(shapes))]
+    if name == "max":
+        filled = [shape for shape in shapes if all(shape)]
+        yield op(
+            [
+                data.whole(-99, -3, *shape).put((-1,) * len(shape), data.whole(-2, -1).values)
+                for shape in filled
+            ]
+        )
+    elif name == "norm":
+        spiky = [(x * 2.0**-6).put((-1,) * x.ndim, 9) if x.values.size else x for x in first]
+        yield from (op(spiky, order) for order in (2, 1))
+        yield from (op([x for x in spiky if x.values.size], order) for order in (np.inf, 3))
+    elif name in ("addcmul", "addcdiv"):
+        yield op(first, second, third, scalars[0])
+        yield op(first, second, third, scalars)
+    elif name == "pow":
+        bases, exponents = ([data.whole(1, 3, *shape) for shape in shapes] for _ in range(2))
+        yield from (
+            op(bases, exponents),
+            op(bases, 2),
+            op(bases, [2 + k % 2 for k in range(len(shapes))]),
+        )
+    else:
+        yield op(first, second)
+        if data.dtype is not BOOL:
+            yield from (op(first, scalars), op(first, scalars[0]))
+        if name in ("add", "sub") and data.dtype is not BOOL:
+            yield op(*([data.whole(-9, 9, *shape) for shape in shapes] for _ in range(2)), alpha=3)
+        if name in ("mul", "div"):
+            yield op(first, data.nonzero())
+
+
+@check(*OPS, dtypes=EVERY_DTYPE, only=only)
+def lists(op: Operator, data: Data) -> Trials:
+    """Every tensor of a list gets its own result, among hundreds, and beside empty ones."""
+    if not data.eager:
+        for n in data.lengths(ONE):
+            yield from list(calls(op, data, [(n,), (3, 5), (2, n)]))[
+                : 2 if data.dtype is FLOAT32 else 1
+            ]
+        return
+    many = [(number % 11,) for number in range(400 if data.dtype is FLOAT32 else 130)]
+    for shapes in ([(67,), (0,), (), (65_537,), (3, 5), (4099,), (0,)], many):
+        for trial in calls(op, data, shapes):
+            yield trial
+            yield from (
+                replace(form, tentative=True) for form in every_form(trial, data.targets[:1])
+            )
+
+
+@check(*OPS, dtypes=FLOATS, modes=EAGER)
+def special_values(op: Operator, data: Data) -> Trials:
+    """A NaN or an infinity in a tensor counts there, and nowhere else."""
+    for trial in calls(op, data, [(67,), (67,), (3,), (4099,), (67,)]):
+        for position, tensors in enumerate(trial.args):
+            if isinstance(tensors, list) and isinstance(tensors[0], Operand):
+                specials = zip(
+                    tensors, (0, -1, 1, 2048), (np.nan, -np.nan, -np.inf, np.inf), strict=False
+                )
+                marked = [*(x.put(at, special) for x, at, special in specials), tensors[-1]]
+                yield replace(
+                    trial, args=(*trial.args[:position], marked, *trial.args[position + 1 :])
+                )
+
+
+@check(*OPS, dtypes=EVERY_DTYPE, modes=EAGER, only=only)
+def layouts(op: Operator, data: Data) -> Trials:
+    """One tensor in another layout changes nothing, and only the targets are written."""
+    trial = next(calls(op, data, [(2, 5, 19), (3, 4)]))
+    yield from every_layout(trial, data.layouts, singly=data.dtype is FLOAT32)
+    yield from (replace(form, tentative=True) for form in every_form(trial, data.targets))

@@ -1,1 +1,301 @@
-"""."""
+"""Gathering, scattering, masking and moving elements. The data are such that nothing rounds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from conformance.checks import sized
+from conformance.checks.registry import EAGER, Trials, check
+from conformance.checks.sized import Sized
+from conformance.numerics import calibration, values
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import BOOL, FLOATS, INT32, Array
+from conformance.numerics.expected import exactly
+from conformance.numerics.operand import Operand
+from conformance.numerics.references.functions import F
+from conformance.numerics.trial import Function, Operator
+from conformance.operators.database import operator
+
+
+def payload(data: Data, *shape: int) -> Operand:
+    """Values to move. Those of an integer type need all its bits."""
+    x = data.random(*shape)
+    if data.dtype.is_inexact:
+        return x
+    chosen = data.rng.random(shape) < 0.3
+    return x.put(chosen, data.rng.choice(values.landmarks(data.dtype), int(chosen.sum())))
+
+
+def terms(data: Data, *shape: int) -> Operand:
+    """None is 0, and they add up exactly in any order."""
+    if data.dtype is BOOL:
+        return data.tensor(data.rng.random(shape) < 0.3, shape)
+    signed = data.dtype.is_inexact or data.dtype.limits[0] < 0
+    return data.drawn(lambda: data.rng.choice((-2, -1, 1, 2) if signed else (1, 2), shape), shape)
+
+
+def repeated(data: Data, limit: int, *shape: int) -> Operand:
+    """Indices with very unequal counts, the first and the last among them."""
+    found = (data.rng.random(shape) ** 2 * limit).astype(np.int64)
+    found[..., 0], found[..., -1] = limit - 1, 0
+    return data.indices(found, shape)
+
+
+def unique(data: Data, *shape: int) -> Operand:
+    order = data.rng.permuted(np.broadcast_to(np.arange(shape[-1]), shape), axis=-1)
+    return data.indices(order, shape)
+
+
+def mask(data: Data, *shape: int) -> Operand:
+    return Operand.of(data.rng.random(shape) < 0.4, BOOL, shape).put((..., -1), True)
+
+
+def selections(op: Operator, data: Data, n: int) -> Trials:
+    yield op(payload(data, 3, n), 1, repeated(data, n, n))
+    yield op(payload(data, 7, n), 0, Operand.of([6, 0, 3, 3], INT32))
+    yield op(payload(data, n, 5), 0, repeated(data, n, 19))
+
+
+def gatherings(op: Operator, data: Data, n: int) -> Trials:
+    for x, dim, index in (
+        (payload(data, 3, n), 1, repeated(data, n, 3, n)),
+        (payload(data, 7, n), 0, repeated(data, 7, 4, n)),
+    ):
+        yield op(x, dim, index) if op.name == "gather" else op(x, index, dim)
+    if op.name == "gather":  # an index that is smaller than the tensor
+        yield op(payload(data, 4, n, 3), -2, repeated(data, n, 2, 5, 2))
+
+
+def takings(op: Operator, data: Data, n: int) -> Trials:
+    yield op(payload(data, 3, n), data.indices(data.rng.integers(-3 * n, 3 * n, n), (n,)))
+
+
+def wrapping(data: Data, n: int) -> Operand:
+    index = repeated(data, n, n)
+    return index.put(np.s_[::2], index.values[::2] - n)
+
+
+def subscripts(op: Operator, data: Data, n: int) -> Trials:
+    yield op(payload(data, 3, n), (slice(None), wrapping(data, n)))
+    yield op(payload(data, n, 4, 3), (wrapping(data, n), slice(1, None, 2), repeated(data, 3, n)))
+    yield op(payload(data, 3, n), (mask(data, 3, n),))
+
+
+def lookups(op: Operator, data: Data, n: int) -> Trials:
+    yield op(repeated(data, n, 2, n), payload(data, n, 5), padding_idx=0)
+    yield op(repeated(data, 7, 19), payload(data, 7, n), scale_grad_by_freq=True)
+
+
+def bags(op: Operator, data: Data, n: int) -> Trials:
+    offsets = data.indices([0, 0, 1, 8, 19])
+    for mode in ("sum", "max", "mean"):
+        weights = {"per_sample_weights": terms(data, 19)} if mode == "sum" else {}
+        table = data.tensor(data.rng.permuted(np.tile(np.arange(-7, 0), (n, 1)), axis=1).T)
+        yield op(
+            repeated(data, 7, 19),
+            table,
+            offsets,
+            mode=mode,
+            include_last_offset=True,
+            padding_idx=3,
+            **weights,
+        )
+
+
+def slices_written(op: Operator, data: Data, n: int) -> Trials:
+    """index_add, index_copy and index_fill, along an inner and an outer dimension."""
+    for shape, dim in (((3, n), 1), ((n, 5), 0)):
+        if op.name == "index_add":
+            alpha = {} if data.dtype is BOOL else {"alpha": 2}
+            yield op(terms(data, *shape), dim, repeated(data, n, n), terms(data, *shape), **alpha)
+        elif op.name == "index_copy":
+            yield op(payload(data, *shape), dim, unique(data, n), payload(data, *shape))
+        else:
+            yield op(payload(data, *shape), dim, wrapping(data, n), 7)
+
+
+def puttings(op: Operator, data: Data, n: int) -> Trials:
+    if op.name == "put":
+        yield op(terms(data, 3, n), wrapping(data, n), terms(data, n), accumulate=True)
+        yield op(payload(data, 3, n), unique(data, n), payload(data, n))
+        return
+    yield op(terms(data, n, 5), (wrapping(data, n),), terms(data, n, 5), accumulate=True)
+    yield op(payload(data, 3, n), (repeated(data, 3, n), unique(data, n)), payload(data, n))
+    yield op(terms(data, 7, n), (repeated(data, 7, 19),), terms(data, n), accumulate=True)
+    yield op(payload(data, 3, n), (mask(data, 3, n),), payload(data))
+
+
+def scatterings(op: Operator, data: Data, n: int) -> Trials:
+    if op.name == "scatter":
+        yield op(payload(data, 3, n), 1, unique(data, 3, n), payload(data, 3, n))
+        yield op(payload(data, 7, n), 0, repeated(data, 7, 2, n), 7)
+    else:
+        yield op(terms(data, 3, n), 1, repeated(data, n, 3, n), terms(data, 3, n))
+        yield op(terms(data, 7, n), 0, repeated(data, 7, 19, n), terms(data, 19, n))
+
+
+def scattered_reductions(op: Operator, data: Data, n: int) -> Trials:
+    """On data of one sign for the extremes, where a stray 0 shows."""
+    per_element = op.name == "scatter_reduce"
+    for way in ("amax", "mean", "amin", "prod", *["sum"] * per_element):
+        for include_self in (False, True):
+            if way in ("amax", "amin"):
+                x, source = (
+                    data.whole(*((-99, -1) if way == "amax" else (1, 99)), 3, n) for _ in range(2)
+                )
+            elif way == "prod":
+                x, source = (
+                    terms(data, 3, n),
+                    data.tensor(np.sign(terms(data, 3, n).values.real * 1), (3, n)),
+                )
+            else:
+                x, source = terms(data, 3, n), terms(data, 3, n)
+            index = repeated(data, n, *(3, n)[not per_element :])
+            if data.dtype is not BOOL or way != "mean":
+                yield op(x, 1, index, source, way, include_self=include_self)
+
+
+def maskings(op: Operator, data: Data, n: int) -> Trials:
+    for chosen in (mask(data, 3, n), mask(data, n)):
+        x = payload(data, 3, n)
+        if op.name == "where":
+            yield op(chosen, x, payload(data, 3, n))
+        else:
+            more = {"masked_fill": [7], "masked_scatter": [payload(data, 3, n)]}
+            yield op(x, chosen, *more.get(op.name, []))
+
+
+def nonzeros(op: Operator, data: Data, n: int) -> Trials:
+    for shape in ((n,), (3, n), (2, n, 3)):
+        x = payload(data, *shape).put(data.rng.random(shape) < 0.6, 0).put((-1,) * len(shape), 1)
+        yield op(x.put((0,) * len(shape), np.nan) if data.dtype.is_float else x)
+
+
+def counts(op: Operator, data: Data, n: int) -> Trials:
+    x = data.tensor(repeated(data, min(n, 120), n).values)
+    if op.name == "bincount":
+        yield op(x, minlength=7)
+        yield op(x, Operand.of(data.rng.integers(1, 4, n), FLOATS[2]))
+    else:
+        yield op(x + 0.5, bins=32, min=0, max=128)
+
+
+def joinings(op: Operator, data: Data, n: int) -> Trials:
+    yield op(
+        [
+            payload(data, 3, n),
+            payload(data, 3, n if op.name == "stack" else 2),
+            payload(data, 3, n),
+        ],
+        dim=1,
+    )
+    if n <= 1025:
+        yield op([payload(data, 3 if op.name == "stack" else k % 4, 2) for k in range(n)], dim=0)
+
+
+# For operators of one tensor of the shape (3, n).
+_MOVES: dict[str, list[tuple[Any, ...]]] = {
+    "flip": [((1,),), ((0, 1),)],
+    "roll": [((1, -5), (0, 1)), (7,)],
+    "tril": [(1,), (-1,)],
+    "triu": [(2,), (-1,)],
+    "repeat_interleave": [(3, 1), (2, 0)],
+    "repeat": [((2, 1, 3),)],
+    "clone": [()],
+}
+
+
+def moves(op: Operator, data: Data, n: int) -> Trials:
+    yield from (op(payload(data, 3, n), *arguments) for arguments in _MOVES[op.name])
+    yield op(payload(data, n, 5), *_MOVES[op.name][0])
+
+
+def _by_numpy(function: Function) -> Function:
+    def reference(x: Operand, *args: Any) -> Any:
+        arrays = (each.values if isinstance(each, Operand) else each for each in args)
+        return exactly(function(x.values, *arrays), x.dtype)
+
+    return reference
+
+
+def _gathered(x: Array, dim: int, index: Array) -> Array:
+    places = list(np.indices(index.shape, sparse=True))
+    places[dim] = index
+    return x[tuple(places)]
+
+
+_REFERENCES = {
+    "index_select": _by_numpy(lambda x, dim, index: np.take(x, index, dim)),
+    "gather": _by_numpy(_gathered),
+    "take_along_dim": _by_numpy(np.take_along_axis),
+    "take": _by_numpy(np.take),
+    "masked_select": _by_numpy(lambda x, chosen: x[np.broadcast_to(chosen, x.shape)]),
+    "flip": _by_numpy(np.flip),
+    "roll": _by_numpy(np.roll),
+    "tril": _by_numpy(np.tril),
+    "triu": _by_numpy(np.triu),
+    "repeat_interleave": _by_numpy(np.repeat),
+    "repeat": _by_numpy(np.tile),
+    "clone": _by_numpy(np.copy),
+}
+
+
+def subscript(x: torch.Tensor, index: Any) -> torch.Tensor:
+    return x[index]
+
+
+def _row(name: str, build: sized.Builder, rounds: bool = False, **more: Any) -> Sized:
+    bound = calibration.normwise if rounds else calibration.exact
+    own = {"function": subscript} if name == "__getitem__" else {}
+    op = operator(name, _REFERENCES.get(name), bound, **own)
+    settings = {"varied": (0, 1, 2, 3), "gradient_bound": bound, "expands": False} | more
+    return Sized(op, build, **settings)
+
+
+REDUCING = [
+    _row(name, scattered_reductions, rounds=True, most=8193)
+    for name in ("scatter_reduce", "index_reduce")
+]
+sized.register(
+    "indexing",
+    [
+        _row("index_select", selections, expands=True, most=300_007),
+        *(_row(name, gatherings, expands=True) for name in ("gather", "take_along_dim")),
+        _row("take", takings, traced=0),
+        _row("__getitem__", subscripts),
+        _row(f"{F}embedding", lookups, rounds=True),
+        _row(f"{F}embedding_bag", bags, rounds=True, traced=0, most=4099),
+        *(_row(name, slices_written) for name in ("index_add", "index_copy", "index_fill")),
+        _row("index_put", puttings),
+        _row("put", puttings, traced=0),
+        *(_row(name, scatterings) for name in ("scatter", "scatter_add")),
+        *REDUCING,
+        *(
+            _row(name, maskings, expands=True)
+            for name in ("where", "masked_fill", "masked_scatter")
+        ),
+        _row("masked_select", maskings, traced=0, most=300_007),
+        _row("nonzero", nonzeros, traced=0, most=300_007, varied=()),
+        *(_row(name, counts, traced=0, most=1025, varied=()) for name in ("bincount", "histc")),
+        *(_row(name, joinings) for name in ("cat", "stack")),
+        *(_row(name, moves, expands=True) for name in _MOVES),
+    ],
+)
+
+
+@check(
+    *(row.op for row in REDUCING),
+    dtypes=FLOATS,
+    modes=EAGER,
+    basis="PyTorch's rule that NaN propagates",
+)
+def special_values(op: Operator, data: Data) -> Trials:
+    """A NaN or an infinity counts in the slot that it is sent to, whatever else goes there."""
+    for trial in scattered_reductions(op, data, 67):
+        x, dim, index, source, way = trial.args
+        for special in (np.nan, -np.nan, np.inf, -np.inf):
+            marked = source.put(data.rng.random(source.shape) < 0.1, special)
+            yield op(x.put((0, 0), special), dim, index, marked, way, **trial.kwargs)

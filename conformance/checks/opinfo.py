@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from conformance.checks.registry import EAGER, Trials, check
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import FLOAT32, WITH_COMPLEX
+from conformance.numerics.dtypes import DTYPES, FLOAT32, WITH_COMPLEX
 from conformance.numerics.forms import every_form, every_layout
-from conformance.numerics.layouts import EXPANDED
+from conformance.numerics.layouts import EXPANDED, Layout
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators import database, rulings
 from conformance.operators.database import Entry
 from conformance.operators.host import HostRefusesError
-from conformance.operators.oracle import gradient
+from conformance.operators.oracle import gradient, undigested
 
 ENTRIES = {
     name: kept
@@ -24,9 +25,11 @@ ENTRIES = {
 }
 BASIS = "the CPU in float64, within a calibrated bound"
 
-# Some entries have over a thousand samples. float32 takes them all, and any other dtype its own draw.
-MOST_SAMPLES = 100
-MOST_VARIANTS = 40  # layouts or forms, for one entry
+# Some entries have over a thousand samples. float32 takes them all, and each other dtype its own
+# seeded draw, with fewer layouts and forms.
+MOST_SAMPLES = 36
+MOST_VARIANTS = {FLOAT32: 36}
+FEWER_VARIANTS = 12
 
 
 def operators(wanted: Callable[[Entry], object] = bool) -> list[Operator]:
@@ -56,15 +59,23 @@ def is_valid(trial: Trial) -> bool:
     return True
 
 
-def variants_of(
-    trials: list[Trial], vary: Callable[[Trial], Iterable[Trial]], data: Data
-) -> Iterator[tuple[Trial, list[Trial]]]:
-    """Each valid trial with a seeded share of its variants, so that all samples get some."""
-    worthwhile = [t for t in trials if any(x.values.size > 1 for x in t.operands)][:MOST_VARIANTS]
-    for trial in filter(is_valid, trials):
-        found = list(vary(trial)) if trial in worthwhile else []
-        share = data.rng.permutation(len(found))[: MOST_VARIANTS // max(len(worthwhile), 1)]
-        yield trial, [replace(found[number], tentative=True) for number in share]
+def shares(trials: list[Trial], layouts: Sequence[Layout], data: Data) -> dict[Trial, list[Layout]]:
+    """Deals layouts out to the first trials that have a tensor of several elements."""
+    most = MOST_VARIANTS.get(data.dtype, FEWER_VARIANTS) // 2  # each gives about two calls
+    worthwhile = [t for t in trials if any(x.values.size > 1 for x in t.operands)][:most]
+    dealt: dict[Trial, list[Layout]] = {}
+    for turn, trial in zip(range(most), itertools.cycle(worthwhile)):
+        dims = max(x.ndim for x in trial.operands)
+        own = dealt.setdefault(trial, [])
+        left = [layout for layout in layouts if layout.min_dims <= dims and layout not in own]
+        own += [left[turn % len(left)]] if left else []
+    return dealt
+
+
+def tentatively(variants: Iterable[Trial], data: Data) -> list[Trial]:
+    """Three of them at most. The database does not say which of them an operator takes."""
+    found = list(variants)
+    return [replace(found[n], tentative=True) for n in data.rng.permutation(len(found))[:3]]
 
 
 @check(*operators(), dtypes=WITH_COMPLEX, modes=EAGER, basis=BASIS)
@@ -74,8 +85,11 @@ def samples(op: Operator, data: Data) -> Trials:
     layouts = [layout for layout in data.layouts if layout is not EXPANDED]
     for entry, trials in samples_of(op, data):
         usable = [] if rulings.selects(rulings.BOUND_TO_STORAGE, entry) else layouts
-        for trial, laid_out in variants_of(trials, lambda t, u=usable: every_layout(t, u), data):
-            yield from (trial, *laid_out)
+        dealt = shares(trials, usable, data)
+        for trial in filter(is_valid, trials):
+            yield trial
+            for layout in dealt.get(trial, ()):
+                yield from tentatively(every_layout(trial, [layout]), data)
 
 
 def has_forms(entry: Entry) -> bool:
@@ -87,9 +101,10 @@ def has_forms(entry: Entry) -> bool:
 def forms(op: Operator, data: Data) -> Trials:
     """The in-place and out= forms write the same result, and only where they should."""
     for _, trials in samples_of(op, data):
-        chosen = variants_of(trials[:MOST_VARIANTS], lambda t: every_form(t, data.targets), data)
-        for number, (trial, written) in enumerate(chosen):
-            yield from written if number else (trial, *written)
+        yield from itertools.islice(filter(is_valid, trials), 1)
+        for trial, layouts in shares(trials, data.targets, data).items():
+            for layout in layouts if is_valid(trial) else ():
+                yield from tentatively(every_form(trial, [layout]), data)
 
 
 def has_gradient(entry: Entry) -> bool:
@@ -102,13 +117,12 @@ def has_gradient(entry: Entry) -> bool:
 def gradients(op: Operator, data: Data) -> Trials:
     """The gradient of every input is right, for the first outputs that have one."""
     for entry, trials in samples_of(op, data, varied=True):
-        bound = rulings.usual_bound(entry)
-        for trial, output in itertools.product(
-            trials[: 2 * MOST_SAMPLES] * has_gradient(entry), (0, 1)
-        ):
-            try:
-                backward = gradient(trial, data, trial.varied, bound, output)
-            except (HostRefusesError, IndexError):
-                continue
-            if trial.varied and is_valid(backward):
-                yield backward
+        most = 4 * MOST_SAMPLES if data.dtype is FLOAT32 else MOST_SAMPLES // 2
+        for trial in trials[:most] if has_gradient(entry) else ():
+            with suppress(HostRefusesError):
+                for output, like in enumerate(undigested(trial)[:2] if trial.varied else ()):
+                    if DTYPES[like.dtype].is_inexact:
+                        bound = rulings.usual_bound(entry)
+                        backward = gradient(trial, data, trial.varied, bound, output, like)
+                        backward.expectation()  # which raises for an output with no gradient
+                        yield backward

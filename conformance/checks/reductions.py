@@ -1,1 +1,121 @@
-"""."""
+"""Reductions other than those of the core level, and the gradients of all."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conformance.checks import along
+from conformance.checks.along import Along, Options
+from conformance.numerics import calibration
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import BOOL, Array
+from conformance.numerics.lengths import edges
+from conformance.numerics.patterns import cancelling, factors, peaks, raised_spikes, ranked
+from conformance.numerics.references import norms, rows
+from conformance.operators.database import operator
+
+
+def summands(data: Data, count: int, n: int) -> Array:
+    found = cancelling(data.rng, count, n)
+    if data.dtype.is_complex:
+        return found + 1j * cancelling(data.rng, count, n)
+    return found > 0 if data.dtype is BOOL else found
+
+
+def with_gaps(data: Data, count: int, n: int) -> Array:
+    """Summands with a NaN now and then, where the dtype has one."""
+    found = summands(data, count, n)
+    if not data.dtype.is_float:
+        return found
+    return np.where((np.arange(n) % 5 == 3) & (np.arange(count)[:, None] % 2 == 1), np.nan, found)
+
+
+def spiky(data: Data, count: int, n: int) -> Array:
+    return raised_spikes(data.rng, count, n)
+
+
+def nonzero_spikes(data: Data, count: int, n: int) -> Array:
+    return raised_spikes(data.rng, count, n) + 1
+
+
+def one_edge(data: Data, count: int, n: int) -> tuple[Array, Array]:
+    """An index that gives each row a block edge, beginning with the tail and the head."""
+    places = np.array([n - 1, 0, *data.rng.permutation(edges(n))])
+    return np.arange(count), np.resize(places, count)
+
+
+def lone(is_zero: bool) -> along.Rows:
+    """Rows in which one element alone is zero, or alone is not. The last of several has none."""
+
+    def build(data: Data, count: int, n: int) -> Array:
+        # Each is zero in a narrower type, or has a low byte of zero.
+        dtype = data.dtype
+        true = dtype.smallest_normal if dtype.is_float else 1j
+        true = true if dtype.is_inexact else (int(dtype.limits[1]) + 1) // 2
+        marked = np.zeros((count, n), bool)
+        marked[one_edge(data, count, n)] = True
+        marked[max(count - 1, 1) :] = False
+        return np.where(marked != is_zero, true, 0)
+
+    return build
+
+
+def one_sign(data: Data, count: int, n: int) -> Array:
+    """A stray 0 beats both ends of a row: its maximum in even rows, and its minimum in odd ones."""
+    if data.dtype is BOOL:
+        return lone(is_zero=bool(n % 2))(data, count, n)
+    found, _ = ranked(data.rng, count, n, data.dtype, largest=False)
+    found[one_edge(data, count, n)] = 2
+    found[np.arange(count), np.roll(one_edge(data, count, n)[1], 1)] = 101
+    return found * np.where(
+        (np.arange(count)[:, None] % 2 == 0) & (data.dtype.limits[0] < 0), -1, 1
+    )
+
+
+def tied(data: Data, count: int, n: int) -> Array:
+    return data.whole(-9, 9, count, n).values
+
+
+def keeping(_: int) -> list[Options]:
+    return [{}, {"keepdim": True}]
+
+
+def orders_of_norms(_: int) -> list[Options]:
+    return [{"p": p} for p in (-1, 2, 1, 3, np.inf, -np.inf, 0)]
+
+
+def corrections(n: int) -> list[Options]:
+    return [{"correction": 0}, *[{"correction": 1.5, "keepdim": True}] * (n > 2)]
+
+
+def _of_the_core(name: str, data: along.Rows, **more: object) -> Along:
+    bound = (
+        calibration.exact if data in (summands, tied) and name != "mean" else calibration.normwise
+    )
+    return Along(operator(name, bound=bound), data, forward=False, **more)  # type: ignore[arg-type]
+
+
+along.register(
+    "reductions",
+    [
+        Along(operator("prod", rows.prod), factors, keeping),
+        Along(operator("nansum", rows.nansum), with_gaps, keeping),
+        Along(operator("nanmean", rows.nanmean), with_gaps, keeping),
+        Along(operator("all", rows.counted(np.all)), lone(is_zero=True), keeping, orders=True),
+        Along(operator("any", rows.counted(np.any)), lone(is_zero=False), keeping, orders=True),
+        Along(operator("count_nonzero", rows.counted(np.sum)), lone(is_zero=True), orders=True),
+        Along(operator("aminmax", rows.aminmax), one_sign, keeping, orders=True),
+        Along(operator("logsumexp", rows.logsumexp), peaks, keeping),
+        Along(operator("std_mean", rows.std_mean), spiky, corrections),
+        Along(
+            operator("norm", lambda x, dim, p: norms.vector_norm(x, p, dim)),
+            nonzero_spikes,
+            orders_of_norms,
+            longest=4099,
+        ),
+        *(_of_the_core(name, summands) for name in ("sum", "mean")),
+        *(_of_the_core(name, tied) for name in ("amax", "amin", "max", "min")),
+        *(_of_the_core(name, spiky, options=corrections) for name in ("var", "std")),
+        _of_the_core("linalg.vector_norm", nonzero_spikes),
+    ],
+)

@@ -6,7 +6,7 @@ import importlib
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from conformance.model import FAMILIES_OF, LEVELS, MODES, Case
@@ -57,7 +57,11 @@ class Check:
     def trials(self, case: Case, device_type: str = "cpu") -> Trials:
         (op,) = (op for op in self.ops if op.name == case.op)
         trials = self.body(op, Data(case, device_type))
-        return trials if case.mode == "eager" else map(op.traced, trials)
+        if case.mode == "eager":
+            return trials
+        if case.family not in FAMILIES_OF["core"]:
+            trials = (replace(trial, strides="eager") for trial in trials)
+        return map(op.traced, trials)
 
 
 _CHECKS: dict[str, Check] = {}
@@ -72,6 +76,7 @@ def check(
     alone: bool = False,
     backward: bool = False,
     only: Callable[[Case], bool] = lambda _: True,
+    family: str = "",
 ) -> Callable[[Body], Body]:
     """Make a case for each operator, mode, and dtype that the operator takes.
 
@@ -80,11 +85,12 @@ def check(
 
     `apart` keeps its cases out of other checks' graphs: a backward pass or a changing scalar
     would alter how those compile. `alone` gives each case a graph to itself. `backward` leaves
-    out the dtypes in which the device has no gradient, and `only` any other cases.
+    out the dtypes in which the device has no gradient, and `only` any other cases. `family` is for
+    a driver that serves several, and is otherwise the name of the body's module.
     """
 
     def register(body: Body) -> Body:
-        name = f"{body.__module__.rpartition('.')[2]}.{body.__name__}"
+        name = f"{family or body.__module__.rpartition('.')[2]}.{body.__name__}"
         _CHECKS[name] = Check(name, body, ops, dtypes, modes, basis, apart, alone, backward, only)
         return body
 

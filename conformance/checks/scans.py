@@ -1,1 +1,46 @@
-"""."""
+"""Running sums, products and extremes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conformance.checks import along
+from conformance.checks.along import Along
+from conformance.checks.reductions import summands
+from conformance.numerics import calibration
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import BOOL, Array
+from conformance.numerics.patterns import factors, peaks
+from conformance.numerics.references import orders, rows
+from conformance.operators import digests
+from conformance.operators.database import operator
+
+
+def drifting(sign: int) -> along.Rows:
+    """A new extreme keeps turning up, and up to the last a stray 0 would beat it."""
+
+    def build(data: Data, count: int, n: int) -> Array:
+        sizes = 110 - np.arange(n) * 100 // n + data.rng.integers(0, 9, (count, n))
+        sizes[:, -1] = 2
+        if data.dtype is BOOL:
+            return (sizes < 60) == (sign > 0)
+        return sizes if sign < 0 else -sizes if data.dtype.limits[0] < 0 else 120 - sizes
+
+    return build
+
+
+def _running(name: str, extreme: np.ufunc, sign: int) -> Along:
+    op = operator(name, orders.pointed_at(orders.running(extreme)), digest=digests.selected)
+    return Along(op, drifting(sign), orders=True, raw=operator(name, bound=calibration.exact))
+
+
+along.register(
+    "scans",
+    [
+        Along(operator("cumsum", rows.cumsum, calibration.exact), summands),
+        Along(operator("cumprod", rows.cumprod, calibration.exact), factors),
+        Along(operator("logcumsumexp", rows.logcumsumexp), peaks, longest=70_001),
+        _running("cummax", np.maximum, 1),
+        _running("cummin", np.minimum, -1),
+    ],
+)

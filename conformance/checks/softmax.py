@@ -1,1 +1,104 @@
-"""."""
+"""Softmax, the losses built on it, and the normalisation layers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conformance.checks import along, sized, welford
+from conformance.checks.along import Along
+from conformance.checks.registry import Trials
+from conformance.checks.sized import Sized
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import Array
+from conformance.numerics.patterns import peaks, raised_spikes
+from conformance.numerics.references import rows
+from conformance.numerics.references.functions import F
+from conformance.numerics.trial import Operator
+from conformance.operators.database import operator
+
+
+def troughs(data: Data, count: int, n: int) -> Array:
+    return -peaks(data, count, n)
+
+
+along.register(
+    "softmax",
+    [
+        Along(operator("softmax", rows.softmax), peaks),
+        Along(operator("log_softmax", rows.log_softmax), peaks),
+        Along(operator(f"{F}softmin", rows.softmin), troughs, traced=False),
+    ],
+)
+
+
+def classes(op: Operator, data: Data, n: int) -> Trials:
+    """n classes, and then n examples. The first example is ignored."""
+    targets = data.indices([-7, n - 1, 0, n // 2])
+    x, weight = data.tensor(peaks(data, 4, n), (4, n)), data.uniform(0.5, 2, n)
+    smoothing = {"label_smoothing": 0.25} if "cross" in op.name else {}
+    yield op(x, targets, weight, ignore_index=-7, reduction="none")
+    yield op(x, targets, weight, ignore_index=-7, **smoothing)
+    if n < 5000:
+        many = data.indices(data.rng.integers(0, 5, n), (n,)).put(-1, 4)
+        for reduction in ("mean", "sum"):
+            yield op(
+                data.random(n, 5),
+                many,
+                data.uniform(0.5, 2, 5),
+                ignore_index=2,
+                reduction=reduction,
+            )
+
+
+def instances(op: Operator, data: Data, n: int) -> Trials:
+    x = data.tensor(raised_spikes(data.rng, 6, n), (2, 3, n))
+    yield op(x, weight=data.nonzero(3), bias=data.random(3), eps=0.375)
+    yield op(data.random(2, 3, n) + 8)
+
+
+def neighbourhoods(op: Operator, data: Data, n: int) -> Trials:
+    yield op(data.random(2, 7, n), 4, alpha=0.5, beta=0.6, k=1.5)
+    yield op(data.random(2, n, 3), 3, alpha=0.5, beta=0.6, k=1.5)
+
+
+def angles(op: Operator, data: Data, n: int) -> Trials:
+    x, y = (data.tensor(raised_spikes(data.rng, 3, n), (3, n)) for _ in range(2))
+    if "cosine" in op.name:
+        yield op(x, y + 1, dim=1)
+        yield op(x * 2.0**-10, (y + 1) * 2.0**-10, dim=1)
+        yield op(x.transpose(), (y + 1).transpose(), dim=0, eps=30.0)
+    else:
+        yield from (op(x, y * -0.5, p=p, eps=0.25) for p in (2.0, 3.0, 1.0))
+
+
+def layers(op: Operator, data: Data, n: int) -> Trials:
+    trial = welford.with_parameters(op, data, n)
+    if op is welford.BATCH_NORM:
+        yield op(trial.args[0], None, None, **trial.kwargs)
+        yield op(data.random(n + 2, 6), None, None, **trial.kwargs)
+    else:
+        yield trial
+        yield trial.changing(weight=None, **({} if op is welford.RMS_NORM else {"bias": None}))
+    if op in (welford.LAYER_NORM, welford.RMS_NORM):  # many rows, which the weight's gradient sums
+        yield op(data.random(n, 12), weight=data.nonzero(12))
+
+
+def unit_rows(op: Operator, data: Data, n: int) -> Trials:
+    yield from (op(data.nonzero(3, n), p=p, dim=1) for p in (2.0, 3.0))
+    yield op(data.nonzero(n, 3), dim=0, eps=4.0 * np.sqrt(n).item())
+
+
+ALL = (0, 1, 2)
+sized.register(
+    "softmax",
+    [
+        Sized(operator(f"{F}cross_entropy"), classes, (0,), expands=False),
+        Sized(operator(f"{F}nll_loss"), classes, (0,), expands=False),
+        Sized(operator(f"{F}instance_norm"), instances, ALL, least=3),
+        Sized(operator(f"{F}local_response_norm"), neighbourhoods, ALL, most=4099, swept=0),
+        Sized(operator(f"{F}cosine_similarity"), angles, ALL, most=4099),
+        Sized(operator(f"{F}pairwise_distance"), angles, ALL, most=1025, swept=0),
+        Sized(operator(f"{F}normalize"), unit_rows, ALL, most=1025, forward=False),
+        *(Sized(op, layers, ALL, least=3, forward=False) for op in welford.LAYERS),
+    ],
+)

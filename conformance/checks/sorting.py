@@ -1,1 +1,154 @@
-"""."""
+"""Sorting, selecting by rank, and searching in what is sorted."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from conformance.checks import along, sized
+from conformance.checks.along import ROWS, Along, Options
+from conformance.checks.registry import Trials, check
+from conformance.checks.sized import Sized
+from conformance.numerics import calibration, values
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import BOOL, EVERY_DTYPE, INT32, INT64, Array
+from conformance.numerics.expected import Expected, exactly
+from conformance.numerics.lengths import BROAD, ONE
+from conformance.numerics.operand import Operand
+from conformance.numerics.references import orders
+from conformance.numerics.trial import Function, Operator
+from conformance.operators import digests
+from conformance.operators.database import operator
+
+
+def shuffled(data: Data, count: int, n: int) -> Array:
+    """Rows of one sign, so that a stray 0 comes first or last. A float row has few ties."""
+    if data.dtype is BOOL:
+        return data.rng.random((count, n)) < 0.5
+    sizes = data.rng.uniform(1, 120, (count, n))
+    return sizes * (-1 if data.dtype.limits[0] < 0 else 1) ** np.arange(count)[:, None]
+
+
+def one_favourite(data: Data, count: int, n: int) -> Array:
+    """Just over half of each row is one value, the tail among them."""
+    found = shuffled(data, count, n)
+    found[:, data.rng.permutation(n)[: n // 2 + 1]] = found[:, -1:]
+    return found
+
+
+def directions(_: int) -> list[Options]:
+    return [{}, {"descending": True}]
+
+
+def tops(n: int) -> list[Options]:
+    few = min(3, n)
+    return [
+        {"k": few},
+        {"k": few, "largest": False},
+        {"k": n // 2 + 1, "sorted": False},
+        *({"k": k} for k in {1, n}),
+    ]
+
+
+def ranks(n: int) -> list[Options]:
+    return [{"k": min(2, n)}, {"k": n, "keepdim": True}, {"k": n // 2 + 1}]
+
+
+def _ranking(name: str, found: orders.Values, digest: Function, **more: Any) -> Along:
+    is_order = digest in (digests.ordered, digests.top)
+    reference = orders.pointed_at(found, is_order, copies=1 if name == "argsort" else 2)
+    raw = operator(name, bound=calibration.exact)
+    return Along(operator(name, reference, digest=digest), shuffled, orders=True, raw=raw, **more)
+
+
+SORT = _ranking("sort", orders.sorted_values, digests.ordered, options=directions)
+ARGSORT = _ranking("argsort", orders.sorted_values, digests.ordered, options=directions)
+MODE = operator("mode", orders.pointed_at(orders.median), digest=digests.selected)
+
+along.register(
+    "sorting",
+    [
+        SORT,
+        ARGSORT,
+        _ranking("topk", orders.top, digests.top, options=tops),
+        _ranking("kthvalue", orders.kth, digests.kth_selected, options=ranks),
+        _ranking("median", orders.median, digests.selected),
+        _ranking("nanmedian", orders.nanmedian, digests.selected, traced=False),
+    ],
+)
+
+
+@check(
+    operator("sort", orders.stable_sort),
+    operator("argsort", lambda x, **options: orders.stable_sort(x, **options)[1]),
+    dtypes=EVERY_DTYPE,
+    basis="the documentation of stable=True",
+)
+def stability(op: Operator, data: Data) -> Trials:
+    """Equal elements keep their order, in both directions."""
+    for n in data.lengths(BROAD if data.eager else ONE, every=False):
+        x = data.whole(-2, 2, ROWS, n).put(0, 1)
+        for descending in (True, False) if data.eager else (True,):
+            yield op(x, dim=1, descending=descending, stable=True)
+            if data.eager and n < 300:
+                yield op(x.transpose(), dim=0, descending=descending, stable=True)
+
+
+def _places(
+    haystack: Operand, needles: Operand, right: bool = False, out_int32: bool = False
+) -> Expected:
+    found = np.searchsorted(haystack.values, needles.values, "right" if right else "left")
+    return exactly(found, INT32 if out_int32 else INT64)
+
+
+def searches(op: Operator, data: Data, n: int) -> Trials:
+    """Among ties, and for needles that lie below, on, between and above the values."""
+    marks = values.landmarks(data.dtype)
+    pool = np.concatenate([marks, data.random(n // 2 + 1).values])
+    haystack = data.tensor(np.sort(data.rng.choice(pool, n)), (n,))
+    needles = data.tensor(np.resize(data.rng.permutation(pool), 67))
+    operands = (haystack, needles) if op.name == "searchsorted" else (needles, haystack)
+    yield op(*operands, right=True)
+    yield op(*operands, out_int32=True)
+
+
+def majorities(op: Operator, data: Data, n: int) -> Trials:
+    x = data.tensor(one_favourite(data, 3, n), (3, n))
+    yield op(x, dim=1)
+    yield op(x.transpose(), dim=0)
+
+
+def quantiles(op: Operator, data: Data, n: int) -> Trials:
+    """Eighths, whose ranks are exact."""
+    x = data.tensor(shuffled(data, 3, n), (3, n))
+    for way in ("linear", "lower", "higher", "midpoint"):
+        yield op(x, data.tensor([0, 0.375, 0.875, 1]), dim=1, interpolation=way)
+    yield op(x.put((0, n // 2), np.nan).put((0, 0), 1), 0.75, dim=1)
+
+
+def duplicates(op: Operator, data: Data, n: int) -> Trials:
+    pool = np.concatenate([values.landmarks(data.dtype), data.random(n // 4 + 1).values])
+    runs = np.repeat(
+        data.rng.choice(pool[(pool != 0) | (data.dtype is BOOL)], n), data.rng.integers(1, 4, n)
+    )
+    yield op(data.tensor(runs[:n]), return_inverse=True, return_counts=True)
+
+
+sized.register(
+    "sorting",
+    [
+        Sized(operator("searchsorted", _places), searches, expands=False),
+        Sized(
+            operator("bucketize", lambda x, edges, **options: _places(edges, x, **options)),
+            searches,
+            expands=False,
+        ),
+        Sized(MODE, majorities, traced=0),
+        *(Sized(operator(name), quantiles, traced=0) for name in ("quantile", "nanquantile")),
+        *(
+            Sized(operator(name, bound=calibration.exact), duplicates, traced=0)
+            for name in ("unique", "unique_consecutive")
+        ),
+    ],
+)

@@ -1,1 +1,165 @@
-"""."""
+"""Elementwise operators of one tensor."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from conformance.checks import pointwise
+from conformance.checks.registry import EAGER, Trials, check
+from conformance.model import FLOAT_NAMES, Case
+from conformance.numerics import calibration, values
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import EVERY_DTYPE, FLOAT32, FLOATS, WITH_COMPLEX
+from conformance.numerics.layouts import Shape
+from conformance.numerics.lengths import BROAD
+from conformance.numerics.operand import Operand
+from conformance.numerics.references.formulas import floating
+from conformance.numerics.references.functions import UNARY, F
+from conformance.numerics.trial import Operator, Trial
+from conformance.operators import database, rulings
+from conformance.operators.oracle import by_oracle, gradient
+
+# Every optional argument at a value that is not 0, 1 or its default. Each dtype can hold them.
+OPTIONS: dict[str, list[dict[str, Any]]] = {
+    "clamp": [{"min": 2, "max": 5}, {"min": 3, "max": 2}],
+    "nan_to_num": [{"nan": 2.0, "posinf": 3.0, "neginf": -5.0}],
+    "logit": [{}, {"eps": 0.125}],
+    "polygamma": [{"n": 1}, {"n": 0}, {"n": 2}, {"n": 3}],
+    "mvlgamma": [{"p": 3}],
+    f"{F}hardtanh": [{"min_val": 2, "max_val": 5}],
+    f"{F}threshold": [{"threshold": 2, "value": 7}],
+    f"{F}hardshrink": [{"lambd": 0.75}],
+    f"{F}softshrink": [{"lambd": 0.75}],
+    f"{F}leaky_relu": [{"negative_slope": 0.1}, {"negative_slope": -2.5}],
+    f"{F}elu": [{"alpha": 1.75}],
+    f"{F}celu": [{"alpha": 1.75}],
+    f"{F}gelu": [{}, {"approximate": "tanh"}],
+    f"{F}softplus": [{"beta": 2.5, "threshold": 5.0}, {}],
+}
+# These are views, are random, or take a second tensor. Their samples are checked like any other.
+_NOT_OF_THIS_CLASS = f"real imag conj positive fill chalf special.polygamma {F}prelu {F}rrelu"
+# A series for a special function takes as many steps as its argument is large.
+_LARGEST_FOR_A_SERIES = 1000
+_RELATIVE = partial(calibration.elementwise, least=0)
+
+
+def _operator(name: str) -> Operator:
+    entry = database.entries()[name][0]
+    if name == "polygamma":
+        return database.operator(
+            name,
+            bound=_RELATIVE,
+            function=torch.Tensor.polygamma,
+            in_place=torch.Tensor.polygamma_,
+            takes_out=False,
+        )
+    if name in UNARY:
+        return database.operator(name, UNARY[name], calibration.elementwise)
+    return by_oracle(entry.operator, rulings.bound_of(entry, _RELATIVE))
+
+
+OPS = [
+    _operator(name)
+    for name, (entry, *_) in database.entries().items()
+    if (entry.kind == "unary" or name in UNARY)
+    and name not in _NOT_OF_THIS_CLASS.split()
+    and not rulings.why_left_out(entry)
+]
+
+
+def is_worth_a_kernel(case: Case) -> bool:
+    """A compiler converts integers in one way for all functions, and calls a library for others."""
+    if case.mode == "eager":
+        return True
+    if case.op not in UNARY:
+        return (case.mode, case.dtype) == ("compiled", "float32") and case.op in COMPILED_TOO
+    converts = UNARY[case.op].gives is floating and case.dtype not in FLOAT_NAMES
+    return not converts or (case.mode, case.dtype) == ("compiled", "int32")
+
+
+COMPILED_TOO = ("digamma", "erfinv", "i0", "sinc", "angle", "special.erfcx", "special.ndtr")
+
+
+def calls(op: Operator, x: Operand, data: Data) -> list[Trial]:
+    """Compiled, each set of options is a kernel, so float32 alone takes them all."""
+    every = data.eager or (data.mode == "compiled" and data.dtype is FLOAT32)
+    return [
+        op(x, *args, **options) for args, options in _arguments(op.name)[: None if every else 1]
+    ]
+
+
+@cache
+def _arguments(name: str) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
+    """Those of the table. For an operator that is new, those of its first sample."""
+    if name in OPTIONS or name in UNARY:
+        return [((), options) for options in OPTIONS.get(name, [{}])]
+    entry = database.entries()[name][0]
+    samples = entry.samples(entry.operator, FLOAT32, seed=0)
+    return [(sample.args[1:], sample.kwargs) for sample in samples[:1]] or [((), {})]
+
+
+def ordinary(op: Operator, data: Data, shape: Shape) -> Operand:
+    """Values well inside the operator's domain."""
+    low, high = database.entries()[op.name][0].domain
+    low = 1.5 if op.name == "mvlgamma" else 0 if "gamma" in op.name else low
+    low, high = (-4 if low is None else low + 0.1), (7 if high is None else high - 0.1)
+    if op.name == "byte":
+        low = 0
+    if data.dtype.is_inexact:
+        return data.uniform(low, high, *shape)
+    return data.whole(int(np.ceil(low)), int(np.floor(high)), *shape)
+
+
+@check(*OPS, dtypes=WITH_COMPLEX, only=is_worth_a_kernel)
+def every_length(op: Operator, data: Data) -> Trials:
+    """Every element is right, in a kernel's body and in its tail."""
+    for shape in pointwise.shapes(data):
+        if (
+            op.name in UNARY
+            or not shape
+            or shape[0] in (*BROAD.eager, *BROAD.compiled, 4099, 70_001)
+        ):
+            x = pointwise.dense_or_transposed(ordinary(op, data, shape).values, shape, data)
+            yield calls(op, x, data)[0]
+
+
+@check(*OPS, dtypes=EVERY_DTYPE, only=is_worth_a_kernel)
+def every_value(op: Operator, data: Data) -> Trials:
+    """Every finite value of up to 16 bits is right, and of wider types some of every size."""
+    inputs = values.across(data.dtype, data.rng)
+    if op.name not in UNARY and data.dtype.accumulator is data.dtype:
+        inputs = inputs[np.abs(inputs.astype(float)) <= _LARGEST_FOR_A_SERIES]
+    for (x,) in pointwise.streamed([inputs], data):
+        yield from calls(op, x, data)
+
+
+@check(*OPS, dtypes=FLOATS, only=is_worth_a_kernel, basis="IEEE 754 and C99")
+def special_values(op: Operator, data: Data) -> Trials:
+    """Infinities and every NaN give the standard results, and spoil no neighbour."""
+    inputs = np.concatenate(
+        [values.not_finite(data.dtype), [np.inf, -np.inf] * 8, ordinary(op, data, (19,)).values],
+        dtype=data.dtype.host,
+    )
+    for (x,) in pointwise.streamed([inputs], data):
+        yield from calls(op, x, data)
+
+
+@check(*OPS, dtypes=WITH_COMPLEX, modes=EAGER)
+def layouts(op: Operator, data: Data) -> Trials:
+    """The layout changes nothing, and the in-place and out= forms write only where they should."""
+    trial = calls(op, ordinary(op, data, (2, 3, 5, 19)), data)[0]
+    for variant in pointwise.in_every_layout(trial, data, keeps_order=op.name in UNARY):
+        yield replace(variant, tentative=bool(variant.written))
+
+
+@check(*OPS, dtypes=FLOATS, modes=EAGER, backward=True)
+def gradients(op: Operator, data: Data) -> Trials:
+    """The gradient is right in a kernel's body and in its tail, for every option."""
+    for n in (7, 67, 1025, 4099):
+        for trial in calls(op, ordinary(op, data, (n,)), data):
+            yield gradient(trial, data, bound=calibration.elementwise)

@@ -1,1 +1,242 @@
-"""."""
+"""Convolution, pooling, and the other operators that slide a window."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from conformance.checks import sized
+from conformance.checks.products import signs
+from conformance.checks.registry import EAGER, Trials, check
+from conformance.checks.sized import Sized
+from conformance.numerics import calibration
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import FLOAT32, FLOATS
+from conformance.numerics.layouts import Shape
+from conformance.numerics.operand import Operand
+from conformance.numerics.references.functions import F
+from conformance.numerics.trial import Operator, Trial
+from conformance.operators import digests
+from conformance.operators.database import operator
+from conformance.operators.oracle import by_oracle
+
+
+@dataclass(frozen=True)
+class Window:
+    """Its sizes differ from one dimension to the next, so that a mix-up shows."""
+
+    kernel: Shape
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+
+    def last(self, dims: int) -> Window:
+        return Window(*(sizes[-dims:] for sizes in vars(self).values()))
+
+
+USUAL = Window((2, 2, 3), (1, 1, 2), (1, 0, 1), (1, 2, 1))
+PLAIN = Window((3, 3, 3), (1, 1, 1), (1, 1, 1), (1, 1, 1))
+
+
+def dims_of(op: Operator) -> int:
+    return int(op.name[-2])
+
+
+def drawn(data: Data, dims: int, width: int) -> Window:
+    """A window that fits the width, and at least 5 in the other dimensions."""
+    kernel = data.rng.integers(1, 4, dims)
+    kernel[-1] = min(data.choice((1, 2, 3, 4, 5, 7)), width)
+    dilation = data.rng.integers(1, 3, dims)
+    dilation[-1] = dilation[-1] if width > 13 else 1
+    padding = data.rng.integers(0, kernel // 2 + 1)
+    return Window(
+        *(tuple(map(int, a)) for a in (kernel, data.rng.integers(1, 4, dims), padding, dilation))
+    )
+
+
+def windows(op: Operator, data: Data, width: int) -> Iterator[Window]:
+    """Compiled, the same at every size. Eagerly, a seeded draw first."""
+    dims = dims_of(op)
+    if data.eager:
+        yield from (drawn(data, dims, width) for _ in range(2))
+    yield from (USUAL.last(dims), PLAIN.last(dims))
+
+
+def image(op: Operator, width: int) -> Shape:
+    return (5, 6, width)[-dims_of(op) :]
+
+
+def convolution(
+    op: Operator,
+    data: Data,
+    window: Window,
+    shape: Shape,
+    channels: tuple[int, int],
+    groups: int = 1,
+    batch: int = 2,
+) -> Trial:
+    fill, (inner, outer) = signs(data), channels
+    options = {"stride": window.stride, "padding": window.padding, "dilation": window.dilation}
+    weight = (outer, inner // groups)
+    if "transpose" in op.name:
+        weight = (inner, outer // groups)
+        options["output_padding"] = tuple(step - 1 for step in window.stride)
+    operands = fill(batch, inner, *shape), fill(*weight, *window.kernel), data.whole(-9, 9, outer)
+    return op(*operands, groups=groups, **options)
+
+
+def convolutions(op: Operator, data: Data, n: int) -> Trials:
+    """The size as the width, and then as the channels, the groups and the batch."""
+    for window in windows(op, data, n):
+        groups = data.choice((1, 2, 4)) if data.eager else 2
+        yield convolution(op, data, window, image(op, n), (4, 8), groups)
+    if n <= (257 if data.dtype is FLOAT32 else 67) // dims_of(op):
+        plain, small = PLAIN.last(dims_of(op)), image(op, 7)
+        yield convolution(op, data, drawn(data, dims_of(op), 7), small, (n, 3))
+        yield convolution(op, data, plain, small, (3, n))
+        yield convolution(op, data, plain, small, (n, n), groups=n)
+        yield convolution(op, data, plain, small, (1, 2), batch=n)
+    if "transpose" not in op.name and n <= 67:
+        x, weight = signs(data)(1, 2, *image(op, n)), signs(data)(3, 2, *(2, 3, 4)[-dims_of(op) :])
+        yield op(x, weight, padding="same")
+
+
+def negative(data: Data, *shape: int) -> Operand:
+    """No two neighbours tie, and a stray 0 from the padding beats them all."""
+    steps = [np.arange(n) * step for n, step in zip(shape[::-1], (17, 29, 43, 5, 3), strict=False)]
+    sizes = (sum(np.ix_(*steps[::-1])) + data.rng.integers(127)) % 127 + 1
+    return data.tensor(-sizes if data.dtype.limits[0] < 0 else sizes, shape)
+
+
+def max_pools(op: Operator, data: Data, n: int) -> Trials:
+    x = negative(data, 2, 3, *image(op, n))
+    for number, window in enumerate(windows(op, data, n)):
+        options = {"ceil_mode": number % 2 == 0, "return_indices": number != 1}
+        yield op(x, window.kernel, window.stride, window.padding, window.dilation, **options)
+    if n <= 257:
+        yield op(negative(data, 1, n, *image(op, 7)), 3, 2, 1)
+
+
+def average_pools(op: Operator, data: Data, n: int) -> Trials:
+    x = data.whole(1, 9, 2, 3, *image(op, n))
+    for number, window in enumerate(windows(op, data, n)):
+        options = {"ceil_mode": number % 2 == 0, "count_include_pad": number in (1, 2)}
+        yield op(x, window.kernel, window.stride, window.padding, **options)
+    if dims_of(op) > 1:
+        yield op(x, 2, divisor_override=3)
+    yield op(x, (*x.shape[2:-1], min(n, 257)))
+    if n <= 257:
+        yield op(data.whole(1, 9, 1, n, *image(op, 7)), 3, 2, 1)
+
+
+def adaptive_pools(op: Operator, data: Data, n: int) -> Trials:
+    is_max = "max" in op.name
+    shape = (2, 3, *image(op, n))
+    x = negative(data, *shape) if is_max else data.whole(1, 9, *shape).put((..., -1), 99)
+    widths = (7, 1, n + 2) if n < 120 or not is_max else (n // 9, n + 2)  # too narrow for ties
+    for width in widths if data.eager else (7,):
+        yield op(x, (2, 4, width)[-dims_of(op) :], **{"return_indices": True} if is_max else {})
+    if not is_max:
+        yield op(x, 1)
+
+
+def paddings(op: Operator, data: Data, n: int) -> Trials:
+    x = data.random(2, 3, 5, n)
+    yield op(x, (2, 1, 0, 3), mode="reflect")
+    yield op(x, (3, -1, -2, 1), value=7)
+    yield from (op(x, (2, 1, 0, 3), mode=mode) for mode in ("replicate", "circular"))
+
+
+def patches(op: Operator, data: Data, n: int) -> Trials:
+    for window in (drawn(data, 2, n), USUAL.last(2)):
+        yield op(
+            data.random(2, 3, 6, n), window.kernel, window.dilation, window.padding, window.stride
+        )
+
+
+def resizings(op: Operator, data: Data, n: int) -> Trials:
+    """By powers of two, so that each source position is exact in any float type."""
+    x = data.whole(1, 99, 1, 3, 6, n)
+    yield op(x, scale_factor=(2.0, 0.5), mode="nearest")
+    if data.dtype.is_float:
+        yield op(x, scale_factor=(0.5, 2.0), mode="bilinear")
+        yield op(x, size=(11, 2 * n - 1), mode="bilinear", align_corners=True)
+        yield op(x, scale_factor=2.0, mode="bicubic")
+        yield op(x, scale_factor=(0.5, 4.0), mode="nearest-exact")
+        yield op(data.whole(1, 99, 2, 3, n), scale_factor=4.0, mode="linear")
+
+
+def _rows(name: str, build: sized.Builder, bound: calibration.Bound) -> list[Sized]:
+    """For one, two and three dimensions. Only the sweep of two takes every width."""
+    pooled = digests.pooled_1d, digests.pooled_2d, digests.pooled_3d
+    return [
+        Sized(
+            operator(
+                f"{F}{name}{dims}d", bound=bound, digest=pooled[dims - 1] if "max" in name else None
+            ),
+            build,
+            varied=(0, 1, 2),
+            gradient_bound=calibration.normwise if bound is calibration.exact else bound,
+            swept=int(dims < 3),
+            traced=int(dims == 2 or "conv" not in name),
+            least=3,
+            most=(70_001, 4099, 257)[dims - 1],
+        )
+        for dims in (1, 2, 3)
+    ]
+
+
+CONVOLUTIONS = [
+    *_rows("conv", convolutions, calibration.nearest_whole),
+    *_rows("conv_transpose", convolutions, calibration.nearest_whole),
+]
+MAX_POOLS = [
+    *_rows("max_pool", max_pools, calibration.exact),
+    *_rows("adaptive_max_pool", adaptive_pools, calibration.exact),
+]
+sized.register(
+    "windows",
+    [
+        *CONVOLUTIONS,
+        *MAX_POOLS,
+        *_rows("avg_pool", average_pools, calibration.normwise),
+        *_rows("adaptive_avg_pool", adaptive_pools, calibration.normwise),
+        Sized(operator(f"{F}pad", bound=calibration.exact), paddings, (0,), least=3, most=4099),
+        Sized(
+            operator(f"{F}unfold", bound=calibration.exact),
+            patches,
+            (0,),
+            traced=0,
+            least=3,
+            most=4099,
+        ),
+        Sized(operator(f"{F}interpolate"), resizings, (0,), least=2, most=4099),
+    ],
+)
+
+
+@check(*(row.op for row in CONVOLUTIONS), dtypes=FLOATS, modes=EAGER)
+def precision(op: Operator, data: Data) -> Trials:
+    """Operands keep all their digits, and long sums have a full accumulator."""
+    for channels in (3, 64):
+        trial = convolution(op, data, PLAIN.last(dims_of(op)), image(op, 9), (channels, 16))
+        inexact = trial.substituted(lambda x: data.random(*x.shape))
+        yield by_oracle(op)(*inexact.args, **inexact.kwargs)
+
+
+@check(
+    *(row.op for row in MAX_POOLS),
+    dtypes=FLOATS,
+    modes=EAGER,
+    basis="PyTorch's rule that NaN propagates",
+)
+def special_values(op: Operator, data: Data) -> Trials:
+    """A NaN wins its windows wherever it stands, and a window of -inf gives -inf."""
+    for n in (9, 67):
+        for trial in (adaptive_pools if "adaptive" in op.name else max_pools)(op, data, n):
+            x, *rest = trial.args
+            for special in (np.nan, -np.nan, np.inf):
+                yield op(x.put(data.rng.random(x.shape) < 0.05, special), *rest, **trial.kwargs)
+            yield op(x.put(0, -np.inf), *rest, **trial.kwargs | {"return_indices": False})

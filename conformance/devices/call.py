@@ -19,6 +19,7 @@ from conformance.numerics.operand import Operand, Varying
 from conformance.numerics.trial import HERE, Trial, leaves
 
 _OUT_OF_MEMORY = re.compile(r"(?i)out.of.((device|host|gpu|global).)?memory|can't allocate memory")
+_QUICKER_AS_BYTES = 10_000  # elements
 
 Strides = tuple[int, ...]
 
@@ -102,9 +103,9 @@ class Call:
 
     def make(self) -> Any:
         """What the eager call returns, or the gradients if the trial asks for them."""
-        call = self.trial.mapped(self._argument)
+        args, kwargs = self.trial.arguments(self._argument)
         with on_device():
-            returned = call.op.function(*call.args, **call.kwargs)
+            returned = self.trial.op.function(*args, **kwargs)
         return backward([self], [returned])[0]
 
     def outcome(self, returned: Any) -> Outcome:
@@ -129,8 +130,8 @@ class Call:
             return [Output(download(t), dtype_name(t), t.device.type, t.stride()) for t in results]
         places = {t.device.type for t in results if isinstance(t, torch.Tensor)}
         place = next(iter(places - {self._place.type}), self._place.type)
-        call = self.trial.mapped(self._argument)
-        digested = digest(returned, *call.args, **call.kwargs)
+        args, kwargs = self.trial.arguments(self._argument)
+        digested = digest(returned, *args, **kwargs)
         return [Output(download(t), dtype_name(t), place) for t in digested]
 
     def _argument(self, leaf: Any) -> Any:
@@ -145,6 +146,8 @@ class Call:
     def _is_damaged(self, x: Operand, after: Array) -> bool:
         if after.shape != self._before[x].shape:
             return True
+        if after.size < _QUICKER_AS_BYTES and after.tobytes() == self._before[x].tobytes():
+            return False
         intact = identical(after, self._before[x])
         if x in self.trial.written:
             x.layout.view(intact, x.values.shape)[...] = True

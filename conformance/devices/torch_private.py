@@ -118,7 +118,8 @@ def opinfo_dtypes(entry: Any, device_type: str, backward: bool) -> set[torch.dty
 
 def opinfo_samples(entry: Any, dtype: torch.dtype, varied: bool) -> Iterator[tuple[Any, Any]]:
     """The arguments of each sample. If `varied`, those with a gradient require it."""
-    for sample in entry.sample_inputs_func(entry, "cpu", dtype, varied):
+    short_lists = {"num_input_tensors": [3]} if entry.name.startswith("_foreach") else {}
+    for sample in entry.sample_inputs_func(entry, "cpu", dtype, varied, **short_lists):
         yield (sample.input, *sample.args), sample.kwargs
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import torch
 
-from conformance.numerics.dtypes import BFLOAT16, COMPLEX32, DTYPES, Array, DType
+from conformance.numerics.dtypes import BFLOAT16, COMPLEX32, Array, DType
 
 
 def torch_dtype(dtype: DType) -> torch.dtype:
@@ -29,11 +29,11 @@ def upload(values: Array, dtype: DType, place: torch.device) -> torch.Tensor:
 
 
 def download(tensor: torch.Tensor) -> Array:
-    host = tensor.detach().cpu().resolve_conj().resolve_neg()
+    host = tensor.detach().cpu()
+    if host.dtype is torch.bfloat16:
+        upper_halves = host.resolve_neg().view(torch.int16).numpy().view(np.uint16)
+        return np.asarray(upper_halves.astype(np.uint32) << 16).view(np.float32)
     if host.dtype is torch.complex32:
         host = host.to(torch.complex64)
-    if host.dtype is torch.bfloat16:
-        upper_halves = host.view(torch.int16).numpy().view(np.uint16).astype(np.uint32)
-        return np.asarray(upper_halves << 16).view(np.float32)
-    dtype = DTYPES.get(dtype_name(host))
-    return host.numpy().astype(dtype.host) if dtype else host.numpy()
+    values = host.numpy(force=True)
+    return values.astype(np.float32 if host.dtype is torch.float16 else values.dtype)

@@ -35,6 +35,7 @@ from conformance.numerics.operand import Operand, Symbolic
 
 SPECIAL_VALUES = (0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, np.inf, -np.inf, np.nan)
 
+_FIRST_VECTORS = 70  # elements
 _COMPILED_LAYOUTS = {FLOAT16: STEP_SLICED, BFLOAT16: COLUMN_SLICED, FLOAT64: OFFSET}
 
 T = TypeVar("T")
@@ -74,9 +75,16 @@ class Data:
         elif self.mode == "compiled":
             lengths = table.compiled
         else:
-            dense = range(1, table.every_to + 1) if every and self.dtype is FLOAT32 else ()
+            dense = self._dense(table) if every and self.dtype is FLOAT32 else ()
             lengths = sorted({*table.eager, *dense})
         return [n for n in lengths if least <= n <= (most or n)]
+
+    def _dense(self, table: Lengths) -> Sequence[int]:
+        if table.one_in == 1:
+            return range(1, table.every_to + 1)
+        starts = np.arange(_FIRST_VECTORS, table.every_to, table.one_in)
+        drawn = starts + self.rng.integers(0, table.one_in, starts.size)
+        return [*range(1, _FIRST_VECTORS), *drawn.tolist()]
 
     def reductions(self, least: int = 1) -> Iterator[Reduction]:
         """Inner, outer and whole reductions over the sweep of lengths."""

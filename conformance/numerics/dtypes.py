@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 
 _EXPONENT_BITS = np.int64(0x7FF << 52)
+_SHORT = 1000  # elements, below which NumPy's own float16 is the quicker way
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DType:
     name: str
     host: type[np.generic]  # the NumPy type that holds its values
@@ -76,7 +77,7 @@ class DType:
     @cached_property
     def accumulator(self) -> DType:
         """The type that PyTorch computes in."""
-        return FLOAT32 if self in (FLOAT16, BFLOAT16) else self
+        return FLOAT32 if self in (FLOAT16, BFLOAT16) else COMPLEX64 if self is COMPLEX32 else self
 
     @cached_property
     def wide(self) -> type[np.floating[Any]]:
@@ -93,11 +94,15 @@ class DType:
     def round(self, values: ArrayLike) -> Array:
         """The nearest values of this type, ties to even, rounding only once."""
         array = np.asarray(values)
+        if array.dtype == self.host and self.accumulator is self:
+            return array
         if self.part is not None:
             rounded = np.empty(array.shape, self.host)
             rounded.real, rounded.imag = self.part.round(array.real), self.part.round(array.imag)
             return rounded
         with np.errstate(over="ignore", invalid="ignore"):
+            if self is FLOAT16 and array.itemsize <= 8 and array.size < _SHORT:
+                return array.astype(np.float16).astype(np.float32)
             if self.accumulator is not self and not self._holds_integers(array):
                 spacing = self.ulp(array)
                 array = np.rint(array / spacing) * spacing

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from conformance.config.conventions import Convention
 from conformance.numerics.dtypes import Array, DType
+
+_MOST_TO_REMEMBER = 10_000  # elements
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,9 @@ class Expected:
     value: Array
     error: ArrayLike = 0
     others: tuple[tuple[ArrayLike, Expected], ...] = ()
+    _comparisons: dict[bytes, Comparison] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     def or_else(self, other: Expected | float, where: ArrayLike = True) -> Expected:
         """Accept the other answer too, in the elements given."""
@@ -66,26 +71,39 @@ class Expected:
             near = np.abs(actual - rounded) <= self.radius
             right = np.where(np.isfinite(rounded), near, ~np.isfinite(actual))
         elif not self.dtype.is_float:
-            right = actual == self.value
-        elif not np.any(self.error):
+            right = np.asarray(actual == self.value)
+        elif self._is_exact:
             right = identical(actual, self.dtype.round(self.value))
         else:
             low = self.dtype.round(self.value - self.error)
             high = self.dtype.round(self.value + self.error)
             within = (low <= actual) & (actual <= high)
-            right = np.where(np.equal(self.error, 0), identical(actual, low), within)
+            bitwise = np.equal(self.error, 0)
+            right = np.where(bitwise, identical(actual, low), within) if bitwise.any() else within
         for where, other in self.others:
+            if right.all():
+                break
             right = right | (np.asarray(where) & other.accepts(actual))
         return np.asarray(right)
 
     def compare(self, actual: Array) -> Comparison:
+        """The layouts and forms of one call mostly give the same bits, which are judged once."""
+        if actual.size > _MOST_TO_REMEMBER:
+            return self._compared(actual)
+        bits = actual.tobytes()
+        if bits not in self._comparisons:
+            self._comparisons[bits] = self._compared(actual)
+        return self._comparisons[bits]
+
+    def _compared(self, actual: Array) -> Comparison:
         if actual.size == 0:
             return Comparison(wrong=0)
         wrong = ~self.accepts(actual)
-        if not (wrong.any() or np.any(self.error)):  # exact and right: nothing to measure
+        count = int(np.count_nonzero(wrong))
+        if not count and (self._is_exact or (actual == self.value).all()):  # nothing to measure
             return Comparison(wrong=0)
         error, bound = self._in_ulps(actual)
-        if wrong.any():
+        if count:
             error = np.where(np.isnan(error), np.inf, error)
             rank = np.where(wrong, 1 + error / np.maximum(bound, 0.5), 0)
         else:
@@ -94,13 +112,17 @@ class Expected:
             rank = rank / np.maximum(bound, 0.5)
         index = tuple(map(int, np.unravel_index(np.argmax(rank), actual.shape)))
         return Comparison(
-            int(wrong.sum()),
+            count,
             index,
             self.value[index],
             actual[index],
             float(error[index]),
             float(bound[index]),
         )
+
+    @property
+    def _is_exact(self) -> bool:
+        return not np.count_nonzero(self.error)
 
     @property
     def _ulp(self) -> Array:

@@ -7,7 +7,7 @@ takes a few, and checks that use the same ones share those kernels.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -29,6 +29,7 @@ class Lengths:
     compiled: tuple[int, ...]
     dynamic: tuple[int, ...]  # those of DYNAMIC_SEQUENCE to visit; all start with its first
     every_to: int = 0  # eager float32 also takes every length up to this one
+    one_in: int = 1  # or, beyond the first few vectors, a seeded one of each run of so many
 
 
 SWEEP = Lengths(
@@ -45,6 +46,7 @@ BROAD = Lengths(
     dynamic=(8, 63, 65, 257, 1025, 8193),
     every_to=1100,
 )
+THINNED = replace(BROAD, one_in=5)
 # For checks about values: shorter than a vector, a body with a tail, and several blocks.
 FEW = Lengths(eager=(3, 8, 33, 67, 129, 1025, 4099), compiled=(67, 4099), dynamic=(8, 65, 1025))
 ONE = Lengths(eager=(67,), compiled=(67,), dynamic=(8, 65, 257))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from conformance.numerics.data import Data
 from conformance.numerics.dtypes import Array, DType
 from conformance.numerics.lengths import edges
 
@@ -66,3 +67,26 @@ def neighbours(dtype: DType, largest: bool) -> list[tuple[float, float]]:
         middle = (lowest + highest) // 2  # where a mix-up of signed and unsigned shows
         pairs = [(highest - 1, highest), (lowest, lowest + 1), (middle, middle + 1)]
     return pairs if largest else [(winner, loser) for loser, winner in pairs]
+
+
+def factors(data: Data, rows: int, length: int) -> Array:
+    """Signs, with powers of two at the head, the tail and an edge. Their product is exact."""
+    signed = data.dtype.is_inexact or data.dtype.limits[0] < 0
+    values = data.signs(rows, length).astype(float) if signed else np.ones((rows, length))
+    values[np.arange(rows), data.rng.choice(edges(length), rows)] *= (
+        0.5 if data.dtype.is_inexact else 1
+    )
+    values[:, 0] *= 2
+    values[:, -1] *= 4
+    if data.dtype.name == "bool":
+        values[::2, -1] = 0
+    return values * 1j if data.dtype.is_complex else values
+
+
+def peaks(data: Data, rows: int, length: int) -> Array:
+    """Values far below 0, where a stray 0 would swamp them. Their edges carry most of exp's sum."""
+    floor = -30 if data.dtype.is_inexact or data.dtype.limits[0] < 0 else 0
+    values = data.rng.integers(0, 4, (rows, length)) + floor
+    values[np.arange(rows), data.rng.choice(edges(length), rows)] = floor + 14
+    values[:, 0], values[:, -1] = floor + 13, floor + 15
+    return values

@@ -100,7 +100,7 @@ class Trial:
     def inputs(self) -> list[Operand | Varying]:
         """The arguments that are not constants, in order."""
         arguments = leaves([*self.args, *self.kwargs.values()])
-        return [leaf for leaf in arguments if isinstance(leaf, Operand | Varying)]
+        return [leaf for leaf in arguments if isinstance(leaf, (Operand, Varying))]
 
     @cached_property
     def operands(self) -> list[Operand]:
@@ -108,6 +108,8 @@ class Trial:
 
     @cached_property
     def written(self) -> list[Operand]:
+        if not self.op.writes and "out" not in self.kwargs:
+            return []
         given: dict[int | str, Any] = {**dict(enumerate(self.args)), **self.kwargs}  # type: ignore[dict-item]
         targets = leaves([given.get(key) for key in (*self.op.writes, "out")])
         return [target for target in targets if isinstance(target, Operand)]
@@ -123,14 +125,16 @@ class Trial:
 
     def mapped(self, change: Callable[[Any], Any]) -> Trial:
         """The trial with every argument changed, also those within lists."""
+        args, kwargs = self.arguments(change)
+        return replace(self, args=args, kwargs=kwargs)
 
+    def arguments(self, change: Callable[[Any], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         def walk(value: Any) -> Any:
             if isinstance(value, (list, tuple)):
                 return type(value)(map(walk, value))
             return change(value)
 
-        args = walk(self.args)
-        return replace(self, args=args, kwargs={k: walk(v) for k, v in self.kwargs.items()})
+        return walk(self.args), {name: walk(value) for name, value in self.kwargs.items()}
 
     def source(self, function: str, name_of: Callable[[Any], str]) -> str:
         """The call as Python source, with `name_of` naming each input."""
@@ -162,8 +166,8 @@ def _literal(value: Any) -> str:
 
 def leaves(value: Any) -> Iterator[Any]:
     """The items of nested lists and tuples, without the Nones."""
-    if isinstance(value, list | tuple):
-        for item in value:
+    for item in value if isinstance(value, (list, tuple)) else (value,):
+        if isinstance(item, (list, tuple)):
             yield from leaves(item)
-    elif value is not None:
-        yield value
+        elif item is not None:
+            yield item

@@ -35,13 +35,17 @@ class _NotPlainDataError(Exception):
     """A sample holds a sparse tensor, a module or the like."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Entry:
     """One variant of an operator."""
 
     info: Any
 
-    @property
+    @cached_property
+    def label(self) -> str:
+        return f"{self.name}@{self.variant}"
+
+    @cached_property
     def name(self) -> str:
         return self.info.name.removeprefix("torch.")
 
@@ -49,7 +53,7 @@ class Entry:
     def variant(self) -> str:
         return self.info.variant_test_name
 
-    @property
+    @cached_property
     def kind(self) -> str:
         """unary, binary or foreach; empty for any other."""
         kinds = {
@@ -76,6 +80,7 @@ class Entry:
             names & dtypes(self.applied, device_type, backward) if self.kind == "foreach" else names
         )
 
+    @cache  # noqa: B019 - entries live as long as the process
     def dtypes(self, device_type: str, backward: bool = False) -> set[str]:
         """Those of the device in which the host can give an answer too."""
         on_host = self.claimed("cpu", backward)
@@ -160,17 +165,26 @@ def operator(
 ) -> Operator:
     """The public function of that name, with the forms that the database knows it to have.
 
-    Without a reference it is judged by the oracle, within that bound.
+    Without a reference, and for complex operands, the oracle judges it within that bound.
     """
     known = [entry.operator for entry in entries().get(name, ())]
+    function = public(f"torch.{name}")
     forms = {
-        "function": public(f"torch.{name}") or public(f"torch.Tensor.{name}"),
+        "function": function if callable(function) else public(f"torch.Tensor.{name}"),
         "in_place": next((op.in_place for op in known if op.in_place), None),
         "takes_out": any(op.takes_out for op in known),
         "dtypes": WITH_COMPLEX,
     }
-    op = Operator(name, reference=reference or _no_reference, **(forms | more))
-    return op if reference else by_oracle(op, bound)
+    op = Operator(name, reference=_no_reference, **(forms | more))
+    if op.digest:
+        op = replace(op, in_place=None, takes_out=False)
+    op = by_oracle(op, bound)
+
+    def by_dtype(*args: Any, **kwargs: Any) -> Any:
+        is_complex = any(x.dtype.is_complex for x in Trial(op, args, kwargs).operands)
+        return (op.reference if is_complex or not reference else reference)(*args, **kwargs)
+
+    return replace(op, reference=by_dtype) if reference else op
 
 
 def _no_reference(*args: Any, **kwargs: Any) -> None:

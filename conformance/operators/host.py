@@ -55,7 +55,8 @@ def refuses(trial: Trial) -> bool:
 def in_own_dtypes(trial: Trial) -> list[Output]:
     """Where the CPU has no 16-bit kernel, its float32 one stands in."""
     try:
-        return outputs(_converted(trial, {}))
+        is_dense = all(x.layout is DENSE for x in trial.operands)
+        return outputs(trial if is_dense else _converted(trial, {}))
     except HostRefusesError as refusal:
         narrow = next((x.dtype for x in trial.operands if x.dtype in (FLOAT16, BFLOAT16)), None)
         if narrow is None or not any(s in str(refusal) for s in ("Half", "BFloat16")):
@@ -101,4 +102,5 @@ def _converted(
             operands[leaf] = change(Operand(values, dtype, values.shape, DENSE))
         return operands[leaf]
 
-    return replace(trial.mapped(convert), cotangent=convert(trial.cotangent))
+    args, kwargs = trial.arguments(convert)
+    return Trial(trial.op, args, kwargs, convert(trial.cotangent), trial.output, trial.varied)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
@@ -26,8 +26,8 @@ _SHAKES = 4
 class _Latest:
     """The layouts and forms of a trial follow one another, and have one answer."""
 
-    key: Hashable = None
-    trial: Trial | None = None  # keeps the arrays alive whose ids are in the key
+    key: object = None
+    trial: Trial | None = None  # keeps the objects alive whose ids are in the key
     answer: list[Expected] = field(default_factory=list)
 
 
@@ -45,7 +45,11 @@ class Oracle:
 
     def __call__(self, *args: Any, cotangent: Operand | None = None, **kwargs: Any) -> Any:
         trial = Trial(self.op, args, kwargs, cotangent, self.output, self.varied)
-        key = self, cotangent, trial.source("", lambda x: str(id(getattr(x, "values", x))))
+        key = (
+            self,
+            cotangent,
+            trial.arguments(lambda x: id(x.values if isinstance(x, Operand) else x)),
+        )
         if key != _latest.key:
             _latest.answer, _latest.key, _latest.trial = self._answer(trial), key, trial
         return _latest.answer
@@ -81,15 +85,23 @@ def by_oracle(op: Operator, bound: Bound = calibration.normwise) -> Operator:
     return replace(op, reference=Oracle(op, bound))
 
 
+def undigested(trial: Trial) -> list[Output]:
+    """What the call returns on the host."""
+    bare = replace(trial, op=replace(trial.op, digest=None)) if trial.op.digest else trial
+    outputs = host.in_own_dtypes(bare)
+    return outputs[: len(outputs) - len(trial.written)]
+
+
 def gradient(
     trial: Trial,
     data: Data,
     varied: Sequence[int] = (0,),
     bound: Bound = calibration.normwise,
     output: int = 0,
+    like: Output | None = None,
 ) -> Trial:
     """The gradients of the varied operands, for a cotangent of small whole numbers."""
-    like = host.in_own_dtypes(replace(trial, op=replace(trial.op, digest=None)))[output]
+    like = like or undigested(trial)[output]
     shape, dtype = like.values.shape, DTYPES[like.dtype]
     values = data.rng.integers(1, 3, shape) * data.signs(*shape)
     if dtype.is_complex:

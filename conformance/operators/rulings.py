@@ -1,14 +1,15 @@
 """How the entries of the database that need special care are judged, and which are left out.
 
-Each table holds names or globs. An entry that none selects, as a new release's will be, is held
+Each table holds names or globs, with @ before a variant. An entry that none selects, as a new release's will be, is held
 against float64 within a calibrated bound.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
+from fnmatch import translate
 from functools import cache
 from typing import TypeVar
 
@@ -90,7 +91,7 @@ _DIGESTS: dict[str, Function] = {
     "item equal allclose broadcast_shapes histogramdd": digests.tensors,
 }
 # A gradient follows the factors, whose signs and order are open.
-NO_UNIQUE_GRADIENT = "*svd *_lowrank linalg.eig linalg.eigh linalg.eigvals *qr linalg.pinv@singular"
+NO_UNIQUE_GRADIENT = "_foreach_zero _foreach_copy *svd *_lowrank linalg.eig linalg.eigh linalg.eigvals *qr linalg.pinv@singular"
 
 _WRITES: dict[str, tuple[int | str, ...]] = {
     f"{F}batch_norm {F}instance_norm": (1, 2, "running_mean", "running_var"),
@@ -139,12 +140,12 @@ _ADAPTATIONS: dict[str, Callable[[Trial], Trial]] = {
 
 
 def selects(patterns: str, entry: Entry) -> bool:
-    return _selects(patterns, entry.name, entry.variant)
+    return _expression(patterns).match(entry.label) is not None
 
 
 @cache
-def _selects(patterns: str, name: str, variant: str) -> bool:
-    return any(fnmatchcase(f"{name}@{variant}" if "@" in p else name, p) for p in patterns.split())
+def _expression(patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(translate(p if "@" in p else f"{p}@*") for p in patterns.split()))
 
 
 def ruling(table: Mapping[str, T], entry: Entry, default: T) -> T:
@@ -163,6 +164,11 @@ def usual_bound(entry: Entry) -> Bound:
     return calibration.elementwise if entry.kind in ("unary", "binary") else calibration.normwise
 
 
+def bound_of(entry: Entry, usual: Bound) -> Bound:
+    return ruling(_BOUNDS, entry, usual)
+
+
+@cache
 def judged(entry: Entry) -> Operator:
     """The entry's operator, with its reference."""
     op = replace(
@@ -170,7 +176,7 @@ def judged(entry: Entry) -> Operator:
     )
     if selects(f"{RESHAPES_IN_PLACE} {BOUND_TO_STORAGE}", entry) or op.writes or op.digest:
         op = replace(op, in_place=None, takes_out=op.takes_out and not (op.writes or op.digest))
-    return by_oracle(op, ruling(_BOUNDS, entry, usual_bound(entry)))
+    return by_oracle(op, bound_of(entry, usual_bound(entry)))
 
 
 def adapted(entry: Entry, trial: Trial) -> Trial:

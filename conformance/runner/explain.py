@@ -26,6 +26,8 @@ def failure(trial: Trial, summary: str, *details: str) -> str:
         call = f"{call[: _LONGEST_CALL // 2]} ... {call[-_LONGEST_CALL // 2 :]}"
     lines = [summary, *details, f"call:      {call}"]
     lines += [f"  {name} = {_operand(x)}" for x, name in list(names.items())[:_MOST_OPERANDS_SHOWN]]
+    if trial.op.function.__name__ == "program":
+        lines.append(f"  program: {trial.op.function.__doc__}")
     if trial.cotangent is not None:
         varied = ", ".join(names[trial.operands[number]] for number in trial.varied)
         lines.append(f"  gradient for {varied}, given {_operand(trial.cotangent)}")

@@ -1,0 +1,164 @@
+"""The driver for operators that work along one dimension: reductions, scans, softmax and sorts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from conformance.checks.registry import EAGER, Trials, check
+from conformance.model import Case
+from conformance.numerics import values
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT32,
+    FLOATS,
+    INT8,
+    INT64,
+    INTEGERS,
+    WITH_COMPLEX,
+    Array,
+)
+from conformance.numerics.forms import every_form, every_layout
+from conformance.numerics.lengths import BROAD, FEW, ONE, Reduction, edges
+from conformance.numerics.operand import Operand
+from conformance.numerics.trial import Operator, Trial
+from conformance.operators.oracle import gradient
+
+Rows = Callable[[Data, int, int], Array]
+Options = dict[str, Any]
+
+ROWS = 6
+_LARGE = (Reduction((2, 70_001), 1), Reduction((4099, 17), 0))
+_LARGER = (Reduction((2_100_001,), 0), Reduction((70_001, 9), 1), Reduction((70_001, 3), 0))
+
+
+@dataclass(frozen=True)
+class Along:
+    """A row of a family's table."""
+
+    op: Operator
+    rows: Rows  # data of any count and length on which each element matters
+    options: Callable[[int], Sequence[Options]] = lambda _: [{}]  # for a length; the first is usual
+    orders: bool = False  # whether it compares its elements, and does no arithmetic
+    special: bool = True  # whether PyTorch defines what it makes of NaN and infinities
+    forward: bool = True  # False where the core level has the real dtypes
+    traced: bool = True
+    longest: int = 10**7
+    raw: Operator | None = None  # with no digest, for data without ties
+
+    def calls(self, x: Operand, dim: int | None, data: Data, every: bool = True) -> list[Trial]:
+        """Compiled, each set of options is a kernel, so float32 alone takes them all."""
+        length = x.values.size if dim is None else x.shape[dim]
+        options = self.options(int(length) if data.mode != "dynamic" else 8)
+        every &= data.eager or (data.mode == "compiled" and data.dtype is FLOAT32)
+        return [self.op(x, dim=dim, **each) for each in options[: None if every else 1]]
+
+
+def reductions(data: Data) -> Iterator[Reduction]:
+    """Along the inner, the outer and a middle dimension."""
+    for n in data.lengths(BROAD):
+        yield Reduction((ROWS, n), 1)
+        if not data.eager:
+            if data.dtype is FLOAT32 or (data.mode == "compiled" and data.dtype in (INT8, INT64)):
+                yield Reduction((n, 19), 0)
+        elif n in BROAD.eager and (data.dtype is FLOAT32 or n in FEW.eager):
+            yield from (Reduction((n,), 0), Reduction((n, 19), 0), Reduction((2, n, 5), 1))
+            yield from [Reduction((n, 33), 1)] * (n <= 1025)
+    if data.mode == "compiled" and data.dtype in (FLOAT32, BFLOAT16, BOOL):
+        yield Reduction((8193,), 0)
+    if data.eager:
+        yield from _LARGE + (_LARGER if data.dtype is FLOAT32 else ())
+
+
+def distinct(data: Data, *shape: int) -> Operand:
+    """No two values along any dimension are equal, for lengths up to 101."""
+    steps = [data.rng.permutation(101)[:n] for n in shape]
+    grid = sum(np.ix_(*steps)) % 101
+    return data.tensor(grid / 8 - 6 if data.dtype.is_float else grid, shape)
+
+
+def tame(row: Along, data: Data, reduction: Reduction) -> Operand:
+    return data.arranged(row.rows(data, reduction.rows, reduction.length), reduction)
+
+
+def register(family: str, table: Sequence[Along]) -> None:
+    """Make the family's checks."""
+    rows = {row.op.name: row for row in table}
+
+    def ops(wanted: Callable[[Along], bool] = bool) -> list[Operator]:
+        return [row.op for row in table if wanted(row)]
+
+    def only(case: Case) -> bool:
+        row = rows[case.op]
+        return (row.forward or "complex" in case.dtype) and (row.traced or case.mode == "eager")
+
+    @check(*ops(), dtypes=WITH_COMPLEX, family=family, only=only)
+    def every_shape(op: Operator, data: Data) -> Trials:
+        """Each element counts once, along an inner, an outer or a middle dimension."""
+        row = rows[op.name]
+        for reduction in reductions(data):
+            if reduction.length <= row.longest:
+                every = reduction.shape[0] == ROWS and reduction.length in BROAD.eager
+                yield from row.calls(tame(row, data, reduction), reduction.dim, data, every)
+
+    @check(*ops(), dtypes=(*FLOATS, *INTEGERS), family=family, only=only)
+    def every_size(op: Operator, data: Data) -> Trials:
+        """Values across the dtype's range are right, and no intermediate is narrower than it."""
+        row = rows[op.name]
+        for n in data.lengths(FEW if data.eager else ONE, most=row.longest):
+            for x in _of_every_size(row, data, n):
+                yield from row.calls(x, 1, data)
+
+    @check(*ops(lambda row: row.special), dtypes=FLOATS, family=family, only=only)
+    def special_values(op: Operator, data: Data) -> Trials:
+        """An infinity or a NaN of either sign counts as it should anywhere, and in its row alone."""
+        row = rows[op.name]
+        for n in data.lengths(FEW if data.eager else ONE, most=row.longest):
+            for special in (np.nan, -np.nan, np.inf, -np.inf):
+                x = tame(row, data, Reduction((ROWS, n), 1))
+                places = [0, n - 1, data.choice(edges(n).tolist()), n // 3, n - 1]
+                x = x.put(([0, 1, 2, 3, 3], places), special).put(4, special)
+                yield from row.calls(x, 1, data)
+                if data.eager:
+                    yield from row.calls(x.transpose(), 0, data, every=False)
+
+    @check(*ops(), dtypes=WITH_COMPLEX, modes=EAGER, family=family, only=only)
+    def layouts(op: Operator, data: Data) -> Trials:
+        """The layout changes nothing, and each form writes only where it should."""
+        row = rows[op.name]
+        for dim in (-1, 1):
+            x = tame(row, data, Reduction((3, 5, 19) if dim < 0 else (3, 19, 5), dim % 3))
+            trial, *others = row.calls(x, dim, data)
+            yield from (*others, *every_layout(trial, data.layouts))
+            if row.raw and data.dtype is not BOOL:
+                trial = row.raw(distinct(data, *x.shape), **trial.kwargs)
+            yield from (replace(each, tentative=True) for each in every_form(trial, data.targets))
+
+    @check(*ops(), dtypes=FLOATS, modes=EAGER, backward=True, family=family)
+    def gradients(op: Operator, data: Data) -> Trials:
+        """The gradient is right at every length, along an inner and an outer dimension."""
+        row = rows[op.name]
+        for n in data.lengths(
+            BROAD if data.dtype is FLOAT32 else FEW, 2, 101 if row.raw else 4099, every=False
+        ):
+            for reduction in (Reduction((3, n), 1), Reduction((n, 5), 0)):
+                x = distinct(data, *reduction.shape) if row.raw else tame(row, data, reduction)
+                for trial in row.calls(x, reduction.dim, data, every=n in FEW.eager):
+                    yield gradient(trial, data)
+
+
+def _of_every_size(row: Along, data: Data, n: int) -> Iterator[Operand]:
+    if row.orders or not data.dtype.is_float:  # with many ties, and with neighbours
+        marks = values.landmarks(data.dtype)
+        marks = marks[marks != 0] if data.dtype.is_float else marks  # whose zeros tie
+        yield data.tensor(data.rng.choice(marks, (ROWS, n)), (ROWS, n))
+        yield data.tensor(data.rng.choice(np.sort(marks)[-2:], (ROWS, n)), (ROWS, n))
+    if data.dtype.is_float:
+        yield data.random(ROWS, n)
+        yield (data.random(ROWS, n) + 0.75) * data.scales(power=3, count=ROWS)[:, None]
+        yield data.random(ROWS, n) + data.signs(ROWS, 1) * 2.0 ** np.arange(2, 14, 2)[:, None]

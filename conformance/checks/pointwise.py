@@ -1,0 +1,58 @@
+"""What the checks of unary and of binary operators share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from conformance.checks.registry import Trials
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import BFLOAT16, BOOL, FLOAT32, INT32, Array
+from conformance.numerics.forms import every_form, every_layout, laid_out
+from conformance.numerics.layouts import CHANNELS_LAST, DENSE, TRANSPOSED, Shape
+from conformance.numerics.lengths import THINNED
+from conformance.numerics.operand import Operand
+from conformance.numerics.trial import Trial
+
+_BLOCK = 4099
+_MATRIX = (61, 67)
+
+
+def shapes(data: Data) -> Iterator[Shape]:
+    """Eagerly a sweep. Compiled, each operator has one kernel for all its checks."""
+    if data.mode == "compiled":
+        yield _MATRIX if data.dtype in (BFLOAT16, INT32, BOOL) else (_BLOCK,)
+        return
+    yield from ((n,) for n in data.lengths(THINNED))
+    if data.eager:
+        yield from ((), (0,), (2_100_001 if data.dtype is FLOAT32 else 70_001,))
+
+
+def dense_or_transposed(values: Array, shape: Shape, data: Data) -> Operand:
+    return data.tensor(values, shape).laid_out(TRANSPOSED if shape == _MATRIX else DENSE)
+
+
+def streamed(columns: Sequence[Array], data: Data) -> Iterator[list[Operand]]:
+    """Operands that, call by call, hold all the values. Each meets a kernel's body."""
+    count = len(columns[0])
+    if data.eager:  # the short calls reach what a kernel does for its tail
+        plan = [(count + 67,), *[(7,)] * min(count // 4 + 1, 24)]
+    else:
+        *first, last = [*shapes(data)]
+        plan = [*first[:1], *[last] * (count // int(np.prod(last)) + 1)]
+    order, start = data.rng.permutation(count), 0
+    for shape in plan:
+        size = int(np.prod(shape))
+        chosen = order[np.arange(start, start + size) % count]
+        start += size
+        yield [dense_or_transposed(column[chosen], shape, data) for column in columns]
+
+
+def in_every_layout(trial: Trial, data: Data, keeps_order: bool) -> Trials:
+    """For a call whose operands have one shape, of four dimensions."""
+    yield from every_layout(trial, data.layouts)
+    yield from every_form(trial, data.targets)
+    if keeps_order:  # as PyTorch documents for channels-last
+        yield replace(laid_out(trial, CHANNELS_LAST, trial.operands), strides="input")

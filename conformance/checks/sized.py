@@ -1,0 +1,89 @@
+"""The driver for operators whose calls a table builds around one size that varies."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from conformance.checks.registry import EAGER, Trials, check
+from conformance.model import Case
+from conformance.numerics import calibration
+from conformance.numerics.calibration import Bound
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import FLOAT32, FLOATS, WITH_COMPLEX
+from conformance.numerics.forms import every_form, every_layout
+from conformance.numerics.layouts import EXPANDED
+from conformance.numerics.lengths import BROAD, FEW, THINNED
+from conformance.numerics.trial import Operator
+from conformance.operators.oracle import gradient
+
+# In the dynamic mode the size is symbolic, so a builder puts it into shapes as it is.
+Builder = Callable[[Operator, Data, int], Trials]
+
+
+@dataclass(frozen=True)
+class Sized:
+    """A row of a family's table."""
+
+    op: Operator
+    build: Builder  # the most telling calls first
+    varied: Sequence[int] = ()  # the operands whose gradients are judged, of those that a call has
+    gradient_bound: Bound = calibration.normwise
+    swept: int = 1  # how many of the calls are made in the dense part of the sweep
+    traced: int = 1  # how many are compiled; float32 with static sizes takes twice as many
+    least: int = 1
+    most: int = 70_001
+    expands: bool = True  # False if the call would be invalid with equal rows in an operand
+    forward: bool = True  # False where the core level has it
+
+
+def register(family: str, table: Sequence[Sized]) -> None:
+    """Make the family's checks."""
+    rows = {row.op.name: row for row in table}
+    forward = [row.op for row in table if row.forward]
+
+    def only(case: Case) -> bool:
+        return case.mode == "eager" or rows[case.op].traced > 0
+
+    @check(*forward, dtypes=WITH_COMPLEX, family=family, only=only)
+    def every_length(op: Operator, data: Data) -> Trials:
+        """The result is right at every size, with every option."""
+        row, is_single = rows[op.name], data.dtype is FLOAT32
+        lengths = data.lengths(THINNED if is_single or not data.eager else FEW, row.least, row.most)
+        if data.eager:
+            lengths += [row.most] if is_single else [*range(row.least, 3), min(row.most, 33_001)]
+        for n in lengths:
+            if data.eager:
+                count = None if n in (*BROAD.eager, *FEW.eager, row.most) else row.swept
+            else:
+                count = row.traced * (2 if is_single and data.mode == "compiled" else 1)
+            yield from itertools.islice(row.build(op, data, n), count)
+
+    @check(*forward, dtypes=WITH_COMPLEX, modes=EAGER, family=family)
+    def strided(op: Operator, data: Data) -> Trials:
+        """The layout of an operand changes nothing, and each form writes only where it should."""
+        row = rows[op.name]
+        layouts = [layout for layout in data.layouts if row.expands or layout is not EXPANDED]
+        for number, trial in enumerate(row.build(op, data, max(19, row.least))):
+            is_thorough = number < (4 if data.dtype is FLOAT32 else 1)
+            yield from every_layout(trial, layouts, singly=is_thorough)
+            forms = every_form(trial, data.targets[: None if is_thorough else 2])
+            yield from (replace(form, tentative=True) for form in forms)
+
+    @check(
+        *(row.op for row in table if row.varied),
+        dtypes=FLOATS,
+        modes=EAGER,
+        backward=True,
+        family=family,
+    )
+    def backward(op: Operator, data: Data) -> Trials:
+        """The gradients are right at every size, with every option."""
+        row, table = rows[op.name], BROAD if data.dtype is FLOAT32 else FEW
+        for n in data.lengths(table, max(row.least, 2), min(row.most, 4099), every=False):
+            for trial in itertools.islice(row.build(op, data, n), None if n in FEW.eager else 1):
+                floats = [k for k, x in enumerate(trial.operands) if x.dtype.is_float]
+                yield gradient(
+                    trial, data, [k for k in floats if k in row.varied], row.gradient_bound
+                )

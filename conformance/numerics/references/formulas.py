@@ -1,0 +1,104 @@
+"""Turns a NumPy function and its limit in ULPs into a reference for an elementwise operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from conformance.config.conventions import SUBNORMALS
+from conformance.numerics.dtypes import FLOAT16, FLOAT32, Array, DType
+from conformance.numerics.expected import Anything, Expected, Under, exactly
+from conformance.numerics.operand import Operand
+
+Function = Callable[..., Any]
+Gives = Callable[[DType], DType]
+
+_CORRECTLY_ROUNDED = 2.0**-10  # in ULPs; leaves room for the reference's own rounding
+
+
+def same(dtype: DType) -> DType:
+    return dtype
+
+
+def floating(dtype: DType) -> DType:
+    return dtype if dtype.is_float else FLOAT32
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Its functions take the operator's own arguments, with arrays in place of tensors."""
+
+    value: Function
+    ulps: float = 0  # in the accumulator
+    gives: Gives = floating
+    # For a formula of several steps: the size at which they round, if that is not the result's.
+    terms: Function | None = None
+    stored: bool = False  # whether PyTorch keeps those steps in tensors of the dtype
+    open: Function | None = None  # where PyTorch defines no result
+    signed: bool = False  # whether the sign of a zero is defined
+
+    def __call__(self, *args: Any, **options: Any) -> Expected | Under:
+        kept = self._expected(args, options)
+        operands = [x for x in args if isinstance(x, Operand)]
+        tiny = [_is_subnormal(x.values, x.dtype) for x in operands]
+        vanishes = _is_subnormal(kept.value, kept.dtype)
+        if not (np.any(vanishes) or any(map(np.any, tiny))):
+            return kept
+
+        def outputs(convention: str) -> Expected:
+            if convention == "kept":
+                return kept
+            zeroed = {x: x * ~mask for x, mask in zip(operands, tiny, strict=True)}
+            flushed = self._expected([zeroed.get(x, x) for x in args], options)
+            return kept.or_else(flushed).or_else(0, where=vanishes)
+
+        return Under(SUBNORMALS, outputs)
+
+    def _expected(self, args: Any, options: dict[str, Any]) -> Expected:
+        source = next(x.dtype for x in args if isinstance(x, Operand))
+        dtype = self.gives(source)
+        arrays = [_array(x, source, dtype) if isinstance(x, Operand) else x for x in args]
+        value = np.asarray(self.value(*arrays, **options))
+        if dtype.is_float:
+            terms = None if self.terms is None else self.terms(*arrays, **options)
+            expected = Expected(dtype, value, self._error(value, terms, dtype))
+        else:
+            expected = exactly(dtype.round(value), dtype)
+        if self.open is None:
+            return expected
+        return expected.or_else(Anything(dtype, value), where=self.open(*arrays, **options))
+
+    def _error(self, value: Array, terms: Array | None, dtype: DType) -> Array | float:
+        if self.signed:
+            return 0
+        precision = dtype if self.stored else dtype.accumulator
+        least = _CORRECTLY_ROUNDED if precision is dtype else 0.5
+        error = max(self.ulps, least) * precision.ulp(value).astype(dtype.wide)
+        if terms is not None:  # and any step may flush what it passes on
+            steps = self.ulps * precision.eps * np.abs(terms)
+            error = (
+                error + np.where(np.isfinite(steps), steps, 0) + dtype.accumulator.smallest_normal
+            )
+        return np.where(np.isfinite(value), error, 0)
+
+    def giving(self, dtype: DType) -> Formula:
+        return replace(self, gives=lambda _: dtype)
+
+
+def _array(x: Operand, source: DType, result: DType) -> Array:
+    """Integers stay whole, unless the result is a float: then they are converted first."""
+    if source.is_float:
+        return x.values.astype(source.wide)
+    if result.is_float:
+        return result.accumulator.round(x.values).astype(result.wide)
+    return x.values if x.values.dtype == bool else x.values.astype(np.int64)
+
+
+def _is_subnormal(values: Array, dtype: DType) -> Array:
+    """No hardware flushes float16, whose subnormals are normal numbers in its accumulator."""
+    if not dtype.is_float or dtype is FLOAT16:
+        return np.zeros((), bool)
+    return (values != 0) & (np.abs(values) < dtype.smallest_normal)

@@ -1,0 +1,255 @@
+"""The elementwise operators by their definitions. The limits in ULPs are OpenCL's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from conformance.numerics.dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    Array,
+    DType,
+)
+from conformance.numerics.references.formulas import Formula, Function, same
+
+F = "nn.functional."
+_PI = np.arccos(np.longdouble(-1))
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772848170429916717, 1.0507009873554804934193349852946
+_STEPS = 8  # the ULPs of a formula with one exponential, one division and a few roundings
+
+
+def _whole(value: Function, **more: Any) -> Formula:
+    """Keeps the dtype, and rounds once at most."""
+    return Formula(value, gives=same, **more)
+
+
+def _truth(value: Function, **more: Any) -> Formula:
+    return Formula(value, **more).giving(BOOL)
+
+
+def _of_floats(function: Callable[[Array], Array]) -> Function:
+    return lambda x: function(x) if x.dtype.kind == "f" else x
+
+
+def _by_libm(function: Callable[[float], float]) -> Function:
+    def at(x: float) -> float:
+        try:
+            return function(x)
+        except (ValueError, OverflowError):  # at a pole, and beyond float64
+            return math.inf
+
+    return lambda x: np.asarray(np.frompyfunc(at, 1, 1)(x.astype(np.float64)), x.dtype)
+
+
+def _cast(dtype: DType) -> Formula:
+    if dtype.is_float:
+        return Formula(lambda x: x).giving(dtype)
+    lowest, highest = map(float, dtype.limits)
+
+    def out_of_range(x: Array) -> Array:
+        return (x.dtype.kind == "f") & ~((x >= lowest) & (x < highest))
+
+    return Formula(lambda x: x, open=out_of_range).giving(dtype)
+
+
+def _activation(value: Function, terms: Function | None = None, **more: Any) -> Formula:
+    """By default its exponential may err as if its argument had been rounded once more."""
+
+    def conditioning(x: Array, *args: Any, **kwargs: Any) -> Array:
+        size = np.abs(value(x, *args, **kwargs))
+        return size * (1 + np.where(size < 1, np.abs(x), 0))
+
+    def indeterminate(x: Array, *args: Any, **kwargs: Any) -> Array:
+        return np.isinf(x) & np.isnan(value(x, *args, **kwargs))
+
+    return Formula(value, _STEPS, terms=terms or conditioning, open=indeterminate, **more)
+
+
+_erf, _erfc = _by_libm(math.erf), _by_libm(math.erfc)
+
+
+def _sigmoid(x: Array) -> Array:
+    return np.where(x < 0, np.exp(x) / (1 + np.exp(x)), 1 / (1 + np.exp(-x)))
+
+
+def _softplus(x: Array, beta: float = 1, threshold: float = 20) -> Array:
+    return np.where(x * beta > threshold, x, np.logaddexp(0, x * beta) / beta)
+
+
+def _gelu(x: Array, approximate: str = "none") -> Array:
+    if approximate == "tanh":
+        return x * _sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))
+    return x / 2 * _erfc(-x / math.sqrt(2))
+
+
+def _elu(x: Array, alpha: float = 1) -> Array:
+    return np.where(x > 0, x, alpha * np.expm1(x))
+
+
+def _gated(x: Array) -> Array:
+    """The size of x times a factor that may be flushed."""
+    tiny = FLOAT32.smallest_normal / FLOAT32.eps if x.dtype == np.float64 else 2.0**-970
+    return np.abs(x) * (_sigmoid(x) * (1 + np.maximum(-x, 0)) + tiny)
+
+
+def _like_x(x: Array, *args: Any, **kwargs: Any) -> Array:
+    return x
+
+
+def _at_least_one(x: Array, *args: Any, **kwargs: Any) -> Array:
+    return np.ones_like(x)
+
+
+def _near_one(x: Array, *args: Any, **kwargs: Any) -> Array:
+    """For exp(x) - 1, which is the documented formula."""
+    return np.where(x > 0, x, 2)
+
+
+def _logit(x: Array, eps: float | None = None) -> Array:
+    x = x if eps is None else np.clip(x, eps, 1 - eps)
+    return np.log(x / (1 - x))
+
+
+def _nan_to_num(x: Array, nan: float, posinf: float, neginf: float) -> Array:
+    return np.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
+
+
+UNARY = {
+    "abs": _whole(np.abs, signed=True),
+    "neg": _whole(np.negative, signed=True),
+    "square": Formula(lambda x: x * x, gives=lambda dtype: INT64 if dtype is BOOL else dtype),
+    **dict.fromkeys(("sign", "sgn"), _whole(lambda x: np.sign(x * 1), open=np.isnan)),
+    "floor": _whole(_of_floats(np.floor)),
+    "ceil": _whole(_of_floats(np.ceil)),
+    "trunc": _whole(_of_floats(np.trunc)),
+    "round": _whole(_of_floats(np.rint)),
+    "frac": _whole(lambda x: x - np.trunc(x), open=np.isinf),
+    "clamp": _whole(lambda x, min, max: np.minimum(np.maximum(x, min), max)),
+    "nan_to_num": _whole(_nan_to_num),
+    "bitwise_not": _whole(np.invert),
+    "logical_not": _truth(np.logical_not),
+    "signbit": _truth(np.signbit, open=np.isnan),
+    "isreal": _truth(lambda x: np.ones(x.shape, bool)),
+    **{
+        name: _truth(getattr(np, name))
+        for name in ("isnan", "isinf", "isfinite", "isposinf", "isneginf")
+    },
+    "bool": _truth(lambda x: x != 0),
+    "half": _cast(FLOAT16),
+    "bfloat16": _cast(BFLOAT16),
+    "float": _cast(FLOAT32),
+    "double": _cast(FLOAT64),
+    "char": _cast(INT8),
+    "byte": _cast(UINT8),
+    "short": _cast(INT16),
+    "int": _cast(INT32),
+    "long": _cast(INT64),
+    "reciprocal": Formula(lambda x: 1 / x, 2.5),
+    "sqrt": Formula(np.sqrt, 3),
+    "rsqrt": Formula(lambda x: 1 / np.sqrt(x), 2),
+    "deg2rad": Formula(lambda x: x * x.dtype.type(_PI / 180), 2),
+    "rad2deg": Formula(lambda x: x * x.dtype.type(180 / _PI), 2),
+    **{
+        name: Formula(getattr(np, name), 3)
+        for name in ("exp", "exp2", "expm1", "log", "log2", "log10")
+    },
+    "log1p": Formula(np.log1p, 2),
+    **{name: Formula(getattr(np, name), 4) for name in ("sin", "cos", "sinh", "cosh")},
+    **{
+        f"a{name}": Formula(getattr(np, f"arc{name}"), 4) for name in ("sin", "cos", "sinh", "cosh")
+    },
+    **{name: Formula(getattr(np, name), 5) for name in ("tan", "tanh")},
+    **{f"a{name}": Formula(getattr(np, f"arc{name}"), 5) for name in ("tan", "tanh")},
+    "erf": Formula(_erf, 16),
+    "erfc": Formula(_erfc, 16),
+    "lgamma": Formula(_by_libm(math.lgamma), 16, terms=lambda x: 1 + np.abs(np.minimum(x, 0))),
+    "logit": Formula(_logit, _STEPS, terms=_at_least_one),
+    "sigmoid": _activation(_sigmoid),
+    "special.entr": _activation(
+        lambda x: np.where(x < 0, -np.inf, np.where(x == 0, 0, -x * np.log(x))), _like_x
+    ),
+    f"{F}relu": _whole(lambda x: np.maximum(x, 0)),
+    f"{F}relu6": _whole(lambda x: np.clip(x, 0, 6)),
+    f"{F}hardtanh": _whole(lambda x, min_val, max_val: np.clip(x, min_val, max_val)),
+    f"{F}threshold": _whole(
+        lambda x, threshold, value: np.where(x <= threshold, value, x),
+        open=lambda x, **_: np.isnan(x),
+    ),
+    f"{F}hardshrink": _whole(
+        lambda x, lambd: np.where(np.abs(x) <= lambd, 0, x), open=lambda x, **_: np.isnan(x)
+    ),
+    f"{F}softshrink": _whole(
+        lambda x, lambd: x - np.clip(x, -lambd, lambd), open=lambda x, **_: np.isnan(x)
+    ),
+    f"{F}leaky_relu": Formula(lambda x, negative_slope: np.where(x > 0, x, x * negative_slope), 1),
+    f"{F}hardsigmoid": _activation(lambda x: np.clip(x / 6 + 0.5, 0, 1), _at_least_one),
+    f"{F}hardswish": _activation(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), _like_x),
+    f"{F}elu": _activation(_elu, _near_one),
+    f"{F}celu": _activation(lambda x, alpha: alpha * _elu(x / alpha), _near_one),
+    f"{F}selu": _activation(lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA), _near_one),
+    f"{F}gelu": _activation(_gelu, _like_x),
+    f"{F}silu": _activation(lambda x: x * _sigmoid(x), _gated),
+    f"{F}mish": _activation(lambda x: x * np.tanh(np.logaddexp(0, x)), _gated),
+    f"{F}softplus": _activation(_softplus),
+    f"{F}logsigmoid": _activation(lambda x: -np.logaddexp(0, -x)),
+    f"{F}softsign": Formula(lambda x: x / (1 + np.abs(x)), 4, stored=True, open=np.isinf),
+    f"{F}tanhshrink": Formula(lambda x: x - np.tanh(x), 5, terms=np.tanh, stored=True),
+}
+
+
+def _sum(a: Array, b: Array, alpha: float = 1, sign: int = 1) -> Array:
+    return a | b if a.dtype == bool else a + sign * alpha * b
+
+
+def _x_times(logarithm: Callable[[Array], Array]) -> Function:
+    return lambda x, y: np.where((x == 0) & ~np.isnan(y), 0, x * logarithm(y))
+
+
+def _larger_size(a: Array, b: Array) -> Array:
+    return 1 + np.abs(np.maximum(a, b))
+
+
+BINARY = {
+    "add": _whole(_sum),
+    "sub": _whole(partial(_sum, sign=-1)),
+    "rsub": _whole(lambda a, b, alpha=1: b - alpha * a),
+    "mul": _whole(np.multiply),
+    "true_divide": Formula(np.divide, 2.5),
+    "fmod": _whole(np.fmod),
+    "remainder": _whole(np.remainder),
+    "floor_divide": _whole(np.floor_divide, ulps=2.5, open=lambda a, b: np.isinf(a)),
+    **dict.fromkeys(("maximum", "clamp_min"), _whole(np.maximum)),
+    **dict.fromkeys(("minimum", "clamp_max"), _whole(np.minimum)),
+    **{name: _whole(getattr(np, name)) for name in ("fmax", "fmin", "gcd", "lcm")},
+    **{f"bitwise_{name}": _whole(getattr(np, f"bitwise_{name}")) for name in ("and", "or", "xor")},
+    "bitwise_left_shift": _whole(np.left_shift),
+    "bitwise_right_shift": _whole(np.right_shift),
+    **{f"logical_{name}": _truth(getattr(np, f"logical_{name}")) for name in ("and", "or", "xor")},
+    "eq": _truth(np.equal),
+    "ne": _truth(np.not_equal),
+    "lt": _truth(np.less),
+    "le": _truth(np.less_equal),
+    "gt": _truth(np.greater),
+    "ge": _truth(np.greater_equal),
+    "heaviside": _whole(lambda a, b: np.where(a == 0, b, a > 0), open=lambda a, b: np.isnan(a)),
+    "copysign": Formula(np.copysign, signed=True, open=lambda a, b: np.isnan(b)),
+    "atan2": Formula(np.arctan2, 6),
+    "hypot": Formula(np.hypot, 4),
+    "xlogy": Formula(_x_times(np.log), 4),
+    "special.xlog1py": Formula(_x_times(np.log1p), 4, terms=lambda x, y: 0 * x),
+    "logaddexp": Formula(np.logaddexp, _STEPS, terms=_larger_size),
+    "logaddexp2": Formula(np.logaddexp2, _STEPS, terms=_larger_size),
+}
