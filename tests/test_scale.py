@@ -116,6 +116,19 @@ def test_workers_start_with_the_longest_batches_and_end_with_the_database():
     assert compiled == sorted(compiled, reverse=True)
 
 
+@pytest.mark.whole
+def test_the_rest_of_a_dead_workers_batch_runs_once(kit):
+    cwd = kit.folder()
+    (cwd / "test_own.py").write_text(
+        "import os, pytest\n"
+        "@pytest.mark.parametrize('n', range(5))\n"
+        "def test_own(n):\n"
+        "    n == 1 and os._exit(1)\n"
+    )
+    run = kit.eager_sim("test_own.py", "max_norm::epsilon[renorm-float32-eager]", "-n1", cwd=cwd)
+    assert "1 failed, 5 passed" in run.output
+
+
 def test_one_bad_operator_among_32_is_found_in_a_few_graphs():
     cases = [Case("unary.x", f"op{number}", "float32", "compiled") for number in range(32)]
     graphs = []
