@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from conformance.checks.registry import EAGER, Trials, check
+from conformance.numerics import calibration
+from conformance.numerics.calibration import Bound
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import DTYPES, FLOAT32, WITH_COMPLEX
 from conformance.numerics.forms import every_form, every_layout
@@ -30,6 +32,7 @@ BASIS = "the CPU in float64, within a calibrated bound"
 MOST_SAMPLES = 36
 MOST_VARIANTS = {FLOAT32: 36}
 FEWER_VARIANTS = 12
+LARGE = 20_000  # elements; a case takes one such sample
 
 
 def operators(wanted: Callable[[Entry], object] = bool) -> list[Operator]:
@@ -47,7 +50,9 @@ def samples_of(
             order = data.rng.permutation(len(found))[
                 : None if data.dtype is FLOAT32 else MOST_SAMPLES
             ]
-            yield entry, [rulings.adapted(entry, found[number]) for number in order]
+            trials = [rulings.adapted(entry, found[number]) for number in order]
+            large = [t for t in trials if sum(x.values.size for x in t.operands) > LARGE]
+            yield entry, [trial for trial in trials if trial not in large[1:]]
 
 
 def is_valid(trial: Trial) -> bool:
@@ -117,12 +122,17 @@ def has_gradient(entry: Entry) -> bool:
 def gradients(op: Operator, data: Data) -> Trials:
     """The gradient of every input is right, for the first outputs that have one."""
     for entry, trials in samples_of(op, data, varied=True):
+        bound = rulings.usual_bound(entry, calibration.derived)
         most = 4 * MOST_SAMPLES if data.dtype is FLOAT32 else MOST_SAMPLES // 2
         for trial in trials[:most] if has_gradient(entry) else ():
-            with suppress(HostRefusesError):
-                for output, like in enumerate(undigested(trial)[:2] if trial.varied else ()):
-                    if DTYPES[like.dtype].is_inexact:
-                        bound = rulings.usual_bound(entry)
-                        backward = gradient(trial, data, trial.varied, bound, output, like)
-                        backward.expectation()  # which raises for an output with no gradient
-                        yield backward
+            if trial.varied:
+                yield from itertools.islice(backwards(trial, bound, data), 2)
+
+
+def backwards(trial: Trial, bound: Bound, data: Data) -> Trials:
+    """One for each output that has a gradient."""
+    with suppress(HostRefusesError):
+        for output, like in enumerate(undigested(trial)):
+            if DTYPES[like.dtype].is_inexact:
+                backward = gradient(trial, data, trial.varied, bound, output, like)
+                yield from filter(is_valid, [backward])

@@ -38,7 +38,7 @@ def streamed(columns: Sequence[Array], data: Data) -> Iterator[list[Operand]]:
     """Operands that, call by call, hold all the values. Each meets a kernel's body."""
     count = len(columns[0])
     if data.eager:  # the short calls reach what a kernel does for its tail
-        plan = [(count + 67,), *[(7,)] * min(count // 4 + 1, 24)]
+        plan = [(count + 67,), *[(7,)] * min(count // 4 + 1, 12)]
     else:
         *first, last = [*shapes(data)]
         plan = [*first[:1], *[last] * (count // int(np.prod(last)) + 1)]

@@ -89,7 +89,13 @@ def shapes(op: Operator, data: Data, size: int) -> Trials:
 sized.register(
     "products",
     [
-        Sized(op, shapes, (0, 1, 2), swept=3 if op.name in ("mm", "addmm", "bmm", "mv") else 1)
+        Sized(
+            op,
+            shapes,
+            (0, 1, 2),
+            swept=3 if op.name in ("mm", "addmm", "bmm", "mv") else 1,
+            most=257 if op.name == "addbmm" else 70_001,
+        )
         for op in OPS
     ],
 )

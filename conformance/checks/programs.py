@@ -222,6 +222,7 @@ def _words(expression: str) -> set[str]:
     *named(WRITES),
     dtypes=(FLOAT32, INT32),
     modes=TRACED,
+    apart=True,
     only=lambda case: case.mode == "compiled" or case.dtype == "float32",
 )
 def aliased_writes(op: Operator, data: Data) -> Trials:

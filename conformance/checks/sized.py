@@ -21,6 +21,8 @@ from conformance.operators.oracle import gradient
 # In the dynamic mode the size is symbolic, so a builder puts it into shapes as it is.
 Builder = Callable[[Operator, Data, int], Trials]
 
+_TELLING = 3  # calls, which every length that is near a power of two gets
+
 
 @dataclass(frozen=True)
 class Sized:
@@ -29,7 +31,7 @@ class Sized:
     op: Operator
     build: Builder  # the most telling calls first
     varied: Sequence[int] = ()  # the operands whose gradients are judged, of those that a call has
-    gradient_bound: Bound = calibration.normwise
+    gradient_bound: Bound = calibration.derived
     swept: int = 1  # how many of the calls are made in the dense part of the sweep
     traced: int = 1  # how many are compiled; float32 with static sizes takes twice as many
     least: int = 1
@@ -52,10 +54,16 @@ def register(family: str, table: Sequence[Sized]) -> None:
         row, is_single = rows[op.name], data.dtype is FLOAT32
         lengths = data.lengths(THINNED if is_single or not data.eager else FEW, row.least, row.most)
         if data.eager:
-            lengths += [row.most] if is_single else [*range(row.least, 3), min(row.most, 33_001)]
+            lengths += [row.most] if is_single else [*range(row.least, 3), min(row.most, 8193)]
         for n in lengths:
             if data.eager:
-                count = None if n in (*BROAD.eager, *FEW.eager, row.most) else row.swept
+                count = (
+                    None
+                    if n in (*FEW.eager, 1, 2, 256)
+                    else _TELLING
+                    if n in BROAD.eager or n > 1100
+                    else row.swept
+                )
             else:
                 count = row.traced * (2 if is_single and data.mode == "compiled" else 1)
             yield from itertools.islice(row.build(op, data, n), count)

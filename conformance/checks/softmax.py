@@ -9,7 +9,7 @@ from conformance.checks.along import Along
 from conformance.checks.registry import Trials
 from conformance.checks.sized import Sized
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import Array
+from conformance.numerics.dtypes import FLOATS, Array
 from conformance.numerics.patterns import peaks, raised_spikes
 from conformance.numerics.references import rows
 from conformance.numerics.references.functions import F
@@ -24,9 +24,9 @@ def troughs(data: Data, count: int, n: int) -> Array:
 along.register(
     "softmax",
     [
-        Along(operator("softmax", rows.softmax), peaks),
-        Along(operator("log_softmax", rows.log_softmax), peaks),
-        Along(operator(f"{F}softmin", rows.softmin), troughs, traced=False),
+        Along(operator("softmax", rows.softmax, dtypes=FLOATS), peaks),
+        Along(operator("log_softmax", rows.log_softmax, dtypes=FLOATS), peaks),
+        Along(operator(f"{F}softmin", rows.softmin, dtypes=FLOATS), troughs, traced=False),
     ],
 )
 

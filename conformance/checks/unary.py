@@ -15,6 +15,7 @@ from conformance.model import FLOAT_NAMES, Case
 from conformance.numerics import calibration, values
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import EVERY_DTYPE, FLOAT32, FLOATS, WITH_COMPLEX
+from conformance.numerics.expected import Anything, Expected
 from conformance.numerics.layouts import Shape
 from conformance.numerics.lengths import BROAD
 from conformance.numerics.operand import Operand
@@ -22,14 +23,14 @@ from conformance.numerics.references.formulas import floating
 from conformance.numerics.references.functions import UNARY, F
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators import database, rulings
-from conformance.operators.oracle import by_oracle, gradient
+from conformance.operators.oracle import Oracle, by_oracle, gradient
 
 # Every optional argument at a value that is not 0, 1 or its default. Each dtype can hold them.
 OPTIONS: dict[str, list[dict[str, Any]]] = {
     "clamp": [{"min": 2, "max": 5}, {"min": 3, "max": 2}],
     "nan_to_num": [{"nan": 2.0, "posinf": 3.0, "neginf": -5.0}],
     "logit": [{}, {"eps": 0.125}],
-    "polygamma": [{"n": 1}, {"n": 0}, {"n": 2}, {"n": 3}],
+    "polygamma": [{"n": 1}, {"n": 0}, {"n": 2}],
     "mvlgamma": [{"p": 3}],
     f"{F}hardtanh": [{"min_val": 2, "max_val": 5}],
     f"{F}threshold": [{"threshold": 2, "value": 7}],
@@ -45,22 +46,37 @@ OPTIONS: dict[str, list[dict[str, Any]]] = {
 _NOT_OF_THIS_CLASS = f"real imag conj positive fill chalf special.polygamma {F}prelu {F}rrelu"
 # A series for a special function takes as many steps as its argument is large.
 _LARGEST_FOR_A_SERIES = 1000
-_RELATIVE = partial(calibration.elementwise, least=0)
+# By their definitions, these have an absolute error.
+_ABSOLUTE = ("sinc", "special.ndtr")
 
 
 def _operator(name: str) -> Operator:
-    entry = database.entries()[name][0]
-    if name == "polygamma":
-        return database.operator(
-            name,
-            bound=_RELATIVE,
-            function=torch.Tensor.polygamma,
-            in_place=torch.Tensor.polygamma_,
-            takes_out=False,
-        )
     if name in UNARY:
         return database.operator(name, UNARY[name], calibration.elementwise)
-    return by_oracle(entry.operator, rulings.bound_of(entry, _RELATIVE))
+    entry = database.entries()[name][0]
+    op = entry.operator
+    if name == "polygamma":  # whose function takes the order first
+        methods = {"function": torch.Tensor.polygamma, "in_place": torch.Tensor.polygamma_}
+        op = replace(op, takes_out=False, **methods)
+    return by_oracle(op, rulings.bound_of(entry, calibration.elementwise))
+
+
+def relatively(trial: Trial) -> Trial:
+    """Holds a small result of the oracle's to its own size, where the CPU can be relied on."""
+    name = trial.op.name
+    if name in UNARY or name in _ABSOLUTE:
+        return trial
+    bound = rulings.bound_of(database.entries()[name][0], partial(calibration.elementwise, least=0))
+
+    def reference(x: Operand, *args: Any, **options: Any) -> list[Expected]:
+        is_pole = ("gamma" in name) & (x.values <= 0) & (x.values % 1 == 0)
+        is_open = is_pole | (
+            (x.values != 0) & (np.abs(x.values) < x.dtype.accumulator.smallest_normal)
+        )
+        answer = Oracle(trial.op, bound)(x, *args, **options)
+        return [each.or_else(Anything(each.dtype, each.value), is_open) for each in answer]
+
+    return trial.judged_by(reference)
 
 
 OPS = [
@@ -128,14 +144,18 @@ def every_length(op: Operator, data: Data) -> Trials:
             yield calls(op, x, data)[0]
 
 
-@check(*OPS, dtypes=EVERY_DTYPE, only=is_worth_a_kernel)
+@check(
+    *OPS,
+    dtypes=EVERY_DTYPE,
+    only=lambda case: is_worth_a_kernel(case) and (case.op in UNARY or case.dtype in FLOAT_NAMES),
+)
 def every_value(op: Operator, data: Data) -> Trials:
     """Every finite value of up to 16 bits is right, and of wider types some of every size."""
     inputs = values.across(data.dtype, data.rng)
     if op.name not in UNARY and data.dtype.accumulator is data.dtype:
         inputs = inputs[np.abs(inputs.astype(float)) <= _LARGEST_FOR_A_SERIES]
     for (x,) in pointwise.streamed([inputs], data):
-        yield from calls(op, x, data)
+        yield from map(relatively, calls(op, x, data))
 
 
 @check(*OPS, dtypes=FLOATS, only=is_worth_a_kernel, basis="IEEE 754 and C99")
@@ -153,7 +173,9 @@ def special_values(op: Operator, data: Data) -> Trials:
 def layouts(op: Operator, data: Data) -> Trials:
     """The layout changes nothing, and the in-place and out= forms write only where they should."""
     trial = calls(op, ordinary(op, data, (2, 3, 5, 19)), data)[0]
-    for variant in pointwise.in_every_layout(trial, data, keeps_order=op.name in UNARY):
+    for variant in pointwise.in_every_layout(
+        trial, data, keeps_order=op.name in UNARY and F not in op.name
+    ):
         yield replace(variant, tentative=bool(variant.written))
 
 

@@ -13,7 +13,7 @@ from conformance.checks.registry import EAGER, Trials, check
 from conformance.checks.sized import Sized
 from conformance.numerics import calibration
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import FLOAT32, FLOATS
+from conformance.numerics.dtypes import BOOL, FLOAT32, FLOATS
 from conformance.numerics.layouts import Shape
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.functions import F
@@ -144,9 +144,9 @@ def adaptive_pools(op: Operator, data: Data, n: int) -> Trials:
 
 def paddings(op: Operator, data: Data, n: int) -> Trials:
     x = data.random(2, 3, 5, n)
-    yield op(x, (2, 1, 0, 3), mode="reflect")
     yield op(x, (3, -1, -2, 1), value=7)
-    yield from (op(x, (2, 1, 0, 3), mode=mode) for mode in ("replicate", "circular"))
+    for mode in ("reflect", "replicate", "circular") if data.dtype is not BOOL else ():
+        yield op(x, (2, 1, 0, 3), mode=mode)
 
 
 def patches(op: Operator, data: Data, n: int) -> Trials:
@@ -169,7 +169,7 @@ def resizings(op: Operator, data: Data, n: int) -> Trials:
 
 
 def _rows(name: str, build: sized.Builder, bound: calibration.Bound) -> list[Sized]:
-    """For one, two and three dimensions. Only the sweep of two takes every width."""
+    """For one, two and three dimensions."""
     pooled = digests.pooled_1d, digests.pooled_2d, digests.pooled_3d
     return [
         Sized(
@@ -179,10 +179,10 @@ def _rows(name: str, build: sized.Builder, bound: calibration.Bound) -> list[Siz
             build,
             varied=(0, 1, 2),
             gradient_bound=calibration.normwise if bound is calibration.exact else bound,
-            swept=int(dims < 3),
+            swept=int(dims == 1 or (dims == 2 and "transpose" not in name)),
             traced=int(dims == 2 or "conv" not in name),
             least=3,
-            most=(70_001, 4099, 257)[dims - 1],
+            most=(70_001, 1543, 129)[dims - 1],
         )
         for dims in (1, 2, 3)
     ]

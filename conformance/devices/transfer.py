@@ -31,7 +31,7 @@ def upload(values: Array, dtype: DType, place: torch.device) -> torch.Tensor:
 def download(tensor: torch.Tensor) -> Array:
     host = tensor.detach().cpu()
     if host.dtype is torch.bfloat16:
-        upper_halves = host.resolve_neg().view(torch.int16).numpy().view(np.uint16)
+        upper_halves = host.resolve_neg().view(torch.int16).numpy(force=True).view(np.uint16)
         return np.asarray(upper_halves.astype(np.uint32) << 16).view(np.float32)
     if host.dtype is torch.complex32:
         host = host.to(torch.complex64)

@@ -40,8 +40,8 @@ Reduce = Callable[[Array], Array]
 
 def exact(evidence: Evidence) -> Expected:
     """For an operator that only moves or picks values, or data on which it cannot round."""
-    dtype = evidence.dtype
-    return Expected(dtype, evidence.true, dtype.negligible if dtype.is_float else 0)
+    expected = exactly(evidence.true, evidence.dtype)
+    return expected.or_else(0, where=evidence.true == 0) if evidence.dtype.is_float else expected
 
 
 def in_own_dtype(evidence: Evidence) -> Expected:
@@ -57,13 +57,21 @@ def nearest_whole(evidence: Evidence) -> Expected:
     """For sums of products of integers, which Winograd's method or an FFT does not keep whole."""
     if not evidence.dtype.is_inexact:
         return exact(evidence)
-    unit = evidence.precision.eps * max(1, float(_largest(np.abs(evidence.true))))
-    return Expected(evidence.dtype, evidence.true, min(0.49, _WITHOUT_A_YARDSTICK * unit))
+    largest, precision = max(1, float(_largest(np.abs(evidence.true)))), evidence.precision
+    if largest > 2 ** (precision.digits - 2):  # a partial sum in the dtype may have rounded
+        return normwise(evidence)
+    error = min(0.49, _WITHOUT_A_YARDSTICK * precision.eps * largest)
+    return Expected(evidence.dtype, evidence.true, error)
 
 
 def normwise(evidence: Evidence) -> Expected:
     """Every element has the bound of the largest, and no less than one of size 1 has."""
     return _calibrated(evidence, _largest, least=1, roundings=_ROUNDINGS)
+
+
+def derived(evidence: Evidence) -> Expected:
+    """For a gradient, whose formula all backends share. Its terms often cancel, as the CPU shows."""
+    return _calibrated(evidence, _largest, least=1, roundings=_ROUNDINGS, trust=_MARGIN**2)
 
 
 def elementwise(evidence: Evidence, least: Array | float = 1) -> Expected:
@@ -72,19 +80,19 @@ def elementwise(evidence: Evidence, least: Array | float = 1) -> Expected:
 
 
 def _calibrated(
-    evidence: Evidence, reduce: Reduce, least: Array | float, roundings: int
+    evidence: Evidence, reduce: Reduce, least: Array | float, roundings: int, trust: int = 1
 ) -> Expected:
     if not evidence.dtype.is_inexact:  # such as a count of values that lie on an edge
         expected = exactly(evidence.true, evidence.dtype)
         return expected.or_else(exactly(evidence.yardstick, evidence.dtype))
-    precision, size = evidence.precision, reduce(np.abs(evidence.true))
-    floor = roundings * precision.accumulator.eps * np.maximum(size, least)
+    precision, size = evidence.precision, np.maximum(reduce(np.abs(evidence.true)), least)
+    floor = roundings * precision.accumulator.eps * size
     floor = floor + precision.accumulator.smallest_normal  # which may be flushed
-    widen = partial(_widened, evidence, reduce, floor, size)
+    widen = partial(_widened, evidence, reduce, floor, size, trust)
     return Provisional(evidence.dtype, evidence.true, _where_finite(evidence, floor), widen=widen)
 
 
-def _widened(evidence: Evidence, reduce: Reduce, floor: Array, size: Array) -> Expected:
+def _widened(evidence: Evidence, reduce: Reduce, floor: Array, size: Array, trust: int) -> Expected:
     precision, true, yardstick = evidence.precision, evidence.true, evidence.yardstick
     is_narrow = precision.accumulator is not precision
     if is_narrow:
@@ -96,7 +104,7 @@ def _widened(evidence: Evidence, reduce: Reduce, floor: Array, size: Array) -> E
     if precision is FLOAT64:
         error = _WITHOUT_A_YARDSTICK * inherent
     else:
-        credible = inherent * (1 if is_narrow else _MARGIN**2)
+        credible = inherent * (min(trust, 2) if is_narrow else trust * _MARGIN**2)
         error = inherent + _MARGIN * np.minimum(reduce(np.abs(yardstick - true)), credible)
     expected = Expected(evidence.dtype, true, _where_finite(evidence, error))
     # In 16 bits an intermediate tensor may overflow, and a pole may be met in either type.

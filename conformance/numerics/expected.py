@@ -162,6 +162,10 @@ class Provisional(Expected):
         assert self.widen is not None
         return self.widen()
 
+    def or_else(self, other: Expected | float, where: ArrayLike = True) -> Expected:
+        others = super().or_else(other, where).others
+        return replace(self, others=others, widen=lambda: self.final.or_else(other, where))
+
     def compare(self, actual: Array) -> Comparison:
         found = super().compare(actual)
         return self.final.compare(actual) if found.wrong else found

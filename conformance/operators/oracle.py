@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
@@ -19,7 +20,8 @@ from conformance.numerics.operand import Operand
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators import host
 
-_SHAKES = 4
+# The signs by which the operands are shaken in turn; 0 is for a draw in each element.
+_SHAKES = ((-1,), (1,), (1, -1), (-1, 1), (0,), (0,))
 
 
 @dataclass
@@ -96,7 +98,7 @@ def gradient(
     trial: Trial,
     data: Data,
     varied: Sequence[int] = (0,),
-    bound: Bound = calibration.normwise,
+    bound: Bound = calibration.derived,
     output: int = 0,
     like: Output | None = None,
 ) -> Trial:
@@ -115,17 +117,16 @@ def _shaken(trial: Trial, precision: DType, true: list[Output]) -> list[list[Out
     """Shaking may make a call invalid, as a probability above 1 does."""
     rng = np.random.default_rng(0)
 
-    def shake(x: Operand, sign: int) -> Operand:
+    def shake(x: Operand, turns: Iterator[int]) -> Operand:
         if not x.dtype.is_inexact:
             return x
-        # One shake shrinks every input and one enlarges it, so that both sides are seen.
-        signs = sign or rng.choice((-1, 1), x.values.shape)
+        signs = next(turns) or rng.choice((-1, 1), x.values.shape)
         return replace(x, values=np.asarray(x.values * (1 + signs * precision.eps)))
 
     found = []
-    for sign in (-1, 1, *[0] * (_SHAKES - 2)):
+    for signs in _SHAKES:
         try:
-            found.append(host.in_double(trial, partial(shake, sign=sign)))
+            found.append(host.in_double(trial, partial(shake, turns=itertools.cycle(signs))))
         except host.HostRefusesError:
             continue
     return [outputs for outputs in found if _shapes(outputs) == _shapes(true)]

@@ -91,7 +91,7 @@ _DIGESTS: dict[str, Function] = {
     "item equal allclose broadcast_shapes histogramdd": digests.tensors,
 }
 # A gradient follows the factors, whose signs and order are open.
-NO_UNIQUE_GRADIENT = "_foreach_zero _foreach_copy *svd *_lowrank linalg.eig linalg.eigh linalg.eigvals *qr linalg.pinv@singular"
+NO_UNIQUE_GRADIENT = "_foreach_zero _foreach_copy *svd *_lowrank linalg.eig linalg.eigh linalg.eigvals qr linalg.qr linalg.pinv@singular"
 
 _WRITES: dict[str, tuple[int | str, ...]] = {
     f"{F}batch_norm {F}instance_norm": (1, 2, "running_mean", "running_var"),
@@ -132,6 +132,7 @@ def _without(*options: str) -> Callable[[Trial], Trial]:
 
 
 _ADAPTATIONS: dict[str, Callable[[Trial], Trial]] = {
+    "cov": lambda trial: replace(trial, varied=(0,)),  # the weights' gradient is mostly noise
     "byte": _not_negative,
     "tensor_split": _sections_as_a_list,
     "unique": _without("sorted"),
@@ -160,8 +161,8 @@ def why_left_out(entry: Entry) -> str | None:
     return None if entry.has_plain_samples else "Its samples hold objects that are not plain data."
 
 
-def usual_bound(entry: Entry) -> Bound:
-    return calibration.elementwise if entry.kind in ("unary", "binary") else calibration.normwise
+def usual_bound(entry: Entry, otherwise: Bound = calibration.normwise) -> Bound:
+    return calibration.elementwise if entry.kind in ("unary", "binary") else otherwise
 
 
 def bound_of(entry: Entry, usual: Bound) -> Bound:

@@ -36,7 +36,7 @@ class Formula:
     gives: Gives = floating
     # For a formula of several steps: the size at which they round, if that is not the result's.
     terms: Function | None = None
-    stored: bool = False  # whether PyTorch keeps those steps in tensors of the dtype
+    stored: float = 0  # in ULPs of a 16-bit type, where PyTorch's own kernels take steps in it
     open: Function | None = None  # where PyTorch defines no result
     signed: bool = False  # whether the sign of a zero is defined
 
@@ -74,14 +74,14 @@ class Formula:
     def _error(self, value: Array, terms: Array | None, dtype: DType) -> Array | float:
         if self.signed:
             return 0
-        precision = dtype if self.stored else dtype.accumulator
+        precision = dtype.accumulator
         least = _CORRECTLY_ROUNDED if precision is dtype else 0.5
         error = max(self.ulps, least) * precision.ulp(value).astype(dtype.wide)
+        size = 0 if terms is None else np.where(np.isfinite(terms), np.abs(terms), 0)
         if terms is not None:  # and any step may flush what it passes on
-            steps = self.ulps * precision.eps * np.abs(terms)
-            error = (
-                error + np.where(np.isfinite(steps), steps, 0) + dtype.accumulator.smallest_normal
-            )
+            error = error + self.ulps * precision.eps * size + precision.smallest_normal
+        if self.stored and precision is not dtype:
+            error = error + self.stored * dtype.ulp(np.maximum(size, np.abs(value)))
         return np.where(np.isfinite(value), error, 0)
 
     def giving(self, dtype: DType) -> Formula:

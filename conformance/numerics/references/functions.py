@@ -78,7 +78,7 @@ def _activation(value: Function, terms: Function | None = None, **more: Any) -> 
     return Formula(value, _STEPS, terms=terms or conditioning, open=indeterminate, **more)
 
 
-_erf, _erfc = _by_libm(math.erf), _by_libm(math.erfc)
+_erf, _erfc, _lgamma = map(_by_libm, (math.erf, math.erfc, math.lgamma))
 
 
 def _sigmoid(x: Array) -> Array:
@@ -123,6 +123,14 @@ def _logit(x: Array, eps: float | None = None) -> Array:
     return np.log(x / (1 - x))
 
 
+def _mvlgamma(x: Array, p: int) -> Array:
+    return sum(_lgamma(x - k / 2) for k in range(p)) + p * (p - 1) / 4 * np.log(x.dtype.type(_PI))
+
+
+def _mvlgamma_terms(x: Array, p: int) -> Array:
+    return p + np.abs(_mvlgamma(x, p))
+
+
 def _nan_to_num(x: Array, nan: float, posinf: float, neginf: float) -> Array:
     return np.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
 
@@ -159,7 +167,7 @@ UNARY = {
     "long": _cast(INT64),
     "reciprocal": Formula(lambda x: 1 / x, 2.5),
     "sqrt": Formula(np.sqrt, 3),
-    "rsqrt": Formula(lambda x: 1 / np.sqrt(x), 2),
+    "rsqrt": Formula(lambda x: 1 / np.sqrt(x), 2, stored=1),
     "deg2rad": Formula(lambda x: x * x.dtype.type(_PI / 180), 2),
     "rad2deg": Formula(lambda x: x * x.dtype.type(180 / _PI), 2),
     **{
@@ -175,11 +183,14 @@ UNARY = {
     **{f"a{name}": Formula(getattr(np, f"arc{name}"), 5) for name in ("tan", "tanh")},
     "erf": Formula(_erf, 16),
     "erfc": Formula(_erfc, 16),
-    "lgamma": Formula(_by_libm(math.lgamma), 16, terms=lambda x: 1 + np.abs(np.minimum(x, 0))),
-    "logit": Formula(_logit, _STEPS, terms=_at_least_one),
+    "lgamma": Formula(_lgamma, 16, terms=lambda x: 1 + np.abs(np.minimum(x, 0))),
+    "mvlgamma": Formula(
+        _mvlgamma, 16, terms=_mvlgamma_terms, stored=3, open=lambda x, p: x <= (p - 1) / 2
+    ),
+    "logit": Formula(_logit, _STEPS, terms=_at_least_one, stored=3),
     "sigmoid": _activation(_sigmoid),
     "special.entr": _activation(
-        lambda x: np.where(x < 0, -np.inf, np.where(x == 0, 0, -x * np.log(x))), _like_x
+        lambda x: np.where(x < 0, -np.inf, np.where(x == 0, 0, -x * np.log(x))), _like_x, stored=1
     ),
     f"{F}relu": _whole(lambda x: np.maximum(x, 0)),
     f"{F}relu6": _whole(lambda x: np.clip(x, 0, 6)),
@@ -205,8 +216,10 @@ UNARY = {
     f"{F}mish": _activation(lambda x: x * np.tanh(np.logaddexp(0, x)), _gated),
     f"{F}softplus": _activation(_softplus),
     f"{F}logsigmoid": _activation(lambda x: -np.logaddexp(0, -x)),
-    f"{F}softsign": Formula(lambda x: x / (1 + np.abs(x)), 4, stored=True, open=np.isinf),
-    f"{F}tanhshrink": Formula(lambda x: x - np.tanh(x), 5, terms=np.tanh, stored=True),
+    f"{F}softsign": Formula(
+        lambda x: x / (1 + np.abs(x)), 4, terms=np.tanh, stored=3, open=np.isinf
+    ),
+    f"{F}tanhshrink": Formula(lambda x: x - np.tanh(x), 5, terms=np.tanh, stored=3),
 }
 
 
@@ -248,8 +261,8 @@ BINARY = {
     "copysign": Formula(np.copysign, signed=True, open=lambda a, b: np.isnan(b)),
     "atan2": Formula(np.arctan2, 6),
     "hypot": Formula(np.hypot, 4),
-    "xlogy": Formula(_x_times(np.log), 4),
-    "special.xlog1py": Formula(_x_times(np.log1p), 4, terms=lambda x, y: 0 * x),
+    "xlogy": Formula(_x_times(np.log), 4, stored=1),
+    "special.xlog1py": Formula(_x_times(np.log1p), 4, terms=lambda x, y: 0 * x, stored=1),
     "logaddexp": Formula(np.logaddexp, _STEPS, terms=_larger_size),
     "logaddexp2": Formula(np.logaddexp2, _STEPS, terms=_larger_size),
 }

@@ -121,7 +121,8 @@ def softmax(x: Operand, dim: int) -> Approx:
     value = np.exp(shifted.value) / total
     own = (_EXPONENTIAL - 4 * np.where(value > 0, shifted.value, 0)) * shifted.unit_roundoff
     flushed = np.where(np.isinf(shifted.value), 0, x.dtype.accumulator.smallest_normal)
-    return replace(shifted, value=value, error=value * (relative + own) + flushed)
+    # A kernel may write the exponentials to its output, and scale them there.
+    return replace(shifted, value=value, error=value * (relative + own) + flushed).stored()
 
 
 def softmin(x: Operand, dim: int) -> Approx:
@@ -131,6 +132,7 @@ def softmin(x: Operand, dim: int) -> Approx:
 def log_softmax(x: Operand, dim: int) -> Approx:
     shifted, total, relative = _exponentials(x, dim)
     value = shifted.value - np.log(total)
+    relative = relative + x.dtype.eps * (1 + np.log(total)) / 2  # the sum and its log may be stored
     return replace(shifted, value=value, error=relative + 8 * shifted.unit_roundoff * np.abs(value))
 
 
