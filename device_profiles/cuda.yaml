@@ -26,6 +26,13 @@ conventions:
   renorm_epsilon: {value: add-1e-7, basis: measured}
   normalize_epsilon: {value: underflows, dtype: float16, basis: measured}
   square_range: {value: unscaled, basis: measured}
+  subnormals:
+    value: flushed
+    check: [unary.*, binary.*]
+    mode: [compiled, dynamic]
+    when: {backend: inductor}
+    basis: measured
+    note: Triton calls the versions of CUDA's functions that flush to zero.
   lerp_form:
     - {value: two-sided-fused, basis: measured}
     - value: one-sided-fused

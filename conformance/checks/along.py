@@ -47,6 +47,7 @@ class Along:
     orders: bool = False  # whether it compares its elements, and does no arithmetic
     special: bool = True  # whether PyTorch defines what it makes of NaN and infinities
     forward: bool = True  # False where the core level has the real dtypes
+    backward: bool = True
     traced: bool = True
     longest: int = 10**7
     raw: Operator | None = None  # with no digest, for data without ties
@@ -139,7 +140,7 @@ def register(family: str, table: Sequence[Along]) -> None:
                 trial = row.raw(distinct(data, *x.shape), **trial.kwargs)
             yield from (replace(each, tentative=True) for each in every_form(trial, data.targets))
 
-    @check(*ops(), dtypes=FLOATS, modes=EAGER, backward=True, family=family)
+    @check(*ops(lambda row: row.backward), dtypes=FLOATS, modes=EAGER, backward=True, family=family)
     def gradients(op: Operator, data: Data) -> Trials:
         """The gradient is right at every length, along an inner and an outer dimension."""
         row = rows[op.name]
@@ -149,7 +150,8 @@ def register(family: str, table: Sequence[Along]) -> None:
             for reduction in (Reduction((3, n), 1), Reduction((n, 5), 0)):
                 x = distinct(data, *reduction.shape) if row.raw else tame(row, data, reduction)
                 for trial in row.calls(x, reduction.dim, data, every=n in FEW.eager):
-                    yield gradient(trial, data)
+                    if trial.kwargs.get("sorted", True):  # or else the outputs' order is open
+                        yield gradient(trial, data)
 
 
 def _of_every_size(row: Along, data: Data, n: int) -> Iterator[Operand]:

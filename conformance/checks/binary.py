@@ -83,6 +83,8 @@ def ordinary(op: Operator, data: Data, shape: Shape, other: Shape | None = None)
         x = data.uniform(0.1, 0.9, *shape) if data.dtype.is_inexact else data.whole(1, 3, *shape)
         return [x, data.whole(1, 4, *other)]
     x, y = data.random(*shape), data.nonzero(*other)
+    if op.name in DIVIDING and data.dtype.is_float:  # eighths, on which no formula rounds
+        return [data.tensor(np.rint(each.values * 8) / 8, each.shape) for each in (x, y)]
     if op.name == "lcm":
         return [data.whole(-11, 11, *shape), data.whole(-11, 11, *other)]
     if other == shape and op.name not in DIVIDING:

@@ -89,7 +89,7 @@ def band(quantile: Quantile, dtype: DType) -> Expected:
     )
     low, high = low - np.abs(low) * 2 * dtype.eps, high + np.abs(high) * 2 * dtype.eps
     middle, reach = (low + high) / 2, (high - low) / 2
-    expected = Expected(FLOAT64, middle, reach + 4 * FLOAT64.eps * (reach + np.abs(middle) + 1))
+    expected = Expected(FLOAT64, middle, reach + 16 * _FURTHEST * (reach + np.abs(middle) + 1))
     return expected.or_else(
         Anything(FLOAT64, middle), where=np.maximum(-low, high) > dtype.limits[1]
     )

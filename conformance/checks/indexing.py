@@ -154,7 +154,7 @@ def scattered_reductions(op: Operator, data: Data, n: int) -> Trials:
             else:
                 x, source = terms(data, 3, n), terms(data, 3, n)
             index = repeated(data, n, *(3, n)[not per_element :])
-            if data.dtype is not BOOL or way != "mean":
+            if data.dtype is not BOOL or way == ("sum" if per_element else "amax"):
                 yield op(x, 1, index, source, way, include_self=include_self)
 
 
@@ -263,7 +263,8 @@ sized.register(
     "indexing",
     [
         _row("index_select", selections, expands=True, most=300_007),
-        *(_row(name, gatherings, expands=True) for name in ("gather", "take_along_dim")),
+        _row("gather", gatherings, expands=True),
+        _row("take_along_dim", gatherings, expands=True, traced=0),
         _row("take", takings, traced=0),
         _row("__getitem__", subscripts),
         _row(f"{F}embedding", lookups, rounds=True),

@@ -9,7 +9,7 @@ from conformance.checks.along import Along
 from conformance.checks.reductions import summands
 from conformance.numerics import calibration
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import BOOL, Array
+from conformance.numerics.dtypes import BOOL, FLOATS, Array
 from conformance.numerics.patterns import factors, peaks
 from conformance.numerics.references import orders, rows
 from conformance.operators import digests
@@ -39,7 +39,13 @@ along.register(
     [
         Along(operator("cumsum", rows.cumsum, calibration.exact), summands),
         Along(operator("cumprod", rows.cumprod, calibration.exact), factors),
-        Along(operator("logcumsumexp", rows.logcumsumexp), peaks, longest=70_001),
+        # On a long row, PyTorch's formula for its gradient is the difference of two large sums.
+        Along(
+            operator("logcumsumexp", rows.logcumsumexp, dtypes=FLOATS),
+            peaks,
+            longest=70_001,
+            backward=False,
+        ),
         _running("cummax", np.maximum, 1),
         _running("cummin", np.minimum, -1),
     ],

@@ -52,18 +52,11 @@ def register(family: str, table: Sequence[Sized]) -> None:
     def every_length(op: Operator, data: Data) -> Trials:
         """The result is right at every size, with every option."""
         row, is_single = rows[op.name], data.dtype is FLOAT32
-        lengths = data.lengths(THINNED if is_single or not data.eager else FEW, row.least, row.most)
-        if data.eager:
-            lengths += [row.most] if is_single else [*range(row.least, 3), min(row.most, 8193)]
-        for n in lengths:
+        most = row.most if data.eager else min(row.most, 1025)
+        lengths = data.lengths(THINNED, row.least, most)
+        for n in [*lengths, row.most] if is_single and data.eager else lengths:
             if data.eager:
-                count = (
-                    None
-                    if n in (*FEW.eager, 1, 2, 256)
-                    else _TELLING
-                    if n in BROAD.eager or n > 1100
-                    else row.swept
-                )
+                count = _eager_calls(row, n, is_single)
             else:
                 count = row.traced * (2 if is_single and data.mode == "compiled" else 1)
             yield from itertools.islice(row.build(op, data, n), count)
@@ -95,3 +88,10 @@ def register(family: str, table: Sequence[Sized]) -> None:
                 yield gradient(
                     trial, data, [k for k in floats if k in row.varied], row.gradient_bound
                 )
+
+
+def _eager_calls(row: Sized, n: int, is_single: bool) -> int | None:
+    """How many of the builder's calls are made at this size; None for all."""
+    if n in (1, 3, 67, 1025) or (is_single and n in (*FEW.eager, 2, 256)):
+        return None
+    return _TELLING if n in BROAD.eager or n > BROAD.every_to else row.swept

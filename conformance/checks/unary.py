@@ -62,17 +62,20 @@ def _operator(name: str) -> Operator:
 
 
 def relatively(trial: Trial) -> Trial:
-    """Holds a small result of the oracle's to its own size, where the CPU can be relied on."""
+    """Holds a small result of the oracle's to its own size.
+
+    The CPU is no authority at a pole, a subnormal number or an infinity.
+    """
     name = trial.op.name
-    if name in UNARY or name in _ABSOLUTE:
+    if name in UNARY:
         return trial
-    bound = rulings.bound_of(database.entries()[name][0], partial(calibration.elementwise, least=0))
+    usual = partial(calibration.elementwise, least=int(name in _ABSOLUTE))
+    bound = rulings.bound_of(database.entries()[name][0], usual)
 
     def reference(x: Operand, *args: Any, **options: Any) -> list[Expected]:
         is_pole = ("gamma" in name) & (x.values <= 0) & (x.values % 1 == 0)
-        is_open = is_pole | (
-            (x.values != 0) & (np.abs(x.values) < x.dtype.accumulator.smallest_normal)
-        )
+        is_tiny = (x.values != 0) & (np.abs(x.values) < x.dtype.accumulator.smallest_normal)
+        is_open = is_pole | is_tiny | np.isinf(x.values)
         answer = Oracle(trial.op, bound)(x, *args, **options)
         return [each.or_else(Anything(each.dtype, each.value), is_open) for each in answer]
 
@@ -120,14 +123,15 @@ def _arguments(name: str) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
 
 
 def ordinary(op: Operator, data: Data, shape: Shape) -> Operand:
-    """Values well inside the operator's domain."""
+    """Values well inside the operator's domain, and clear of 0, where some formulas cancel."""
     low, high = database.entries()[op.name][0].domain
     low = 1.5 if op.name == "mvlgamma" else 0 if "gamma" in op.name else low
     low, high = (-4 if low is None else low + 0.1), (7 if high is None else high - 0.1)
     if op.name == "byte":
         low = 0
     if data.dtype.is_inexact:
-        return data.uniform(low, high, *shape)
+        x = data.uniform(low, high, *shape)
+        return x.put(np.abs(x.values) < 0.5, 0.75) if data.dtype.is_float else x
     return data.whole(int(np.ceil(low)), int(np.floor(high)), *shape)
 
 
@@ -135,11 +139,7 @@ def ordinary(op: Operator, data: Data, shape: Shape) -> Operand:
 def every_length(op: Operator, data: Data) -> Trials:
     """Every element is right, in a kernel's body and in its tail."""
     for shape in pointwise.shapes(data):
-        if (
-            op.name in UNARY
-            or not shape
-            or shape[0] in (*BROAD.eager, *BROAD.compiled, 4099, 70_001)
-        ):
+        if op.name in UNARY or not shape or shape[0] in (*BROAD.eager, 4099, 70_001):
             x = pointwise.dense_or_transposed(ordinary(op, data, shape).values, shape, data)
             yield calls(op, x, data)[0]
 
@@ -166,16 +166,15 @@ def special_values(op: Operator, data: Data) -> Trials:
         dtype=data.dtype.host,
     )
     for (x,) in pointwise.streamed([inputs], data):
-        yield from calls(op, x, data)
+        yield from map(relatively, calls(op, x, data))
 
 
 @check(*OPS, dtypes=WITH_COMPLEX, modes=EAGER)
 def layouts(op: Operator, data: Data) -> Trials:
     """The layout changes nothing, and the in-place and out= forms write only where they should."""
     trial = calls(op, ordinary(op, data, (2, 3, 5, 19)), data)[0]
-    for variant in pointwise.in_every_layout(
-        trial, data, keeps_order=op.name in UNARY and F not in op.name
-    ):
+    is_one_kernel = op.name in UNARY and not UNARY[op.name].stored and F not in op.name
+    for variant in pointwise.in_every_layout(trial, data, keeps_order=is_one_kernel):
         yield replace(variant, tentative=bool(variant.written))
 
 

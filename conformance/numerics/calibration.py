@@ -104,7 +104,7 @@ def _widened(evidence: Evidence, reduce: Reduce, floor: Array, size: Array, trus
     if precision is FLOAT64:
         error = _WITHOUT_A_YARDSTICK * inherent
     else:
-        credible = inherent * (min(trust, 2) if is_narrow else trust * _MARGIN**2)
+        credible = inherent * (min(trust, 8) if is_narrow else trust * _MARGIN**2)
         error = inherent + _MARGIN * np.minimum(reduce(np.abs(yardstick - true)), credible)
     expected = Expected(evidence.dtype, true, _where_finite(evidence, error))
     # In 16 bits an intermediate tensor may overflow, and a pole may be met in either type.

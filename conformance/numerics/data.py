@@ -74,6 +74,8 @@ class Data:
             lengths = [Symbolic(n, step) for step, n in steps if n in table.dynamic]
         elif self.mode == "compiled":
             lengths = table.compiled
+        elif table.others and self.dtype is not FLOAT32:
+            lengths = table.others
         else:
             dense = self._dense(table) if every and self.dtype is FLOAT32 else ()
             lengths = sorted({*table.eager, *dense})

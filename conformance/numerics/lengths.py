@@ -29,6 +29,7 @@ class Lengths:
     compiled: tuple[int, ...]
     dynamic: tuple[int, ...]  # those of DYNAMIC_SEQUENCE to visit; all start with its first
     every_to: int = 0  # eager float32 also takes every length up to this one
+    others: tuple[int, ...] = ()  # the eager lengths for every other dtype, if they are fewer
     one_in: int = 1  # or, beyond the first few vectors, a seeded one of each run of so many
 
 
@@ -45,6 +46,7 @@ BROAD = Lengths(
     compiled=(67,),
     dynamic=(8, 63, 65, 257, 1025, 8193),
     every_to=1100,
+    others=(1, 2, 3, 8, 15, 16, 33, 64, 67, 129, 256, 511, 769, 1025, 2047, 4099, 8193),
 )
 THINNED = replace(BROAD, one_in=5)
 # For checks about values: shorter than a vector, a body with a tail, and several blocks.

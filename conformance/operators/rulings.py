@@ -118,6 +118,16 @@ def _not_negative(trial: Trial) -> Trial:
     )
 
 
+def _off_the_poles(trial: Trial) -> Trial:
+    """At a pole the CPU gives a large number that depends on the dtype."""
+    return _keeping(trial, lambda x: x.put((x.values <= 0) & (x.values % 1 == 0), 1))
+
+
+def _moderate(trial: Trial) -> Trial:
+    """The gradient is made from the rounded result, and so errs with the result's size."""
+    return _keeping(trial, lambda x: x.put(np.abs(x.values) > 100, 9)) if trial.varied else trial
+
+
 def _sections_as_a_list(trial: Trial) -> Trial:
     """As a tensor they would have to stay on the CPU."""
     x, sections, *rest = trial.args
@@ -132,7 +142,11 @@ def _without(*options: str) -> Callable[[Trial], Trial]:
 
 
 _ADAPTATIONS: dict[str, Callable[[Trial], Trial]] = {
-    "cov": lambda trial: replace(trial, varied=(0,)),  # the weights' gradient is mostly noise
+    "cov": lambda trial: replace(
+        trial, varied=trial.varied[:1]
+    ),  # the weights' gradient is mostly noise
+    "*polygamma": _off_the_poles,
+    "logsumexp logcumsumexp": _moderate,
     "byte": _not_negative,
     "tensor_split": _sections_as_a_list,
     "unique": _without("sorted"),

@@ -19,7 +19,7 @@ from conformance.devices.call import Call, DeviceError
 from conformance.devices.device import Device
 from conformance.devices.graph import Graph, has_varying_scalars, signature, warm_up
 from conformance.devices.listener import Heard, Listener
-from conformance.model import PASSING, Case, Result, Status
+from conformance.model import FAMILIES_OF, PASSING, Case, Result, Status
 from conformance.numerics.trial import Trial
 from conformance.operators import host
 from conformance.runner import explain
@@ -128,7 +128,11 @@ class Executor:
             for judge in users[key]:
                 judge.places = places | judge.places
         scalars_vary = any(map(has_varying_scalars, latest.values()))
-        limited = judges[0].case.mode == "dynamic" and not scalars_vary and not graph.escape
+        # Above the core level, PyTorch itself picks the kernels of some operators by their sizes.
+        is_promised = (
+            judges[0].case.mode == "dynamic" and judges[0].case.family in FAMILIES_OF["core"]
+        )
+        limited = is_promised and not scalars_vary and not graph.escape
         for judge in judges:
             judge.weigh_graphs(graph.count, limited)
             if graph.escape:

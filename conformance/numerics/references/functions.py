@@ -243,7 +243,7 @@ BINARY = {
     "true_divide": Formula(np.divide, 2.5),
     "fmod": _whole(np.fmod),
     "remainder": _whole(np.remainder),
-    "floor_divide": _whole(np.floor_divide, ulps=2.5, open=lambda a, b: np.isinf(a)),
+    "floor_divide": _whole(np.floor_divide, ulps=2.5, stored=1, open=lambda a, b: np.isinf(a)),
     **dict.fromkeys(("maximum", "clamp_min"), _whole(np.maximum)),
     **dict.fromkeys(("minimum", "clamp_max"), _whole(np.minimum)),
     **{name: _whole(getattr(np, name)) for name in ("fmax", "fmin", "gcd", "lcm")},
