@@ -73,7 +73,7 @@ def relatively(trial: Trial) -> Trial:
     bound = rulings.bound_of(database.entries()[name][0], usual)
 
     def reference(x: Operand, *args: Any, **options: Any) -> list[Expected]:
-        is_pole = ("gamma" in name) & (x.values <= 0) & (x.values % 1 == 0)
+        is_pole = ("gamma" in name) & (np.abs(x.values - np.rint(x.values)) <= -4 * x.dtype.accumulator.eps * x.values)
         is_tiny = (x.values != 0) & (np.abs(x.values) < x.dtype.accumulator.smallest_normal)
         is_open = is_pole | is_tiny | np.isinf(x.values)
         answer = Oracle(trial.op, bound)(x, *args, **options)

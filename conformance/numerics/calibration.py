@@ -38,6 +38,11 @@ Bound = Callable[[Evidence], Expected]
 Reduce = Callable[[Array], Array]
 
 
+def shake_of(precision: DType) -> float:
+    """The share by which to move the inputs."""
+    return precision.eps * (_WITHOUT_A_YARDSTICK if precision is FLOAT64 else 1)
+
+
 def exact(evidence: Evidence) -> Expected:
     """For an operator that only moves or picks values, or data on which it cannot round."""
     expected = exactly(evidence.true, evidence.dtype)
@@ -102,7 +107,7 @@ def _widened(evidence: Evidence, reduce: Reduce, floor: Array, size: Array, trus
     moves = [reduce(np.abs(shaken - true)) for shaken in evidence.shaken()]
     inherent = floor + (_MARGIN / 2 if is_narrow else _MARGIN) * np.max([0 * size, *moves], axis=0)
     if precision is FLOAT64:
-        error = _WITHOUT_A_YARDSTICK * inherent
+        error = inherent + _WITHOUT_A_YARDSTICK * floor
     else:
         credible = inherent * (min(trust, 8) if is_narrow else trust * _MARGIN**2)
         error = inherent + _MARGIN * np.minimum(reduce(np.abs(yardstick - true)), credible)

@@ -121,7 +121,7 @@ def _shaken(trial: Trial, precision: DType, true: list[Output]) -> list[list[Out
         if not x.dtype.is_inexact:
             return x
         signs = next(turns) or rng.choice((-1, 1), x.values.shape)
-        return replace(x, values=np.asarray(x.values * (1 + signs * precision.eps)))
+        return replace(x, values=np.asarray(x.values * (1 + signs * calibration.shake_of(precision))))
 
     found = []
     for signs in _SHAKES:

@@ -60,11 +60,12 @@ class Fault:
     def _applies(self, call: Call) -> bool:
         dtype = call.arguments[self.data].dtype if self.data else call.element_type
         here = call.site.mode, str(dtype).removeprefix("torch.")
-        return here == (self.mode, self.dtype) and not _running
+        return here == (self.mode, self.dtype) and not _running and self.name not in ASLEEP
 
     def _run_hook(self, inputs: list) -> None:
-        _record(self.name)
-        self.kernel(inputs)
+        if self.name not in ASLEEP:
+            _record(self.name)
+            self.kernel(inputs)
 
     def _run(self, call: Call):
         _record(self.name)
@@ -79,6 +80,7 @@ class Fault:
 
 
 FAULTS: dict[str, Fault] = {}
+ASLEEP: set[str] = set()  # planted, but for now of no effect
 # One fault's kernel must not set off another, as by casting its input to the other's dtype.
 _running: list[Fault] = []
 
