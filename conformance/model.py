@@ -19,7 +19,7 @@ FAMILIES_OF = {
     "core": ("max_norm", "welford", "extremes", "totals", "arithmetic", "optimizers"),
     "full": (
         *("unary", "binary", "reductions", "scans", "softmax", "sorting", "products"),
-        *("windows", "attention", "indexing", "foreach", "programs", "draws", "opinfo"),
+        *("windows", "attention", "indexing", "foreach", "programs", "sundry", "draws", "opinfo"),
     ),
 }
 

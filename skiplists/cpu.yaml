@@ -58,3 +58,150 @@ entries:
     when: *old-inductor
     xfail: crash
     reason: Inductor's 8-bit floor division divides by the zeros in unused lanes.
+
+  # The full level.
+  - check: unary.every_value
+    op: nn.functional.hardswish
+    dtype: [bfloat16, float32, float64]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: hardswish multiplies by 6 before it divides, and so overflows.
+
+  - check: unary.every_value
+    op: [i0, special.i1, special.modified_bessel_i0, special.modified_bessel_i1]
+    dtype: float32
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: The modified Bessel functions multiply by exp(x), which overflows before their result does.
+    issue: https://github.com/pytorch/pytorch/issues/192293
+
+  - check: [windows.strided, opinfo.forms]
+    op: nn.functional.avg_pool3d
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: avg_pool3d ignores the strides of out=.
+    issue: https://github.com/pytorch/pytorch/issues/84577
+
+  - check: opinfo.gradients
+    op: renorm
+    dtype: complex*
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: renorm's gradient looks for the largest magnitude, and computes it in another way than the norm.
+
+  - check: unary.every_value
+    op: [sinh, cosh]
+    dtype: [bfloat16, float32, float64, int*, uint8]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Sleef's sinh, cosh and lgamma overflow before their results do.
+    issue: https://github.com/pytorch/pytorch/issues/48641
+
+  - check: unary.every_value
+    op: [lgamma, mvlgamma]
+    dtype: [bfloat16, float32]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Sleef's sinh, cosh and lgamma overflow before their results do.
+    issue: https://github.com/pytorch/pytorch/issues/48641
+
+  - check: unary.every_value
+    op: erf
+    dtype: [float16, bfloat16]
+    mode: eager
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: The vectorised erf has only an absolute accuracy, and so is 0 near 0.
+    issue: https://github.com/pytorch/pytorch/issues/198183
+
+  - check: unary.every_value
+    op: [erf, expm1, atanh, acosh]
+    dtype: "*float*"
+    mode: [compiled, dynamic]
+    when: {backend: [inductor, ipex], torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor's vectorised erf, expm1 and atanh cancel near 0, and its acosh overflows.
+    issue: https://github.com/pytorch/pytorch/issues/198183
+
+  - check: binary.every_size
+    op: [fmod, remainder]
+    dtype: [bfloat16, float32, float64]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Sleef's fmod is NaN where the quotient overflows.
+    issue: https://github.com/pytorch/pytorch/issues/193753
+
+  - check: binary.every_size
+    op: floor_divide
+    dtype: [float16, bfloat16]
+    mode: eager
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Floor division takes its steps in the 16-bit type, and so misses the floor.
+    issue: https://github.com/pytorch/pytorch/issues/193754
+
+  - check: [unary.layouts, opinfo.forms]
+    op: nn.functional.gelu
+    dtype: [float32, float16, bfloat16]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Through oneDNN, gelu does not write an out= that is not contiguous.
+
+  - check: opinfo.forms
+    op: [tril, triu]
+    when: {torch: ">=2.8"}
+    skip: true
+    reason: For a batch, tril and triu ignore the strides of out=, and corrupt the heap.
+
+  - check: opinfo.forms
+    op: lu_unpack
+    when: {torch: ">=2.8"}
+    skip: true
+    reason: lu_unpack writes its triangles with tril and triu, which corrupt the heap.
+
+  - check: opinfo.samples
+    op: native_group_norm
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: native_group_norm takes its weight and its bias to be contiguous.
+    issue: https://github.com/pytorch/pytorch/pull/186414
+
+  - check: windows.*
+    op: nn.functional.adaptive_avg_pool3d
+    dtype: [float16, bfloat16]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: adaptive_avg_pool3d adds its windows up in the 16-bit type.
+    issue: https://github.com/pytorch/pytorch/issues/140696
+
+  - check: [windows.strided, opinfo.samples]
+    op: nn.functional.max_pool3d
+    dtype: [int8, uint8]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Channels-last max pooling keeps its indices in an integer as narrow as the values.
+
+  - check: products.ignored_bias
+    op: addmm
+    mode: compiled
+    when: {backend: [inductor, ipex], torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor's decomposition of a small addmm multiplies the bias by a beta of 0.0.
+    issue: https://github.com/pytorch/pytorch/issues/196596
+
+  - check: unary.*
+    op: nn.functional.logsigmoid
+    dtype: bfloat16
+    mode: compiled
+    when: {backend: [inductor, ipex], torch: ">=2.8"}
+    xfail: fail
+    reason: Compiled, logsigmoid follows its input's strides, and eagerly it does not.
+
+  - check: [reductions.every_shape, reductions.every_size]
+    op: aminmax
+    dtype: [int8, uint8]
+    mode: compiled
+    when: {backend: [inductor, ipex], torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor's vectorised 8-bit maximum and minimum take unused lanes for zeros.
+    issue: https://github.com/pytorch/pytorch/issues/191499

@@ -55,3 +55,89 @@ entries:
     when: {backend: inductor, torch: ">=2.8"}
     xfail: fail
     reason: Inductor floors an approximate quotient, so that 49 // -7 gives -8.
+
+  # The full level.
+  - check: unary.every_value
+    op: nn.functional.hardswish
+    dtype: [bfloat16, float32, float64]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: hardswish multiplies by 6 before it divides, and so overflows.
+
+  - check: unary.every_value
+    op: [i0, special.i1, special.modified_bessel_i0, special.modified_bessel_i1]
+    dtype: float32
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: The modified Bessel functions multiply by exp(x), which overflows before their result does.
+    issue: https://github.com/pytorch/pytorch/issues/192293
+
+  - check: [windows.strided, opinfo.forms]
+    op: [nn.functional.avg_pool2d, nn.functional.avg_pool3d]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Average pooling ignores the strides of out=.
+    issue: https://github.com/pytorch/pytorch/issues/84577
+
+  - check: sorting.special_values
+    op: [sort, argsort, topk]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: The radix sort orders a NaN by its sign bit.
+    issue: https://github.com/pytorch/pytorch/issues/190781
+
+  - op: [nn.functional.hardsigmoid, nn.functional.hardswish]
+    dtype: float64
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: hardsigmoid and hardswish multiply by a 1/6 that is rounded to float32.
+
+  - check: unary.every_value
+    op: polygamma
+    dtype: bfloat16
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: polygamma's series underflows before its result does.
+
+  - check: products.strided
+    op: addbmm
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: In place on a transposed row, the product passes cuBLASLt a leading dimension that it refuses.
+
+  - check: [attention.strided, opinfo.samples]
+    op: nn.functional.scaled_dot_product_attention
+    dtype: [float32, float16, bfloat16]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: A fused attention kernel takes operands whose rows are not aligned, and reads beside them.
+
+  - check: windows.every_length
+    op: nn.functional.adaptive_avg_pool1d
+    dtype: float32
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Adaptive average pooling multiplies the two widths in 32 bits.
+    issue: https://github.com/pytorch/pytorch/issues/176784
+
+  - check: opinfo.forms
+    op: [split_with_sizes_copy, _chunk_cat]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: The fused copies take their out= tensors to be contiguous.
+
+  - check: unary.every_value
+    op: neg
+    dtype: "*float*"
+    mode: [compiled, dynamic]
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Triton negates by subtracting from 0, which loses the sign of a zero.
+    issue: https://github.com/pytorch/pytorch/issues/185696
+
+  - check: programs.constants
+    op: arange
+    dtype: int64
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor computes what comes from an arange in its 32-bit index type.

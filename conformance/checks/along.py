@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from conformance.checks import scaling
 from conformance.checks.registry import EAGER, Trials, check
 from conformance.model import Case
 from conformance.numerics import values
@@ -16,6 +17,7 @@ from conformance.numerics.dtypes import (
     BFLOAT16,
     BOOL,
     FLOAT32,
+    FLOAT64,
     FLOATS,
     INT8,
     INT64,
@@ -23,7 +25,7 @@ from conformance.numerics.dtypes import (
     WITH_COMPLEX,
     Array,
 )
-from conformance.numerics.forms import every_form, every_layout
+from conformance.numerics.forms import dense_forms, every_form, every_layout
 from conformance.numerics.lengths import BROAD, FEW, ONE, Reduction, edges
 from conformance.numerics.operand import Operand
 from conformance.numerics.trial import Operator, Trial
@@ -45,7 +47,7 @@ class Along:
     rows: Rows  # data of any count and length on which each element matters
     options: Callable[[int], Sequence[Options]] = lambda _: [{}]  # for a length; the first is usual
     orders: bool = False  # whether it compares its elements, and does no arithmetic
-    special: bool = True  # whether PyTorch defines what it makes of NaN and infinities
+    linear: bool = False  # whether it only adds them up
     forward: bool = True  # False where the core level has the real dtypes
     backward: bool = True
     traced: bool = True
@@ -106,6 +108,11 @@ def register(family: str, table: Sequence[Along]) -> None:
             if reduction.length <= row.longest:
                 every = reduction.shape[0] == ROWS and reduction.length in BROAD.eager
                 yield from row.calls(tame(row, data, reduction), reduction.dim, data, every)
+        if data.eager and row.longest > _LARGE[0].length:
+            for reduction in _LARGE:
+                yield from dense_forms(
+                    row.calls(tame(row, data, reduction), reduction.dim, data)[0]
+                )
 
     @check(*ops(), dtypes=(*FLOATS, *INTEGERS), family=family, only=only)
     def every_size(op: Operator, data: Data) -> Trials:
@@ -115,7 +122,7 @@ def register(family: str, table: Sequence[Along]) -> None:
             for x in _of_every_size(row, data, n):
                 yield from row.calls(x, 1, data)
 
-    @check(*ops(lambda row: row.special), dtypes=FLOATS, family=family, only=only)
+    @check(*ops(), dtypes=FLOATS, family=family, only=only)
     def special_values(op: Operator, data: Data) -> Trials:
         """An infinity or a NaN of either sign counts as it should anywhere, and in its row alone."""
         row = rows[op.name]
@@ -124,9 +131,23 @@ def register(family: str, table: Sequence[Along]) -> None:
                 x = tame(row, data, Reduction((ROWS, n), 1))
                 places = [0, n - 1, data.choice(edges(n).tolist()), n // 3, n - 1]
                 x = x.put(([0, 1, 2, 3, 3], places), special).put(4, special)
+                x = x.put(np.s_[1, : n * 3 // 4], special) if special < 0 else x  # as a mask does
                 yield from row.calls(x, 1, data)
                 if data.eager:
                     yield from row.calls(x.transpose(), 0, data, every=False)
+
+    @check(
+        *ops(lambda row: row.orders or row.linear),
+        dtypes=(FLOAT32, FLOAT64),
+        modes=EAGER,
+        family=family,
+    )
+    def subnormals(op: Operator, data: Data) -> Trials:
+        """Subnormal numbers keep their value, their order, and their difference from 0."""
+        row = rows[op.name]
+        for n in (3, 67):
+            x = data.whole(1, 99, ROWS, n).put(np.s_[::2, -1], 0)
+            yield scaling.among_subnormals(row.calls(x, 1, data)[0], data.dtype)
 
     @check(*ops(), dtypes=WITH_COMPLEX, modes=EAGER, family=family, only=only)
     def layouts(op: Operator, data: Data) -> Trials:

@@ -16,6 +16,7 @@ from conformance.numerics.operand import Operand
 from conformance.numerics.references.products import attention
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators.database import operator
+from conformance.operators.oracle import gradient
 
 ATTENTION = operator("nn.functional.scaled_dot_product_attention", attention)
 # Fused kernels take some of these, pad others, and leave the rest to the plain formula.
@@ -68,10 +69,10 @@ sized.register(
 
 @check(ATTENTION, dtypes=FLOATS, modes=EAGER)
 def head_sizes(op: Operator, data: Data) -> Trials:
-    """Every size of a head is right, also where the values' differs from the keys'."""
+    """Every size of a head is right, with its gradients, also where the values' differs from the keys'."""
     for size in HEAD_SIZES:
         trial = call(data, 19, 35, size, is_causal=size % 16 == 0)
-        yield trial
+        yield from (trial, gradient(trial, data, varied=(0, 1, 2)))
         yield op(*trial.args[:2], data.random(1, 2, 35, 24), **trial.kwargs)
     yield op(*(x.reshape(*x.shape[1:]) for x in call(data, 19, 35).args))
     yield op(*(data.random(3, 2, 19, 16) for _ in range(3)), attn_mask=data.random(3, 1, 1, 19))
@@ -84,5 +85,13 @@ def large_scores(op: Operator, data: Data) -> Trials:
         for height in (40, -40, 300):
             query, key, value = call(data, 5, keys).args
             yield op(query.put((..., 0), height), key.put((..., 0), abs(height)), value)
+        # The keys that are masked score far above the others, as a large finite mask would show.
+        query, key, value = call(data, 5, keys).args
+        query, key = (
+            query.put((..., 0), 2048),
+            key.put((..., 0), 0).put((..., slice(1, None), 0), 4096),
+        )
+        yield op(query, key, value, attn_mask=Operand.of(np.arange(keys)[None] == 0, BOOL))
+        yield op(query, key.put((..., slice(5), 0), 0), value, is_causal=True)
         query, key, value = call(data, 5, keys).args
         yield op(query, key, value * 2.0 ** (data.dtype.max_exponent // 2 + 5))

@@ -96,7 +96,8 @@ def ordinary(op: Operator, data: Data, shape: Shape, other: Shape | None = None)
 def pairs(op: Operator, data: Data, a: Array, b: Array) -> Trials:
     a, b = data.dtype.round(a), data.dtype.round(b)
     kept = is_defined(op, data, a, b)
-    return (op(*operands) for operands in pointwise.streamed([a[kept], b[kept]], data))
+    trials = (op(*operands) for operands in pointwise.streamed([a[kept], b[kept]], data))
+    return pointwise.with_forms(trials, data)
 
 
 def crossed(first: Array, second: Array) -> tuple[Array, Array]:
@@ -174,7 +175,8 @@ def alpha(op: Operator, data: Data) -> Trials:
     )
     yield trial
     if data.eager:
-        yield op(trial.args[0], 2, **trial.kwargs)
+        for other in (2, data.whole(-9, 9, 67), data.whole(2, 9)):
+            yield from pointwise.with_forms([op(trial.args[0], other, **trial.kwargs)], data)
         yield from pointwise.in_every_layout(trial, data, keeps_order=False)
 
 
@@ -201,7 +203,7 @@ def layouts(op: Operator, data: Data) -> Trials:
     for variant in pointwise.in_every_layout(trial, data, keeps_order=op in DEFINED):
         yield replace(variant, tentative=bool(variant.written))
     for narrow in ((19,), (5, 1), (3, 1, 1), (2, 1, 5, 1), ()):
-        yield op(*ordinary(op, data, shape, narrow))
+        yield from pointwise.with_forms([op(*ordinary(op, data, shape, narrow))], data)
         yield op(*ordinary(op, data, narrow, shape))
     if op in DEFINED and op.in_place and BINARY[op.name].gives(data.dtype) is data.dtype:
         _, y = ordinary(op, data, (67,))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from conformance.checks import unary
+from conformance.checks import scaling, unary
 from conformance.checks.registry import EAGER, Trials, check
 from conformance.model import FLOAT_NAMES, Case
 from conformance.numerics.data import Data
@@ -149,6 +149,18 @@ def special_values(op: Operator, data: Data) -> Trials:
                 yield replace(
                     trial, args=(*trial.args[:position], marked, *trial.args[position + 1 :])
                 )
+
+
+@check(*(op for op in OPS if applied(op) not in (*_UNARY, "pow")), dtypes=FLOATS, modes=EAGER)
+def scales(op: Operator, data: Data) -> Trials:
+    """Tiny and huge tensors meet no hidden epsilon, and overflow no intermediate."""
+    for trial in calls(op, data, [(67,), (3, 5)]):
+        yield from (
+            trial,
+            *scaling.rescaled(
+                trial, data.dtype, squares=applied(op) in ("norm", "addcmul", "addcdiv")
+            ),
+        )
 
 
 @check(*OPS, dtypes=EVERY_DTYPE, modes=EAGER, only=only)

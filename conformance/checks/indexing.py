@@ -37,6 +37,22 @@ def terms(data: Data, *shape: int) -> Operand:
     return data.drawn(lambda: data.rng.choice((-2, -1, 1, 2) if signed else (1, 2), shape), shape)
 
 
+def filler(data: Data) -> Any:
+    """A Python scalar that needs all the dtype's digits."""
+    if data.dtype.is_inexact:
+        return float(data.dtype.real.round(0.1))
+    return data.dtype.limits[1] if data.dtype is BOOL else int(data.dtype.limits[1]) - 2
+
+
+def addends(data: Data, *shape: int) -> Operand:
+    """Integers that wrap round as they add up, which they do alike in any order."""
+    return (
+        terms(data, *shape)
+        if data.dtype.is_inexact or data.dtype is BOOL
+        else payload(data, *shape)
+    )
+
+
 def repeated(data: Data, limit: int, *shape: int) -> Operand:
     """Indices with very unequal counts, the first and the last among them."""
     found = (data.rng.random(shape) ** 2 * limit).astype(np.int64)
@@ -110,11 +126,11 @@ def slices_written(op: Operator, data: Data, n: int) -> Trials:
     for shape, dim in (((3, n), 1), ((n, 5), 0)):
         if op.name == "index_add":
             alpha = {} if data.dtype is BOOL else {"alpha": 2}
-            yield op(terms(data, *shape), dim, repeated(data, n, n), terms(data, *shape), **alpha)
+            yield op(terms(data, *shape), dim, repeated(data, n, n), addends(data, *shape), **alpha)
         elif op.name == "index_copy":
             yield op(payload(data, *shape), dim, unique(data, n), payload(data, *shape))
         else:
-            yield op(payload(data, *shape), dim, wrapping(data, n), 7)
+            yield op(payload(data, *shape), dim, wrapping(data, n), filler(data))
 
 
 def puttings(op: Operator, data: Data, n: int) -> Trials:
@@ -122,7 +138,7 @@ def puttings(op: Operator, data: Data, n: int) -> Trials:
         yield op(terms(data, 3, n), wrapping(data, n), terms(data, n), accumulate=True)
         yield op(payload(data, 3, n), unique(data, n), payload(data, n))
         return
-    yield op(terms(data, n, 5), (wrapping(data, n),), terms(data, n, 5), accumulate=True)
+    yield op(terms(data, n, 5), (wrapping(data, n),), addends(data, n, 5), accumulate=True)
     yield op(payload(data, 3, n), (repeated(data, 3, n), unique(data, n)), payload(data, n))
     yield op(terms(data, 7, n), (repeated(data, 7, 19),), terms(data, n), accumulate=True)
     yield op(payload(data, 3, n), (mask(data, 3, n),), payload(data))
@@ -131,9 +147,9 @@ def puttings(op: Operator, data: Data, n: int) -> Trials:
 def scatterings(op: Operator, data: Data, n: int) -> Trials:
     if op.name == "scatter":
         yield op(payload(data, 3, n), 1, unique(data, 3, n), payload(data, 3, n))
-        yield op(payload(data, 7, n), 0, repeated(data, 7, 2, n), 7)
+        yield op(payload(data, 7, n), 0, repeated(data, 7, 2, n), filler(data))
     else:
-        yield op(terms(data, 3, n), 1, repeated(data, n, 3, n), terms(data, 3, n))
+        yield op(terms(data, 3, n), 1, repeated(data, n, 3, n), addends(data, 3, n))
         yield op(terms(data, 7, n), 0, repeated(data, 7, 19, n), terms(data, 19, n))
 
 
@@ -164,7 +180,7 @@ def maskings(op: Operator, data: Data, n: int) -> Trials:
         if op.name == "where":
             yield op(chosen, x, payload(data, 3, n))
         else:
-            more = {"masked_fill": [7], "masked_scatter": [payload(data, 3, n)]}
+            more = {"masked_fill": [filler(data)], "masked_scatter": [payload(data, 3, n)]}
             yield op(x, chosen, *more.get(op.name, []))
 
 
@@ -251,7 +267,12 @@ def _row(name: str, build: sized.Builder, rounds: bool = False, **more: Any) -> 
     bound = calibration.normwise if rounds else calibration.exact
     own = {"function": subscript} if name == "__getitem__" else {}
     op = operator(name, _REFERENCES.get(name), bound, **own)
-    settings = {"varied": (0, 1, 2, 3), "gradient_bound": bound, "expands": False} | more
+    settings = {
+        "varied": (0, 1, 2, 3),
+        "gradient_bound": bound,
+        "expands": False,
+        "wide": True,
+    } | more
     return Sized(op, build, **settings)
 
 

@@ -7,18 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from conformance.checks import scaling
 from conformance.checks.registry import EAGER, Trials, check
 from conformance.numerics import calibration
 from conformance.numerics.calibration import Bound
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import DTYPES, FLOAT32, WITH_COMPLEX
+from conformance.numerics.dtypes import DTYPES, FLOAT32, FLOATS, WITH_COMPLEX
 from conformance.numerics.forms import every_form, every_layout
 from conformance.numerics.layouts import EXPANDED, Layout
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators import database, rulings
 from conformance.operators.database import Entry
 from conformance.operators.host import HostRefusesError
-from conformance.operators.oracle import gradient, undigested
+from conformance.operators.oracle import gradient, is_valid, undigested
 
 ENTRIES = {
     name: kept
@@ -53,15 +54,6 @@ def samples_of(
             trials = [rulings.adapted(entry, found[number]) for number in order]
             large = [t for t in trials if sum(x.values.size for x in t.operands) > LARGE]
             yield entry, [trial for trial in trials if trial not in large[1:]]
-
-
-def is_valid(trial: Trial) -> bool:
-    """A few samples are meant to raise, or are for another device."""
-    try:
-        trial.expectation()
-    except HostRefusesError:
-        return False
-    return True
 
 
 def shares(trials: list[Trial], layouts: Sequence[Layout], data: Data) -> dict[Trial, list[Layout]]:
@@ -110,6 +102,23 @@ def forms(op: Operator, data: Data) -> Trials:
         for trial, layouts in shares(trials, data.targets, data).items():
             for layout in layouts if is_valid(trial) else ():
                 yield from tentatively(every_form(trial, [layout]), data)
+
+
+def computes(entry: Entry) -> bool:
+    """The classes have the elementwise operators at every size."""
+    return not entry.kind and rulings.bound_of(entry, calibration.normwise) is calibration.normwise
+
+
+@check(*operators(computes), dtypes=FLOATS, modes=EAGER, basis=BASIS)
+def scales(op: Operator, data: Data) -> Trials:
+    """Tiny and huge inputs meet no hidden epsilon, and overflow no intermediate."""
+    for _, trials in samples_of(op, data):
+        larger_first = sorted(trials[:12], key=lambda t: -sum(x.values.size for x in t.operands))
+        for trial in itertools.islice(
+            filter(is_valid, larger_first), 4 if data.dtype is FLOAT32 else 2
+        ):
+            yield trial
+            yield from scaling.rescaled(trial, data.dtype)
 
 
 def has_gradient(entry: Entry) -> bool:

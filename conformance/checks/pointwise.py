@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from conformance.checks.registry import Trials
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BFLOAT16, BOOL, FLOAT32, INT32, Array
-from conformance.numerics.forms import every_form, every_layout, laid_out
+from conformance.numerics.forms import dense_forms, every_form, every_layout, laid_out, overwriting
 from conformance.numerics.layouts import CHANNELS_LAST, DENSE, TRANSPOSED, Shape
 from conformance.numerics.lengths import THINNED
 from conformance.numerics.operand import Operand
@@ -50,9 +50,18 @@ def streamed(columns: Sequence[Array], data: Data) -> Iterator[list[Operand]]:
         yield [dense_or_transposed(column[chosen], shape, data) for column in columns]
 
 
+def with_forms(trials: Iterable[Trial], data: Data) -> Trials:
+    """The first is made in place and with out= too, since those may be kernels of their own."""
+    for number, trial in enumerate(trials):
+        yield trial
+        if data.eager and number == 0:
+            yield from dense_forms(trial)
+
+
 def in_every_layout(trial: Trial, data: Data, keeps_order: bool) -> Trials:
     """For a call whose operands have one shape, of four dimensions."""
     yield from every_layout(trial, data.layouts)
     yield from every_form(trial, data.targets)
+    yield from overwriting(trial, trial.operands)
     if keeps_order:  # as PyTorch documents for channels-last
         yield replace(laid_out(trial, CHANNELS_LAST, trial.operands), strides="input")

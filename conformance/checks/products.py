@@ -12,7 +12,8 @@ from conformance.checks.registry import EAGER, STATIC, Trials, check
 from conformance.checks.sized import Sized
 from conformance.numerics import calibration
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import BOOL, FLOAT32, FLOATS, INTEGERS
+from conformance.numerics.dtypes import BOOL, COMPLEXES, FLOAT32, FLOATS, INTEGERS
+from conformance.numerics.forms import overwriting
 from conformance.numerics.lengths import FEW, ONE
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.products import product
@@ -95,6 +96,7 @@ sized.register(
             (0, 1, 2),
             swept=3 if op.name in ("mm", "addmm", "bmm", "mv") else 1,
             most=257 if op.name == "addbmm" else 70_001,
+            linear=SPECS[op.name][1] is None,
         )
         for op in OPS
     ],
@@ -169,7 +171,7 @@ def ignored_bias(op: Operator, data: Data) -> Trials:
             yield from (trial, *[trial.in_place()] * (data.eager and op.in_place is not None))
 
 
-@check(*SCALED, dtypes=FLOATS, modes=STATIC)
+@check(*SCALED, dtypes=(*FLOATS, *COMPLEXES), modes=STATIC)
 def scaling(op: Operator, data: Data) -> Trials:
     """Fractional and negative alpha and beta count, the bias broadcasts, and an empty sum is 0."""
     bias, *factors = call(op, data, signs(data)).args
@@ -178,3 +180,6 @@ def scaling(op: Operator, data: Data) -> Trials:
         yield op(data.whole(2, 9), *factors, beta=0.5, alpha=-0.25)
         yield op(bias, *factors, beta=1, alpha=0)
         yield call(op, data, signs(data), k=0)
+        yield from overwriting(op(bias, *factors, beta=3, alpha=2), [bias])
+    if data.dtype.is_complex:
+        yield op(bias, *factors, beta=2 - 1j, alpha=0.5 + 3j)

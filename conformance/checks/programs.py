@@ -100,7 +100,7 @@ ON_CONSTANTS = {
     "where": "torch.where(i > a, a, b)",
     "sum": "a.sum() + (i % 3).sum()",
     "cumsum": "b.cumsum(0) + (i > 30).cumsum(0)",
-    "arange": "torch.arange(len(x), device=x.device) * (2**31 + 5) + 2**53",
+    "arange": "torch.arange(2**40, 2**40 + len(x), device=x.device) + i.long() * (2**31 + 5)",
     "full": "torch.full(x.shape, 2**53 + 1, device=x.device) + torch.full_like(x, 3).long()",
     "to": "(i * 9).long().to(torch.int8) + a.to(torch.int32) / 2",
 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from conformance.checks import along
@@ -48,10 +50,11 @@ def lone(is_zero: bool) -> along.Rows:
     """Rows in which one element alone is zero, or alone is not. The last of several has none."""
 
     def build(data: Data, count: int, n: int) -> Array:
-        # Each is zero in a narrower type, or has a low byte of zero.
         dtype = data.dtype
-        true = dtype.smallest_normal if dtype.is_float else 1j
-        true = true if dtype.is_inexact else (int(dtype.limits[1]) + 1) // 2
+        if dtype.is_inexact:  # each is zero in a narrower type, or in its real part
+            true: Any = dtype.smallest_normal if dtype.is_float else 1j
+        else:  # single bits, of which neighbours share none
+            true = 1 << data.rng.integers(0, int(dtype.limits[1]).bit_length(), (count, n))
         marked = np.zeros((count, n), bool)
         marked[one_edge(data, count, n)] = True
         marked[max(count - 1, 1) :] = False
@@ -88,18 +91,18 @@ def corrections(n: int) -> list[Options]:
     return [{"correction": 0}, *[{"correction": 1.5, "keepdim": True}] * (n > 2)]
 
 
-def _of_the_core(name: str, data: along.Rows, **more: object) -> Along:
+def _of_the_core(name: str, data: along.Rows, **more: Any) -> Along:
     bound = (
         calibration.exact if data in (summands, tied) and name != "mean" else calibration.normwise
     )
-    return Along(operator(name, bound=bound), data, forward=False, **more)  # type: ignore[arg-type]
+    return Along(operator(name, bound=bound), data, forward=False, **more)
 
 
 along.register(
     "reductions",
     [
         Along(operator("prod", rows.prod), factors, keeping),
-        Along(operator("nansum", rows.nansum), with_gaps, keeping),
+        Along(operator("nansum", rows.nansum), with_gaps, keeping, linear=True),
         Along(operator("nanmean", rows.nanmean), with_gaps, keeping),
         Along(operator("all", rows.counted(np.all)), lone(is_zero=True), keeping, orders=True),
         Along(operator("any", rows.counted(np.any)), lone(is_zero=False), keeping, orders=True),

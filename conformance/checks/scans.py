@@ -37,7 +37,7 @@ def _running(name: str, extreme: np.ufunc, sign: int) -> Along:
 along.register(
     "scans",
     [
-        Along(operator("cumsum", rows.cumsum, calibration.exact), summands),
+        Along(operator("cumsum", rows.cumsum, calibration.exact), summands, linear=True),
         Along(operator("cumprod", rows.cumprod, calibration.exact), factors),
         # On a long row, PyTorch's formula for its gradient is the difference of two large sums.
         Along(

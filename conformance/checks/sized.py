@@ -6,16 +6,17 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from conformance.checks import scaling
 from conformance.checks.registry import EAGER, Trials, check
-from conformance.model import Case
+from conformance.model import FLOAT_NAMES, Case
 from conformance.numerics import calibration
 from conformance.numerics.calibration import Bound
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import FLOAT32, FLOATS, WITH_COMPLEX
-from conformance.numerics.forms import every_form, every_layout
-from conformance.numerics.layouts import EXPANDED
+from conformance.numerics.dtypes import FLOAT32, FLOAT64, FLOATS, WITH_COMPLEX
+from conformance.numerics.forms import dense_forms, every_form, every_layout
+from conformance.numerics.layouts import CHANNELS_LAST, EXPANDED, STEP_SLICED, TRANSPOSED
 from conformance.numerics.lengths import BROAD, FEW, THINNED
-from conformance.numerics.trial import Operator
+from conformance.numerics.trial import Operator, Trial
 from conformance.operators.oracle import gradient
 
 # In the dynamic mode the size is symbolic, so a builder puts it into shapes as it is.
@@ -37,6 +38,9 @@ class Sized:
     least: int = 1
     most: int = 70_001
     expands: bool = True  # False if the call would be invalid with equal rows in an operand
+    wide: bool = False  # whether every dtype takes the largest size, where offsets pass 2**16
+    linear: bool = False  # whether it only adds up or picks the elements of its first operand
+    integers: bool = True  # False if its integer kernels take long to compile; then one does
     forward: bool = True  # False where the core level has it
 
 
@@ -46,7 +50,9 @@ def register(family: str, table: Sequence[Sized]) -> None:
     forward = [row.op for row in table if row.forward]
 
     def only(case: Case) -> bool:
-        return case.mode == "eager" or rows[case.op].traced > 0
+        row = rows[case.op]
+        is_spared = not row.integers and case.dtype not in (*FLOAT_NAMES, "int64")
+        return case.mode == "eager" or (row.traced > 0 and not is_spared)
 
     @check(*forward, dtypes=WITH_COMPLEX, family=family, only=only)
     def every_length(op: Operator, data: Data) -> Trials:
@@ -54,12 +60,16 @@ def register(family: str, table: Sequence[Sized]) -> None:
         row, is_single = rows[op.name], data.dtype is FLOAT32
         most = row.most if data.eager else min(row.most, 1025)
         lengths = data.lengths(THINNED, row.least, most)
-        for n in [*lengths, row.most] if is_single and data.eager else lengths:
+        is_wide = data.eager and (is_single or row.wide)
+        for n in [*lengths, row.most] if is_wide else lengths:
             if data.eager:
                 count = _eager_calls(row, n, is_single)
             else:
                 count = row.traced * (2 if is_single and data.mode == "compiled" else 1)
-            yield from itertools.islice(row.build(op, data, n), count)
+            for trial in itertools.islice(row.build(op, data, n), count):
+                yield trial
+                if data.eager and n in (1025, 4099) and data.dtype.is_float:
+                    yield from dense_forms(trial)
 
     @check(*forward, dtypes=WITH_COMPLEX, modes=EAGER, family=family)
     def strided(op: Operator, data: Data) -> Trials:
@@ -68,9 +78,21 @@ def register(family: str, table: Sequence[Sized]) -> None:
         layouts = [layout for layout in data.layouts if row.expands or layout is not EXPANDED]
         for number, trial in enumerate(row.build(op, data, max(19, row.least))):
             is_thorough = number < (4 if data.dtype is FLOAT32 else 1)
-            yield from every_layout(trial, layouts, singly=is_thorough)
+            yield from (
+                every_layout(trial, layouts, singly=is_thorough) if trial.operands else [trial]
+            )
             forms = every_form(trial, data.targets[: None if is_thorough else 2])
             yield from (replace(form, tentative=True) for form in forms)
+
+    @check(*forward, dtypes=FLOATS, modes=EAGER, family=family)
+    def scales(op: Operator, data: Data) -> Trials:
+        """Tiny and huge inputs meet no hidden epsilon, and overflow no intermediate."""
+        row = rows[op.name]
+        for trial in row.build(op, data, min(67, row.most)):
+            yield trial
+            yield from scaling.rescaled(trial, data.dtype)
+            if row.linear and data.dtype in (FLOAT32, FLOAT64):
+                yield scaling.among_subnormals(trial, data.dtype)
 
     @check(
         *(row.op for row in table if row.varied),
@@ -84,10 +106,17 @@ def register(family: str, table: Sequence[Sized]) -> None:
         row, table = rows[op.name], BROAD if data.dtype is FLOAT32 else FEW
         for n in data.lengths(table, max(row.least, 2), min(row.most, 4099), every=False):
             for trial in itertools.islice(row.build(op, data, n), None if n in FEW.eager else 1):
-                floats = [k for k, x in enumerate(trial.operands) if x.dtype.is_float]
-                yield gradient(
-                    trial, data, [k for k in floats if k in row.varied], row.gradient_bound
-                )
+                yield _gradient(row, trial, data)
+        trial = next(row.build(op, data, max(19, row.least)))
+        for laid_out in every_layout(trial, (TRANSPOSED, STEP_SLICED, CHANNELS_LAST), singly=False):
+            yield _gradient(row, laid_out, data)
+        if row.wide:
+            yield _gradient(row, next(row.build(op, data, row.most)), data)
+
+
+def _gradient(row: Sized, trial: Trial, data: Data) -> Trial:
+    varied = [k for k, x in enumerate(trial.operands) if x.dtype.is_float and k in row.varied]
+    return gradient(trial, data, varied, row.gradient_bound)
 
 
 def _eager_calls(row: Sized, n: int, is_single: bool) -> int | None:

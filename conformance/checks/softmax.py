@@ -54,6 +54,7 @@ def instances(op: Operator, data: Data, n: int) -> Trials:
     x = data.tensor(raised_spikes(data.rng, 6, n), (2, 3, n))
     yield op(x, weight=data.nonzero(3), bias=data.random(3), eps=0.375)
     yield op(data.random(2, 3, n) + 8)
+    yield op(x * 2.0**-12, eps=2.0**-23)
 
 
 def neighbourhoods(op: Operator, data: Data, n: int) -> Trials:

@@ -14,6 +14,7 @@ from conformance.numerics import calibration, values
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BOOL, EVERY_DTYPE, INT32, INT64, Array
 from conformance.numerics.expected import Expected, exactly
+from conformance.numerics.forms import dense_forms
 from conformance.numerics.lengths import BROAD, ONE
 from conformance.numerics.operand import Operand
 from conformance.numerics.references import orders
@@ -89,10 +90,14 @@ def stability(op: Operator, data: Data) -> Trials:
     """Equal elements keep their order, in both directions."""
     for n in data.lengths(BROAD if data.eager else ONE, every=False):
         x = data.whole(-2, 2, ROWS, n).put(0, 1)
+        x = x * data.signs(ROWS, n) if data.dtype.is_float else x  # the two zeros are equal
         for descending in (True, False) if data.eager else (True,):
             yield op(x, dim=1, descending=descending, stable=True)
             if data.eager and n < 300:
                 yield op(x.transpose(), dim=0, descending=descending, stable=True)
+    if data.eager:
+        trial = op(data.random(2, 70_001), dim=1, stable=True)
+        yield from (trial, *dense_forms(trial))
 
 
 def _places(

@@ -14,7 +14,7 @@ from conformance.checks.registry import EAGER, Trials, check
 from conformance.model import FLOAT_NAMES, Case
 from conformance.numerics import calibration, values
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import EVERY_DTYPE, FLOAT32, FLOATS, WITH_COMPLEX
+from conformance.numerics.dtypes import EVERY_DTYPE, FLOAT32, FLOATS, WITH_COMPLEX, Array
 from conformance.numerics.expected import Anything, Expected
 from conformance.numerics.layouts import Shape
 from conformance.numerics.lengths import BROAD
@@ -44,6 +44,7 @@ OPTIONS: dict[str, list[dict[str, Any]]] = {
 }
 # These are views, are random, or take a second tensor. Their samples are checked like any other.
 _NOT_OF_THIS_CLASS = f"real imag conj positive fill chalf special.polygamma {F}prelu {F}rrelu"
+SATURATING = ("sigmoid", "tanh", "erf", "atan", *(name for name in UNARY if F in name))
 # A series for a special function takes as many steps as its argument is large.
 _LARGEST_FOR_A_SERIES = 1000
 # By their definitions, these have an absolute error.
@@ -73,7 +74,9 @@ def relatively(trial: Trial) -> Trial:
     bound = rulings.bound_of(database.entries()[name][0], usual)
 
     def reference(x: Operand, *args: Any, **options: Any) -> list[Expected]:
-        is_pole = ("gamma" in name) & (np.abs(x.values - np.rint(x.values)) <= -4 * x.dtype.accumulator.eps * x.values)
+        is_pole = ("gamma" in name) & (
+            np.abs(x.values - np.rint(x.values)) <= -4 * x.dtype.accumulator.eps * x.values
+        )
         is_tiny = (x.values != 0) & (np.abs(x.values) < x.dtype.accumulator.smallest_normal)
         is_open = is_pole | is_tiny | np.isinf(x.values)
         answer = Oracle(trial.op, bound)(x, *args, **options)
@@ -135,6 +138,11 @@ def ordinary(op: Operator, data: Data, shape: Shape) -> Operand:
     return data.whole(int(np.ceil(low)), int(np.floor(high)), *shape)
 
 
+def at(inputs: Array, op: Operator, data: Data) -> Trials:
+    trials = (each for (x,) in pointwise.streamed([inputs], data) for each in calls(op, x, data))
+    return pointwise.with_forms(trials, data) if op.name in UNARY else map(relatively, trials)
+
+
 @check(*OPS, dtypes=WITH_COMPLEX, only=is_worth_a_kernel)
 def every_length(op: Operator, data: Data) -> Trials:
     """Every element is right, in a kernel's body and in its tail."""
@@ -154,8 +162,7 @@ def every_value(op: Operator, data: Data) -> Trials:
     inputs = values.across(data.dtype, data.rng)
     if op.name not in UNARY and data.dtype.accumulator is data.dtype:
         inputs = inputs[np.abs(inputs.astype(float)) <= _LARGEST_FOR_A_SERIES]
-    for (x,) in pointwise.streamed([inputs], data):
-        yield from map(relatively, calls(op, x, data))
+    yield from at(inputs, op, data)
 
 
 @check(*OPS, dtypes=FLOATS, only=is_worth_a_kernel, basis="IEEE 754 and C99")
@@ -165,8 +172,7 @@ def special_values(op: Operator, data: Data) -> Trials:
         [values.not_finite(data.dtype), [np.inf, -np.inf] * 8, ordinary(op, data, (19,)).values],
         dtype=data.dtype.host,
     )
-    for (x,) in pointwise.streamed([inputs], data):
-        yield from map(relatively, calls(op, x, data))
+    yield from at(inputs, op, data)
 
 
 @check(*OPS, dtypes=WITH_COMPLEX, modes=EAGER)
@@ -184,3 +190,6 @@ def gradients(op: Operator, data: Data) -> Trials:
     for n in (7, 67, 1025, 4099):
         for trial in calls(op, ordinary(op, data, (n,)), data):
             yield gradient(trial, data, bound=calibration.elementwise)
+    if op.name in SATURATING:  # beyond the range of exp, also in float64
+        far = ordinary(op, data, (67,)) * 2.0 ** data.rng.integers(2, 9, 67)
+        yield from (gradient(t, data, bound=calibration.elementwise) for t in calls(op, far, data))

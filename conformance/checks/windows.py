@@ -180,9 +180,12 @@ def _rows(name: str, build: sized.Builder, bound: calibration.Bound) -> list[Siz
             varied=(0, 1, 2),
             gradient_bound=calibration.normwise if bound is calibration.exact else bound,
             swept=int(dims == 1 or (dims == 2 and "transpose" not in name)),
-            traced=int(dims == 2 or "conv" not in name),
+            traced=int(dims == 2),
+            linear="pool" in name,
+            integers=False,
+            wide="max_pool" in name and dims < 3,
             least=3,
-            most=(70_001, 1543, 129)[dims - 1],
+            most=(70_001, 12_007 if "max" in name else 1543, 129)[dims - 1],
         )
         for dims in (1, 2, 3)
     ]

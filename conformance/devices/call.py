@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from conformance.devices.transfer import download, dtype_name, torch_dtype, upload
+from conformance.devices.transfer import download_all, dtype_name, torch_dtype, upload
 from conformance.model import Symptom
 from conformance.numerics.dtypes import Array, DType
 from conformance.numerics.expected import identical
@@ -109,30 +109,40 @@ class Call:
         return backward([self], [returned])[0]
 
     def outcome(self, returned: Any) -> Outcome:
-        outputs = self.outputs(returned)
-        with on_device():
-            after = {x: download(base) for x, base in self._bases.items()}
+        outputs, after = self._fetched(returned, list(self._bases))
         return Outcome(outputs, {x: now for x, now in after.items() if self._is_damaged(x, now)})
 
     def outputs(self, returned: Any) -> list[Output]:
-        """The tensors returned, and then those written."""
-        trial = self.trial
-        with on_device():
-            outputs = self._returned(returned) if trial.op.returns else []
-            for x in trial.written:
-                values = x.layout.view(download(self._bases[x]), x.values.shape)
-                outputs.append(Output(values, dtype_name(self._bases[x]), self._place.type))
-        return outputs
+        return self._fetched(returned, self.trial.written)[0]
 
-    def _returned(self, returned: Any) -> list[Output]:
+    def _fetched(
+        self, returned: Any, operands: list[Operand]
+    ) -> tuple[list[Output], dict[Operand, Array]]:
+        """The tensors returned and then those written, and the memory behind the operands."""
+        with on_device():
+            results = self._judged(returned) if self.trial.op.returns else []
+            arrays = download_all(
+                [*(tensor for tensor, _, _ in results), *map(self._bases.__getitem__, operands)]
+            )
+        outputs = [
+            Output(values, dtype_name(tensor), place, strides)
+            for values, (tensor, place, strides) in zip(arrays, results, strict=False)
+        ]
+        after = dict(zip(operands, arrays[len(results) :], strict=True))
+        for x in self.trial.written:
+            values = x.layout.view(after[x], x.values.shape)
+            outputs.append(Output(values, dtype_name(self._bases[x]), self._place.type))
+        return outputs, after
+
+    def _judged(self, returned: Any) -> list[tuple[torch.Tensor, str, Strides]]:
+        """Each tensor with its device type and its strides. A digest's have the result's device."""
         results, digest = list(leaves(returned)), self.trial.op.digest
         if digest is None or self.trial.cotangent is not None:
-            return [Output(download(t), dtype_name(t), t.device.type, t.stride()) for t in results]
+            return [(tensor, tensor.device.type, tensor.stride()) for tensor in results]
         places = {t.device.type for t in results if isinstance(t, torch.Tensor)}
         place = next(iter(places - {self._place.type}), self._place.type)
         args, kwargs = self.trial.arguments(self._argument)
-        digested = digest(returned, *args, **kwargs)
-        return [Output(download(t), dtype_name(t), place) for t in digested]
+        return [(tensor, place, ()) for tensor in digest(returned, *args, **kwargs)]
 
     def _argument(self, leaf: Any) -> Any:
         if isinstance(leaf, Operand):
@@ -161,7 +171,10 @@ def backward(calls: list[Call], results: list[Any]) -> list[Any]:
         return results
     with on_device():
         outputs = [list(leaves(r))[c.trial.output] for c, r in zip(calls, results, strict=True)]
-        upstream = [upload(g.values, g.dtype, calls[0]._place) for g in cotangents]
+        upstream = [
+            g.layout.view(upload(g.base(), g.dtype, calls[0]._place), g.values.shape)
+            for g in cotangents
+        ]
         varied = [tensor for call in calls for tensor in call.varied]
         gradients = iter(torch.autograd.grad(outputs, varied, upstream, materialize_grads=True))
     return [[next(gradients) for _ in call.trial.varied] for call in calls]

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
 from conformance.numerics.dtypes import BFLOAT16, COMPLEX32, Array, DType
+
+_MOST_TO_QUEUE = 2**16  # elements
 
 
 def torch_dtype(dtype: DType) -> torch.dtype:
@@ -25,7 +29,21 @@ def upload(values: Array, dtype: DType, place: torch.device) -> torch.Tensor:
     else:
         host = torch.from_numpy(np.array(values, dtype.name, order="C"))
     # A copy even on the CPU, so that the memory is the allocator's own and aligned as usual.
-    return host.to(place, copy=True)
+    return host.to(place, copy=True, non_blocking=_may_queue(host, place))
+
+
+def download_all(tensors: Sequence[torch.Tensor]) -> list[Array]:
+    """With one wait where the device allows, since workers that share a GPU queue for each."""
+    if not tensors or not all(_may_queue(tensor, tensor.device) for tensor in tensors):
+        return [download(tensor) for tensor in tensors]
+    hosts = [tensor.detach().to("cpu", non_blocking=True) for tensor in tensors]
+    torch.cuda.synchronize(tensors[0].device)
+    return [download(host) for host in hosts]
+
+
+def _may_queue(tensor: torch.Tensor, place: torch.device) -> bool:
+    """Only CUDA is known to take such copies, and the pinned memory of a large one would stay."""
+    return place.type == "cuda" and tensor.numel() <= _MOST_TO_QUEUE
 
 
 def download(tensor: torch.Tensor) -> Array:

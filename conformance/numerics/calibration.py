@@ -8,7 +8,7 @@ to a multiple of the other two, so that the CPU can fail too, and cannot excuse 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -20,6 +20,7 @@ _ROUNDINGS = 8  # in the accumulator's epsilons, at the size of the result
 _ROUNDINGS_IN_16_BITS = 2  # a composite operator keeps its intermediates in the dtype
 _MARGIN = 4  # over the shaken results and the yardstick, which are samples and not limits
 _WITHOUT_A_YARDSTICK = 64  # float64 is its own reference, so its error is unknown
+_STEADY = 16  # the largest condition number of a call that is held to a relative bound
 _ULPS_OF_A_FUNCTION = 16  # OpenCL's widest limit, for erf, pow and the gamma function
 
 
@@ -82,6 +83,37 @@ def derived(evidence: Evidence) -> Expected:
 def elementwise(evidence: Evidence, least: Array | float = 1) -> Expected:
     """Each element has a bound of its own, as if it were no smaller than `least`."""
     return _calibrated(evidence, _finite, least, roundings=_ULPS_OF_A_FUNCTION)
+
+
+def where_steady(evidence: Evidence) -> Expected:
+    """Holds a result to its own size however small, if the call is one that can be relied on.
+
+    It is if the result is finite, hardly moves when shaken, and the CPU gets it in the dtype too.
+    """
+    if not evidence.dtype.is_inexact:
+        return form_only(evidence)
+    relative = _calibrated(evidence, _largest, least=0, roundings=_ROUNDINGS)
+
+    def widen() -> Expected:
+        true, precision = evidence.true, evidence.precision
+        size = _largest(np.abs(true))
+        tries = [evidence.yardstick, *evidence.shaken()]
+        spread = np.max([np.abs(each - true).max(initial=0) for each in tries])
+        is_steady = (
+            spread <= _STEADY * shake_of(precision) * size and size > precision.smallest_normal
+        )
+        return relative.final if is_steady else form_only(evidence)
+
+    return replace(relative, widen=widen)  # type: ignore[call-arg]
+
+
+def unflushed(evidence: Evidence) -> Expected:
+    """For sums and picks of subnormal numbers, each of whose steps may round to the grid."""
+    dtype = evidence.dtype
+    if not dtype.is_float:
+        return exact(evidence)
+    error = _ROUNDINGS * (dtype.smallest_subnormal + dtype.eps * _largest(np.abs(evidence.true)))
+    return Expected(dtype, evidence.true, _where_finite(evidence, error))
 
 
 def _calibrated(

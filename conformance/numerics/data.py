@@ -10,9 +10,10 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conformance.model import Case
+from conformance.model import FAMILIES_OF, Case
 from conformance.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64, INT64, Array
 from conformance.numerics.layouts import (
+    BATCH_SLICED,
     COLUMN_SLICED,
     CONJUGATED,
     DENSE,
@@ -36,6 +37,7 @@ from conformance.numerics.operand import Operand, Symbolic
 SPECIAL_VALUES = (0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, np.inf, -np.inf, np.nan)
 
 _FIRST_VECTORS = 70  # elements
+_SPARSER = 16  # times, is the dense part of a sweep for a dtype other than float32
 _COMPILED_LAYOUTS = {FLOAT16: STEP_SLICED, BFLOAT16: COLUMN_SLICED, FLOAT64: OFFSET}
 
 T = TypeVar("T")
@@ -46,6 +48,7 @@ class Data:
         self.device_type = device_type
         self.dtype = DTYPES[case.dtype]
         self.mode = case.mode
+        self._strided = STRIDED if case.family in FAMILIES_OF["core"] else (*STRIDED, BATCH_SLICED)
         self.rng = np.random.default_rng(list(hashlib.sha256(case.id.encode()).digest()))
 
     @property
@@ -56,13 +59,13 @@ class Data:
     def layouts(self) -> Sequence[Layout]:
         """For inputs. Each costs a compiled kernel, so there the dtypes share them out."""
         if self.eager:
-            return (*STRIDED, CONJUGATED) if self.dtype.is_complex else STRIDED
+            return (*self._strided, CONJUGATED) if self.dtype.is_complex else self._strided
         return [_COMPILED_LAYOUTS.get(self.dtype, TRANSPOSED)]
 
     @property
     def targets(self) -> Sequence[Layout]:
         """The layouts for a tensor that is written."""
-        return (DENSE, *STRIDED) if self.eager else [DENSE]
+        return (DENSE, *self._strided) if self.eager else [DENSE]
 
     def lengths(
         self, table: Lengths = FEW, least: int = 1, most: int | None = None, every: bool = True
@@ -75,7 +78,7 @@ class Data:
         elif self.mode == "compiled":
             lengths = table.compiled
         elif table.others and self.dtype is not FLOAT32:
-            lengths = table.others
+            lengths = sorted({*table.others, *self._drawn(table, _SPARSER * table.one_in) * every})
         else:
             dense = self._dense(table) if every and self.dtype is FLOAT32 else ()
             lengths = sorted({*table.eager, *dense})
@@ -84,9 +87,11 @@ class Data:
     def _dense(self, table: Lengths) -> Sequence[int]:
         if table.one_in == 1:
             return range(1, table.every_to + 1)
-        starts = np.arange(_FIRST_VECTORS, table.every_to, table.one_in)
-        drawn = starts + self.rng.integers(0, table.one_in, starts.size)
-        return [*range(1, _FIRST_VECTORS), *drawn.tolist()]
+        return [*range(1, _FIRST_VECTORS), *self._drawn(table, table.one_in)]
+
+    def _drawn(self, table: Lengths, run: int) -> list[int]:
+        starts = np.arange(_FIRST_VECTORS, table.every_to, run)
+        return (starts + self.rng.integers(0, run, starts.size)).tolist()
 
     def reductions(self, least: int = 1) -> Iterator[Reduction]:
         """Inner, outer and whole reductions over the sweep of lengths."""

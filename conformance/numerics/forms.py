@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from conformance.numerics.approx import outputs_of
 from conformance.numerics.expected import Under
@@ -34,6 +35,20 @@ def every_form(trial: Trial, layouts: Sequence[Layout] = (DENSE, *STRIDED)) -> I
                 yield laid_out(in_place, layout, in_place.written)
         if trial.op.takes_out and all(_fits(out, layout, written=True) for out in blanks):
             yield trial.into(*(out.laid_out(layout) for out in blanks))
+
+
+def dense_forms(trial: Trial) -> Iterator[Trial]:
+    """For sizes and values at which those forms may take paths of their own."""
+    return (replace(form, tentative=True) for form in every_form(trial, [DENSE]))
+
+
+def overwriting(trial: Trial, operands: Sequence[Operand]) -> Iterator[Trial]:
+    """The out= form with each of the operands as its target, where that has the result's form."""
+    for out in _blank_outputs(trial)[: trial.op.takes_out]:
+        fitting = [
+            x for x in operands if (x.dtype, x.values.shape) == (out.dtype, out.values.shape)
+        ]
+        yield from (replace(trial.into(x), tentative=True) for x in fitting)
 
 
 def laid_out(trial: Trial, layout: Layout, operands: Sequence[Operand]) -> Trial:

@@ -62,6 +62,12 @@ CHANNELS_LAST = Layout(
     "channels-last", lambda shape: (shape[0], *shape[2:], shape[1]), _channels_first, min_dims=3
 )
 EXPANDED = Layout("expanded", lambda shape: (1, *shape[1:]), _broadcast, min_dims=2)
+BATCH_SLICED = Layout(
+    "batch-sliced",
+    lambda shape: (2 * shape[0] + 1, *shape[1:]),
+    lambda base, _: base[1::2],
+    min_dims=3,
+)
 # A complex tensor may hold the conjugates of its values, and a flag that says so.
 CONJUGATED = Layout("conjugated", lambda shape: shape, lambda base, _: base.conj())
 

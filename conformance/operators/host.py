@@ -23,7 +23,7 @@ from conformance.numerics.dtypes import (
 )
 from conformance.numerics.layouts import DENSE
 from conformance.numerics.operand import Operand
-from conformance.numerics.trial import Trial
+from conformance.numerics.trial import Trial, leaves
 
 _CPU = torch.device("cpu")
 _SINGLE = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32, COMPLEX32: COMPLEX64}
@@ -55,7 +55,7 @@ def refuses(trial: Trial) -> bool:
 def in_own_dtypes(trial: Trial) -> list[Output]:
     """Where the CPU has no 16-bit kernel, its float32 one stands in."""
     try:
-        is_dense = all(x.layout is DENSE for x in trial.operands)
+        is_dense = all(x.layout is DENSE for x in leaves([trial.operands, trial.cotangent]))
         return outputs(trial if is_dense else _converted(trial, {}))
     except HostRefusesError as refusal:
         narrow = next((x.dtype for x in trial.operands if x.dtype in (FLOAT16, BFLOAT16)), None)

@@ -16,12 +16,14 @@ from conformance.numerics.calibration import Bound, Evidence
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import DTYPES, FLOAT64, Array, DType
 from conformance.numerics.expected import Expected
+from conformance.numerics.layouts import CHANNELS_LAST, DENSE, EXPANDED, STEP_SLICED, TRANSPOSED
 from conformance.numerics.operand import Operand
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators import host
 
 # The signs by which the operands are shaken in turn; 0 is for a draw in each element.
 _SHAKES = ((-1,), (1,), (1, -1), (-1, 1), (0,), (0,))
+_COTANGENT_LAYOUTS = (DENSE, DENSE, DENSE, TRANSPOSED, STEP_SLICED, CHANNELS_LAST, EXPANDED)
 
 
 @dataclass
@@ -87,6 +89,15 @@ def by_oracle(op: Operator, bound: Bound = calibration.normwise) -> Operator:
     return replace(op, reference=Oracle(op, bound))
 
 
+def is_valid(trial: Trial) -> bool:
+    """Whether the CPU takes the call. Its answer is kept for the judge."""
+    try:
+        trial.expectation()
+    except host.HostRefusesError:
+        return False
+    return True
+
+
 def undigested(trial: Trial) -> list[Output]:
     """What the call returns on the host."""
     bare = replace(trial, op=replace(trial.op, digest=None)) if trial.op.digest else trial
@@ -102,13 +113,17 @@ def gradient(
     output: int = 0,
     like: Output | None = None,
 ) -> Trial:
-    """The gradients of the varied operands, for a cotangent of small whole numbers."""
+    """The gradients of the varied operands, for a cotangent of small whole numbers.
+
+    It comes in a seeded layout, as it does from a transpose or a sum further on in a model.
+    """
     like = like or undigested(trial)[output]
     shape, dtype = like.values.shape, DTYPES[like.dtype]
     values = data.rng.integers(1, 3, shape) * data.signs(*shape)
     if dtype.is_complex:
         values = values + 1j * data.signs(*shape)
-    cotangent = Operand.of(values, dtype)
+    layout = data.choice([each for each in _COTANGENT_LAYOUTS if each.min_dims <= len(shape)])
+    cotangent = Operand.of(values, dtype).laid_out(layout if values.size else DENSE)
     backward = replace(trial, cotangent=cotangent, output=output, varied=tuple(varied), strides="")
     return backward.judged_by(Oracle(trial.op, bound, output, backward.varied))
 
@@ -121,7 +136,9 @@ def _shaken(trial: Trial, precision: DType, true: list[Output]) -> list[list[Out
         if not x.dtype.is_inexact:
             return x
         signs = next(turns) or rng.choice((-1, 1), x.values.shape)
-        return replace(x, values=np.asarray(x.values * (1 + signs * calibration.shake_of(precision))))
+        return replace(
+            x, values=np.asarray(x.values * (1 + signs * calibration.shake_of(precision)))
+        )
 
     found = []
     for signs in _SHAKES:

@@ -61,19 +61,13 @@ class Statements:
 
     def inputs(self) -> Iterator[str]:
         for x in self._tensors:
-            yield from _uploaded(self.memory(x), x)
-            if x.layout is CONJUGATED:
-                yield f"{self.name(x)} = {self.memory(x)}.conj()"
-            elif x.layout is not DENSE:
-                view = x.layout.view(torch.empty(x.base().shape, device="meta"), x.values.shape)
-                geometry = f"{tuple(view.shape)}, {view.stride()}, {view.storage_offset()}"
-                yield f"{self.name(x)} = {self.memory(x)}.as_strided({geometry})  # {x.layout.name}"
+            yield from _placed(self.name(x), x)
             for axis in x.symbolic_axes:
                 yield f"{torch_private.MARK_SYMBOLIC}({self.name(x)}, {axis})"
         yield from (f"{self.name(x)} = {literals.number(float(x))}" for x in self._scalars)
         if self.trial.cotangent is not None:
             yield from (f"{name}.requires_grad_()" for name in self._varied)
-            yield from _uploaded("upstream", self.trial.cotangent)
+            yield from _placed("upstream", self.trial.cotangent)
 
     def call(self, compiled: bool) -> Iterator[str]:
         made = f"compiled({self.parameters})" if compiled else self.expression
@@ -113,6 +107,17 @@ def _wrapped(call: str) -> str:
     """Broken between arguments, none of which is text with a space in it."""
     indent = " " * (call.index("(") + 1)
     return textwrap.fill(call, 100, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def _placed(name: str, x: Operand) -> Iterator[str]:
+    memory = name if x.layout is DENSE else f"{name}_memory"
+    yield from _uploaded(memory, x)
+    if x.layout is CONJUGATED:
+        yield f"{name} = {memory}.conj()"
+    elif x.layout is not DENSE:
+        view = x.layout.view(torch.empty(x.base().shape, device="meta"), x.values.shape)
+        geometry = f"{tuple(view.shape)}, {view.stride()}, {view.storage_offset()}"
+        yield f"{name} = {memory}.as_strided({geometry})  # {x.layout.name}"
 
 
 def _uploaded(name: str, x: Operand) -> list[str]:

@@ -1,0 +1,58 @@
+"""Strategies that move a call to the ends of a dtype's range, for any operator that computes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from conformance.checks.registry import Trials
+from conformance.config.conventions import SUBNORMALS
+from conformance.numerics import calibration
+from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
+from conformance.numerics.expected import Anything, Under
+from conformance.numerics.operand import Operand
+from conformance.numerics.trial import Trial
+from conformance.operators.oracle import Oracle, is_valid
+
+# Below any usual epsilon, beyond the range of exp, and large. The accumulator holds their squares.
+_EXPONENTS = {
+    FLOAT16: (-7, 5),
+    BFLOAT16: (-28, 5, 24),
+    FLOAT32: (-28, 5, 24),
+    FLOAT64: (-60, 7, 60),
+}
+
+
+def rescaled(trial: Trial, dtype: DType, squares: bool = True) -> Trials:
+    """The call with all its floats scaled by powers of two, and with the first alone.
+
+    One that squares nothing goes to the ends of the range, as any does in float16.
+    """
+    floats = [x for x in trial.operands if x.dtype is dtype and x.values.size]
+    oracle = Oracle(trial.op, calibration.where_steady)
+    for chosen in [floats, floats[:1]][: len(floats)]:
+        exponents = list(_EXPONENTS[dtype])
+        if dtype is FLOAT16 or not squares:
+            largest = max(np.abs(np.nan_to_num(x.values, posinf=0, neginf=0)).max() for x in chosen)
+            exponents.append(dtype.max_exponent - 1 - int(np.frexp(max(largest, 1))[1]))
+        for exponent in exponents + [dtype.min_exponent * 3 // 4] * (not squares):
+            yield from filter(is_valid, [_scaled(trial, chosen, 2.0**exponent).judged_by(oracle)])
+
+
+def among_subnormals(trial: Trial, dtype: DType) -> Trial:
+    """For an operator that adds up or picks the small whole numbers of its first float operand."""
+    oracle = Oracle(trial.op, calibration.unflushed)
+
+    def reference(*args: object, **options: object) -> Under:
+        kept = oracle(*args, **options)
+        flushed = [Anything(each.dtype, each.value) for each in kept]
+        return Under(SUBNORMALS, lambda value: kept if value == "kept" else flushed)
+
+    first = [x for x in trial.operands if x.dtype is dtype][:1]
+    return _scaled(trial, first, dtype.smallest_normal / 256).judged_by(reference)
+
+
+def _scaled(trial: Trial, chosen: Sequence[Operand], factor: float) -> Trial:
+    scaled = {x: x * factor for x in chosen}
+    return trial.substituted(lambda x: scaled.get(x, x))

@@ -1,0 +1,87 @@
+"""Operators of no class whose kernels change with the size: transforms, solvers and losses."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conformance.checks import sized
+from conformance.checks.registry import Trials
+from conformance.checks.sized import Sized
+from conformance.numerics import calibration
+from conformance.numerics.data import Data
+from conformance.numerics.dtypes import COMPLEXES, FLOAT32, FLOAT64, FLOATS, INT64
+from conformance.numerics.references.functions import F
+from conformance.numerics.trial import HERE, Operator
+from conformance.operators.database import operator
+
+WIDE = (FLOAT32, FLOAT64, *COMPLEXES)
+
+
+def transforms(op: Operator, data: Data, n: int) -> Trials:
+    yield op(data.random(2, n))
+    yield op(data.random(n, 3), n=n + 3, dim=0, norm="ortho")
+
+
+def systems(op: Operator, data: Data, n: int) -> Trials:
+    """Positive definite and well conditioned, with a determinant far beyond float32."""
+    noise = data.random(n, n).values
+    matrix = data.tensor((noise + noise.conj().T) / np.sqrt(n) + 16 * np.eye(n))
+    yield op(matrix, data.random(n, 3)) if "solve" in op.name else op(matrix)
+
+
+def distances(op: Operator, data: Data, n: int) -> Trials:
+    """Far from the origin, where expanding the square would cancel."""
+    x, y = data.whole(-9, 9, n, 5) + 4096, data.whole(-9, 9, 7, 5) + 4096.5
+    yield op(x, y, compute_mode="donot_use_mm_for_euclid_dist")
+    yield from (op(data.random(3, n), data.random(4, n), p=p) for p in (1.0, 3.0, np.inf))
+
+
+def losses(op: Operator, data: Data, n: int) -> Trials:
+    """The last element carries much of the total."""
+    x, target = data.uniform(0.2, 0.8, n).put(-1, 2.0**-7), data.uniform(0, 0.8, n).put(-1, 1)
+    yield from (op(x, target, reduction=way) for way in ("mean", "none"))
+    yield op(x * 2.0 ** (data.dtype.min_exponent // 2), target, reduction="none")
+
+
+def ranges(op: Operator, data: Data, n: int) -> Trials:
+    start = 2**40 + 1 if data.dtype in (INT64, FLOAT64) else -7
+    yield op(start, start + 3 * n, 3, dtype=data.dtype, device=HERE)
+
+
+LOSSES = (
+    "mse_loss",
+    "l1_loss",
+    "smooth_l1_loss",
+    "binary_cross_entropy_with_logits",
+    "binary_cross_entropy",
+)
+sized.register(
+    "sundry",
+    [
+        *(
+            Sized(operator(f"fft.{name}", dtypes=WIDE), transforms, traced=0, least=2)
+            for name in ("fft", "ifft", "rfft")
+        ),
+        *(
+            Sized(
+                operator(f"linalg.{name}", dtypes=WIDE),
+                systems,
+                swept=0,
+                traced=0,
+                most=257,
+                expands=False,
+            )
+            for name in ("cholesky", "inv", "solve", "slogdet", "eigvalsh")
+        ),
+        Sized(operator("cdist"), distances, traced=0, most=4099),
+        *(
+            Sized(operator(f"{F}{name}", dtypes=FLOATS), losses, traced=0, most=8193)
+            for name in LOSSES
+        ),
+        Sized(
+            operator("arange", bound=calibration.exact, dtypes=(FLOAT32, FLOAT64, INT64)),
+            ranges,
+            traced=0,
+        ),
+    ],
+)
