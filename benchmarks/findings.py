@@ -34,6 +34,8 @@ def run(title: str, code: str, device: str) -> None:
         torch.set_default_device(device)
     try:
         exec(code, {"torch": torch, "F": torch.nn.functional, "__name__": "__main__"})
+    except ImportError as error:
+        print(f"not run {title}: {error}", flush=True)
     except Exception as error:
         print(
             f"live    {title}: {type(error).__name__} {' '.join(str(error).split())[:110]}",

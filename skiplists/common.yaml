@@ -25,7 +25,6 @@ entries:
   - check: [reductions.every_shape, reductions.every_size]
     op: nanmean
     dtype: float16
-    mode: eager
     when: {torch: ">=2.8"}
     xfail: fail
     reason: nanmean keeps its sum and its count in float16, where they overflow.

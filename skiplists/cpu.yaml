@@ -197,6 +197,12 @@ entries:
     xfail: fail
     reason: Compiled, logsigmoid follows its input's strides, and eagerly it does not.
 
+  - check: opinfo.gradients
+    op: nn.functional.max_pool3d
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Without a batch, max_pool3d's gradient refuses an upstream gradient that looks channels-last.
+
   - check: [reductions.every_shape, reductions.every_size]
     op: aminmax
     dtype: [int8, uint8]

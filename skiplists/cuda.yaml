@@ -86,7 +86,8 @@ entries:
     reason: The radix sort orders a NaN by its sign bit.
     issue: https://github.com/pytorch/pytorch/issues/190781
 
-  - op: [nn.functional.hardsigmoid, nn.functional.hardswish]
+  - check: [unary.*, opinfo.samples, opinfo.forms, opinfo.gradients]
+    op: [nn.functional.hardsigmoid, nn.functional.hardswish]
     dtype: float64
     when: {torch: ">=2.8"}
     xfail: fail
@@ -101,11 +102,12 @@ entries:
 
   - check: products.strided
     op: addbmm
+    dtype: "*float*"
     when: {torch: ">=2.8"}
     xfail: fail
     reason: In place on a transposed row, the product passes cuBLASLt a leading dimension that it refuses.
 
-  - check: [attention.strided, opinfo.samples]
+  - check: attention.strided
     op: nn.functional.scaled_dot_product_attention
     dtype: [float32, float16, bfloat16]
     when: {torch: ">=2.8"}
@@ -135,9 +137,100 @@ entries:
     reason: Triton negates by subtracting from 0, which loses the sign of a zero.
     issue: https://github.com/pytorch/pytorch/issues/185696
 
-  - check: programs.constants
+  - check: programs.large_integers
     op: arange
-    dtype: int64
     when: {backend: inductor, torch: ">=2.8"}
     xfail: fail
     reason: Inductor computes what comes from an arange in its 32-bit index type.
+
+  - check: opinfo.samples
+    op: [linalg.eig, linalg.eigvals]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: eig and eigvals work in place on an input that is already column-major.
+
+  - check: [attention.scales, attention.large_scores]
+    op: nn.functional.scaled_dot_product_attention
+    dtype: [float16, bfloat16]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: For cuDNN, a bool mask becomes a finite bias, which a large score outweighs.
+
+  - check: opinfo.gradients
+    op: nn.functional.scaled_dot_product_attention
+    dtype: [float16, bfloat16]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Through cuDNN, attention's gradient is wrong for an upstream gradient that is not contiguous.
+
+  - check: windows.backward
+    op: [nn.functional.avg_pool1d, nn.functional.avg_pool2d]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: The channels-last kernel of average pooling's gradient misplaces padded windows.
+
+  - check: opinfo.forms
+    op: multinomial
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: With replacement, multinomial takes out= to be contiguous.
+
+  - check: [opinfo.samples, opinfo.gradients]
+    op: nn.functional.channel_shuffle
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Outside the CPU, channel_shuffle takes a view that only some layouts allow.
+
+  - check: opinfo.samples
+    op: _batch_norm_with_update
+    dtype: [float32, float64]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: _batch_norm_with_update hands cuDNN an input that is not contiguous.
+
+  - check: indexing.every_length
+    op: [index_add, index_put, scatter_add]
+    dtype: [int8, uint8, int16]
+    mode: compiled
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor emits an atomic addition of 8 or 16 bits, which Triton does not have.
+
+  - check: scans.*
+    op: [cummax, cummin]
+    dtype: int8
+    mode: compiled
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor's kernel for a running extreme does not compile for 8-bit values once it loops.
+
+  - check: scans.*
+    op: [cummax, cummin]
+    dtype: bool
+    mode: dynamic
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor's kernel for a running extreme does not compile for 8-bit values once it loops.
+
+  - check: [binary.every_length, binary.scalars]
+    op: floor_divide
+    dtype: "*float*"
+    mode: [compiled, dynamic]
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor floors an approximate quotient, so that 49 // -7 gives -8.
+
+  - check: opinfo.samples
+    op: [nn.functional.embedding, nn.functional.embedding_bag]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: With max_norm, an embedding ignores its weight's strides, and the signs for an odd norm_type.
+    issue: https://github.com/pytorch/pytorch/pull/195208
+
+  - check: opinfo.samples
+    op: nn.functional.batch_norm
+    dtype: [float32, float64]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Through cuDNN, batch_norm does not update running statistics that are not contiguous.
+    issue: https://github.com/pytorch/pytorch/issues/33867

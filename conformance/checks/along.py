@@ -35,6 +35,7 @@ Rows = Callable[[Data, int, int], Array]
 Options = dict[str, Any]
 
 ROWS = 6
+FOR_COSTLY_KERNELS = ("float32", "bfloat16", "float16", "int32", "bool")
 _LARGE = (Reduction((2, 70_001), 1), Reduction((4099, 17), 0))
 _LARGER = (Reduction((2_100_001,), 0), Reduction((70_001, 9), 1), Reduction((70_001, 3), 0))
 
@@ -51,6 +52,7 @@ class Along:
     forward: bool = True  # False where the core level has the real dtypes
     backward: bool = True
     traced: bool = True
+    costly: bool = False  # whether a kernel takes many seconds to compile; then there are few
     longest: int = 10**7
     raw: Operator | None = None  # with no digest, for data without ties
 
@@ -58,7 +60,9 @@ class Along:
         """Compiled, each set of options is a kernel, so float32 alone takes them all."""
         length = x.values.size if dim is None else x.shape[dim]
         options = self.options(int(length) if data.mode != "dynamic" else 8)
-        every &= data.eager or (data.mode == "compiled" and data.dtype is FLOAT32)
+        every &= data.eager or (
+            data.mode == "compiled" and data.dtype is FLOAT32 and not self.costly
+        )
         return [self.op(x, dim=dim, **each) for each in options[: None if every else 1]]
 
 
@@ -98,7 +102,8 @@ def register(family: str, table: Sequence[Along]) -> None:
 
     def only(case: Case) -> bool:
         row = rows[case.op]
-        return (row.forward or "complex" in case.dtype) and (row.traced or case.mode == "eager")
+        is_traced = row.traced and (not row.costly or case.dtype in FOR_COSTLY_KERNELS)
+        return (row.forward or "complex" in case.dtype) and (is_traced or case.mode == "eager")
 
     @check(*ops(), dtypes=WITH_COMPLEX, family=family, only=only)
     def every_shape(op: Operator, data: Data) -> Trials:

@@ -10,13 +10,12 @@ from dataclasses import replace
 from conformance.checks import scaling
 from conformance.checks.registry import EAGER, Trials, check
 from conformance.numerics import calibration
-from conformance.numerics.calibration import Bound
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import DTYPES, FLOAT32, FLOATS, WITH_COMPLEX
 from conformance.numerics.forms import every_form, every_layout
-from conformance.numerics.layouts import EXPANDED, Layout
+from conformance.numerics.layouts import DENSE, EXPANDED, Layout
 from conformance.numerics.trial import Operator, Trial
-from conformance.operators import database, rulings
+from conformance.operators import database, digests, rulings
 from conformance.operators.database import Entry
 from conformance.operators.host import HostRefusesError
 from conformance.operators.oracle import gradient, is_valid, undigested
@@ -33,7 +32,7 @@ BASIS = "the CPU in float64, within a calibrated bound"
 MOST_SAMPLES = 36
 MOST_VARIANTS = {FLOAT32: 36}
 FEWER_VARIANTS = 12
-LARGE = 20_000  # elements; a case takes one such sample
+LARGE = 20_000  # elements; a case takes only the smallest of such samples
 
 
 def operators(wanted: Callable[[Entry], object] = bool) -> list[Operator]:
@@ -52,8 +51,12 @@ def samples_of(
                 : None if data.dtype is FLOAT32 else MOST_SAMPLES
             ]
             trials = [rulings.adapted(entry, found[number]) for number in order]
-            large = [t for t in trials if sum(x.values.size for x in t.operands) > LARGE]
+            large = sorted((trial for trial in trials if size_of(trial) > LARGE), key=size_of)
             yield entry, [trial for trial in trials if trial not in large[1:]]
+
+
+def size_of(trial: Trial) -> int:
+    return sum(x.values.size for x in trial.operands)
 
 
 def shares(trials: list[Trial], layouts: Sequence[Layout], data: Data) -> dict[Trial, list[Layout]]:
@@ -113,7 +116,7 @@ def computes(entry: Entry) -> bool:
 def scales(op: Operator, data: Data) -> Trials:
     """Tiny and huge inputs meet no hidden epsilon, and overflow no intermediate."""
     for _, trials in samples_of(op, data):
-        larger_first = sorted(trials[:12], key=lambda t: -sum(x.values.size for x in t.operands))
+        larger_first = sorted(trials[:12], key=lambda trial: -size_of(trial))
         for trial in itertools.islice(
             filter(is_valid, larger_first), 4 if data.dtype is FLOAT32 else 2
         ):
@@ -131,17 +134,20 @@ def has_gradient(entry: Entry) -> bool:
 def gradients(op: Operator, data: Data) -> Trials:
     """The gradient of every input is right, for the first outputs that have one."""
     for entry, trials in samples_of(op, data, varied=True):
-        bound = rulings.usual_bound(entry, calibration.derived)
         most = 4 * MOST_SAMPLES if data.dtype is FLOAT32 else MOST_SAMPLES // 2
         for trial in trials[:most] if has_gradient(entry) else ():
             if trial.varied:
-                yield from itertools.islice(backwards(trial, bound, data), 2)
+                yield from itertools.islice(backwards(entry, trial, data), 2)
 
 
-def backwards(trial: Trial, bound: Bound, data: Data) -> Trials:
-    """One for each output that has a gradient."""
+def backwards(entry: Entry, trial: Trial, data: Data) -> Trials:
+    """One for each judged output that has a gradient."""
+    bound = rulings.usual_bound(entry, calibration.derived)
     with suppress(HostRefusesError):
-        for output, like in enumerate(undigested(trial)):
+        outputs = undigested(trial)[: 1 if trial.op.digest is digests.first else None]
+        for output, like in enumerate(outputs):
             if DTYPES[like.dtype].is_inexact:
                 backward = gradient(trial, data, trial.varied, bound, output, like)
+                if backward.cotangent and rulings.selects(rulings.BOUND_TO_STORAGE, entry):
+                    backward = backward.backward(backward.cotangent.laid_out(DENSE))
                 yield from filter(is_valid, [backward])

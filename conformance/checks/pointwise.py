@@ -40,8 +40,8 @@ def streamed(columns: Sequence[Array], data: Data) -> Iterator[list[Operand]]:
     if data.eager:  # the short calls reach what a kernel does for its tail
         plan = [(count + 67,), *[(7,)] * min(count // 4 + 1, 12)]
     else:
-        *first, last = [*shapes(data)]
-        plan = [*first[:1], *[last] * (count // int(np.prod(last)) + 1)]
+        first, largest = next(shapes(data)), max(shapes(data))
+        plan = [first, *[largest] * (count // int(np.prod(largest)) + 1)]
     order, start = data.rng.permutation(count), 0
     for shape in plan:
         size = int(np.prod(shape))

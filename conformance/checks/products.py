@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,8 @@ def _operator(name: str) -> Operator:
         bias_first = len(operands) == 3 and name != LINEAR
         return product(SPECS[name][0], *operands[bias_first:], *operands[:bias_first], **options)
 
-    return operator(name, reference, calibration.exact)
+    # A compiler may pad a product's rows where it finds that faster.
+    return operator(name, reference, calibration.exact, traced=lambda t: replace(t, strides=""))
 
 
 OPS = [_operator(name) for name in SPECS]

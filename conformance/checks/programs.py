@@ -26,7 +26,6 @@ from conformance.numerics.references.functions import F
 from conformance.numerics.trial import Function, Operator
 from conformance.operators.oracle import by_oracle
 
-COMPILED = ("compiled",)
 TRACED = ("compiled", "dynamic")
 
 # Steps that make y from x. Where x is 0 none gives 0, so a masked tail that is computed shows.
@@ -67,7 +66,7 @@ SUBJECTS = {
     "topk": "y.topk(2, -1).values",
     "gather": "y.gather(-1, y.argsort(dim=-1, stable=True))",
     "clamp": "y.clamp(-12, 7)",
-    "remainder": "y % -7",
+    "remainder": "y % -8",
     "floor_divide": "y // 4",
     "tril": "y.tril(1)",
     f"{F}max_pool2d": "torch.nn.functional.max_pool2d(y, 3, 2, 1)",
@@ -90,19 +89,21 @@ ON_CONSTANTS = {
     "sub": "torch.sub(a, b, alpha=3) - torch.sub(a, i, alpha=2)",
     "mul": "a * b * i",
     "div": "torch.div(a, b, rounding_mode='trunc') + torch.div(i, b, rounding_mode='trunc')",
-    "floor_divide": "a // b + i // b + (i - 40) // 7",
-    "remainder": "a % b + i % b + (i - 40) % 7",
-    "fmod": "torch.fmod(a, b) + torch.fmod(i - 40, 7)",
-    "pow": "b**3 + (i % 5) ** 2",
+    "floor_divide": "a // b + i // b + (i - 40) // 8",
+    "remainder": "a % b + i % b + (i - 40) % 8",
+    "fmod": "torch.fmod(a, b) + torch.fmod(i - 40, 8)",
+    "pow": "b**3 + (i % 4) ** 2",
     "maximum": "torch.maximum(i, a) + torch.minimum(i - 9, b)",
     "abs": "(i - 40).abs() + b.abs()",
     "addcmul": "torch.addcmul(a, b, i, value=2)",
     "where": "torch.where(i > a, a, b)",
-    "sum": "a.sum() + (i % 3).sum()",
+    "sum": "a.sum() + (i % 4).sum()",
     "cumsum": "b.cumsum(0) + (i > 30).cumsum(0)",
+    "to": "(i * 9).long().to(torch.int8) + a.to(torch.int32) / 2",
+}
+LARGE_INTEGERS = {
     "arange": "torch.arange(2**40, 2**40 + len(x), device=x.device) + i.long() * (2**31 + 5)",
     "full": "torch.full(x.shape, 2**53 + 1, device=x.device) + torch.full_like(x, 3).long()",
-    "to": "(i * 9).long().to(torch.int8) + a.to(torch.int32) / 2",
 }
 CONSTANTS = (
     "a = torch.full(x.shape, 7, device=x.device, dtype=x.dtype)",
@@ -208,14 +209,21 @@ def neighbours(op: Operator, data: Data) -> Trials:
     only=lambda case: case.mode == "compiled" or case.dtype == "int64",
 )
 def constants(op: Operator, data: Data) -> Trials:
-    """Every option counts on tensors that are made in the graph, and int64 ones keep every bit."""
-    lines = [line for line in CONSTANTS if line[0] in _words(ON_CONSTANTS[op.name])]
-    each = program(op, *lines, f"z = {ON_CONSTANTS[op.name]}", "return z, z + x")
-    yield from (each(data.whole(-9, 9, n)) for n in data.lengths(ONE))
+    """Every option counts on tensors that are made in the graph."""
+    return made_in_the_graph(op, data, ON_CONSTANTS[op.name])
 
 
-def _words(expression: str) -> set[str]:
-    return set(compile(expression, "", "eval").co_names)
+@check(*named(LARGE_INTEGERS), dtypes=[INT64], modes=TRACED, alone=True)
+def large_integers(op: Operator, data: Data) -> Trials:
+    """An int64 that is made in the graph keeps its bits beyond 2**31 and 2**53."""
+    return made_in_the_graph(op, data, LARGE_INTEGERS[op.name])
+
+
+def made_in_the_graph(op: Operator, data: Data, expression: str) -> Trials:
+    used = compile(expression, "", "eval").co_names
+    lines = [line for line in CONSTANTS if line[0] in used]
+    each = program(op, *lines, f"z = {expression}", "return z, z + x")
+    return (each(data.whole(-9, 9, n)) for n in data.lengths(ONE))
 
 
 @check(

@@ -8,6 +8,7 @@ import numpy as np
 
 from conformance.checks.registry import Trials
 from conformance.config.conventions import SUBNORMALS
+from conformance.config.selector import matches
 from conformance.numerics import calibration
 from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 from conformance.numerics.expected import Anything, Under
@@ -22,6 +23,15 @@ _EXPONENTS = {
     FLOAT32: (-28, 5, 24),
     FLOAT64: (-60, 7, 60),
 }
+# Through atomic additions or a half-precision FFT, PyTorch's own kernels overflow sooner in these.
+_ADD_UP_IN_THE_DTYPE = (
+    "fft.*",
+    "index_*",
+    "scatter*",
+    "put",
+    "*embedding_bag",
+    "*.multi_margin_loss",
+)
 
 
 def rescaled(trial: Trial, dtype: DType, squares: bool = True) -> Trials:
@@ -36,6 +46,8 @@ def rescaled(trial: Trial, dtype: DType, squares: bool = True) -> Trials:
         if dtype is FLOAT16 or not squares:
             largest = max(np.abs(np.nan_to_num(x.values, posinf=0, neginf=0)).max() for x in chosen)
             exponents.append(dtype.max_exponent - 1 - int(np.frexp(max(largest, 1))[1]))
+        if dtype is FLOAT16 and matches(trial.op.name, _ADD_UP_IN_THE_DTYPE):
+            exponents = exponents[:1]
         for exponent in exponents + [dtype.min_exponent * 3 // 4] * (not squares):
             yield from filter(is_valid, [_scaled(trial, chosen, 2.0**exponent).judged_by(oracle)])
 

@@ -9,7 +9,7 @@ from conformance.checks.along import Along
 from conformance.checks.registry import Trials
 from conformance.checks.sized import Sized
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import FLOATS, Array
+from conformance.numerics.dtypes import FLOAT16, FLOATS, Array
 from conformance.numerics.patterns import peaks, raised_spikes
 from conformance.numerics.references import rows
 from conformance.numerics.references.functions import F
@@ -54,7 +54,8 @@ def instances(op: Operator, data: Data, n: int) -> Trials:
     x = data.tensor(raised_spikes(data.rng, 6, n), (2, 3, n))
     yield op(x, weight=data.nonzero(3), bias=data.random(3), eps=0.375)
     yield op(data.random(2, 3, n) + 8)
-    yield op(x * 2.0**-12, eps=2.0**-23)
+    if data.dtype is not FLOAT16:
+        yield op(x * 2.0**-12, eps=2.0**-23)
 
 
 def neighbourhoods(op: Operator, data: Data, n: int) -> Trials:

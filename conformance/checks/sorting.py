@@ -63,8 +63,10 @@ def _ranking(name: str, found: orders.Values, digest: Function, **more: Any) -> 
     return Along(operator(name, reference, digest=digest), shuffled, orders=True, raw=raw, **more)
 
 
-SORT = _ranking("sort", orders.sorted_values, digests.ordered, options=directions)
-ARGSORT = _ranking("argsort", orders.sorted_values, digests.ordered, options=directions)
+SORT = _ranking("sort", orders.sorted_values, digests.ordered, options=directions, costly=True)
+ARGSORT = _ranking(
+    "argsort", orders.sorted_values, digests.ordered, options=directions, costly=True
+)
 MODE = operator("mode", orders.pointed_at(orders.median), digest=digests.selected)
 
 along.register(
@@ -85,6 +87,7 @@ along.register(
     operator("argsort", lambda x, **options: orders.stable_sort(x, **options)[1]),
     dtypes=EVERY_DTYPE,
     basis="the documentation of stable=True",
+    only=lambda case: case.mode == "eager" or (case.op, case.dtype) == ("sort", "float32"),
 )
 def stability(op: Operator, data: Data) -> Trials:
     """Equal elements keep their order, in both directions."""

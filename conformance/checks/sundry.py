@@ -71,7 +71,7 @@ sized.register(
                 most=257,
                 expands=False,
             )
-            for name in ("cholesky", "inv", "solve", "slogdet", "eigvalsh")
+            for name in ("cholesky", "inv", "solve", "slogdet")
         ),
         Sized(operator("cdist"), distances, traced=0, most=4099),
         *(

@@ -20,6 +20,7 @@ _ROUNDINGS = 8  # in the accumulator's epsilons, at the size of the result
 _ROUNDINGS_IN_16_BITS = 2  # a composite operator keeps its intermediates in the dtype
 _MARGIN = 4  # over the shaken results and the yardstick, which are samples and not limits
 _WITHOUT_A_YARDSTICK = 64  # float64 is its own reference, so its error is unknown
+_SWEEPS = 16
 _STEADY = 16  # the largest condition number of a call that is held to a relative bound
 _ULPS_OF_A_FUNCTION = 16  # OpenCL's widest limit, for erf, pow and the gamma function
 
@@ -73,6 +74,11 @@ def nearest_whole(evidence: Evidence) -> Expected:
 def normwise(evidence: Evidence) -> Expected:
     """Every element has the bound of the largest, and no less than one of size 1 has."""
     return _calibrated(evidence, _largest, least=1, roundings=_ROUNDINGS)
+
+
+def iterated(evidence: Evidence) -> Expected:
+    """For a factorisation by sweeps of rotations, such as Jacobi's, each of which rounds."""
+    return _calibrated(evidence, _largest, least=1, roundings=_ROUNDINGS * _SWEEPS)
 
 
 def derived(evidence: Evidence) -> Expected:

@@ -28,6 +28,7 @@ from conformance.operators.oracle import by_oracle
 _APPLIED = {"copy": "clone", "zero": "zero_", "max": "amax", "norm": "linalg.vector_norm"}
 _CONSTANTS = (type(None), type(...), bool, int, float, complex, str, slice)
 _CONSTANTS += (torch.memory_format, torch.layout)  # type: ignore[assignment]
+_PLACES = ("cpu", "cuda", "cuda:0")  # some samples name a GPU if there is one
 _SIXTEEN_BITS = {"float16", "bfloat16"}
 
 
@@ -215,7 +216,7 @@ def _as_data(sample: Trial, conversions: dict[DType, DType]) -> Trial:
             return operand
         if isinstance(leaf, torch.dtype) and str(leaf).removeprefix("torch.") in DTYPES:
             return DTYPES[str(leaf).removeprefix("torch.")]
-        if isinstance(leaf, torch.device) or (isinstance(leaf, str) and leaf == "cpu"):
+        if isinstance(leaf, torch.device) or (isinstance(leaf, str) and leaf in _PLACES):
             return HERE
         if isinstance(leaf, np.generic):
             return leaf.item()

@@ -63,6 +63,13 @@ def kth_selected(
     return selected(result, x, dim)
 
 
+def modal(result: Any, x: Tensor, dim: int = -1, *args: Any, **kwargs: Any) -> Tensors:
+    """how often each value occurs, and whether the indices point at it"""
+    values, pointed_at = selected(result, x, dim)
+    kept = values.unsqueeze(dim) if values.ndim < x.ndim else values
+    return [(x.cpu() == kept).sum(dim), values == pointed_at, torch.zeros_like(values)]
+
+
 def ordered(result: Any, x: Tensor, dim: int = -1, *args: Any, **kwargs: Any) -> Tensors:
     """any values, the elements that the indices point at, and how many indices repeat"""
     *values, indices = tensors(result)

@@ -23,6 +23,7 @@ from conformance.operators import host
 
 # The signs by which the operands are shaken in turn; 0 is for a draw in each element.
 _SHAKES = ((-1,), (1,), (1, -1), (-1, 1), (0,), (0,))
+_MOST_EQUAL_ROWS = 8
 _COTANGENT_LAYOUTS = (DENSE, DENSE, DENSE, TRANSPOSED, STEP_SLICED, CHANNELS_LAST, EXPANDED)
 
 
@@ -123,7 +124,9 @@ def gradient(
     if dtype.is_complex:
         values = values + 1j * data.signs(*shape)
     layout = data.choice([each for each in _COTANGENT_LAYOUTS if each.min_dims <= len(shape)])
-    cotangent = Operand.of(values, dtype).laid_out(layout if values.size else DENSE)
+    # Many equal rows would add up the rounding of what the forward pass saved.
+    is_unfit = not values.size or (layout is EXPANDED and shape[0] > _MOST_EQUAL_ROWS)
+    cotangent = Operand.of(values, dtype).laid_out(DENSE if is_unfit else layout)
     backward = replace(trial, cotangent=cotangent, output=output, varied=tuple(varied), strides="")
     return backward.judged_by(Oracle(trial.op, bound, output, backward.varied))
 

@@ -26,6 +26,7 @@ from conformance.operators.oracle import by_oracle
 
 T = TypeVar("T")
 F = "nn.functional."
+_MOST_DISTINCT = 512  # values that bfloat16 can hold in equal steps
 
 LEFT_OUT = {
     "jiterator_*": "It compiles CUDA source given as text, and is no operator of a backend.",
@@ -65,6 +66,7 @@ _BOUNDS: dict[str, Bound] = {
     "empty* new_empty* resize_*": calibration.form_only,
     "linalg.pinv@singular": calibration.form_only,  # its rank is a matter of rounding
     "hash_tensor nan_to_num nextafter frexp": calibration.in_own_dtype,
+    "*svd linalg.svdvals linalg.eig*": calibration.iterated,
     "linspace logspace": _truncated,
     f"renorm {F}embedding {F}embedding_bag": _with_renorm_epsilon,
     _MOVES: calibration.exact,
@@ -74,7 +76,8 @@ _DIGESTS: dict[str, Function] = {
     "sort argsort": digests.ordered,
     "topk": digests.top,
     "kthvalue": digests.kth_selected,
-    "median nanmedian mode cummax cummin": digests.selected,
+    "median nanmedian cummax cummin": digests.selected,
+    "mode": digests.modal,
     f"{F}*max_pool1d": digests.pooled_1d,
     f"{F}*max_pool2d": digests.pooled_2d,
     f"{F}*max_pool3d": digests.pooled_3d,
@@ -90,8 +93,11 @@ _DIGESTS: dict[str, Function] = {
     "linalg.ldl_factor*": digests.symmetric,
     "item equal allclose broadcast_shapes histogramdd": digests.tensors,
 }
-# A gradient follows the factors, whose signs and order are open.
-NO_UNIQUE_GRADIENT = "_foreach_zero _foreach_copy *svd *_lowrank linalg.eig linalg.eigh linalg.eigvals qr linalg.qr linalg.pinv@singular"
+# A gradient follows the factors, whose signs, pivots and order are open, or the mode that was picked.
+NO_UNIQUE_GRADIENT = """
+    _foreach_zero _foreach_copy *svd *_lowrank linalg.eig linalg.eigh linalg.eigvals qr linalg.qr
+    lu linalg.lu linalg.lu_factor* linalg.pinv@singular mode
+"""
 
 _WRITES: dict[str, tuple[int | str, ...]] = {
     f"{F}batch_norm {F}instance_norm": (1, 2, "running_mean", "running_var"),
@@ -125,7 +131,23 @@ def _off_the_poles(trial: Trial) -> Trial:
 
 def _moderate(trial: Trial) -> Trial:
     """The gradient is made from the rounded result, and so errs with the result's size."""
-    return _keeping(trial, lambda x: x.put(np.abs(x.values) > 100, 9)) if trial.varied else trial
+    return _keeping(trial, lambda x: x.put(np.abs(x.values) > 100, 9))
+
+
+def _without_ties(trial: Trial) -> Trial:
+    """Which of several equal elements gets the gradient is open."""
+    if trial.args[0].values.size > _MOST_DISTINCT:
+        return replace(trial, varied=())
+
+    def ranked(x: Operand) -> Operand:
+        ranks = x.values.argsort(None).argsort().reshape(x.values.shape)
+        return Operand.of((ranks - ranks.size // 2) / 32, x.dtype)
+
+    return _keeping(trial, ranked)
+
+
+def _for_gradients(adapt: Callable[[Trial], Trial]) -> Callable[[Trial], Trial]:
+    return lambda trial: adapt(trial) if trial.varied else trial
 
 
 def _sections_as_a_list(trial: Trial) -> Trial:
@@ -142,11 +164,15 @@ def _without(*options: str) -> Callable[[Trial], Trial]:
 
 
 _ADAPTATIONS: dict[str, Callable[[Trial], Trial]] = {
-    "cov": lambda trial: replace(
-        trial, varied=trial.varied[:1]
-    ),  # the weights' gradient is mostly noise
+    # The gradient of the weights, of tau and of a correlation of two points is mostly rounding.
+    "cov linalg.householder_product": lambda trial: replace(trial, varied=trial.varied[:1]),
+    "corrcoef": lambda trial: replace(
+        trial, varied=trial.varied * (trial.args[0].shape[-1:] > (2,))
+    ),
     "*polygamma": _off_the_poles,
-    "logsumexp logcumsumexp": _moderate,
+    "logsumexp logcumsumexp": _for_gradients(_moderate),
+    "sort msort topk kthvalue *median cummax cummin *quantile": _for_gradients(_without_ties),
+    "linalg.ldl_solve": _without("hermitian"),  # which PyTorch offers on the CPU alone
     "byte": _not_negative,
     "tensor_split": _sections_as_a_list,
     "unique": _without("sorted"),

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from conformance.model import MODES, Case
 
 _WEIGHTS = {"eager": 1, "compiled": 1, "dynamic": 2}  # a dynamic case is called at many sizes
+# Their kernels take long to compile, and attention builds a plan for each shape even eagerly.
+_FAMILY_WEIGHTS = {"sorting": 8, "programs": 6, "windows": 4, "attention": 20}
 _SHORTEST_FAMILY = "opinfo"  # its samples are tiny
 
 
@@ -24,6 +26,7 @@ def longest_first(cases: Sequence[Case]) -> list[Case]:
         is_eager = case.mode == "eager"
         is_short = is_eager and case.family == _SHORTEST_FAMILY
         # A change of configuration costs a new process, so each one's batches stay together.
-        return is_eager, is_short, case.configuration, -sizes[case.batch] * _WEIGHTS[case.mode]
+        weight = _WEIGHTS[case.mode] * _FAMILY_WEIGHTS.get(case.family, 1)
+        return is_eager, is_short, case.configuration, -sizes[case.batch] * weight
 
     return sorted(cases, key=place)
