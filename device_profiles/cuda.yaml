@@ -27,12 +27,17 @@ conventions:
   normalize_epsilon: {value: underflows, dtype: float16, basis: measured}
   square_range: {value: unscaled, basis: measured}
   subnormals:
-    value: flushed
-    check: [unary.*, binary.*]
-    mode: [compiled, dynamic]
-    when: {backend: inductor}
-    basis: measured
-    note: Triton calls the versions of CUDA's functions that flush to zero.
+    - value: flushed
+      check: [unary.*, binary.*]
+      mode: [compiled, dynamic]
+      when: {backend: inductor}
+      basis: measured
+      note: Triton calls the versions of CUDA's functions that flush to zero.
+    - value: flushed
+      op: [index_add, index_put, scatter_add]
+      dtype: float32
+      basis: source
+      note: PTX defines the atomic addition of float32 to flush.
   lerp_form:
     - {value: two-sided-fused, basis: measured}
     - value: one-sided-fused

@@ -105,8 +105,8 @@ entries:
     reason: Sleef's sinh, cosh and lgamma overflow before their results do.
     issue: https://github.com/pytorch/pytorch/issues/48641
 
-  - check: unary.every_value
-    op: erf
+  - check: [unary.every_value, foreach.every_size]
+    op: [erf, _foreach_erf]
     dtype: [float16, bfloat16]
     mode: eager
     when: {torch: ">=2.8"}
@@ -123,7 +123,7 @@ entries:
     reason: Inductor's vectorised erf, expm1 and atanh cancel near 0, and its acosh overflows.
     issue: https://github.com/pytorch/pytorch/issues/198183
 
-  - check: binary.every_size
+  - check: binary.huge_ratios
     op: [fmod, remainder]
     dtype: [bfloat16, float32, float64]
     when: {torch: ">=2.8"}

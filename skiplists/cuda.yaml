@@ -143,7 +143,7 @@ entries:
     xfail: fail
     reason: Inductor computes what comes from an arange in its 32-bit index type.
 
-  - check: opinfo.samples
+  - check: [opinfo.samples, opinfo.column_major]
     op: [linalg.eig, linalg.eigvals]
     when: {torch: ">=2.8"}
     xfail: fail

@@ -16,12 +16,12 @@ from conformance.numerics.data import Data
 from conformance.numerics.dtypes import (
     BFLOAT16,
     BOOL,
+    EVERY_DTYPE,
     FLOAT32,
     FLOAT64,
     FLOATS,
     INT8,
     INT64,
-    INTEGERS,
     WITH_COMPLEX,
     Array,
 )
@@ -119,7 +119,7 @@ def register(family: str, table: Sequence[Along]) -> None:
                     row.calls(tame(row, data, reduction), reduction.dim, data)[0]
                 )
 
-    @check(*ops(), dtypes=(*FLOATS, *INTEGERS), family=family, only=only)
+    @check(*ops(), dtypes=EVERY_DTYPE, family=family, only=only)
     def every_size(op: Operator, data: Data) -> Trials:
         """Values across the dtype's range are right, and no intermediate is narrower than it."""
         row = rows[op.name]
@@ -129,7 +129,7 @@ def register(family: str, table: Sequence[Along]) -> None:
 
     @check(*ops(), dtypes=FLOATS, family=family, only=only)
     def special_values(op: Operator, data: Data) -> Trials:
-        """An infinity or a NaN of either sign counts as it should anywhere, and in its row alone."""
+        """An infinity or a NaN of either sign counts anywhere, and in its own row alone."""
         row = rows[op.name]
         for n in data.lengths(FEW if data.eager else ONE, most=row.longest):
             for special in (np.nan, -np.nan, np.inf, -np.inf):
@@ -186,6 +186,8 @@ def _of_every_size(row: Along, data: Data, n: int) -> Iterator[Operand]:
         marks = marks[marks != 0] if data.dtype.is_float else marks  # whose zeros tie
         yield data.tensor(data.rng.choice(marks, (ROWS, n)), (ROWS, n))
         yield data.tensor(data.rng.choice(np.sort(marks)[-2:], (ROWS, n)), (ROWS, n))
+    if not data.dtype.is_float:  # fills any narrow partial result
+        yield data.full(data.dtype.limits[1], ROWS, n)
     if data.dtype.is_float:
         yield data.random(ROWS, n)
         yield (data.random(ROWS, n) + 0.75) * data.scales(power=3, count=ROWS)[:, None]

@@ -69,7 +69,7 @@ sized.register(
 
 @check(ATTENTION, dtypes=FLOATS, modes=EAGER)
 def head_sizes(op: Operator, data: Data) -> Trials:
-    """Every size of a head is right, with its gradients, also where the values' differs from the keys'."""
+    """Every size of a head is right with its gradients, also with values of another size."""
     for size in HEAD_SIZES:
         trial = call(data, 19, 35, size, is_causal=size % 16 == 0)
         yield from (trial, gradient(trial, data, varied=(0, 1, 2)))
@@ -95,3 +95,13 @@ def large_scores(op: Operator, data: Data) -> Trials:
         yield op(query, key.put((..., slice(5), 0), 0), value, is_causal=True)
         query, key, value = call(data, 5, keys).args
         yield op(query, key, value * 2.0 ** (data.dtype.max_exponent // 2 + 5))
+
+
+@check(ATTENTION, dtypes=FLOATS, modes=EAGER)
+def many_tiles(op: Operator, data: Data) -> Trials:
+    """A mask holds in every tile of a long square, on data in which each key counts alike."""
+    for n in (259, 1031):
+        query, key = (data.random(1, 2, n, 32) * 0.25 for _ in range(2))
+        value = data.random(1, 2, n, 32) + np.linspace(-8, 8, n)[:, None]
+        yield op(query, key, value, is_causal=True)
+        yield op(query, key, value, attn_mask=allowed(data, n, n))

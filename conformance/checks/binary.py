@@ -7,13 +7,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from conformance.checks import pointwise
+from conformance.checks import pointwise, scaling
 from conformance.checks.registry import EAGER, STATIC, Trials, check
 from conformance.model import FLOAT_NAMES, Case
 from conformance.numerics import calibration, values
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import (
     BOOL,
+    COMPLEXES,
     EVERY_DTYPE,
     FLOAT32,
     FLOAT64,
@@ -96,6 +97,10 @@ def ordinary(op: Operator, data: Data, shape: Shape, other: Shape | None = None)
 def pairs(op: Operator, data: Data, a: Array, b: Array) -> Trials:
     a, b = data.dtype.round(a), data.dtype.round(b)
     kept = is_defined(op, data, a, b)
+    if op.name in DIVIDING and data.dtype.is_float:  # huge ratios have a check of their own
+        kept &= ~(
+            np.isfinite(a) & (b != 0) & (np.abs(a / b) > data.dtype.accumulator.limits[1] / 4)
+        )
     trials = (op(*operands) for operands in pointwise.streamed([a[kept], b[kept]], data))
     return pointwise.with_forms(trials, data)
 
@@ -127,6 +132,24 @@ def every_size(op: Operator, data: Data) -> Trials:
     yield from pairs(
         op, data, np.concatenate([left, *[a] * (1 + len(near))]), np.concatenate([right, b, *near])
     )
+
+
+@check(*(op for op in DEFINED if op.name in DIVIDING), dtypes=FLOATS, modes=EAGER)
+def huge_ratios(op: Operator, data: Data) -> Trials:
+    """A remainder is exact even where the quotient is beyond the dtype's range."""
+    a, b = data.nonzero(67) * (data.dtype.limits[1] / 4), data.nonzero(67) * 2.0**-8
+    yield op(a, b)
+
+
+@check(
+    *(op for op in OPS if op.name in ("add", "mul", "div", "true_divide")),
+    dtypes=COMPLEXES,
+    modes=EAGER,
+)
+def scales(op: Operator, data: Data) -> Trials:
+    """Tiny and huge complex numbers meet no hidden epsilon, and overflow no intermediate."""
+    trial = op(data.nonzero(67), data.nonzero(67))
+    yield from (trial, *scaling.rescaled_complex(trial, data.dtype))
 
 
 @check(*DEFINED, dtypes=FLOATS, only=is_worth_a_kernel, basis="IEEE 754 and C99")

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from conformance.checks import scaling, unary
+from conformance.checks import pointwise, scaling, unary
 from conformance.checks.registry import EAGER, Trials, check
 from conformance.model import FLOAT_NAMES, Case
+from conformance.numerics import values
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BOOL, EVERY_DTYPE, FLOAT32, FLOATS
 from conformance.numerics.expected import Under, exactly
@@ -19,18 +20,17 @@ from conformance.numerics.layouts import Shape
 from conformance.numerics.lengths import ONE
 from conformance.numerics.operand import Operand
 from conformance.numerics.references import elementwise, norms
+from conformance.numerics.references.formulas import floating
 from conformance.numerics.references.functions import BINARY, UNARY
 from conformance.numerics.trial import Function, Operator, Trial
 from conformance.operators import database
 
 _UNARY = {op.name: op for op in unary.OPS}
+EXACT = ("add", "sub", "mul", "maximum", "minimum", "clamp_min", "clamp_max")
 # By the name after _foreach_. The core level has lerp.
 REFERENCES: dict[str, Function] = {
     **{name: UNARY[name] for name in UNARY if "." not in name},
-    **{
-        name: BINARY[name]
-        for name in ("add", "sub", "mul", "maximum", "minimum", "clamp_min", "clamp_max")
-    },
+    **{name: BINARY[name] for name in EXACT},
     "div": BINARY["true_divide"],
     "pow": elementwise.power,
     "addcmul": lambda x, a, b, value=1: elementwise.addcmul(x, a, b, value, split=True),
@@ -146,9 +146,27 @@ def special_values(op: Operator, data: Data) -> Trials:
                     tensors, (0, -1, 1, 2048), (np.nan, -np.nan, -np.inf, np.inf), strict=False
                 )
                 marked = [*(x.put(at, special) for x, at, special in specials), tensors[-1]]
-                yield replace(
-                    trial, args=(*trial.args[:position], marked, *trial.args[position + 1 :])
-                )
+                args = (*trial.args[:position], marked, *trial.args[position + 1 :])
+                yield from pointwise.with_forms([replace(trial, args=args)], data)
+
+
+@check(
+    *(op for op in OPS if applied(op) in (*_UNARY, *EXACT)),
+    dtypes=EVERY_DTYPE,
+    modes=EAGER,
+    only=only,
+)
+def every_size(op: Operator, data: Data) -> Trials:
+    """Tiny floats and large integers are right, as they are for the operator that is applied."""
+    pool = values.across(data.dtype, data.rng)
+    if data.dtype.is_float:  # the plain operators' checks have the two ends of the range
+        pool = pool[(np.abs(pool) > data.dtype.smallest_normal * 256) & (np.abs(pool) < 64)]
+    elif applied(op) in UNARY and UNARY[applied(op)].gives is floating:
+        pool = pool[np.abs(pool.astype(float)) < 64]
+    lists = ([data.tensor(data.rng.choice(pool, n)) for n in (1025, 67)] for _ in range(2))
+    yield from pointwise.with_forms(
+        [op(next(lists)) if applied(op) in _UNARY else op(*lists)], data
+    )
 
 
 @check(*(op for op in OPS if applied(op) not in (*_UNARY, "pow")), dtypes=FLOATS, modes=EAGER)

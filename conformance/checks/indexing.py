@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,15 @@ from conformance.operators.database import operator
 
 
 def payload(data: Data, *shape: int) -> Operand:
-    """Values to move. Those of an integer type need all its bits."""
+    """Values to move, some of which would not survive arithmetic or a narrower type."""
     x = data.random(*shape)
-    if data.dtype.is_inexact:
+    if data.dtype.is_complex:
         return x
-    chosen = data.rng.random(shape) < 0.3
-    return x.put(chosen, data.rng.choice(values.landmarks(data.dtype), int(chosen.sum())))
+    odd = (
+        np.array([np.inf, -np.inf, np.nan]) if data.dtype.is_float else values.landmarks(data.dtype)
+    )
+    chosen = data.rng.random(shape) < 0.2
+    return x.put(chosen, data.rng.choice(odd, int(chosen.sum())))
 
 
 def terms(data: Data, *shape: int) -> Operand:
@@ -101,8 +105,8 @@ def subscripts(op: Operator, data: Data, n: int) -> Trials:
 
 
 def lookups(op: Operator, data: Data, n: int) -> Trials:
-    yield op(repeated(data, n, 2, n), payload(data, n, 5), padding_idx=0)
-    yield op(repeated(data, 7, 19), payload(data, 7, n), scale_grad_by_freq=True)
+    yield op(repeated(data, n, 2, n), data.random(n, 5), padding_idx=0)
+    yield op(repeated(data, 7, 19), data.random(7, n), scale_grad_by_freq=True)
 
 
 def bags(op: Operator, data: Data, n: int) -> Trials:
@@ -238,7 +242,7 @@ def _by_numpy(function: Function) -> Function:
 
 
 def _gathered(x: Array, dim: int, index: Array) -> Array:
-    places = list(np.indices(index.shape, sparse=True))
+    places: list[Array] = list(np.indices(index.shape, sparse=True))
     places[dim] = index
     return x[tuple(places)]
 
@@ -267,13 +271,9 @@ def _row(name: str, build: sized.Builder, rounds: bool = False, **more: Any) -> 
     bound = calibration.normwise if rounds else calibration.exact
     own = {"function": subscript} if name == "__getitem__" else {}
     op = operator(name, _REFERENCES.get(name), bound, **own)
-    settings = {
-        "varied": (0, 1, 2, 3),
-        "gradient_bound": bound,
-        "expands": False,
-        "wide": True,
-    } | more
-    return Sized(op, build, **settings)
+    linear = 2 * (name in ("index_add", "scatter_add", "index_put"))
+    usual = Sized(op, build, (0, 1, 2, 3), bound, expands=False, wide=True, linear=linear)
+    return replace(usual, **more)
 
 
 REDUCING = [

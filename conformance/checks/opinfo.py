@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from conformance.checks import scaling
 from conformance.checks.registry import EAGER, Trials, check
@@ -13,7 +14,7 @@ from conformance.numerics import calibration
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import DTYPES, FLOAT32, FLOATS, WITH_COMPLEX
 from conformance.numerics.forms import every_form, every_layout
-from conformance.numerics.layouts import DENSE, EXPANDED, Layout
+from conformance.numerics.layouts import COLUMN_MAJOR, DENSE, EXPANDED, Layout
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators import database, digests, rulings
 from conformance.operators.database import Entry
@@ -90,6 +91,22 @@ def samples(op: Operator, data: Data) -> Trials:
             yield trial
             for layout in dealt.get(trial, ()):
                 yield from tentatively(every_layout(trial, [layout]), data)
+
+
+@check(
+    *operators(partial(rulings.selects, rulings.LINEAR_ALGEBRA)),
+    dtypes=WITH_COMPLEX,
+    modes=EAGER,
+    basis=BASIS,
+)
+def column_major(op: Operator, data: Data) -> Trials:
+    """Matrices that lie as LAPACK wants them are not taken for its workspace."""
+    for _, trials in samples_of(op, data):
+        for trial in itertools.islice(
+            filter(is_valid, sorted(trials, key=size_of, reverse=True)), 3
+        ):
+            yield trial
+            yield from tentatively(every_layout(trial, [COLUMN_MAJOR], singly=False), data)
 
 
 def has_forms(entry: Entry) -> bool:

@@ -9,13 +9,14 @@ import numpy as np
 
 from conformance.checks.registry import Trials
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import BFLOAT16, BOOL, FLOAT32, INT32, Array
+from conformance.numerics.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT32, Array
 from conformance.numerics.forms import dense_forms, every_form, every_layout, laid_out, overwriting
 from conformance.numerics.layouts import CHANNELS_LAST, DENSE, TRANSPOSED, Shape
 from conformance.numerics.lengths import THINNED
 from conformance.numerics.operand import Operand
 from conformance.numerics.trial import Trial
 
+_LARGEST = {FLOAT32: 2_100_001, FLOAT16: 1_100_003, BFLOAT16: 1_100_003}
 _BLOCK = 4099
 _MATRIX = (61, 67)
 
@@ -27,7 +28,7 @@ def shapes(data: Data) -> Iterator[Shape]:
         return
     yield from ((n,) for n in data.lengths(THINNED))
     if data.eager:
-        yield from ((), (0,), (2_100_001 if data.dtype is FLOAT32 else 70_001,))
+        yield from ((), (0,), (_LARGEST.get(data.dtype, 70_001),))
 
 
 def dense_or_transposed(values: Array, shape: Shape, data: Data) -> Operand:
@@ -37,6 +38,7 @@ def dense_or_transposed(values: Array, shape: Shape, data: Data) -> Operand:
 def streamed(columns: Sequence[Array], data: Data) -> Iterator[list[Operand]]:
     """Operands that, call by call, hold all the values. Each meets a kernel's body."""
     count = len(columns[0])
+    plan: list[Shape]
     if data.eager:  # the short calls reach what a kernel does for its tail
         plan = [(count + 67,), *[(7,)] * min(count // 4 + 1, 12)]
     else:

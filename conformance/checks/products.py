@@ -45,7 +45,7 @@ STEPWISE = ("linalg.vecdot", "addbmm")
 
 
 def _operator(name: str) -> Operator:
-    def reference(*operands: Operand, **options: float) -> Any:
+    def reference(*operands: Any, **options: Any) -> Any:
         bias_first = len(operands) == 3 and name != LINEAR
         return product(SPECS[name][0], *operands[bias_first:], *operands[:bias_first], **options)
 
@@ -83,7 +83,7 @@ def shapes(op: Operator, data: Data, size: int) -> Trials:
     for letter in letters:
         if letter != "b" or size <= (33 if op.name in STEPWISE else 4099):
             yield call(op, data, signs(data), **{letter: size})
-    if 1 < len(letters) and size <= (257 if data.dtype is FLOAT32 else 67):
+    if len(letters) > 1 and size <= (257 if data.dtype is FLOAT32 else 67):
         yield call(op, data, signs(data), m=size, k=size + 8, n=size + 1)
         yield call(op, data, signs(data), m=1, k=size)
         yield call(op, data, signs(data), n=1, k=size)
@@ -98,7 +98,7 @@ sized.register(
             (0, 1, 2),
             swept=3 if op.name in ("mm", "addmm", "bmm", "mv") else 1,
             most=257 if op.name == "addbmm" else 70_001,
-            linear=SPECS[op.name][1] is None,
+            linear=2 if op in SCALED else int(op.name != LINEAR),
         )
         for op in OPS
     ],
@@ -135,7 +135,7 @@ def with_ends(trial: Trial, first: tuple[float, float], last: tuple[float, float
     for x, part, head, tail in zip(trial.args[start:], parts, first, last, strict=False):
         before = (slice(None),) * part.index("k")
         changed[x] = x.put((*before, 0), head).put((*before, -1), tail)
-    return trial.substituted(lambda x: changed.get(x, x))
+    return trial.replacing(changed)
 
 
 @check(*OPS, dtypes=INTEGERS, modes=EAGER)
@@ -149,16 +149,13 @@ def large_integers(op: Operator, data: Data) -> Trials:
 
 @check(*OPS, dtypes=FLOATS, modes=EAGER)
 def special_values(op: Operator, data: Data) -> Trials:
-    """An infinity or a NaN reaches the results that it is a term of, even times 0, and no others."""
+    """An infinity or a NaN reaches the results that it is a term of, and no others."""
     for k in (3, 67):
         for special in (np.nan, np.inf):
             trial = call(op, data, lambda *shape: data.whole(-1, 1, *shape), k=k)
             start = len(trial.args) == 3 and op.name != LINEAR
             for x in trial.args[start : start + 2]:
-                spoilt = x.put((-1,) * x.ndim, special)
-                yield trial.substituted(
-                    lambda each, x=x, spoilt=spoilt: spoilt if each is x else each
-                )
+                yield trial.replacing({x: x.put((-1,) * x.ndim, special)})
 
 
 @check(

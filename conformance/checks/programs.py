@@ -140,7 +140,9 @@ WITH_A_SCALAR = {
     f"{F}leaky_relu": "torch.nn.functional.leaky_relu(y, s + 1.0)",
     f"{F}softplus": "torch.nn.functional.softplus(y, beta=1 / s)",
     f"{F}layer_norm": "torch.nn.functional.layer_norm(y, (19,), eps=s + 1.0)",
-    f"{F}scaled_dot_product_attention": "torch.nn.functional.scaled_dot_product_attention(*[y[None] / 64] * 2, x[None], scale=s)",
+    f"{F}scaled_dot_product_attention": (
+        "torch.nn.functional.scaled_dot_product_attention(*[y[None] / 64] * 2, x[None], scale=s)"
+    ),
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,7 @@ _ADD_UP_IN_THE_DTYPE = (
     "*embedding_bag",
     "*.multi_margin_loss",
 )
+_TAKE_A_MODULUS = ("abs", "sgn", "angle", "reciprocal", "true_divide", "div", "log", "sqrt")
 
 
 def rescaled(trial: Trial, dtype: DType, squares: bool = True) -> Trials:
@@ -52,19 +54,26 @@ def rescaled(trial: Trial, dtype: DType, squares: bool = True) -> Trials:
             yield from filter(is_valid, [_scaled(trial, chosen, 2.0**exponent).judged_by(oracle)])
 
 
-def among_subnormals(trial: Trial, dtype: DType) -> Trial:
-    """For an operator that adds up or picks the small whole numbers of its first float operand."""
+def rescaled_complex(trial: Trial, dtype: DType) -> Trials:
+    """For an elementwise operator. Those that divide by a modulus go beyond its square's range."""
+    far = dtype.real.max_exponent * 5 // 8
+    oracle = Oracle(trial.op, calibration.where_steady)
+    for exponent in (-28, -12, 5, 24, *(-far, far) * (trial.op.name in _TAKE_A_MODULUS)):
+        yield _scaled(trial, trial.operands, 2.0**exponent).judged_by(oracle)
+
+
+def among_subnormals(trial: Trial, dtype: DType, count: int = 1) -> Trial:
+    """For an operator that adds up or picks the small whole numbers of its first float operands."""
     oracle = Oracle(trial.op, calibration.unflushed)
 
-    def reference(*args: object, **options: object) -> Under:
+    def reference(*args: Any, **options: Any) -> Under:
         kept = oracle(*args, **options)
         flushed = [Anything(each.dtype, each.value) for each in kept]
         return Under(SUBNORMALS, lambda value: kept if value == "kept" else flushed)
 
-    first = [x for x in trial.operands if x.dtype is dtype][:1]
+    first = [x for x in trial.operands if x.dtype is dtype][:count]
     return _scaled(trial, first, dtype.smallest_normal / 256).judged_by(reference)
 
 
 def _scaled(trial: Trial, chosen: Sequence[Operand], factor: float) -> Trial:
-    scaled = {x: x * factor for x in chosen}
-    return trial.substituted(lambda x: scaled.get(x, x))
+    return trial.replacing({x: x * factor for x in chosen})

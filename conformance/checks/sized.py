@@ -39,7 +39,7 @@ class Sized:
     most: int = 70_001
     expands: bool = True  # False if the call would be invalid with equal rows in an operand
     wide: bool = False  # whether every dtype takes the largest size, where offsets pass 2**16
-    linear: bool = False  # whether it only adds up or picks the elements of its first operand
+    linear: int = 0  # how many of its first float operands it only adds up or picks from
     integers: bool = True  # False if its integer kernels take long to compile; then one does
     forward: bool = True  # False where the core level has it
 
@@ -92,7 +92,7 @@ def register(family: str, table: Sequence[Sized]) -> None:
             yield trial
             yield from scaling.rescaled(trial, data.dtype)
             if row.linear and data.dtype in (FLOAT32, FLOAT64):
-                yield scaling.among_subnormals(trial, data.dtype)
+                yield scaling.among_subnormals(trial, data.dtype, row.linear)
 
     @check(
         *(row.op for row in table if row.varied),
@@ -115,7 +115,10 @@ def register(family: str, table: Sequence[Sized]) -> None:
 
 
 def _gradient(row: Sized, trial: Trial, data: Data) -> Trial:
-    varied = [k for k, x in enumerate(trial.operands) if x.dtype.is_float and k in row.varied]
+    floats = (
+        k for k, x in enumerate(trial.operands) if x.dtype.is_float and x not in trial.written
+    )
+    varied = [k for k in floats if k in row.varied]
     return gradient(trial, data, varied, row.gradient_bound)
 
 

@@ -81,6 +81,13 @@ def layers(op: Operator, data: Data, n: int) -> Trials:
     else:
         yield trial
         yield trial.changing(weight=None, **({} if op is welford.RMS_NORM else {"bias": None}))
+    if data.dtype is not FLOAT16 and n <= 129:  # where eps is far below its default
+        x, small = trial.args[0] * 2.0**-13, {"eps": 2.0**-27}
+        if op is welford.BATCH_NORM:
+            running = trial.args[1] * 2.0**-13, trial.args[2] * 2.0**-26
+            yield op(x, *running, **trial.kwargs | small | {"training": False})
+        else:
+            yield op(x, *trial.args[1:], **trial.kwargs | small)
     if op in (welford.LAYER_NORM, welford.RMS_NORM):  # many rows, which the weight's gradient sums
         yield op(data.random(n, 12), weight=data.nonzero(12))
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from conformance.checks import pointwise
+from conformance.checks import pointwise, scaling
 from conformance.checks.registry import EAGER, Trials, check
 from conformance.model import FLOAT_NAMES, Case
 from conformance.numerics import calibration, values
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import EVERY_DTYPE, FLOAT32, FLOATS, WITH_COMPLEX, Array
+from conformance.numerics.dtypes import COMPLEXES, EVERY_DTYPE, FLOAT32, FLOATS, WITH_COMPLEX, Array
 from conformance.numerics.expected import Anything, Expected
 from conformance.numerics.layouts import Shape
 from conformance.numerics.lengths import BROAD
@@ -44,6 +44,7 @@ OPTIONS: dict[str, list[dict[str, Any]]] = {
 }
 # These are views, are random, or take a second tensor. Their samples are checked like any other.
 _NOT_OF_THIS_CLASS = f"real imag conj positive fill chalf special.polygamma {F}prelu {F}rrelu"
+CASTS = ("byte", "char", "short", "int", "long", "half", "bfloat16")
 SATURATING = ("sigmoid", "tanh", "erf", "atan", *(name for name in UNARY if F in name))
 # A series for a special function takes as many steps as its argument is large.
 _LARGEST_FOR_A_SERIES = 1000
@@ -57,8 +58,8 @@ def _operator(name: str) -> Operator:
     entry = database.entries()[name][0]
     op = entry.operator
     if name == "polygamma":  # whose function takes the order first
-        methods = {"function": torch.Tensor.polygamma, "in_place": torch.Tensor.polygamma_}
-        op = replace(op, takes_out=False, **methods)
+        method, in_place = torch.Tensor.polygamma, torch.Tensor.polygamma_
+        op = replace(op, function=method, in_place=in_place, takes_out=False)
     return by_oracle(op, rulings.bound_of(entry, calibration.elementwise))
 
 
@@ -173,6 +174,13 @@ def special_values(op: Operator, data: Data) -> Trials:
         dtype=data.dtype.host,
     )
     yield from at(inputs, op, data)
+
+
+@check(*(op for op in OPS if op.name not in CASTS), dtypes=COMPLEXES, modes=EAGER)
+def scales(op: Operator, data: Data) -> Trials:
+    """Tiny and huge complex numbers meet no hidden epsilon, and overflow no intermediate."""
+    trial = calls(op, data.nonzero(67), data)[0]
+    yield from (trial, *scaling.rescaled_complex(trial, data.dtype))
 
 
 @check(*OPS, dtypes=WITH_COMPLEX, modes=EAGER)

@@ -181,7 +181,7 @@ def _rows(name: str, build: sized.Builder, bound: calibration.Bound) -> list[Siz
             gradient_bound=calibration.normwise if bound is calibration.exact else bound,
             swept=int(dims == 1 or (dims == 2 and "transpose" not in name)),
             traced=int(dims == 2),
-            linear="pool" in name,
+            linear=int("pool" in name),
             integers=False,
             wide="max_pool" in name and dims < 3,
             least=3,

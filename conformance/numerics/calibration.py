@@ -82,7 +82,7 @@ def iterated(evidence: Evidence) -> Expected:
 
 
 def derived(evidence: Evidence) -> Expected:
-    """For a gradient, whose formula all backends share. Its terms often cancel, as the CPU shows."""
+    """For a gradient, whose formula all backends share. The CPU shows how its terms cancel."""
     return _calibrated(evidence, _largest, least=1, roundings=_ROUNDINGS, trust=_MARGIN**2)
 
 

@@ -157,7 +157,7 @@ class Data:
         )
 
     def choice(self, options: Sequence[T]) -> T:
-        return options[self.rng.integers(len(options))]
+        return options[int(self.rng.integers(len(options)))]
 
     def nonzero(self, *shape: int) -> Operand:
         """Values of both signs that are safe to divide by."""

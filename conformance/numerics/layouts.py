@@ -68,6 +68,12 @@ BATCH_SLICED = Layout(
     lambda base, _: base[1::2],
     min_dims=3,
 )
+COLUMN_MAJOR = Layout(
+    "column-major",
+    lambda shape: (*shape[:-2], shape[-1], shape[-2]),
+    lambda base, _: base.swapaxes(-1, -2),
+    min_dims=2,
+)
 # A complex tensor may hold the conjugates of its values, and a flag that says so.
 CONJUGATED = Layout("conjugated", lambda shape: shape, lambda base, _: base.conj())
 

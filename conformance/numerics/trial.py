@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -122,6 +122,9 @@ class Trial:
     def substituted(self, substitute: Callable[[Any], Any]) -> Trial:
         """The trial with every input passed through `substitute`, in order."""
         return self.mapped(lambda x: substitute(x) if isinstance(x, (Operand, Varying)) else x)
+
+    def replacing(self, operands: Mapping[Operand, Operand]) -> Trial:
+        return self.substituted(lambda x: operands.get(x, x))
 
     def mapped(self, change: Callable[[Any], Any]) -> Trial:
         """The trial with every argument changed, also those within lists."""

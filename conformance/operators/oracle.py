@@ -120,7 +120,7 @@ def gradient(
     """
     like = like or undigested(trial)[output]
     shape, dtype = like.values.shape, DTYPES[like.dtype]
-    values = data.rng.integers(1, 3, shape) * data.signs(*shape)
+    values: Array = data.rng.integers(1, 3, shape) * data.signs(*shape)
     if dtype.is_complex:
         values = values + 1j * data.signs(*shape)
     layout = data.choice([each for each in _COTANGENT_LAYOUTS if each.min_dims <= len(shape)])

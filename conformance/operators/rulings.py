@@ -1,7 +1,7 @@
 """How the entries of the database that need special care are judged, and which are left out.
 
-Each table holds names or globs, with @ before a variant. An entry that none selects, as a new release's will be, is held
-against float64 within a calibrated bound.
+Each table holds names or globs, with @ before a variant. An entry that none selects, as a new
+release's will be, is held against float64 within a calibrated bound.
 """
 
 from __future__ import annotations
@@ -93,7 +93,7 @@ _DIGESTS: dict[str, Function] = {
     "linalg.ldl_factor*": digests.symmetric,
     "item equal allclose broadcast_shapes histogramdd": digests.tensors,
 }
-# A gradient follows the factors, whose signs, pivots and order are open, or the mode that was picked.
+# A gradient follows the factors, whose signs, pivots and order are open, or the mode picked.
 NO_UNIQUE_GRADIENT = """
     _foreach_zero _foreach_copy *svd *_lowrank linalg.eig linalg.eigh linalg.eigvals qr linalg.qr
     lu linalg.lu linalg.lu_factor* linalg.pinv@singular mode
@@ -107,6 +107,9 @@ _WRITES: dict[str, tuple[int | str, ...]] = {
 }
 # These look at the memory behind a tensor, or in place change only its shape.
 BOUND_TO_STORAGE = "as_strided* resize_* set_"
+LINEAR_ALGEBRA = (
+    "linalg.* cholesky* lu lu_* *qr geqrf svd pinverse logdet matrix_exp triangular_solve"
+)
 RESHAPES_IN_PLACE = "t transpose *squeeze"
 
 

@@ -75,7 +75,8 @@ class Statements:
         if self.trial.cotangent is not None:
             yield f"result = result if torch.is_tensor(result) else result[{self.trial.output}]"
             names, target = ", ".join(self._varied), "result" if self._varied[1:] else "(result,)"
-            yield f"{target} = torch.autograd.grad(result, [{names}], upstream, materialize_grads=True)"
+            gradients = f"torch.autograd.grad(result, [{names}], upstream, materialize_grads=True)"
+            yield f"{target} = {gradients}"
         elif self.digest:
             digested = replace(self.trial, args=(_Result(), *self.trial.args))
             yield _wrapped(f"result = {digested.source(self.digest.__name__, self.name)}")

@@ -80,7 +80,7 @@ def attention(
     scores = scale * q @ k.swapaxes(-1, -2)
     sizes = abs(scale) * np.abs(q) @ np.abs(k).swapaxes(-1, -2)
     if is_causal:
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+        scores = np.where(np.tri(*scores.shape[-2:]) > 0, scores, -np.inf)
     if attn_mask is not None:
         mask = attn_mask.values
         scores = np.where(mask, scores, -np.inf) if mask.dtype == bool else scores + mask

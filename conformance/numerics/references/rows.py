@@ -106,7 +106,7 @@ def _scanned(x: Operand, dim: int) -> Array:
 
 
 def _exponentials(x: Operand, dim: int) -> tuple[Approx, Array, Array]:
-    """The rows less their maximum, the sums of their exponentials, and those sums' relative error."""
+    """The rows less their maximum, the sums of their exponentials, and the sums' rounding."""
     wide = exact(x)
     shifted = wide.value - wide.value.max(dim, keepdims=True)
     terms = np.exp(shifted)
