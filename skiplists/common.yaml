@@ -107,6 +107,13 @@ entries:
     xfail: fail
     reason: Inductor's any gives bool for uint8, where the documentation promises uint8.
 
+  - check: programs.constants
+    op: fmod
+    dtype: int64
+    when: {backend: [inductor, ipex], torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor computes fmod of what comes from an arange as Python's remainder.
+
   - check: [binary.every_size, binary.special_values]
     op: floor_divide
     dtype: "*float*"

@@ -23,7 +23,7 @@ entries:
     dtype: uint8
   - <<: *narrow-extremes
     check: extremes.limits
-    op: [argmax, max]
+    op: [argmax, max, amax]
     dtype: uint8
 
   - check: [extremes.every_shape, extremes.block_edges, extremes.ties]

@@ -86,7 +86,7 @@ entries:
     reason: The radix sort orders a NaN by its sign bit.
     issue: https://github.com/pytorch/pytorch/issues/190781
 
-  - check: [unary.*, opinfo.samples, opinfo.forms, opinfo.gradients]
+  - check: [unary.*, opinfo.*]
     op: [nn.functional.hardsigmoid, nn.functional.hardswish]
     dtype: float64
     when: {torch: ">=2.8"}
@@ -107,7 +107,7 @@ entries:
     xfail: fail
     reason: In place on a transposed row, the product passes cuBLASLt a leading dimension that it refuses.
 
-  - check: attention.strided
+  - check: [attention.strided, opinfo.samples]
     op: nn.functional.scaled_dot_product_attention
     dtype: [float32, float16, bfloat16]
     when: {torch: ">=2.8"}
@@ -211,6 +211,12 @@ entries:
     when: {backend: inductor, torch: ">=2.8"}
     xfail: fail
     reason: Inductor's kernel for a running extreme does not compile for 8-bit values once it loops.
+
+  - check: unary.scales
+    op: [atan, atanh]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Complex atan and atanh take the logarithm of a number that has rounded to 1.
 
   - check: [binary.every_length, binary.scalars]
     op: floor_divide

@@ -62,9 +62,10 @@ SUBJECTS = {
     "count_nonzero": "torch.count_nonzero(y, -1)",
     "cumsum": "y.cumsum(-1)",
     "cummax": "y.cummax(-2).values",
-    "sort": "y.sort(dim=-1, stable=True).indices",
+    # Along a short dimension, since Triton takes very long over a wide sort with work fused in.
+    "sort": "y.sort(dim=1, stable=True).indices",
     "topk": "y.topk(2, -1).values",
-    "gather": "y.gather(-1, y.argsort(dim=-1, stable=True))",
+    "gather": "y.gather(-1, y.abs().long() % 4)",
     "clamp": "y.clamp(-12, 7)",
     "remainder": "y % -8",
     "floor_divide": "y // 4",

@@ -44,7 +44,8 @@ OPTIONS: dict[str, list[dict[str, Any]]] = {
 }
 # These are views, are random, or take a second tensor. Their samples are checked like any other.
 _NOT_OF_THIS_CLASS = f"real imag conj positive fill chalf special.polygamma {F}prelu {F}rrelu"
-CASTS = ("byte", "char", "short", "int", "long", "half", "bfloat16")
+# A cast leaves its range, and tanhshrink is a difference that cancels by its definition.
+UNSCALED = ("byte", "char", "short", "int", "long", "half", "bfloat16", f"{F}tanhshrink")
 SATURATING = ("sigmoid", "tanh", "erf", "atan", *(name for name in UNARY if F in name))
 # A series for a special function takes as many steps as its argument is large.
 _LARGEST_FOR_A_SERIES = 1000
@@ -176,7 +177,7 @@ def special_values(op: Operator, data: Data) -> Trials:
     yield from at(inputs, op, data)
 
 
-@check(*(op for op in OPS if op.name not in CASTS), dtypes=COMPLEXES, modes=EAGER)
+@check(*(op for op in OPS if op.name not in UNSCALED), dtypes=COMPLEXES, modes=EAGER)
 def scales(op: Operator, data: Data) -> Trials:
     """Tiny and huge complex numbers meet no hidden epsilon, and overflow no intermediate."""
     trial = calls(op, data.nonzero(67), data)[0]

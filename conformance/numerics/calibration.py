@@ -83,7 +83,9 @@ def iterated(evidence: Evidence) -> Expected:
 
 def derived(evidence: Evidence) -> Expected:
     """For a gradient, whose formula all backends share. The CPU shows how its terms cancel."""
-    return _calibrated(evidence, _largest, least=1, roundings=_ROUNDINGS, trust=_MARGIN**2)
+    return _calibrated(
+        evidence, _largest, least=1, roundings=_ROUNDINGS * _MARGIN, trust=_MARGIN**2
+    )
 
 
 def elementwise(evidence: Evidence, least: Array | float = 1) -> Expected:

@@ -40,8 +40,10 @@ def script(
         functions, opening = [*functions, function], [*opening, compiling]
     body = _paragraphs(
         backend.variables(device, case.configuration),
-        backend.imports(device) + [text for text in needed if text not in functions],
+        backend.imports(device),
         backend.start(device, index),
+        # Only now, since torch's operator database freezes the switches as it loads.
+        [text for text in needed if text not in functions],
         ["\n" + "\n\n\n".join(functions) + "\n"] if functions else [],
         opening,
         *([*call.inputs(), *call.call(compiled=case.mode != "eager")] for call in calls),

@@ -72,12 +72,13 @@ class Supervisor:
         suspects = [r for r in results if _is_surprise(r) and not _fell_back(r)]
         if len(cases) == 1 or not suspects:
             return results
-        if all(result.status in _TROUBLED for result in results):
+        is_general = all(result.status in _TROUBLED for result in results)
+        if is_general:
             parts = _split(cases)
         else:
             parts = [[suspect.case] for suspect in suspects]
         narrowed = {r.case: r for part in parts for r in self._together(part)}
-        for shared in suspects if len(suspects) < len(cases) else ():
+        for shared in () if is_general else suspects:
             if narrowed[shared.case].status in PASSING:
                 narrowed[shared.case] = _noting(narrowed[shared.case], shared, len(cases))
         if all(r.status in PASSING for r in narrowed.values()):

@@ -1,0 +1,124 @@
+"""The full level catches a fault in each class, on the CPU too, and passes a correct device."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from conftest import SIM_PROFILE
+
+sys.path.append(str(SIM_PROFILE.parent))
+from simdevice.faults import FAULTS, KINDS
+
+FULL = "--conformance-level=full", "-n", "0"
+# A fault for each class, in operators that are not built on one another, and a case that shows it.
+CAUGHT_BY = {
+    "expm1_subtracts_one_from_exp": "unary::every_value[expm1-float32-eager]",
+    "eq_compares_int64_as_float64": "binary::scalars[eq-int64-eager]",
+    "nansum_skips_infinities_too": "reductions::special_values[nansum-bfloat16-eager]",
+    "cummin_does_not_carry_nan_to_the_next_block": "scans::special_values[cummin-float16-eager]",
+    "log_softmax_gradient_sums_whole_vectors_of_long_rows": (
+        "softmax::gradients[log_softmax-float32-eager]"
+    ),
+    "topk_orders_nan_by_its_sign_bit": "sorting::special_values[topk-float16-eager]",
+    "baddbmm_multiplies_an_ignored_input_by_zero": "products::ignored_bias[baddbmm-float64-eager]",
+    "max_pool_skips_nan": "windows::special_values[nn.functional.max_pool2d-bfloat16-eager]",
+    "attention_stores_unscaled_scores_in_float16": (
+        "attention::large_scores[nn.functional.scaled_dot_product_attention-float16-eager]"
+    ),
+    "index_copy_reads_16_bit_indices": "indexing::every_length[index_copy-float16-eager]",
+    "foreach_max_reads_unused_chunks_as_zero": (
+        "foreach::special_values[_foreach_max-float16-eager]"
+    ),
+    "leaky_relu_keeps_the_second_slope": (
+        "programs::changing_scalars[nn.functional.leaky_relu-float32-dynamic]"
+    ),
+    "where_ignores_the_strides_of_its_condition": "opinfo::samples[where-int16-eager]",
+}
+BROKEN_CPU = """
+import torch
+
+library = torch.library.Library("aten", "IMPL")
+
+
+def start():
+    # trace has no reference but the CPU's float64, and cumprod is wrong in float64 as well.
+    def trace(x):
+        return x.diagonal().sum() * (1.001 if x.dtype is torch.float32 else 1)
+
+    def exponential(x, rate=1, generator=None):
+        return x.uniform_().neg_().log1p_().mul_(-rate)
+
+    def mse_loss(x, target, reduction=1):
+        errors = (x - target).square()
+        is_cut = reduction and x.dtype is torch.float32 and x.numel() > 4096
+        return errors[:4096].mean() if is_cut else errors.mean() if reduction else errors
+
+    library.impl("trace", trace, "CPU")
+    library.impl("exponential_", exponential, "CPU")
+    library.impl("mse_loss", mse_loss, "CPU")
+    library.impl("cumprod", lambda x, dim, dtype=None: x.clone(), "CPU")
+"""
+
+
+def test_every_kind_of_defect_is_planted_twice():
+    planted = [fault.kind for fault in FAULTS.values()]
+    assert min(map(planted.count, KINDS)) >= 2
+
+
+@pytest.fixture(scope="module")
+def faulty(kit):
+    return kit.sim(*FULL, "--conformance-shrink-time=10", *CAUGHT_BY.values(), faults=CAUGHT_BY)
+
+
+@pytest.mark.parametrize("name", CAUGHT_BY)
+def test_fault_is_caught(name, faulty):
+    (result,) = (result for result in faulty.results if result["id"] == CAUGHT_BY[name])
+    assert result["status"] == "fail"
+    assert "raised" not in result["message"]
+    assert result["repro"], result["note"]
+
+
+def test_device_that_rounds_differently_passes_the_same_cases(kit):
+    run = kit.sim(*FULL, *CAUGHT_BY.values(), env={"SIM_VARIANTS": "other_roundings"})
+    assert run.statuses == dict.fromkeys(CAUGHT_BY.values(), "pass")
+    assert run.code == 0
+
+
+def test_the_cpu_is_not_its_own_judge(kit):
+    folder = kit.folder()
+    (folder / "broken.py").write_text(BROKEN_CPU)
+    (folder / "broken.yaml").write_text(
+        "schema: 1\nname: broken\nextends: cpu\nsetup: broken:start\n"
+    )
+    expected = {
+        "opinfo::samples[trace-float32-eager]": "fail",
+        "opinfo::samples[trace-float64-eager]": "pass",
+        "scans::every_size[cumprod-float64-eager]": "fail",
+        "draws::distribution[exponential-float32-eager]": "fail",
+        "draws::distribution[uniform-float32-eager]": "pass",
+        "sundry::every_length[nn.functional.mse_loss-float32-eager]": "fail",
+    }
+    options = "--device=broken", "--conformance-profile=broken.yaml", "--conformance-shrink-time=0"
+    assert kit.run(*options, *FULL, *expected, cwd=folder).statuses == expected
+
+
+@pytest.mark.whole
+@pytest.mark.parametrize("name", CAUGHT_BY)
+def test_reproducer_fails_only_with_the_fault(name, faulty):
+    (result,) = (result for result in faulty.results if result["id"] == CAUGHT_BY[name])
+
+    def run(faults):
+        env = os.environ | {"PYTHONPATH": str(SIM_PROFILE.parent), "SIM_FAULTS": faults}
+        script = [sys.executable, faulty.out / result["repro"]]
+        return subprocess.run(script, env=env, capture_output=True, text=True)
+
+    assert "AssertionError" in run(name).stderr
+    assert (sound := run("")).returncode == 0, sound.stderr
+
+
+@pytest.mark.whole
+def test_every_planted_fault_is_caught():
+    script = SIM_PROFILE.parents[2] / "benchmarks" / "faults.py"
+    run = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
