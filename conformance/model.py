@@ -22,6 +22,8 @@ FAMILIES_OF = {
         *("windows", "attention", "indexing", "foreach", "programs", "sundry", "draws", "opinfo"),
     ),
 }
+# How the message of an unsupported case begins, if it is another dtype that is disclaimed.
+NEEDS_DTYPE = "every call needs a dtype that the profile disclaims: "
 
 # How a backend's fallback to the CPU shows: it has none, it warns of each, or nobody knows.
 CpuFallback = Literal["never", "warns", "unknown"]

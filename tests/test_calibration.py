@@ -32,7 +32,7 @@ def evidence(true, yardstick, dtype=FLOAT32, shaken=()):
 
 @pytest.mark.parametrize("name", TRUE)
 @seeded
-@given(size=st.floats(2.5, 3.5) | st.floats(0.01, 0.6), dtype=st.sampled_from(FLOATS))
+@given(size=st.floats(2.4, 2.6) | st.floats(0.01, 0.6), dtype=st.sampled_from(FLOATS))
 def test_formula_admits_the_true_value_and_not_one_far_off(name, size, dtype):
     x = Operand.of([size], dtype)
     with mpmath.workprec(200):

@@ -35,6 +35,13 @@ CAUGHT_BY = {
     ),
     "where_ignores_the_strides_of_its_condition": "opinfo::samples[where-int16-eager]",
 }
+BROKEN_PROFILE = """
+schema: 1
+name: broken
+extends: cpu
+setup: broken:start
+unsupported: {dtype: complex128, reason: It has none.}
+"""
 BROKEN_CPU = """
 import torch
 
@@ -88,9 +95,7 @@ def test_device_that_rounds_differently_passes_the_same_cases(kit):
 def test_the_cpu_is_not_its_own_judge(kit):
     folder = kit.folder()
     (folder / "broken.py").write_text(BROKEN_CPU)
-    (folder / "broken.yaml").write_text(
-        "schema: 1\nname: broken\nextends: cpu\nsetup: broken:start\n"
-    )
+    (folder / "broken.yaml").write_text(BROKEN_PROFILE)
     expected = {
         "opinfo::samples[trace-float32-eager]": "fail",
         "opinfo::samples[trace-float64-eager]": "pass",
@@ -98,9 +103,14 @@ def test_the_cpu_is_not_its_own_judge(kit):
         "draws::distribution[exponential-float32-eager]": "fail",
         "draws::distribution[uniform-float32-eager]": "pass",
         "sundry::every_length[nn.functional.mse_loss-float32-eager]": "fail",
+        # A call that returns a disclaimed dtype is not made.
+        "opinfo::samples[cdouble-float32-eager]": "unsupported",
+        "opinfo::samples[complex-float64-eager]": "unsupported",
     }
     options = "--device=broken", "--conformance-profile=broken.yaml", "--conformance-shrink-time=0"
-    assert kit.run(*options, *FULL, *expected, cwd=folder).statuses == expected
+    run = kit.run(*options, *FULL, *expected, cwd=folder)
+    assert run.statuses == expected
+    assert "is unsupported, but" not in kit.command("verify", run.out).output
 
 
 @pytest.mark.whole

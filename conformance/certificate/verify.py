@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,17 @@ from conformance.certificate.scripts import own_scripts
 from conformance.certificate.verdict import cases, certify
 from conformance.config.errors import ConfigError
 from conformance.config.skiplist import Entry
-from conformance.model import Case, Excuse, Result, Run, Status, Verdict
+from conformance.model import (
+    DTYPE_NAMES,
+    FAMILIES_OF,
+    NEEDS_DTYPE,
+    Case,
+    Excuse,
+    Result,
+    Run,
+    Status,
+    Verdict,
+)
 
 _MOST_NAMED = 10
 # What every release derives alike. The wording of the rest may change.
@@ -149,10 +159,19 @@ def _impossible_results(run: Run, results: Sequence[Result], release: Release) -
             yield f"{result.id} is a deviation, which --conformance-exact does not accept"
         if result.status is not Status.UNSUPPORTED:
             continue
-        if (result.dtype, result.mode) == ("float32", "eager"):
+        case = _disclaimed_by(result)
+        if (case.dtype, case.mode) == ("float32", "eager"):
             yield f"{result.id} is unsupported, but eager float32 cannot be disclaimed"
-        elif known and not known.settings.disclaimer(result.case, run.environment):
+        elif known and not known.settings.disclaimer(case, run.environment):
             yield f"{result.id} is unsupported, but the kit's profile does not disclaim it"
+
+
+def _disclaimed_by(result: Result) -> Case:
+    """Above the core level a case may need another dtype than its own, as a cast does."""
+    needed = result.message.removeprefix(NEEDS_DTYPE).replace("complex32", "complex64")
+    if result.case.family in FAMILIES_OF["core"] or needed not in DTYPE_NAMES:
+        return result.case
+    return replace(result.case, dtype=needed)
 
 
 def _wrong_reproducers(

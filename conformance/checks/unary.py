@@ -42,11 +42,13 @@ OPTIONS: dict[str, list[dict[str, Any]]] = {
     f"{F}gelu": [{}, {"approximate": "tanh"}],
     f"{F}softplus": [{"beta": 2.5, "threshold": 5.0}, {}],
 }
-# These are views, are random, or take a second tensor. Their samples are checked like any other.
-_NOT_OF_THIS_CLASS = f"real imag conj positive fill chalf special.polygamma {F}prelu {F}rrelu"
+# These are random, take a second tensor, or give complex32. Their samples are checked all the same.
+_NOT_OF_THIS_CLASS = f"chalf {F}prelu {F}rrelu"
 # A cast leaves its range, and tanhshrink is a difference that cancels by its definition.
 UNSCALED = ("byte", "char", "short", "int", "long", "half", "bfloat16", f"{F}tanhshrink")
 SATURATING = ("sigmoid", "tanh", "erf", "atan", *(name for name in UNARY if F in name))
+# Of the operators without a formula, these are compiled.
+COMPILED_TOO = ("digamma", "erfinv", "i0", "sinc", "angle", "special.erfcx", "special.ndtr")
 # A series for a special function takes as many steps as its argument is large.
 _LARGEST_FOR_A_SERIES = 1000
 # By their definitions, these have an absolute error.
@@ -104,9 +106,6 @@ def is_worth_a_kernel(case: Case) -> bool:
         return (case.mode, case.dtype) == ("compiled", "float32") and case.op in COMPILED_TOO
     converts = UNARY[case.op].gives is floating and case.dtype not in FLOAT_NAMES
     return not converts or (case.mode, case.dtype) == ("compiled", "int32")
-
-
-COMPILED_TOO = ("digamma", "erfinv", "i0", "sinc", "angle", "special.erfcx", "special.ndtr")
 
 
 def calls(op: Operator, x: Operand, data: Data) -> list[Trial]:

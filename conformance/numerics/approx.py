@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conformance.numerics.dtypes import FLOAT16, Array, DType
-from conformance.numerics.expected import Expected
+from conformance.numerics.expected import Expected, Under
 from conformance.numerics.operand import Operand
 from conformance.numerics.trial import leaves
 
@@ -188,6 +188,13 @@ def exact(operand: Operand, precision: DType | None = None, dtype: DType | None 
 def outputs_of(expectation: object) -> list[Expected]:
     """What a reference returned, as one Expected for each tensor."""
     return [e.expected() if isinstance(e, Approx) else e for e in leaves(expectation)]
+
+
+def documented(expectation: object) -> list[Expected]:
+    """As `outputs_of`, under the first value of any convention."""
+    if isinstance(expectation, Under):
+        expectation = expectation.outputs(next(iter(expectation.convention.values)))
+    return outputs_of(expectation)
 
 
 def stack(parts: Sequence[Approx]) -> Approx:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from conformance.numerics.approx import outputs_of
-from conformance.numerics.expected import Under
+from conformance.numerics.approx import documented
 from conformance.numerics.layouts import CONJUGATED, DENSE, EXPANDED, STRIDED, Layout
 from conformance.numerics.operand import Operand, poison
 from conformance.numerics.trial import Trial, leaves
@@ -62,7 +61,5 @@ def _fits(operand: Operand, layout: Layout, written: bool) -> bool:
 
 
 def _blank_outputs(trial: Trial) -> list[Operand]:
-    expectation = trial.expectation()
-    if isinstance(expectation, Under):
-        expectation = expectation.outputs(next(iter(expectation.convention.values)))
-    return [Operand.of(poison(e.value.shape, e.dtype), e.dtype) for e in outputs_of(expectation)]
+    outputs = documented(trial.expectation())
+    return [Operand.of(poison(e.value.shape, e.dtype), e.dtype) for e in outputs]

@@ -11,6 +11,7 @@ from conformance.operators.database import Entry
 
 _NO_DTYPE = "The database lists no dtype for it on {} in which the CPU can give an answer."
 _NO_GRADIENT = "There is no one right gradient, as where the signs or order of factors are open."
+_NO_FORM = "Its result is not unique, or that form writes more, or other, than its values."
 _NO_SUCH_DTYPE = "The kit has no such dtype. The database lists it for {} of the operators."
 
 
@@ -41,6 +42,14 @@ def _of(variants: list[Entry], device_type: str) -> Iterator[tuple[str, str]]:
         elif rulings.selects(rulings.NO_UNIQUE_GRADIENT, entry) and entry.dtypes(device_type, True):
             part = f"gradient of {variant}" if variants[1:] else "gradient"
             yield f"{name} ({part})", _NO_GRADIENT
+    offered = [entry for entry, reason in zip(variants, reasons, strict=True) if not reason]
+    if any(map(_lacks_a_form, offered)):
+        yield f"{name} (in-place or out= samples)", _NO_FORM
+
+
+def _lacks_a_form(entry: Entry) -> bool:
+    listed, judged = entry.operator, rulings.judged(entry)
+    return (listed.in_place, listed.takes_out) != (judged.in_place, judged.takes_out)
 
 
 def _why(entry: Entry, device_type: str) -> str | None:

@@ -158,6 +158,8 @@ def _turns(judge: Judge) -> Iterator[Turn]:
         case = judge.case.plain
         trials = itertools.islice(check_of(case).trials(case, judge.device_type), judge.most_trials)
         for number, trial in enumerate(trials):
+            if not judge.admits(trial):
+                continue
             judge.numbers[trial] = number
             yield trial, judge
             if judge.done:

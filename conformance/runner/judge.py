@@ -5,16 +5,27 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from conformance.config.conventions import DYNAMIC_GRAPHS, EAGER_PARITY, GRAPH_LIMITS, Convention
 from conformance.devices.call import Outcome, Output, misplaced
 from conformance.devices.device import Device
-from conformance.model import Case, Observation, Result, Status, Symptom
-from conformance.numerics.approx import outputs_of
+from conformance.model import (
+    DTYPE_NAMES,
+    FAMILIES_OF,
+    NEEDS_DTYPE,
+    Case,
+    Observation,
+    Result,
+    Status,
+    Symptom,
+)
+from conformance.numerics.approx import documented, outputs_of
+from conformance.numerics.dtypes import DType
 from conformance.numerics.expected import Comparison, Under, exactly
-from conformance.numerics.trial import Trial
+from conformance.numerics.trial import Trial, leaves
 from conformance.repro.symptoms import Rules
 from conformance.runner import explain
 
@@ -88,6 +99,32 @@ class Judge:
         self._ending: tuple[Status, str] | None = None
         self._calls = 0
         self._graphs: int | None = None
+        self._wanted: str | None = None  # a disclaimed dtype, for which a call was left out
+
+    def admits(self, trial: Trial) -> bool:
+        """Whether the call keeps to the device's dtypes. A float32 one may well return float64."""
+        if not self._disclaimed:
+            return True
+        used = {x.dtype.name for x in trial.operands}
+        used |= {
+            x.name for x in leaves([trial.args, *trial.kwargs.values()]) if isinstance(x, DType)
+        }
+        if trial.op.digest is None:
+            used |= {expected.dtype.name for expected in documented(trial.expectation())}
+        self._wanted = min(used & self._disclaimed, default=self._wanted)
+        return not used & self._disclaimed
+
+    @cached_property
+    def _disclaimed(self) -> set[str]:
+        if self.case.family in FAMILIES_OF["core"]:
+            return set()
+        profile, environment = self._device.profile, self._device.environment
+        names = {
+            name
+            for name in DTYPE_NAMES
+            if profile.disclaimer(replace(self.case, dtype=name), environment)
+        }
+        return names | ({"complex32"} if "complex64" in names else set())
 
     @property
     def done(self) -> bool:
@@ -150,6 +187,8 @@ class Judge:
             self._symptom = symptom.model_copy(update={"call": self.numbers[trial]})
 
     def _final_status(self) -> tuple[Status, str]:
+        if self._calls == 0 and self._wanted:
+            return Status.UNSUPPORTED, f"{NEEDS_DTYPE}{self._wanted}"
         if self._calls == 0:
             return Status.ERROR, "the check made no call"
         for standing in self._standings.values():

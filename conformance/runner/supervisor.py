@@ -73,10 +73,7 @@ class Supervisor:
         if len(cases) == 1 or not suspects:
             return results
         is_general = all(result.status in _TROUBLED for result in results)
-        if is_general:
-            parts = _split(cases)
-        else:
-            parts = [[suspect.case] for suspect in suspects]
+        parts = _split(cases) if is_general else [[suspect.case] for suspect in suspects]
         narrowed = {r.case: r for part in parts for r in self._together(part)}
         for shared in () if is_general else suspects:
             if narrowed[shared.case].status in PASSING:
