@@ -197,6 +197,13 @@ entries:
     xfail: fail
     reason: Compiled, logsigmoid follows its input's strides, and eagerly it does not.
 
+  - check: unary.every_value
+    op: polygamma
+    dtype: bfloat16
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: polygamma's series underflows before its result does.
+
   - check: opinfo.gradients
     op: nn.functional.max_pool3d
     when: {torch: ">=2.8"}
