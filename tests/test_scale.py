@@ -112,8 +112,10 @@ def test_workers_start_with_the_longest_batches_and_end_with_the_database():
     assert len(batches) == len({case.batch for case in ordered})
     kinds = [(case.mode == "eager", case.family == "opinfo") for case in ordered]
     assert kinds == sorted(kinds)
-    compiled = [len(batch) for batch in batches if batch[0].mode == "compiled"]
-    assert compiled == sorted(compiled, reverse=True)
+    compiled = [batch for batch in batches if batch[0].mode == "compiled"]
+    assert compiled[0][0].family == "programs"  # few cases, and the slowest kernels
+    unary = [len(batch) for batch in compiled if batch[0].family == "unary"]
+    assert unary == sorted(unary, reverse=True)
 
 
 @pytest.mark.whole
