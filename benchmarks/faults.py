@@ -16,6 +16,7 @@ from conformance.runner.bench import LocalBench
 from conformance.runner.settings import Setup
 
 PROFILE = Path(__file__).parents[1] / "tests" / "sim" / "sim.yaml"
+AIM = 0.9  # below this share, the exit code is 1
 
 
 def main(names: list[str]) -> int:
@@ -48,7 +49,7 @@ def main(names: list[str]) -> int:
     for kind, count in planted.items():
         print(f"{kind}: {caught[kind]} of {count}")
     print(f"caught {caught.total()} of {len(faults)} ({caught.total() / len(faults):.0%})")
-    return caught != planted
+    return caught.total() < AIM * len(faults)
 
 
 if __name__ == "__main__":

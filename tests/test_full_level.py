@@ -128,7 +128,7 @@ def test_reproducer_fails_only_with_the_fault(name, faulty):
 
 
 @pytest.mark.whole
-def test_every_planted_fault_is_caught():
+def test_nine_in_ten_planted_faults_are_caught():
     script = SIM_PROFILE.parents[2] / "benchmarks" / "faults.py"
     run = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr

@@ -32,6 +32,7 @@ LEFT_OUT = {
     "jiterator_*": "It compiles CUDA source given as text, and is no operator of a backend.",
     "to_sparse sparse.*": "The kit has no sparse tensors.",
     "_scaled_mm*": "It takes 8-bit floats, which the kit does not have.",
+    "*_for_cpu": "It is a kernel of the CPU's own, and no operator of a backend.",
     "bmm@triton_optimized": "It is bmm, with samples for an optional NVIDIA kernel.",
 }
 
