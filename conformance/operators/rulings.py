@@ -19,13 +19,13 @@ from conformance.numerics import calibration
 from conformance.numerics.calibration import Bound, Evidence
 from conformance.numerics.expected import Expected
 from conformance.numerics.operand import Operand
+from conformance.numerics.references.functions import F
 from conformance.numerics.trial import HERE, Function, Operator, Trial
 from conformance.operators import digests
 from conformance.operators.database import Entry
 from conformance.operators.oracle import by_oracle
 
 T = TypeVar("T")
-F = "nn.functional."
 _MOST_DISTINCT = 512  # values that bfloat16 can hold in equal steps
 
 LEFT_OUT = {
