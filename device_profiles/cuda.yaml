@@ -28,15 +28,15 @@ conventions:
   square_range: {value: unscaled, basis: measured}
   subnormals:
     - value: flushed
-      check: [unary.*, binary.*]
+      check: [unary.every_value, binary.every_size]
       mode: [compiled, dynamic]
       when: {backend: inductor}
       basis: measured
       note: Triton calls the versions of CUDA's functions that flush to zero.
     - value: flushed
-      op: [index_add, index_put, scatter_add]
+      op: [index_add, scatter_add]
       dtype: float32
-      basis: source
+      basis: measured
       note: PTX defines the atomic addition of float32 to flush.
   lerp_form:
     - {value: two-sided-fused, basis: measured}

@@ -51,6 +51,7 @@ entries:
 
   - check: programs.neighbours
     op: [argmax, argmin]
+    dtype: [float32, int32, int64]
     when: {backend: [inductor, ipex], torch: ">=2.8"}
     xfail: fail
     reason: After a reduction of a channels-last tensor, Inductor counts an index in the order of memory.
@@ -88,13 +89,14 @@ entries:
 
   - check: opinfo.forms
     op: [matmul, nn.functional.linear]
+    dtype: [complex64, float32, float64, int8]
     when: {torch: ">=2.8"}
     xfail: fail
     reason: For a vector times a matrix, matmul resizes out= and so loses its strides.
 
   - check: opinfo.forms
     op: linalg.lu_solve
-    dtype: complex*
+    dtype: complex128
     when: {torch: ">=2.8"}
     xfail: fail
     reason: With left=False, lu_solve flags out= as conjugated, which the tensor that it views never learns.

@@ -84,22 +84,23 @@ entries:
 
   - check: opinfo.gradients
     op: renorm
-    dtype: complex*
+    dtype: complex64
     when: {torch: ">=2.8"}
     xfail: fail
     reason: renorm's gradient looks for the largest magnitude, and computes it in another way than the norm.
 
   - check: unary.every_value
     op: [sinh, cosh]
-    dtype: [bfloat16, float32, float64, int*, uint8]
+    dtype: [bfloat16, float32, float64, int16, int32, int8, uint8]
     when: {torch: ">=2.8"}
     xfail: fail
     reason: Sleef's sinh, cosh and lgamma overflow before their results do.
     issue: https://github.com/pytorch/pytorch/issues/48641
 
   - check: unary.every_value
-    op: [lgamma, mvlgamma]
+    op: lgamma
     dtype: [bfloat16, float32]
+    mode: [compiled, eager]
     when: {torch: ">=2.8"}
     xfail: fail
     reason: Sleef's sinh, cosh and lgamma overflow before their results do.
@@ -142,7 +143,7 @@ entries:
 
   - check: [unary.layouts, opinfo.forms]
     op: nn.functional.gelu
-    dtype: [float32, float16, bfloat16]
+    dtype: float32
     when: {torch: ">=2.8"}
     xfail: fail
     reason: Through oneDNN, gelu does not write an out= that is not contiguous.
@@ -161,20 +162,21 @@ entries:
 
   - check: opinfo.samples
     op: native_group_norm
+    dtype: [bfloat16, float16, float32]
     when: {torch: ">=2.8"}
     xfail: fail
     reason: native_group_norm takes its weight and its bias to be contiguous.
     issue: https://github.com/pytorch/pytorch/pull/186414
 
-  - check: windows.*
+  - check: windows.every_length
     op: nn.functional.adaptive_avg_pool3d
-    dtype: [float16, bfloat16]
+    dtype: bfloat16
     when: {torch: ">=2.8"}
     xfail: fail
     reason: adaptive_avg_pool3d adds its windows up in the 16-bit type.
     issue: https://github.com/pytorch/pytorch/issues/140696
 
-  - check: [windows.strided, opinfo.samples]
+  - check: windows.strided
     op: nn.functional.max_pool3d
     dtype: [int8, uint8]
     when: {torch: ">=2.8"}
@@ -183,13 +185,14 @@ entries:
 
   - check: products.ignored_bias
     op: addmm
+    dtype: float32
     mode: compiled
     when: {backend: [inductor, ipex], torch: ">=2.8"}
     xfail: fail
     reason: Inductor's decomposition of a small addmm multiplies the bias by a beta of 0.0.
     issue: https://github.com/pytorch/pytorch/issues/196596
 
-  - check: unary.*
+  - check: [unary.every_length, unary.every_value, unary.special_values]
     op: nn.functional.logsigmoid
     dtype: bfloat16
     mode: compiled

@@ -67,6 +67,7 @@ entries:
   - check: unary.every_value
     op: [i0, special.i1, special.modified_bessel_i0, special.modified_bessel_i1]
     dtype: float32
+    mode: eager
     when: {torch: ">=2.8"}
     xfail: fail
     reason: The modified Bessel functions multiply by exp(x), which overflows before their result does.
@@ -74,6 +75,7 @@ entries:
 
   - check: [windows.strided, opinfo.forms]
     op: [nn.functional.avg_pool2d, nn.functional.avg_pool3d]
+    dtype: [bfloat16, float16, float32, float64]
     when: {torch: ">=2.8"}
     xfail: fail
     reason: Average pooling ignores the strides of out=.
@@ -86,7 +88,7 @@ entries:
     reason: The radix sort orders a NaN by its sign bit.
     issue: https://github.com/pytorch/pytorch/issues/190781
 
-  - check: [unary.*, opinfo.*]
+  - check: [opinfo.forms, opinfo.samples, opinfo.scales, unary.every_length, unary.every_value, unary.layouts, unary.special_values]
     op: [nn.functional.hardsigmoid, nn.functional.hardswish]
     dtype: float64
     when: {torch: ">=2.8"}
@@ -158,19 +160,21 @@ entries:
 
   - check: opinfo.gradients
     op: nn.functional.scaled_dot_product_attention
-    dtype: [float16, bfloat16]
+    dtype: float16
     when: {torch: ">=2.8"}
     xfail: fail
     reason: Through cuDNN, attention's gradient is wrong for an upstream gradient that is not contiguous.
 
   - check: windows.backward
     op: [nn.functional.avg_pool1d, nn.functional.avg_pool2d]
+    dtype: [float16, float32, float64]
     when: {torch: ">=2.8"}
     xfail: fail
     reason: The channels-last kernel of average pooling's gradient misplaces padded windows.
 
   - check: opinfo.forms
     op: multinomial
+    dtype: [bfloat16, float16, float32]
     when: {torch: ">=2.8"}
     xfail: fail
     reason: With replacement, multinomial takes out= to be contiguous.
@@ -196,7 +200,7 @@ entries:
     xfail: fail
     reason: Inductor emits an atomic addition of 8 or 16 bits, which Triton does not have.
 
-  - check: scans.*
+  - check: [scans.every_shape, scans.every_size]
     op: [cummax, cummin]
     dtype: int8
     mode: compiled
@@ -204,7 +208,7 @@ entries:
     xfail: fail
     reason: Inductor's kernel for a running extreme does not compile for 8-bit values once it loops.
 
-  - check: scans.*
+  - check: [scans.every_shape, scans.every_size]
     op: [cummax, cummin]
     dtype: bool
     mode: dynamic
@@ -218,10 +222,10 @@ entries:
     xfail: fail
     reason: Complex atan and atanh take the logarithm of a number that has rounded to 1.
 
-  - check: [binary.every_length, binary.scalars]
+  - check: binary.every_length
     op: floor_divide
-    dtype: "*float*"
-    mode: [compiled, dynamic]
+    dtype: float32
+    mode: dynamic
     when: {backend: inductor, torch: ">=2.8"}
     xfail: fail
     reason: Inductor floors an approximate quotient, so that 49 // -7 gives -8.
