@@ -20,7 +20,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "skiplist": {"metavar": "FILE", "action": "append", "help": "your own skip-list; repeatable"},
     "no-skiplist": {"action": "store_true", "help": "ignore the skip-lists that ship with the kit"},
     "exact": {"action": "store_true", "help": "accept no deviation from the documentation"},
-    "level": {"metavar": "LEVEL", "help": "core (the default), or full for every operator"},
+    "level": {"metavar": "LEVEL", "help": "core (the default), full or exhaustive"},
     "out": {"metavar": "DIR", "help": "the report directory (default: conformance-report)"},
     "timeout": {"metavar": "SECONDS", "help": "the time limit for one case (default: 300)"},
     "shrink-time": {"metavar": "SECONDS", "help": "for shrinking all reproducers (default: 120)"},

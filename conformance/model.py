@@ -10,7 +10,6 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 MODES = ("eager", "compiled", "dynamic")
-LEVELS = ("core", "full", "exhaustive")
 FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
 INTEGER_NAMES = ("int8", "uint8", "int16", "int32", "int64")
 DTYPE_NAMES = (*FLOAT_NAMES, *INTEGER_NAMES, "bool", "complex64", "complex128")
@@ -21,9 +20,15 @@ FAMILIES_OF = {
         *("unary", "binary", "reductions", "scans", "softmax", "sorting", "products"),
         *("windows", "attention", "indexing", "foreach", "programs", "sundry", "draws", "opinfo"),
     ),
+    "exhaustive": ("sweeps", "huge"),
 }
+LEVELS = tuple(FAMILIES_OF)
+LEVEL_OF = {family: level for level, families in FAMILIES_OF.items() for family in families}
+EVERY_FLOAT32 = 2**32
 # How the message of an unsupported case begins, if it is another dtype that is disclaimed.
 NEEDS_DTYPE = "every call needs a dtype that the profile disclaims: "
+# And how it begins if the device is too small for the case's tensors.
+NEEDS_MEMORY = "the device has too little free memory: the case needs "
 
 # How a backend's fallback to the CPU shows: it has none, it warns of each, or nobody knows.
 CpuFallback = Literal["never", "warns", "unknown"]
@@ -79,6 +84,11 @@ class Case:
         return self.check.partition(".")[0]
 
     @property
+    def level(self) -> str:
+        """The lowest that has it. A later release's family counts as above the core level."""
+        return LEVEL_OF.get(self.family, "full")
+
+    @property
     def id(self) -> str:
         return f"{self.check.replace('.', '::')}[{self.op}-{self.dtype}-{self._setting}]"
 
@@ -94,10 +104,11 @@ class Case:
     @property
     def batch(self) -> str:
         """Cases of one batch go to one worker, and share a graph if they are compiled."""
-        if self.family not in FAMILIES_OF["core"]:
-            return (
-                f"{self._setting}-{self.family}-{self.op if self.mode == 'eager' else self.dtype}"
-            )
+        if self.family == "huge":  # a device has room for one of them at a time
+            return self.family
+        if self.level != "core":
+            by_operator = self.mode == "eager" or self.family == "sweeps"
+            return f"{self._setting}-{self.family}-{self.op if by_operator else self.dtype}"
         if self.dtype not in FLOAT_NAMES:
             kind = "integer"
         else:
@@ -197,6 +208,25 @@ class Symptom(Record):
     spots: list[tuple[int, tuple[int, ...]]] = Field(
         [], description="The elements that show it: the number of a tensor, and an index."
     )
+    at: int | None = Field(
+        None, description="In a sweep, the bits of the input. In a huge tensor, the period."
+    )
+
+
+class Sweep(Record):
+    """What a pass over every float32 input found. Errors are in ULPs, as the host measured them."""
+
+    inputs: int
+    screened_on: Literal["device", "host"]
+    confirmed: int = Field(description="How many results the host's reference judged.")
+    worst_error: float | None = Field(
+        description="Null where a NaN or an infinity is out of place."
+    )
+    worst_input: str = Field(description="The shortest decimal that gives that float32.")
+    worst_bound: float | None = Field(description="The bound at that input.")
+    errors: list[float] = Field(
+        description="The worst for each sign and exponent, in the order of the bits; 2**24 at most."
+    )
 
 
 class Result(Record):
@@ -220,6 +250,7 @@ class Result(Record):
     flaky: bool = Field(False, description="True if the retry ended with another status.")
     note: str = Field("", description="Something seen that does not change the status.")
     symptom: Symptom | None = None
+    sweep: Sweep | None = None
     repro: str | None = Field(None, description="A script that shows the failure: repro/NAME.py.")
 
     @classmethod

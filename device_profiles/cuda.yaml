@@ -28,7 +28,7 @@ conventions:
   square_range: {value: unscaled, basis: measured}
   subnormals:
     - value: flushed
-      check: [unary.every_value, binary.every_size]
+      check: [unary.every_value, binary.every_size, sweeps.every_float32]
       mode: [compiled, dynamic]
       when: {backend: inductor}
       basis: measured

@@ -46,6 +46,19 @@ class Route(Scope):
     declared: bool
 
 
+class Accuracy(Record):
+    """The worst error of one operator over every float32 input."""
+
+    id: str
+    status: Status
+    error: float | None = Field(
+        description="In ULPs; null if a NaN or an infinity is out of place."
+    )
+    bound: float | None
+    input: str
+    screened_on: Literal["device", "host"]
+
+
 class Certificate(Record):
     schema_version: Literal[1] = Field(1, alias="schema")
     verdict: Verdict
@@ -68,6 +81,7 @@ class Certificate(Record):
     coverage: dict[str, dict[str, str]] = Field(
         {}, description=f"By operator and dtype, one of: {', '.join(WORDS)}."
     )
+    sweeps: list[Accuracy] = []
 
 
 @dataclass(frozen=True)

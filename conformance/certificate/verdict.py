@@ -12,7 +12,14 @@ from typing import Any, TypeVar
 from conformance.certificate.coverage import coverage
 from conformance.certificate.journal import digest, read_journal
 from conformance.certificate.marks import SHORTFALLS, marked
-from conformance.certificate.model import Certificate, Exemption, Measurement, Report, Route
+from conformance.certificate.model import (
+    Accuracy,
+    Certificate,
+    Exemption,
+    Measurement,
+    Report,
+    Route,
+)
 from conformance.certificate.text import some
 from conformance.config.conventions import CONVENTIONS
 from conformance.model import (
@@ -76,6 +83,7 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
         },
         left_out=run.left_out,
         coverage=coverage(marked(run, ordered)),
+        sweeps=list(_accuracies(ordered)),
     )
 
 
@@ -121,6 +129,19 @@ def _exceptions(results: Sequence[Result]) -> Iterator[Exemption]:
     for key in sorted(grouped, key=lambda key: (*key[:3], key[3] or "")):
         fields: dict[str, Any] = dict(zip(("kind", "name", "summary", "issue"), key, strict=True))
         yield Exemption(**fields, **_scope(grouped[key]))
+
+
+def _accuracies(results: Sequence[Result]) -> Iterator[Accuracy]:
+    for result in results:
+        if sweep := result.sweep:
+            yield Accuracy(
+                id=result.id,
+                status=result.status,
+                error=sweep.worst_error,
+                bound=sweep.worst_bound,
+                input=sweep.worst_input,
+                screened_on=sweep.screened_on,
+            )
 
 
 def _routes(results: Sequence[Result]) -> Iterator[Route]:

@@ -22,8 +22,10 @@ from conformance.config.errors import ConfigError
 from conformance.config.skiplist import Entry
 from conformance.model import (
     DTYPE_NAMES,
-    FAMILIES_OF,
+    EVERY_FLOAT32,
     NEEDS_DTYPE,
+    NEEDS_MEMORY,
+    PASSING,
     Case,
     Excuse,
     Result,
@@ -157,7 +159,11 @@ def _impossible_results(run: Run, results: Sequence[Result], release: Release) -
             yield f"{result.id} has the fields of {result.case.id}"
         if run.exact and result.status is Status.DEVIATION:
             yield f"{result.id} is a deviation, which --conformance-exact does not accept"
-        if result.status is not Status.UNSUPPORTED:
+        is_swept = result.sweep is not None and result.sweep.inputs == EVERY_FLOAT32
+        if result.case.family == "sweeps" and result.status in PASSING and not is_swept:
+            yield f"{result.id} passed without a sweep of every input"
+        is_too_large = result.case.family == "huge" and result.message.startswith(NEEDS_MEMORY)
+        if result.status is not Status.UNSUPPORTED or is_too_large:
             continue
         case = _disclaimed_by(result)
         if (case.dtype, case.mode) == ("float32", "eager"):
@@ -169,7 +175,7 @@ def _impossible_results(run: Run, results: Sequence[Result], release: Release) -
 def _disclaimed_by(result: Result) -> Case:
     """Above the core level a case may need another dtype than its own, as a cast does."""
     needed = result.message.removeprefix(NEEDS_DTYPE).replace("complex32", "complex64")
-    if result.case.family in FAMILIES_OF["core"] or needed not in DTYPE_NAMES:
+    if result.case.level == "core" or needed not in DTYPE_NAMES:
         return result.case
     return replace(result.case, dtype=needed)
 

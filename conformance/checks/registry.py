@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from conformance.model import FAMILIES_OF, LEVELS, MODES, Case
+from conformance.model import FAMILIES_OF, LEVEL_OF, LEVELS, MODES, Case
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import DTYPES, EVERY_DTYPE, DType
 from conformance.numerics.trial import Operator, Trial
 
-FAMILIES = tuple(family for families in FAMILIES_OF.values() for family in families)
+FAMILIES = tuple(LEVEL_OF)
 
 EAGER = ("eager",)
 STATIC = ("eager", "compiled")
@@ -59,7 +59,7 @@ class Check:
         trials = self.body(op, Data(case, device_type))
         if case.mode == "eager":
             return trials
-        if case.family not in FAMILIES_OF["core"]:
+        if case.level != "core":
             trials = (replace(trial, strides="eager") for trial in trials)
         return map(op.traced, trials)
 
@@ -117,7 +117,7 @@ def catalogue(level: str = "core", device_type: str = "cpu") -> dict[Case, Check
         for check in _CHECKS.values()
         if check.name.partition(".")[0] in families
         for case in check.cases()
-        if case.family in FAMILIES_OF["core"] or _is_offered(case, check, device_type)
+        if case.level == "core" or _is_offered(case, check, device_type)
     }
     order = {name: n for names in (MODES, FAMILIES, DTYPES) for n, name in enumerate(names)}
 

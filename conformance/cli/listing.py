@@ -17,8 +17,9 @@ from conformance.config.conventions import CONVENTIONS
 from conformance.config.errors import ConfigError, suggestion
 from conformance.config.profile import AUTO, load_profile
 from conformance.config.shipped import shipped
+from conformance.model import LEVEL_OF, LEVELS
 from conformance.runner.detection import parse_device, shipped_profile
-from conformance.runner.levels import level_of, open_level, parse_level
+from conformance.runner.levels import open_level, parse_level
 
 _MOST_OPERATORS_NAMED = 10
 _COVERAGE = {"coverage": coverage.table_lines, "left-out": coverage.left_out_lines}
@@ -43,8 +44,8 @@ def _conventions() -> Iterator[tuple[str, ...]]:
 def _checks(level: str, device_type: str) -> Iterator[tuple[str, ...]]:
     yield "check", "level", "operators", "claim"
     checks = {check.name: check for check in open_level(level, device_type).values()}
-    levels = {name: level_of(name.partition(".")[0]) for name in checks}
-    for name in sorted(checks, key=lambda name: (levels[name], name)):
+    levels = {name: LEVEL_OF[name.partition(".")[0]] for name in checks}
+    for name in sorted(checks, key=lambda name: (LEVELS.index(levels[name]), name)):
         ops = [op.name for op in checks[name].ops]
         named = some(ops, len(ops) if len(ops) <= _MOST_OPERATORS_NAMED else 3)
         yield name, levels[name], named, checks[name].claim
@@ -67,11 +68,11 @@ def _say(lines: Iterable[str]) -> None:
 def _highest_level() -> str:
     """A broken operator database does not keep the core level from being listed."""
     try:
-        open_level("full", "cpu")
+        open_level(LEVELS[-1], "cpu")
     except ConfigError as error:
         typer.echo(one_line(f"Note: {error}"), err=True)
         return "core"
-    return "full"
+    return LEVELS[-1]
 
 
 def list_things(
@@ -83,7 +84,7 @@ def list_things(
         Path | None, typer.Option(metavar="FILE", help="A profile of your own.")
     ] = None,
     level: Annotated[
-        str | None, typer.Option("--level", metavar="LEVEL", help="core or, by default, full.")
+        str | None, typer.Option("--level", metavar="LEVEL", help="core, full or exhaustive.")
     ] = None,
     report: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Take coverage or left-out from a report.")

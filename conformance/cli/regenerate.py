@@ -7,12 +7,12 @@ from pathlib import Path
 from conformance.certificate.release import release_record
 from conformance.certificate.schemas import schema_files
 from conformance.checks.registry import catalogue
-from conformance.runner.levels import AVAILABLE_LEVELS
+from conformance.model import LEVELS
 
 
 def stale_files() -> dict[Path, str]:
     """Of the schemas and this release's record, those that differ, with the text that is due."""
-    due = dict([release_record(catalogue(), AVAILABLE_LEVELS), *schema_files().items()])
+    due = dict([release_record(catalogue(), LEVELS), *schema_files().items()])
     return {
         path: text
         for path, text in due.items()

@@ -64,6 +64,10 @@ class Adapter:
         free = _attempt(lambda: int(self._module.mem_get_info(index)[0]))
         return free or _attempt(lambda: int(self._properties(index).total_memory))
 
+    def release_memory(self) -> None:
+        """Give what the allocator keeps in reserve back, for the other workers."""
+        _attempt(lambda: self._module.empty_cache())
+
     def lacks(self, index: int) -> list[str]:
         has = {
             "bfloat16": _attempt(lambda: self._module.is_bf16_supported(including_emulation=False)),

@@ -61,12 +61,15 @@ class Outcome:
     damaged: dict[Operand, Array]  # the memory that changed where the call had no business
 
 
+def geometry_of(x: Operand) -> torch.Tensor:
+    """A tensor without data that has the operand's strides and offset."""
+    return x.layout.view(torch.empty(x.base().shape, device="meta"), x.values.shape)
+
+
 def misplaced(trial: Trial, outcome: Outcome, eager: Outcome | None) -> tuple[int, Strides] | None:
     """The first output whose strides are not those that the trial asks for, with the right ones."""
     if trial.strides == "input":
-        x = trial.operands[0]
-        view = x.layout.view(torch.empty(x.base().shape, device="meta"), x.values.shape)
-        wanted = [view.stride()]
+        wanted = [geometry_of(trial.operands[0]).stride()]
     else:
         wanted = [output.strides for output in eager.outputs] if trial.strides and eager else []
     for position, (output, right) in enumerate(zip(outcome.outputs, wanted, strict=False)):

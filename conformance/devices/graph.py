@@ -65,11 +65,15 @@ class Graph:
                 for operand, tensor in call.tensors.items():
                     for axis in operand.symbolic_axes:
                         torch_private.mark_symbolic(tensor, axis)
-            was_compiled, *results = self._function(*(x for call in calls for x in call.inputs))
-            results = backward(calls, results)
+            results = backward(calls, self(*(x for call in calls for x in call.inputs)))
             self._adapter.synchronize()
-        self._eager_runs += not was_compiled
         return list(zip(calls, results, strict=True))
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        """What each call returns, for inputs that are on the device already."""
+        was_compiled, *results = self._function(*inputs)
+        self._eager_runs += not was_compiled
+        return results
 
     def _see_graph(self, graph: torch.fx.Graph) -> None:
         for node in graph.nodes:

@@ -16,6 +16,7 @@ from packaging.version import Version
 
 from conformance.config.errors import ConfigError
 from conformance.config.profile import Profile
+from conformance.devices.machine import processors
 
 _AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 _CACHE = "TORCHINDUCTOR_CACHE_DIR"
@@ -79,10 +80,6 @@ def brief(error: BaseException) -> str:
     text = "; ".join(lines)
     advice = next((f"; {advice}" for sign, advice in _ADVICE.items() if sign in text), "")
     return f"{type(error).__name__} ({text}){advice}"
-
-
-def processors() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _share_of_the_host(seats: int) -> dict[str, str]:

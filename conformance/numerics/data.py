@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conformance.model import FAMILIES_OF, Case
+from conformance.model import Case
 from conformance.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64, INT64, Array
 from conformance.numerics.layouts import (
     BATCH_SLICED,
@@ -48,7 +48,7 @@ class Data:
         self.device_type = device_type
         self.dtype = DTYPES[case.dtype]
         self.mode = case.mode
-        self._strided = STRIDED if case.family in FAMILIES_OF["core"] else (*STRIDED, BATCH_SLICED)
+        self._strided = STRIDED if case.level == "core" else (*STRIDED, BATCH_SLICED)
         self.rng = np.random.default_rng(list(hashlib.sha256(case.id.encode()).digest()))
 
     @property

@@ -39,6 +39,11 @@ class DType:
         return self.is_float or self.is_complex
 
     @cached_property
+    def itemsize(self) -> int:
+        """In bytes, on a device."""
+        return np.dtype(self.host).itemsize // (1 if self.accumulator is self else 2)
+
+    @cached_property
     def real(self) -> DType:
         return self.part or self
 

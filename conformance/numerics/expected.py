@@ -95,6 +95,19 @@ class Expected:
             self._comparisons[bits] = self._compared(actual)
         return self._comparisons[bits]
 
+    def errors(self, actual: Array) -> Array:
+        """Each element's, in ULPs. It is 0 where no result is defined."""
+        error, _ = self._in_ulps(actual)
+        error = np.where(np.isnan(error), np.inf, error)
+        is_moot = ~np.isfinite(actual) & self.accepts(actual)
+        for where, other in self.others:
+            is_moot |= np.asarray(where) & isinstance(other, Anything)
+        return np.where(is_moot, 0, error)
+
+    def bounds(self) -> Array:
+        """Each element's, in ULPs."""
+        return self._in_ulps(self.value)[1]
+
     def _compared(self, actual: Array) -> Comparison:
         if actual.size == 0:
             return Comparison(wrong=0)

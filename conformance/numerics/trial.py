@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from conformance.numerics.dtypes import FLOATS, DType
+from conformance.numerics.lengths import Stretch
 from conformance.numerics.operand import Operand, Varying
 
 Function = Callable[..., Any]
@@ -63,6 +64,7 @@ class Trial:
     strides: Literal["", "input", "eager"] = ""
     # If set, a device may refuse the call where PyTorch on the CPU refuses it too.
     tentative: bool = False
+    stretch: Stretch | None = None  # if given, the call is made with huge tensors too
 
     def changing(self, **kwargs: Any) -> Trial:
         return replace(self, kwargs={**self.kwargs, **kwargs})

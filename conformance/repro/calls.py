@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-import torch
-
 from conformance.devices import torch_private
+from conformance.devices.call import geometry_of
 from conformance.devices.graph import has_varying_scalars
 from conformance.numerics.layouts import CONJUGATED, DENSE
 from conformance.numerics.operand import Operand, Varying
@@ -59,7 +58,7 @@ class Statements:
     def parameters(self) -> str:
         return ", ".join([*map(self.name, self._tensors), *map(self.name, self._scalars)])
 
-    def inputs(self) -> Iterator[str]:
+    def inputs(self) -> Iterable[str]:
         for x in self._tensors:
             yield from _placed(self.name(x), x)
             for axis in x.symbolic_axes:
@@ -69,7 +68,7 @@ class Statements:
             yield from (f"{name}.requires_grad_()" for name in self._varied)
             yield from _placed("upstream", self.trial.cotangent)
 
-    def call(self, compiled: bool) -> Iterator[str]:
+    def call(self, compiled: bool) -> Iterable[str]:
         made = f"compiled({self.parameters})" if compiled else self.expression
         yield _wrapped(f"result = {made}" if self.trial.op.returns else made)
         if self.trial.cotangent is not None:
@@ -116,7 +115,7 @@ def _placed(name: str, x: Operand) -> Iterator[str]:
     if x.layout is CONJUGATED:
         yield f"{name} = {memory}.conj()"
     elif x.layout is not DENSE:
-        view = x.layout.view(torch.empty(x.base().shape, device="meta"), x.values.shape)
+        view = geometry_of(x)
         geometry = f"{tuple(view.shape)}, {view.stride()}, {view.storage_offset()}"
         yield f"{name} = {memory}.as_strided({geometry})  # {x.layout.name}"
 

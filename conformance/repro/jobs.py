@@ -20,6 +20,7 @@ from conformance.model import Case, Symptom
 from conformance.numerics.expected import Under
 from conformance.numerics.trial import Trial
 from conformance.operators.oracle import Oracle
+from conformance.repro.exhaustive import pinpointed
 from conformance.repro.order import Order
 from conformance.repro.rig import DeviceSpoiltError, Rig, is_same, on_the_host
 from conformance.repro.script import script
@@ -75,7 +76,8 @@ def shrink(order: Order, rules: Rules) -> str:
 def _sequences(rules: Rules, symptom: Symptom) -> Iterator[Numbered]:
     """The runs of calls that may show the symptom. Compiled ones go through one function."""
     case = rules.case
-    trials = enumerate(check_of(case).trials(case.plain, rules.device.profile.device_type))
+    own = check_of(case).trials(case.plain, rules.device.profile.device_type)
+    trials = enumerate(pinpointed(trial, case, symptom) for trial in own)
     if symptom.call is not None:
         trials = itertools.islice(trials, symptom.call + 1)  # type: ignore[assignment]
     if case.mode == "eager":

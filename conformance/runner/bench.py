@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from conformance.devices.launch import launch
@@ -40,9 +40,12 @@ class Bench(Protocol):
 
 
 class LocalBench:
-    """Runs cases in this process. Raises a ConfigError if the device is not there."""
+    """Runs cases in this process. Raises a ConfigError if the device is not there.
 
-    def __init__(self, setup: Setup) -> None:
+    A case that goes through its data in chunks calls `beat` after each.
+    """
+
+    def __init__(self, setup: Setup, beat: Callable[[], None] = lambda: None) -> None:
         self.device = start_device(setup)
         from conformance.checks.registry import groups
         from conformance.runner.executor import Executor
@@ -63,7 +66,7 @@ class LocalBench:
             devices=self.device.adapter.count() or 1,
             memory=self.device.adapter.memory(self.device.place.index),
         )
-        self._executor = Executor(self.device, setup)
+        self._executor = Executor(self.device, setup, beat)
 
     def warm_up(self) -> None:
         self._executor.warm_up()

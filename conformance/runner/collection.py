@@ -14,8 +14,8 @@ import pytest
 
 from conformance.checks.registry import FAMILIES
 from conformance.config.errors import ConfigError, suggestion
-from conformance.model import FAILING, LEVELS, PASSING, Case, Result, Status
-from conformance.runner.levels import level_of, open_level
+from conformance.model import FAILING, LEVEL_OF, LEVELS, PASSING, Case, Result, Status
+from conformance.runner.levels import open_level
 from conformance.runner.order import longest_first, quickest_first
 from conformance.runner.settings import Facts, Settings
 from conformance.runner.shards import shard
@@ -205,7 +205,7 @@ def _names_of(case: Case) -> set[str]:
 
 
 def _require_level(name: str, level: str) -> None:
-    needed = level_of(name.partition("::")[0])
+    needed = LEVEL_OF[name.partition("::")[0]]
     if LEVELS.index(needed) > LEVELS.index(level):
         raise ConfigError(
             f"{name!r} belongs to the {needed} level; add --conformance-level={needed}"

@@ -8,8 +8,9 @@ import itertools
 import traceback
 import warnings
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 
@@ -19,22 +20,27 @@ from conformance.devices.call import Call, DeviceError
 from conformance.devices.device import Device
 from conformance.devices.graph import Graph, has_varying_scalars, signature, warm_up
 from conformance.devices.listener import Heard, Listener
-from conformance.model import FAMILIES_OF, PASSING, Case, Result, Status
+from conformance.model import PASSING, Case, Result, Status
 from conformance.numerics.trial import Trial
 from conformance.operators import host
 from conformance.runner import explain
 from conformance.runner.bench import BenchLostError, BenchSpentError
 from conformance.runner.judge import Judge
 from conformance.runner.settings import Setup
+from conformance.runner.stage import Stage
+from conformance.runner.stretching import stretch
+from conformance.runner.sweeping import sweep
 from conformance.runner.whereabouts import located
 
 _LONGEST_EXCEPTION = 1500
+_DRIVERS = {"sweeps": sweep, "huge": stretch}
 
 Turn = tuple[Trial, Judge]
 
 
 class Executor:
-    def __init__(self, device: Device, setup: Setup) -> None:
+    def __init__(self, device: Device, setup: Setup, beat: Callable[[], None]) -> None:
+        self._beat = beat
         self._device = device
         self._probing = setup.probing
         self._renewable = setup.supervised
@@ -58,6 +64,9 @@ class Executor:
         if self._missing_tool and cases[0].mode != "eager":
             message = f"the compiled cases cannot run: torch.compile needs {self._missing_tool}"
             return [Result.of(case, Status.SKIPPED, message) for case in cases]
+        for judge in judges:
+            if judge.case.family in _DRIVERS and (heard.certain or not self._renewable):
+                self._run_exhaustively(judge)
         results = [self._result(judge, heard) for judge in judges]
         failed = [result for result in results if result.status not in PASSING]
         if failed and not self._device.is_healthy():
@@ -89,6 +98,16 @@ class Executor:
         for trial, _ in _turns(judge):
             with _blamed(judge, trial):
                 judge.weigh(trial, Call(trial, self._device.place).run_eagerly())
+
+    def _run_exhaustively(self, judge: Judge) -> None:
+        """The small calls have shown where the operator runs, and that it runs at all."""
+        stage = Stage(self._device, judge, partial(self._listening, [judge.case]), self._beat)
+        with np.errstate(all="ignore"):
+            for trial, _ in () if judge.done else _turns(judge):
+                with _blamed(judge, trial, at=0):
+                    _DRIVERS[judge.case.family](stage, trial)
+                gc.collect(1)  # an exception's frames may hold the tensors
+                self._device.adapter.release_memory()
 
     def _run_compiled(self, judges: Sequence[Judge]) -> None:
         if self._missing_tool:
@@ -129,9 +148,7 @@ class Executor:
                 judge.places = places | judge.places
         scalars_vary = any(map(has_varying_scalars, latest.values()))
         # Above the core level, PyTorch itself picks the kernels of some operators by their sizes.
-        is_promised = (
-            judges[0].case.mode == "dynamic" and judges[0].case.family in FAMILIES_OF["core"]
-        )
+        is_promised = (judges[0].case.mode, judges[0].case.level) == ("dynamic", "core")
         limited = is_promised and not scalars_vary and not graph.escape
         for judge in judges:
             judge.weigh_graphs(graph.count, limited)
@@ -169,7 +186,7 @@ def _turns(judge: Judge) -> Iterator[Turn]:
 
 
 @contextmanager
-def _blamed(judge: Judge, trial: Trial) -> Iterator[None]:
+def _blamed(judge: Judge, trial: Trial, at: int | None = None) -> Iterator[None]:
     """An exception fails the device if it came from there; any other is the kit's error."""
     try:
         yield
@@ -177,7 +194,8 @@ def _blamed(judge: Judge, trial: Trial) -> Iterator[None]:
         if trial.tentative and host.refuses(trial):
             return
         status, summary = _raised(error)
-        judge.end(status, explain.failure(trial, summary), error.symptom(judge.numbers[trial]))
+        symptom = error.symptom(judge.numbers[trial]).model_copy(update={"at": at})
+        judge.end(status, explain.failure(trial, summary), symptom)
     except Exception:
         judge.end(Status.ERROR, traceback.format_exc())
 

@@ -14,12 +14,12 @@ from conformance.devices.call import Outcome, Output, misplaced
 from conformance.devices.device import Device
 from conformance.model import (
     DTYPE_NAMES,
-    FAMILIES_OF,
     NEEDS_DTYPE,
     Case,
     Observation,
     Result,
     Status,
+    Sweep,
     Symptom,
 )
 from conformance.numerics.approx import documented, outputs_of
@@ -91,6 +91,7 @@ class Judge:
         self.places: dict[str, str] = {}  # where the compiler sent the work, with the evidence
         self.most_trials = _TELLING_TRIALS if probing and case.mode != "dynamic" else None
         self.numbers: WeakKeyDictionary[Trial, int] = WeakKeyDictionary()  # in the check's order
+        self.sweep: Sweep | None = None
         self._symptom: Symptom | None = None
         self._probing = probing
         self._device = device
@@ -116,7 +117,7 @@ class Judge:
 
     @cached_property
     def _disclaimed(self) -> set[str]:
-        if self.case.family in FAMILIES_OF["core"]:
+        if self.case.level == "core":
             return set()
         profile, environment = self._device.profile, self._device.environment
         names = {
@@ -134,7 +135,15 @@ class Judge:
         if not self.done:
             self._ending, self._symptom = (status, message), symptom
 
-    def weigh(self, trial: Trial, outcome: Outcome, eager: Outcome | None = None) -> None:
+    def pinpoint(self, remark: str, **symptom: object) -> None:
+        """Say where, in a call too large to be shown, the latest symptom arose."""
+        if self._ending:
+            self._ending = self._ending[0], f"{self._ending[1]}\n{remark}"
+        if self._symptom:
+            self._symptom = self._symptom.model_copy(update=symptom)
+
+    def weigh(self, trial: Trial, outcome: Outcome, eager: Outcome | None = None) -> Symptom | None:
+        """Gives the symptom, if this call is the one that shows it."""
         self._calls += 1
         expectation = trial.expectation()
         if isinstance(expectation, Under):
@@ -153,6 +162,8 @@ class Judge:
         departs = any(standing.departure for standing in self._standings.values())
         if self.done or (departs and self._symptom is None):
             self._note_symptom(trial, outcome, eager)
+            return self._symptom
+        return None
 
     def weigh_graphs(self, count: int, limited: bool) -> None:
         self._graphs = count
@@ -176,6 +187,7 @@ class Judge:
             calls=self._calls,
             graphs=self._graphs,
             symptom=self._symptom,
+            sweep=self.sweep,
             conventions=[standing.observation() for standing in self._standings.values()],
         )
 
@@ -258,10 +270,13 @@ class Judge:
         return Finding(max(found, key=lambda each: each.share_of_bound, default=Comparison(0)))
 
 
+def finite_figure(ulps: float) -> float | None:
+    """As JSON can hold it."""
+    return float(f"{ulps:.4g}") if math.isfinite(ulps) else None
+
+
 def _figures(comparison: Comparison) -> tuple[float | None, float | None]:
-    """The error and its bound, as JSON can hold them."""
-    error, bound = (float(f"{x:.4g}") for x in (comparison.error, comparison.bound))
-    return (error if math.isfinite(error) else None), (bound if math.isfinite(bound) else None)
+    return finite_figure(comparison.error), finite_figure(comparison.bound)
 
 
 def _complaint(

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING
 from conformance.checks.registry import Check, catalogue
 from conformance.config.errors import ConfigError, suggestion
 from conformance.devices.launch import load_no_extensions
-from conformance.model import FAMILIES_OF, LEVELS, Case
+from conformance.model import LEVELS, Case
 
 if TYPE_CHECKING:
     from conformance.devices.device import Device
 
-AVAILABLE_LEVELS = tuple(FAMILIES_OF)
 # The database lists dtypes for these, and any other device type has the CPU's.
 DEVICE_TYPES = ("cpu", "cuda", "xpu", "mps")
 
@@ -22,13 +21,7 @@ DEVICE_TYPES = ("cpu", "cuda", "xpu", "mps")
 def parse_level(name: str) -> str:
     if name not in LEVELS:
         raise ConfigError(f"unknown level {name!r}; {suggestion(name, LEVELS)}")
-    if name not in AVAILABLE_LEVELS:
-        raise ConfigError(f"this release has no {name} level; the highest is full")
     return name
-
-
-def level_of(family: str) -> str:
-    return next(level for level, families in FAMILIES_OF.items() if family in families)
 
 
 def open_level(level: str, device_type: str) -> dict[Case, Check]:
@@ -66,11 +59,11 @@ def _require_database(level: str) -> None:
 
 
 class Beyond:
-    """What the full level adds, for settings that serve both levels. Asking takes seconds."""
+    """What the higher levels add, for settings that serve them all. Asking takes seconds."""
 
     def __init__(self, device_types: Sequence[str] = DEVICE_TYPES) -> None:
         self._device_types = list(device_types)
-        self.trouble = ""  # why the full level could not be consulted, once that was tried
+        self.trouble = ""  # why they could not be consulted, once that was tried
 
     def cases(self) -> list[Case]:
         return self._known[0]
@@ -92,8 +85,8 @@ class Beyond:
 def above_core(_: Device | None, device_types: list[str]) -> tuple[list[str], list[str], str]:
     """The ids and what is left out, or else why they cannot be had. A worker can answer this."""
     try:
-        cases = {case: None for kind in device_types for case in open_level("full", kind)}
+        cases = {case: None for kind in device_types for case in open_level(LEVELS[-1], kind)}
         left_out = {what for kind in device_types for what in left_out_of("full", kind)}
     except ConfigError as error:
         return [], [], str(error)
-    return [case.id for case in cases if case.family not in FAMILIES_OF["core"]], [*left_out], ""
+    return [case.id for case in cases if case.level != "core"], [*left_out], ""

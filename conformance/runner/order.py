@@ -9,24 +9,33 @@ from conformance.model import MODES, Case
 
 _WEIGHTS = {"eager": 1, "compiled": 1, "dynamic": 2}  # a dynamic case is called at many sizes
 # Their kernels take long to compile, and attention builds a plan for each shape even eagerly.
-_FAMILY_WEIGHTS = {"sorting": 8, "programs": 6, "windows": 4, "attention": 20}
+_FAMILY_WEIGHTS = {"sorting": 8, "programs": 6, "windows": 4, "attention": 20, "huge": 100}
 _SHORTEST_FAMILY = "opinfo"  # its samples are tiny
 
 
 def quickest_first(cases: Sequence[Case]) -> list[Case]:
     """For one process, where the eager cases give the first news."""
-    return sorted(cases, key=lambda case: MODES.index(case.mode))
+    return sorted(cases, key=lambda case: (case.level == "exhaustive", MODES.index(case.mode)))
 
 
 def longest_first(cases: Sequence[Case]) -> list[Case]:
-    """For many workers, which end together if the short batches are left to fill the gaps."""
-    sizes = Counter(case.batch for case in cases)
+    """For many workers, which end together if the short batches are left to fill the gaps.
+
+    A sweep keeps the device busy and a compiler the host, so their batches take turns.
+    """
+    costs: Counter[str] = Counter()
+    sweeps: Counter[str] = Counter()
+    for case in cases:
+        weight = _WEIGHTS[case.mode] * _FAMILY_WEIGHTS.get(case.family, 1)
+        (sweeps if case.family == "sweeps" else costs)[case.batch] += weight
+    ranks = {
+        batch: n for each in (costs, sweeps) for n, (batch, _) in enumerate(each.most_common())
+    }
 
     def place(case: Case) -> tuple[bool, bool, str, int]:
-        is_eager = case.mode == "eager"
+        is_eager = case.mode == "eager" and case.level != "exhaustive"
         is_short = is_eager and case.family == _SHORTEST_FAMILY
         # A change of configuration costs a new process, so each one's batches stay together.
-        weight = _WEIGHTS[case.mode] * _FAMILY_WEIGHTS.get(case.family, 1)
-        return is_eager, is_short, case.configuration, -sizes[case.batch] * weight
+        return is_eager, is_short, case.configuration, ranks[case.batch]
 
     return sorted(cases, key=place)

@@ -139,7 +139,9 @@ class WorkerProcess:
                 raise BenchLostError(Status(reply["status"]), reply["lost"])
             if "spent" in reply:
                 raise BenchSpentError
-            return reply
+            if "alive" not in reply:
+                return reply
+            deadline = time.monotonic() + seconds  # the limit holds for each chunk of a long case
 
     def _read_replies(self) -> None:
         assert self._process.stdout is not None

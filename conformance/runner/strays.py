@@ -8,7 +8,7 @@ from conformance.config.errors import ConfigError
 from conformance.config.names import Names
 from conformance.config.profile import load_profile
 from conformance.config.skiplist import SkipLists
-from conformance.model import FAMILIES_OF, Case
+from conformance.model import LEVELS, Case
 from conformance.runner.bench import BenchLostError
 from conformance.runner.levels import Beyond, above_core
 from conformance.runner.process import WorkerProcess
@@ -33,12 +33,12 @@ class _BeyondInAWorker(Beyond):
 
 
 class Strays:
-    """At the core level, the full one is consulted only for what would otherwise be an error."""
+    """A higher level than the run's is consulted only for what would otherwise be an error."""
 
     def __init__(self, setup: Setup, facts: Facts) -> None:
         self._profile = setup.profile
         self._facts = facts
-        self._is_core = setup.level == "core"
+        self._higher = LEVELS[LEVELS.index(setup.level) + 1 :]
         self._beyond = _BeyondInAWorker([setup.profile.device_type])
 
     def entries(self, skiplists: SkipLists) -> list[str]:
@@ -52,7 +52,7 @@ class Strays:
             return
         cases, environment = self._facts.cases, self._facts.environment
         here, every = Names(cases, self._facts.left_out), cache(self._every_name)
-        core = Names(case for case in cases if case.family in FAMILIES_OF["core"])
+        core = Names(case for case in cases if case.level == "core")
         for selector, origin in self._profile.origins:
             # Under other conditions, such as another torch, there may be other operators.
             for name in here.unknown(selector) if selector.when.hold(environment) else ():
@@ -62,10 +62,10 @@ class Strays:
                     raise ConfigError(f"{origin}{every().complaint(*name)}{doubt}")
 
     def _every_name(self) -> Names:
-        left_out = self._beyond.left_out() if self._is_core else self._facts.left_out
+        left_out = self._beyond.left_out() if self._higher else self._facts.left_out
         return Names([*self._facts.cases, *self._higher_cases()], left_out)
 
     def _higher_cases(self) -> list[Case]:
-        plain = self._beyond.cases() if self._is_core else []
+        plain = [c for c in self._beyond.cases() if c.level in self._higher] if self._higher else []
         environment = self._facts.environment
         return plain + [each for c in plain for each in self._profile.repeats(c, environment)]

@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from conformance.config.errors import ConfigError
@@ -31,15 +31,20 @@ def main() -> None:
     faulthandler.enable(all_threads=False)
     if sys.platform == "linux":  # this works even while native code holds the interpreter
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    for reply in _serve(_until_closed(requests)):
+
+    def send(reply: dict[str, Any]) -> None:
         sys.stdout.flush()
-        print(f"\n{REPLY}{json.dumps(reply)}", file=replies, flush=True)
+        replies.write(f"\n{REPLY}{json.dumps(reply)}\n")
+        replies.flush()
+
+    for reply in _serve(_until_closed(requests), beat=lambda: send({"alive": True})):
+        send(reply)
     os._exit(0)  # a broken backend may hang or crash in its exit handlers
 
 
-def _serve(requests: Iterator[Any]) -> Iterator[dict[str, Any]]:
+def _serve(requests: Iterator[Any], beat: Callable[[], None]) -> Iterator[dict[str, Any]]:
     try:
-        bench = LocalBench(Setup.model_validate(next(requests)))
+        bench = LocalBench(Setup.model_validate(next(requests)), beat)
     except ConfigError as error:
         yield {"refused": str(error)}
         return

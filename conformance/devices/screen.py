@@ -1,0 +1,110 @@
+"""Passes every float32 through a function, and keeps the results that look worst.
+
+The screen only ranks results, against the same operator in float64. The host judges those it keeps.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from conformance.devices.call import Output
+from conformance.devices.transfer import download, dtype_name
+from conformance.numerics.dtypes import FLOAT32, Array
+from conformance.numerics.trial import leaves
+
+Unary = Callable[[torch.Tensor], object]
+
+RUN = 2**16  # of neighbouring inputs, over which a bound hardly changes
+# Enough to keep a GPU busy, and little enough to stay in a processor's cache.
+CHUNKS = {"device": 2**24, "host": 2**19}
+_EXPONENT_BITS, _ONE = 0x7F800000, 0x3F800000
+
+
+@dataclass(frozen=True)
+class Catch:
+    """Of each run: its first input, a seeded one, and those with the worst errors."""
+
+    screened: int
+    inputs: Array
+    outputs: list[Output]
+    references: list[Array]  # what the screen held them against
+
+
+def chunk_starts(size: int) -> Sequence[int]:
+    """The bits of each chunk's first input, as an int32."""
+    return range(-(2**31), 2**31, size)
+
+
+@dataclass(frozen=True)
+class Screen:
+    place: torch.device  # of the function under test
+    bench: torch.device  # of all else: the same place, or the CPU
+    rng: np.random.Generator
+    beat: Callable[[], None]  # is called after each chunk
+
+    def sift(self, tested: Unary, reference: Unary) -> Catch:
+        size = CHUNKS["host" if self.bench.type == "cpu" else "device"]
+        return self._sift(tested, reference, chunk_starts(size), size)
+
+    def works_for(self, reference: Unary) -> bool:
+        """Whether the bench has that kernel, and finds planted errors that float32 cannot see."""
+        slip, spoiler = torch.zeros(2 * RUN, dtype=torch.float64), torch.zeros(2 * RUN)
+        slip[1], slip[RUN - 4], spoiler[RUN + 5] = 2.0**-40, 2.0**-39, math.nan
+        try:
+            self._sift(reference, reference, [_ONE], RUN)
+            catch = self._sift(
+                lambda x: x + spoiler.to(x.device), lambda x: x + slip.to(x.device), [_ONE], 2 * RUN
+            )
+        except Exception:
+            return False
+        return (catch.inputs[-4:].view(np.int32) - _ONE).tolist() == [RUN - 4, RUN + 5] * 2
+
+    def _sift(self, tested: Unary, reference: Unary, starts: Sequence[int], size: int) -> Catch:
+        offsets = torch.arange(size, dtype=torch.int32).to(self.bench)
+        firsts = torch.arange(0, size, RUN).to(self.bench)
+        samples = torch.tensor(self.rng.integers(0, RUN, (len(starts), len(firsts)))).to(self.bench)
+        kept: list[torch.Tensor] = []
+        for number, start in enumerate(starts):
+            x = (offsets + start).view(torch.float32)
+            true = list(leaves(reference(x.double())))
+            got = [each.to(self.bench) for each in leaves(tested(x.to(self.place)))]
+            worst = [pick for pair in zip(got, true, strict=True) for pick in _worst(*pair)]
+            picks = torch.cat([firsts, *(firsts + each for each in (samples[number], *worst))])
+            columns = [picks + start, *(tensor[picks] for tensor in (*got, *true))]
+            # Filled in place, since small tensors kept between large ones fragment the heap.
+            kept = kept or [column.new_empty(len(starts), len(picks)) for column in columns]
+            for table, column in zip(kept, columns, strict=True):
+                table[number] = column
+            self.beat()
+        bits, *results = (download(table).ravel() for table in kept)
+        outputs = [Output(results[n], dtype_name(y), self.place.type) for n, y in enumerate(got)]
+        inputs = bits.astype(np.int32).view(np.float32)
+        return Catch(len(starts) * size, inputs, outputs, results[len(got) :])
+
+
+def _worst(got: torch.Tensor, true: torch.Tensor) -> list[torch.Tensor]:
+    """Where in each run the error is largest in ULPs, and where in absolute terms.
+
+    Near a zero of the function, the first may be within an absolute bound that the second is not.
+    """
+    if (got.dtype, true.dtype) != (torch.float32, torch.float64):  # nothing is rounded
+        true = true.to(got.dtype)
+        differs = (got != true) & ((got == got) | (true == true))
+        return [_largest(differs.float())]
+    rounded = true.float()
+    # The difference is NaN for two NaNs and for equal infinities, which are no errors.
+    is_moot = (got - rounded).isnan() & (got.isnan() == rounded.isnan())
+    power_of_two = (rounded.view(torch.int32) & _EXPONENT_BITS).view(torch.float32)
+    power_of_two.clamp_(FLOAT32.smallest_normal, 2.0**FLOAT32.max_exponent)
+    relative = ((true - got) / power_of_two).float().abs_().masked_fill_(is_moot, 0)
+    # argmax takes a NaN for the largest, as a NaN that is out of place should be.
+    return [_largest(relative), _largest(relative * power_of_two)]
+
+
+def _largest(errors: torch.Tensor) -> torch.Tensor:
+    return errors.view(-1, RUN).argmax(1)

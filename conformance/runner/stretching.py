@@ -1,0 +1,102 @@
+"""Makes a call with huge tensors, and judges its result period by period."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from conformance.devices import machine
+from conformance.devices.call import Call, DeviceError, Outcome, Output, on_device
+from conformance.devices.device import Device
+from conformance.devices.long_tensors import distinct_slabs, stretched
+from conformance.devices.transfer import download, dtype_name
+from conformance.model import NEEDS_MEMORY, Status, Symptom
+from conformance.numerics.dtypes import Array
+from conformance.numerics.periodic import LongCall
+from conformance.numerics.trial import Trial
+from conformance.runner import explain
+from conformance.runner.stage import Stage
+
+_GIB = 2**30
+
+
+def stretch(stage: Stage, small: Trial) -> None:
+    judge, long = stage.judge, LongCall(small)
+    judge.numbers[long.trial] = judge.numbers[small]
+    needed, free = _memory(long, stage.device)
+    if needed > free:
+        judge.end(Status.UNSUPPORTED, f"{NEEDS_MEMORY}{math.ceil(needed / _GIB)} GiB")
+        return
+    try:
+        _weigh(stage, long, _result(stage, long))
+    except DeviceError as error:
+        if not error.out_of_memory:
+            raise
+        judge.end(Status.UNSUPPORTED, f"{NEEDS_MEMORY}more than {needed // _GIB} GiB")
+
+
+def _memory(long: LongCall, device: Device) -> tuple[int, float]:
+    """The bytes that the call needs, and those that are free."""
+    device.adapter.release_memory()
+    needed = sum(long.sizes) + _GIB // 2
+    if free := device.adapter.memory(device.place.index):
+        return needed, free
+    # It may be the host's memory, where running out ends the process and raises nothing.
+    return needed + long.stretch.copies * max(long.sizes), machine.free_memory() or math.inf
+
+
+def _result(stage: Stage, long: LongCall) -> torch.Tensor:
+    with stage.own_work():
+        tensors = [
+            stretched(tensor, long.periods) if long.is_long(x.values) else tensor
+            for x, tensor in Call(long.trial, stage.device.place).tensors.items()
+        ]
+    stage.beat()
+    with stage.listening() as heard, on_device(), stage.tested(long.trial) as tested:
+        result = tested(*tensors)
+        stage.device.adapter.synchronize()
+    if heard.notice:
+        stage.judge.places["cpu"] = heard.notice
+    return result
+
+
+def _weigh(stage: Stage, long: LongCall, result: torch.Tensor) -> None:
+    judge, period = stage.judge, long.stretch.period
+    remark = f"these are two periods of a call with {long.elements:,} elements"
+    if result.shape != (shape := long.shape_of(long.result)):
+        summary = f"the result has the shape {list(result.shape)}, expected {list(shape)}"
+        symptom = Symptom(kind="form", call=judge.numbers[long.trial], at=0)
+        judge.end(Status.FAIL, f"{explain.failure(long.trial, summary)}\n{remark}", symptom)
+        return
+    with stage.own_work():
+        folds = _folds(result, period) if long.is_long(long.result) else _as_it_is(result)
+        for values, periods in folds:
+            stage.beat()
+            output = Output(values, dtype_name(result), result.device.type)
+            if found := judge.weigh(long.trial, Outcome([output], {})):
+                at = int(periods[found.spots[0][1]]) if found.spots else 0
+                rows = f"; the wrong one begins at row {at * period:,} of the result"
+                judge.pinpoint(remark + rows * long.is_long(long.result), at=at)
+                return
+
+
+def _as_it_is(result: torch.Tensor) -> Iterator[tuple[Array, Array]]:
+    yield download(result), np.zeros(result.shape, int)
+
+
+def _folds(result: torch.Tensor, period: int) -> Iterator[tuple[Array, Array]]:
+    """Results of the small call's shape, with the period that each element is from.
+
+    A bound is an interval, so a slab is right if the least and the greatest of each element are.
+    """
+    last = download(result[-period:])
+    last_period = np.full(last.shape, len(result) // period - 1)
+    for first, slab in distinct_slabs(result, period):
+        is_periodic = (slab == slab[0]).all()
+        picks = [np.zeros(last.shape, int)] if is_periodic else [slab.argmin(0), slab.argmax(0)]
+        for pick in picks:
+            values = np.take_along_axis(slab, pick[None], axis=0)[0]
+            yield np.concatenate([values, last]), np.concatenate([first + pick, last_period])
