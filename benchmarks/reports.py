@@ -1,11 +1,9 @@
-"""Times the writing and the verifying of a report at two sizes: `python benchmarks/reports.py`.
-
-Ten times the results should take about ten times as long, on any machine.
-"""
+"""Prints the seconds that it takes to write and verify a report: `reports.py RESULTS`."""
 
 from __future__ import annotations
 
 import itertools
+import sys
 import tempfile
 import time
 from contextlib import closing
@@ -18,7 +16,6 @@ from conformance.certificate.release import load_release
 from conformance.certificate.verify import verify
 from conformance.model import Case, Environment, Result, Run, Status
 
-SIZES = (5_000, 50_000)
 FAILING_EVERY = 10
 
 
@@ -49,34 +46,19 @@ def made_up_result(number: int, case: Case) -> Result:
     return Result.of(case, Status.FAIL, message, error=3.0 + number % 97, bound=2.0)
 
 
-def measure(size: int, path: Path) -> tuple[float, float]:
-    """The seconds that writing took, and those that verifying did."""
+def measure(size: int, path: Path) -> float:
     run, results = made_up_run(size)
     start = time.process_time()
     with closing(ReportDirectory(path)) as directory:
         directory.open()
         directory.begin(run, results)
         directory.finish(run, results)
-    written = time.process_time()
+    del results
     if problems := verify(path).problems:
         raise SystemExit(f"the report does not hold: {problems[0]}")
-    return written - start, time.process_time() - written
-
-
-def main() -> None:
-    totals = []
-    for size in SIZES:
-        with tempfile.TemporaryDirectory() as folder:
-            writing, verifying = measure(size, Path(folder))
-            page = Path(folder, "certificate.html").stat().st_size / 1e6
-        print(
-            f"{size:,} results: write {writing:.2f} s, verify {verifying:.2f} s, page {page:.1f} MB"
-        )
-        totals.append(writing + verifying)
-    print(
-        f"{SIZES[1] // SIZES[0]} times the results took {totals[1] / totals[0]:.1f} times as long"
-    )
+    return time.process_time() - start
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:
+        print(measure(int(sys.argv[1]), Path(folder)))

@@ -18,7 +18,7 @@ FAMILIES = tuple(LEVEL_OF)
 
 EAGER = ("eager",)
 STATIC = ("eager", "compiled")
-# Each kernel takes a compiler's time, so above the core level it gets these dtypes.
+# Each kernel takes a compiler's time, so at the full level it gets these dtypes.
 TRACED_DTYPES = {
     "compiled": ("float32", "bfloat16", "int8", "uint8", "int16", "int32", "int64", "bool"),
     "dynamic": ("float32", "float16", "int32", "int64", "bool"),
@@ -130,7 +130,7 @@ def catalogue(level: str = "core", device_type: str = "cpu") -> dict[Case, Check
 def _is_offered(case: Case, check: Check, device_type: str) -> bool:
     from conformance.operators import database
 
-    if case.mode != "eager" and case.dtype not in TRACED_DTYPES[case.mode]:
+    if case.level == "full" and case.dtype not in TRACED_DTYPES.get(case.mode, [case.dtype]):
         return False
     return case.dtype in database.dtypes(case.op, device_type, check.backward)
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -14,6 +16,7 @@ import pytest
 
 from conformance.checks.registry import FAMILIES
 from conformance.config.errors import ConfigError, suggestion
+from conformance.heap import lasting_objects
 from conformance.model import FAILING, LEVEL_OF, LEVELS, PASSING, Case, Result, Status
 from conformance.runner.levels import open_level
 from conformance.runner.order import longest_first, quickest_first
@@ -34,6 +37,11 @@ def usage_errors() -> Iterator[None]:
         raise pytest.UsageError(str(error)) from None
 
 
+@cache
+def _marker(mode: str) -> pytest.MarkDecorator:
+    return getattr(pytest.mark, mode)
+
+
 class CaseItem(pytest.Item):
     fixturenames = ()  # conftests take it that every item has these
 
@@ -42,7 +50,7 @@ class CaseItem(pytest.Item):
         self.case = case
         self.result: Result | None = None
         self._suite = suite
-        self.add_marker(case.mode)
+        self.add_marker(_marker(case.mode))
 
     def runtest(self) -> None:
         self.result = result = self._suite.result(self.case)
@@ -112,8 +120,16 @@ class Suite:
         search = f"PYTHONPATH={quote(str(setup.folder))} " if setup.folder else ""
         return f"\nreproduce: {search}python {quote(str(self._settings.out / result.repro))}"
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_collection(self) -> None:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        with lasting_objects():
+            self._list_cases()
+            try:
+                return (yield)
+            finally:
+                gc.freeze()
+
+    def _list_cases(self) -> None:
         with usage_errors():
             try:
                 cases = self._start()

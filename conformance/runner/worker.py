@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from conformance.config.errors import ConfigError
+from conformance.heap import lasting_objects
 from conformance.model import Case, Status
 from conformance.runner.bench import BenchLostError, BenchSpentError, LocalBench
 from conformance.runner.settings import Setup
@@ -44,12 +45,13 @@ def main() -> None:
 
 def _serve(requests: Iterator[Any], beat: Callable[[], None]) -> Iterator[dict[str, Any]]:
     try:
-        bench = LocalBench(Setup.model_validate(next(requests)), beat)
+        with lasting_objects():
+            bench = LocalBench(Setup.model_validate(next(requests)), beat)
+            gc.freeze()
     except ConfigError as error:
         yield {"refused": str(error)}
         return
     yield {"facts": bench.facts.plain()}
-    gc.freeze()
     try:
         for request in requests:
             yield {"answer": _answer(bench, **request)}

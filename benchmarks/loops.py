@@ -1,0 +1,97 @@
+"""The parts of speed.py that need the device in their own process: `loops.py DEVICE JOB [FILE]`."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import time
+import warnings
+from collections import defaultdict
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from conformance.checks.registry import check_of
+from conformance.config.profile import load_profile
+from conformance.devices.call import Call, DeviceError
+from conformance.devices.screen import CHUNKS, chunk_starts
+from conformance.model import Case
+from conformance.numerics.approx import documented
+from conformance.runner.bench import LocalBench, start_device
+from conformance.runner.settings import Setup
+
+ONE_GROUP_IN = 24
+
+
+def bare(setup: Setup, ids: str) -> None:
+    """Makes each call and compares it with its reference: no pytest, supervisor or report."""
+    device = start_device(setup)
+    for case in map(Case.parse, Path(ids).read_text().split()):
+        for trial in check_of(case).trials(case, setup.profile.device_type):
+            with suppress(DeviceError):
+                call = Call(trial, device.place)
+                outputs = call.outputs(call.make())
+                for expected, output in zip(documented(trial.expectation()), outputs, strict=False):
+                    if expected.value.shape == output.values.shape:
+                        expected.compare(output.values)
+
+
+def compiled(setup: Setup, shared: bool) -> None:
+    """A fixed share of the full level's groups, once the compiler has started."""
+    bench = LocalBench(setup.model_copy(update={"level": "full"}))
+    groups = defaultdict(list)
+    for case in bench.facts.cases:
+        if case.mode != "eager":
+            groups[bench.facts.groups[case.id]].append(case)
+    bench.warm_up()
+    start = time.perf_counter()
+    for group in list(groups.values())[::ONE_GROUP_IN]:
+        for cases in [group] if shared else [[case] for case in group]:
+            bench.run(cases)
+    print(time.perf_counter() - start)
+
+
+def sweep(setup: Setup) -> None:
+    bench = LocalBench(setup)
+    case = Case("sweeps.every_float32", "exp", "float32", "eager")
+    check_of(case)
+    if bench.device.place.type != "cpu":  # the first use of a kernel loads it
+        bench.run([case])
+    start = time.perf_counter()
+    (result,) = bench.run([case])
+    assert result.sweep is not None, result.message
+    print(time.perf_counter() - start)
+
+
+def bare_sweep(setup: Setup) -> None:
+    """The largest relative error, with no care for special values, and no host."""
+    place = start_device(setup).place
+    size = CHUNKS["host" if place.type == "cpu" else "device"]
+    offsets = torch.arange(size, dtype=torch.int32, device=place)
+    for starts in (chunk_starts(size)[:1], chunk_starts(size)):
+        start, worst = time.perf_counter(), torch.zeros((), device=place)
+        for bits in starts:
+            x = (offsets + bits).view(torch.float32)
+            true = x.double().exp()
+            worst = worst.fmax(((x.exp() - true) / true).abs().max())
+        worst.item()
+    print(time.perf_counter() - start)
+
+
+JOBS = {
+    "bare": bare,
+    "shared": partial(compiled, shared=True),
+    "alone": partial(compiled, shared=False),
+    "sweep": sweep,
+    "bare-sweep": bare_sweep,
+}
+
+if __name__ == "__main__":
+    device, job, *rest = sys.argv[1:]
+    gc.set_threshold(50_000)  # as in a worker
+    warnings.simplefilter("ignore")
+    np.seterr(all="ignore")
+    JOBS[job](Setup(profile=load_profile(device), supervised=False), *rest)

@@ -1,0 +1,190 @@
+"""Measures what the kit costs, each figure as a ratio to a yardstick that is timed in the same run.
+
+    python benchmarks/speed.py [--device NAME] [--one-in N] [BENCHMARK...]
+
+The exit code is 1 if a ratio misses its target.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from conformance.devices.machine import processors
+from conformance.devices.torch_private import OPINFO
+
+HERE = Path(__file__).resolve().parent
+TRIES = 3  # of what takes only seconds; the quickest counts
+FULL = "--conformance-level=full"
+
+
+@dataclass(frozen=True)
+class Bench:
+    device: str
+    one_in: int  # the share of the full level that is in a slice
+    folder: Path
+
+    def command(self, *arguments: object, cache: str = "cache") -> subprocess.Popen[str]:
+        variables = {"TORCHINDUCTOR_CACHE_DIR": str(self.folder / cache)}
+        return subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | variables,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def seconds(self, *arguments: object, cache: str = "cache") -> float:
+        start = time.perf_counter()
+        self.output(*arguments, cache=cache)
+        return time.perf_counter() - start
+
+    def output(self, *arguments: object, cache: str = "cache") -> str:
+        process = self.command(*arguments, cache=cache)
+        output, _ = process.communicate()
+        if process.returncode:
+            raise SystemExit(f"{output[-3000:]}\n{arguments} exited with {process.returncode}")
+        return output
+
+    def loop(self, *arguments: object, cache: str = "cache") -> float:
+        """The seconds that a job of loops.py reports."""
+        return float(self.output(HERE / "loops.py", self.device, *arguments, cache=cache))
+
+    def pytest(self, *options: object) -> tuple[object, ...]:
+        return "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--device={self.device}", *options
+
+    def results(self) -> list[dict[str, object]]:
+        journal = self.folder / "conformance-report" / "results.jsonl"
+        lines = journal.read_text().split("\n")[1:-1] if journal.exists() else []
+        return [*map(json.loads, lines)]
+
+
+def first_result(bench: Bench) -> tuple[float, float]:
+    def once() -> float:
+        with temporary(bench) as fresh:
+            start, process = time.perf_counter(), fresh.command(*fresh.pytest())
+            while not fresh.results():
+                if process.poll() is not None:
+                    raise SystemExit("the run ended without a result")
+                time.sleep(0.02)
+            seconds = time.perf_counter() - start
+            process.terminate()
+            process.communicate()
+        return seconds
+
+    return quickest(once, lambda: bench.seconds("-c", "import torch"))
+
+
+def collecting(bench: Bench) -> tuple[float, float]:
+    return quickest(
+        lambda: bench.seconds(*bench.pytest(FULL, "--collect-only")),
+        lambda: bench.seconds("-c", f"import torch, {OPINFO}"),
+    )
+
+
+def eager(bench: Bench) -> tuple[float, float]:
+    """Both sides start the device and load the database. The kit writes its certificate too."""
+    kit = bench.seconds(*bench.pytest(FULL, "-m", "eager", f"--conformance-shard=1/{bench.one_in}"))
+    ran = [result["id"] for result in bench.results() if result["calls"]]
+    (bench.folder / "ids").write_text("\n".join(map(str, ran)))
+    return kit, bench.seconds(HERE / "loops.py", bench.device, "bare", "ids")
+
+
+def shared_graphs(bench: Bench) -> tuple[float, float]:
+    return bench.loop("shared", cache="shared"), bench.loop("alone", cache="alone")
+
+
+def warm_cache(bench: Bench) -> tuple[float, float]:
+    cold, warm = (bench.seconds(*bench.pytest("-n", "auto")) for _ in range(2))
+    return warm, cold
+
+
+def workers(bench: Bench) -> tuple[float, float]:
+    slice_of = FULL, "-m", "eager", f"--conformance-shard=1/{bench.one_in}"
+    many, one = (bench.seconds(*bench.pytest(*slice_of, "-n", n), cache=n) for n in ("8", "1"))
+    return many, one
+
+
+def reports(bench: Bench) -> tuple[float, float]:
+    large, small = (float(bench.output(HERE / "reports.py", size)) for size in (500_000, 50_000))
+    return large, small
+
+
+def sweep(bench: Bench) -> tuple[float, float]:
+    return bench.loop("sweep"), bench.loop("bare-sweep")
+
+
+@dataclass(frozen=True)
+class Row:
+    measure: Callable[[Bench], tuple[float, float]]
+    what: str
+    against: str
+    most: float | None = None  # times as long
+    least: float | None = None  # times as fast
+    cores: int = 1
+
+
+ROWS = {
+    "first": Row(first_result, "the first result of the core level", "import torch", most=2.5),
+    "collect": Row(collecting, "collecting the full level", "importing OpInfo", most=1.5),
+    "eager": Row(eager, "a slice of the full level's eager cases", "a bare loop", most=1.3),
+    "graphs": Row(shared_graphs, "compiled cases in shared graphs", "a graph each", least=4),
+    "cache": Row(warm_cache, "the core level with a warm cache", "a cold one", least=3),
+    "workers": Row(workers, "a slice of the full level with 8 workers", "one", least=5, cores=8),
+    "reports": Row(reports, "rendering and verifying 500,000 results", "50,000", most=12),
+    "sweep": Row(sweep, "every float32 of exp", "a bare screen"),
+}
+
+
+def quickest(*sides: Callable[[], float]) -> tuple[float, float]:
+    rounds = [[side() for side in sides] for _ in range(TRIES)]
+    ours, theirs = map(min, zip(*rounds, strict=True))
+    return ours, theirs
+
+
+@contextmanager
+def temporary(bench: Bench) -> Iterator[Bench]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Bench(bench.device, bench.one_in, Path(folder))
+
+
+def holds(row: Row, bench: Bench) -> bool:
+    if processors() < row.cores:
+        print(f"{row.what}: not measured, since it needs {row.cores} cores")
+        return True
+    with temporary(bench) as fresh:
+        ours, theirs = row.measure(fresh)
+    ratio = (
+        f"{theirs / ours:.2f} times as fast" if row.least else f"{ours / theirs:.2f} times as long"
+    )
+    met = theirs / ours >= row.least if row.least else not row.most or ours / theirs <= row.most
+    target = row.least or row.most
+    verdict = f"; the target is {target:g}{'' if met else ', MISSED'}" if target else ""
+    print(f"{row.what}: {ours:.2f} s; {row.against}: {theirs:.2f} s; {ratio}{verdict}", flush=True)
+    return met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("benchmarks", nargs="*", metavar="BENCHMARK", help=", ".join(ROWS))
+    parser.add_argument("--device", default="cpu", help="a shipped profile")
+    parser.add_argument("--one-in", type=int, default=10, metavar="N", help="the size of a slice")
+    options = parser.parse_args()
+    if unknown := set(options.benchmarks) - set(ROWS):
+        parser.error(f"no benchmark {min(unknown)!r}; there are {', '.join(ROWS)}")
+    bench = Bench(options.device, options.one_in, Path())
+    outcomes = [holds(ROWS[name], bench) for name in options.benchmarks or ROWS]
+    return not all(outcomes)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
