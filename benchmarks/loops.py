@@ -17,7 +17,7 @@ import torch
 from conformance.checks.registry import check_of
 from conformance.config.profile import load_profile
 from conformance.devices.call import Call, DeviceError
-from conformance.devices.screen import CHUNKS, chunk_starts
+from conformance.devices.screen import chunk_size, chunk_starts
 from conformance.model import Case
 from conformance.numerics.approx import documented
 from conformance.runner.bench import LocalBench, start_device
@@ -69,7 +69,7 @@ def sweep(setup: Setup) -> None:
 def bare_sweep(setup: Setup) -> None:
     """The largest relative error, with no care for special values, and no host."""
     place = start_device(setup).place
-    size = CHUNKS["host" if place.type == "cpu" else "device"]
+    size = chunk_size(place)
     offsets = torch.arange(size, dtype=torch.int32, device=place)
     for starts in (chunk_starts(size)[:1], chunk_starts(size)):
         start, worst = time.perf_counter(), torch.zeros((), device=place)

@@ -1,10 +1,18 @@
-"""Keeps Python's garbage collector from going over what is no garbage."""
+"""Looks after the memory of a process that lives long and makes many large arrays."""
 
 from __future__ import annotations
 
+import ctypes
 import gc
+import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+_MIB = 2**20
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_STATUS = Path("/proc/self/status")
 
 
 @contextmanager
@@ -15,5 +23,30 @@ def lasting_objects() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()
         if was_enabled:
             gc.enable()
+
+
+class Heap:
+    """A worker's. Where the system is not Linux with glibc, this does nothing."""
+
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+        self._limit = max(1024 * _MIB, _resident() + 512 * _MIB)
+        if self._libc:  # or each temporary array would fault its pages in anew
+            self._libc.mallopt(_M_MMAP_THRESHOLD, 16 * _MIB)
+            self._libc.mallopt(_M_TRIM_THRESHOLD, 128 * _MIB)
+
+    def has_grown(self) -> bool:
+        """Whether it holds too much that cannot be freed, as a compiler's caches come to."""
+        if _resident() > self._limit and self._libc:
+            gc.collect()
+            self._libc.malloc_trim(0)
+        return _resident() > self._limit
+
+
+def _resident() -> int:
+    """In bytes, without the libraries, which all workers share."""
+    found = re.search(r"RssAnon:\s*(\d+)", _STATUS.read_text()) if _STATUS.exists() else None
+    return 1024 * int(found[1]) if found else 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -79,7 +80,7 @@ class Case:
     mode: str
     configuration: str = ""  # one of the profile's named configurations, if it runs under one
 
-    @property
+    @cached_property
     def family(self) -> str:
         return self.check.partition(".")[0]
 
@@ -88,7 +89,7 @@ class Case:
         """The lowest that has it. A later release's family counts as above the core level."""
         return LEVEL_OF.get(self.family, "full")
 
-    @property
+    @cached_property
     def id(self) -> str:
         return f"{self.check.replace('.', '::')}[{self.op}-{self.dtype}-{self._setting}]"
 

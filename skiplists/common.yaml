@@ -108,6 +108,7 @@ entries:
     when: {backend: [inductor, ipex], torch: ">=2.8"}
     xfail: fail
     reason: Inductor's any gives bool for uint8, where the documentation promises uint8.
+    issue: https://github.com/pytorch/pytorch/issues/198081
 
   - check: programs.constants
     op: fmod
@@ -124,3 +125,23 @@ entries:
     xfail: fail
     reason: Inductor floors the rounded quotient, so that 2 // 0.1 gives 20 and not 19.
     issue: https://github.com/pytorch/pytorch/issues/197895
+
+  # The exhaustive level.
+  - check: sweeps.every_float32
+    op: sinc
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: sinc is NaN where the product with pi overflows.
+
+  - check: sweeps.every_float32
+    op: special.airy_ai
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: airy_ai is NaN far below 0, where its phase overflows.
+
+  - check: huge.*
+    op: cumsum
+    mode: compiled
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: To find the shape of a cumsum, Dynamo makes a square of its length, whose size overflows.

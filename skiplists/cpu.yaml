@@ -60,14 +60,14 @@ entries:
     reason: Inductor's 8-bit floor division divides by the zeros in unused lanes.
 
   # The full level.
-  - check: unary.every_value
+  - check: [unary.every_value, sweeps.every_float32]
     op: nn.functional.hardswish
     dtype: [bfloat16, float32, float64]
     when: {torch: ">=2.8"}
     xfail: fail
     reason: hardswish multiplies by 6 before it divides, and so overflows.
 
-  - check: unary.every_value
+  - check: [unary.every_value, sweeps.every_float32]
     op: [i0, special.i1, special.modified_bessel_i0, special.modified_bessel_i1]
     dtype: float32
     when: {torch: ">=2.8"}

@@ -57,14 +57,14 @@ entries:
     reason: Inductor floors an approximate quotient, so that 49 // -7 gives -8.
 
   # The full level.
-  - check: unary.every_value
+  - check: [unary.every_value, sweeps.every_float32]
     op: nn.functional.hardswish
     dtype: [bfloat16, float32, float64]
     when: {torch: ">=2.8"}
     xfail: fail
     reason: hardswish multiplies by 6 before it divides, and so overflows.
 
-  - check: unary.every_value
+  - check: [unary.every_value, sweeps.every_float32]
     op: [i0, special.i1, special.modified_bessel_i0, special.modified_bessel_i1]
     dtype: float32
     mode: eager
@@ -130,7 +130,7 @@ entries:
     xfail: fail
     reason: The fused copies take their out= tensors to be contiguous.
 
-  - check: unary.every_value
+  - check: [unary.every_value, sweeps.every_float32]
     op: neg
     dtype: "*float*"
     mode: [compiled, dynamic]
@@ -171,6 +171,7 @@ entries:
     when: {torch: ">=2.8"}
     xfail: fail
     reason: The channels-last kernel of average pooling's gradient misplaces padded windows.
+    issue: https://github.com/pytorch/pytorch/issues/188344
 
   - check: opinfo.forms
     op: multinomial
@@ -244,3 +245,36 @@ entries:
     xfail: fail
     reason: Through cuDNN, batch_norm does not update running statistics that are not contiguous.
     issue: https://github.com/pytorch/pytorch/issues/33867
+
+  - check: programs.aliased_writes
+    op: transpose
+    dtype: float32
+    mode: compiled
+    when: {backend: inductor, torch: ">=2.10"}
+    xfail: fail
+    reason: Inductor writes a tensor in the kernel that reads its transpose.
+    issue: https://github.com/pytorch/pytorch/issues/198280
+
+  # The exhaustive level.
+  - check: huge.over_32_bits
+    op: [nn.functional.layer_norm, nn.functional.rms_norm]
+    mode: eager
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: The vectorised kernel of layer_norm and rms_norm finds a row by an offset of 32 bits.
+    issue: https://github.com/pytorch/pytorch/issues/181555
+
+  - check: huge.over_31_bits
+    op: argmax
+    mode: compiled
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor's argmax gives the largest int64 for a position just beyond 2**31.
+
+  - check: sweeps.every_float32
+    op: frexp
+    mode: compiled
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Inductor's frexp loses the sign of a zero.
+    issue: https://github.com/pytorch/pytorch/pull/195041

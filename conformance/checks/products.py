@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -44,10 +44,15 @@ SPECS = {
 STEPWISE = ("linalg.vecdot", "addbmm")
 
 
+def _first_factor(name: str, operands: Sequence[object]) -> int:
+    """Its position. A bias comes before it, except in linear."""
+    return int(len(operands) == 3 and name != LINEAR)
+
+
 def _operator(name: str) -> Operator:
     def reference(*operands: Any, **options: Any) -> Any:
-        bias_first = len(operands) == 3 and name != LINEAR
-        return product(SPECS[name][0], *operands[bias_first:], *operands[:bias_first], **options)
+        start = _first_factor(name, operands)
+        return product(SPECS[name][0], *operands[start:], *operands[:start], **options)
 
     # A compiler may pad a product's rows where it finds that faster.
     return operator(name, reference, calibration.exact, traced=lambda t: replace(t, strides=""))
@@ -130,7 +135,7 @@ def accumulator(op: Operator, data: Data) -> Trials:
 def with_ends(trial: Trial, first: tuple[float, float], last: tuple[float, float]) -> Trial:
     """The call with those pairs of factors at the two ends of each sum."""
     parts = SPECS[trial.op.name][0].partition("->")[0].split(",")
-    start = len(trial.args) == 3 and trial.op.name != LINEAR
+    start = _first_factor(trial.op.name, trial.args)
     changed = {}
     for x, part, head, tail in zip(trial.args[start:], parts, first, last, strict=False):
         before = (slice(None),) * part.index("k")
@@ -153,7 +158,7 @@ def special_values(op: Operator, data: Data) -> Trials:
     for k in (3, 67):
         for special in (np.nan, np.inf):
             trial = call(op, data, lambda *shape: data.whole(-1, 1, *shape), k=k)
-            start = len(trial.args) == 3 and op.name != LINEAR
+            start = _first_factor(op.name, trial.args)
             for x in trial.args[start : start + 2]:
                 yield trial.replacing({x: x.put((-1,) * x.ndim, special)})
 

@@ -234,6 +234,7 @@ def made_in_the_graph(op: Operator, data: Data, expression: str) -> Trials:
     dtypes=(FLOAT32, INT32),
     modes=TRACED,
     apart=True,
+    alone=lambda case: (case.mode, case.dtype) == ("compiled", "float32"),  # for their size
     only=lambda case: case.mode == "compiled" or case.dtype == "float32",
 )
 def aliased_writes(op: Operator, data: Data) -> Trials:

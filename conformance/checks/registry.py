@@ -38,7 +38,7 @@ class Check:
     modes: Sequence[str]
     basis: str
     apart: bool
-    alone: bool
+    alone: Callable[[Case], bool]
     backward: bool
     only: Callable[[Case], bool]
 
@@ -73,7 +73,7 @@ def check(
     modes: Sequence[str] = MODES,
     basis: str = "the operator's documentation",
     apart: bool = False,
-    alone: bool = False,
+    alone: bool | Callable[[Case], bool] = False,
     backward: bool = False,
     only: Callable[[Case], bool] = lambda _: True,
     family: str = "",
@@ -84,14 +84,16 @@ def check(
     the operator's reference, and sees that it changed no other memory.
 
     `apart` keeps its cases out of other checks' graphs: a backward pass or a changing scalar
-    would alter how those compile. `alone` gives each case a graph to itself. `backward` leaves
-    out the dtypes in which the device has no gradient, and `only` any other cases. `family` is for
-    a driver that serves several, and is otherwise the name of the body's module.
+    would alter how those compile. `alone` gives each case, or those that it selects, a graph to
+    itself. `backward` leaves out the dtypes in which the device has no gradient, and `only` any
+    other cases. `family` is for a driver that serves several, and is otherwise the name of the
+    body's module.
     """
 
     def register(body: Body) -> Body:
         name = f"{family or body.__module__.rpartition('.')[2]}.{body.__name__}"
-        _CHECKS[name] = Check(name, body, ops, dtypes, modes, basis, apart, alone, backward, only)
+        solo = alone if callable(alone) else lambda _: alone
+        _CHECKS[name] = Check(name, body, ops, dtypes, modes, basis, apart, solo, backward, only)
         return body
 
     return register
@@ -143,5 +145,5 @@ def groups(level: str = "core", device_type: str = "cpu") -> dict[str, str]:
         group = f"{case.batch} {check.name}" if check.apart else case.batch
         number = operators[group].setdefault(case.op, len(operators[group]))
         part = number // _MOST_OPERATORS_IN_A_GRAPH
-        found[case.id] = case.id if check.alone else f"{group} {part}" if part else group
+        found[case.id] = case.id if check.alone(case) else f"{group} {part}" if part else group
     return found

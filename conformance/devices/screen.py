@@ -20,9 +20,9 @@ from conformance.numerics.trial import leaves
 Unary = Callable[[torch.Tensor], object]
 
 RUN = 2**16  # of neighbouring inputs, over which a bound hardly changes
-# Enough to keep a GPU busy, and little enough to stay in a processor's cache.
-CHUNKS = {"device": 2**24, "host": 2**19}
 _EXPONENT_BITS, _ONE = 0x7F800000, 0x3F800000
+# For NaN and the infinities, so that one which is out of place is a large absolute error.
+_STAND_INS = (1.2345e38, 2.3456e38, -2.3456e38)
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,13 @@ class Catch:
     inputs: Array
     outputs: list[Output]
     references: list[Array]  # what the screen held them against
+
+
+def chunk_size(bench: torch.device) -> int:
+    """Enough to keep a GPU busy, or little enough to stay in each core's cache."""
+    if bench.type != "cpu":
+        return 2**24
+    return RUN << min(torch.get_num_threads().bit_length(), 6)
 
 
 def chunk_starts(size: int) -> Sequence[int]:
@@ -48,7 +55,7 @@ class Screen:
     beat: Callable[[], None]  # is called after each chunk
 
     def sift(self, tested: Unary, reference: Unary) -> Catch:
-        size = CHUNKS["host" if self.bench.type == "cpu" else "device"]
+        size = chunk_size(self.bench)
         return self._sift(tested, reference, chunk_starts(size), size)
 
     def works_for(self, reference: Unary) -> bool:
@@ -62,7 +69,7 @@ class Screen:
             )
         except Exception:
             return False
-        return (catch.inputs[-4:].view(np.int32) - _ONE).tolist() == [RUN - 4, RUN + 5] * 2
+        return {RUN - 4, RUN + 5} <= {*(catch.inputs[-4:].view(np.int32) - _ONE)}
 
     def _sift(self, tested: Unary, reference: Unary, starts: Sequence[int], size: int) -> Catch:
         offsets = torch.arange(size, dtype=torch.int32).to(self.bench)
@@ -97,14 +104,14 @@ def _worst(got: torch.Tensor, true: torch.Tensor) -> list[torch.Tensor]:
         differs = (got != true) & ((got == got) | (true == true))
         return [_largest(differs.float())]
     rounded = true.float()
-    # The difference is NaN for two NaNs and for equal infinities, which are no errors.
-    is_moot = (got - rounded).isnan() & (got.isnan() == rounded.isnan())
     power_of_two = (rounded.view(torch.int32) & _EXPONENT_BITS).view(torch.float32)
     power_of_two.clamp_(FLOAT32.smallest_normal, 2.0**FLOAT32.max_exponent)
-    relative = ((true - got) / power_of_two).float().abs_().masked_fill_(is_moot, 0)
-    # argmax takes a NaN for the largest, as a NaN that is out of place should be.
-    return [_largest(relative), _largest(relative * power_of_two)]
+    relative = (true - got).div_(power_of_two).float().abs_().nan_to_num_(nan=0, posinf=0)
+    absolute = got.nan_to_num(*_STAND_INS).sub_(rounded.nan_to_num_(*_STAND_INS)).abs_()
+    return [_largest(relative), _largest(absolute)]
 
 
 def _largest(errors: torch.Tensor) -> torch.Tensor:
-    return errors.view(-1, RUN).argmax(1)
+    runs = errors.view(-1, RUN)
+    # NumPy's is vectorised.
+    return torch.tensor(runs.numpy().argmax(1)) if runs.is_cpu else runs.argmax(1)

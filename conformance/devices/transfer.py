@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 
-from conformance.numerics.dtypes import BFLOAT16, COMPLEX32, Array, DType
+from conformance.numerics.dtypes import COMPLEX32, DTYPES, Array, DType
 
 _MOST_TO_QUEUE = 2**16  # elements
 
@@ -21,15 +22,16 @@ def dtype_name(tensor: torch.Tensor) -> str:
 
 
 def upload(values: Array, dtype: DType, place: torch.device) -> torch.Tensor:
-    if dtype is BFLOAT16:
-        upper_halves = np.array(values.view(np.uint32) >> 16, np.uint16, order="C")
-        host = torch.from_numpy(upper_halves.view(np.int16)).view(torch.bfloat16)
-    elif dtype is COMPLEX32:
-        host = torch.from_numpy(np.array(values, order="C")).to(torch.complex32)
+    if dtype.is_complex or dtype.accumulator is dtype:
+        memory = np.asarray(values, dtype.host, order="C")
     else:
-        host = torch.from_numpy(np.array(values, dtype.name, order="C"))
-    # A copy even on the CPU, so that the memory is the allocator's own and aligned as usual.
-    return host.to(place, copy=True, non_blocking=_may_queue(host, place))
+        memory = np.asarray(dtype.bits_of(values), np.uint16, order="C")
+    # The allocator's own memory is aligned as usual, and a NumPy view would make it unresizable.
+    stored = torch.complex64 if dtype is COMPLEX32 else torch_dtype(dtype)
+    host = torch.empty(memory.shape, dtype=stored, device="cpu")
+    ctypes.memmove(host.data_ptr(), memory.ctypes.data, memory.nbytes)
+    host = host.to(torch.complex32) if dtype is COMPLEX32 else host
+    return host if place.type == "cpu" else host.to(place, non_blocking=_may_queue(host, place))
 
 
 def download_all(tensors: Sequence[torch.Tensor]) -> list[Array]:
@@ -48,10 +50,9 @@ def _may_queue(tensor: torch.Tensor, place: torch.device) -> bool:
 
 def download(tensor: torch.Tensor) -> Array:
     host = tensor.detach().cpu()
-    if host.dtype is torch.bfloat16:
-        upper_halves = host.resolve_neg().view(torch.int16).numpy(force=True).view(np.uint16)
-        return np.asarray(upper_halves.astype(np.uint32) << 16).view(np.float32)
+    if host.dtype in (torch.float16, torch.bfloat16):
+        bits = host.resolve_neg().view(torch.int16).numpy().view(np.uint16)
+        return DTYPES[dtype_name(host)].from_bits(bits)
     if host.dtype is torch.complex32:
         host = host.to(torch.complex64)
-    values = host.numpy(force=True)
-    return values.astype(np.float32 if host.dtype is torch.float16 else values.dtype)
+    return np.array(host.numpy(force=True))

@@ -139,7 +139,7 @@ class Approx:
             return number
         value = np.asarray(number, self.dtype.wide)
         is_exact = self.precision.round(value) == value
-        error = np.where(is_exact, 0, self.precision.ulp(value) / 2)
+        error = np.where(is_exact, 0, 0.0 if is_exact.all() else self.precision.ulp(value) / 2)
         return replace(self, value=value, error=error)
 
     @property

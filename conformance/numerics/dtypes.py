@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -93,8 +93,11 @@ class DType:
         """The spacing of this type's numbers at each value."""
         with np.errstate(over="ignore"):
             bits = np.asarray(values, np.float64).view(np.int64)
-        power_of_two = (bits & _EXPONENT_BITS).view(np.float64)
-        return np.minimum(np.maximum(power_of_two, self.smallest_normal), 2.0**1023) * self.eps
+        spacing = np.asarray(bits & _EXPONENT_BITS).view(np.float64)
+        np.maximum(spacing, self.smallest_normal, out=spacing)
+        np.minimum(spacing, 2.0**1023, out=spacing)
+        spacing *= self.eps
+        return spacing
 
     def round(self, values: ArrayLike) -> Array:
         """The nearest values of this type, ties to even, rounding only once."""
@@ -110,15 +113,38 @@ class DType:
                 return array.astype(np.float16).astype(np.float32)
             if self.accumulator is not self and not self._holds_integers(array):
                 spacing = self.ulp(array)
-                array = np.rint(array / spacing) * spacing
-                array = np.where(np.abs(array) > self.limits[1], array * np.inf, array)
+                array = np.asarray(array / spacing)
+                np.rint(array, out=array)
+                array *= spacing
+                array = array.astype(self.host)
+                if self is FLOAT16:  # what is too large for bfloat16 has just overflowed
+                    array[np.abs(array) > self.limits[1]] *= np.inf
             return array.astype(self.host, copy=False)
+
+    def bits_of(self, values: Array) -> Array:
+        """For a 16-bit type, whose values the host holds in float32."""
+        bits = np.asarray(values, np.float32).view(np.uint32)
+        return bits >> 16 if self is BFLOAT16 else _float16_tables()[0].take(bits >> 13)
+
+    def from_bits(self, bits: Array) -> Array:
+        if self is BFLOAT16:
+            return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)
+        return np.asarray(_float16_tables()[1].take(bits))
 
     def _holds_integers(self, array: Array) -> bool:
         """A shortcut for the small whole numbers that most long inputs are made of."""
         if array.dtype.kind == "f" or array.size == 0:
             return False
         return max(-int(array.min()), int(array.max())) <= 2**self.digits
+
+
+@cache
+def _float16_tables() -> tuple[Array, Array]:
+    """From the 19 leading bits of a float32, and back. NumPy's own conversion is much slower."""
+    values = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+    with np.errstate(all="ignore"):
+        halves = (np.arange(2**19, dtype=np.uint32) << 13).view(np.float32).astype(np.float16)
+    return halves.view(np.uint16), values
 
 
 FLOAT16 = DType("float16", np.float32, digits=11, max_exponent=15)

@@ -8,7 +8,7 @@ from conformance.numerics.dtypes import BFLOAT16, FLOAT16, Array, DType
 
 Rng = np.random.Generator
 
-_PATTERNS = np.arange(2**16, dtype=np.uint32)
+_PATTERNS = np.arange(2**16, dtype=np.uint16)
 
 
 def across(dtype: DType, rng: Rng) -> Array:
@@ -22,7 +22,7 @@ def across(dtype: DType, rng: Rng) -> Array:
             [landmarks(dtype), drawn >> rng.integers(0, highest.bit_length(), 4096)]
         )
     if dtype in (FLOAT16, BFLOAT16):
-        values = _sixteen_bits(dtype)
+        values = dtype.from_bits(_PATTERNS)
         return values[np.isfinite(values)]
     exponents = np.concatenate(
         [
@@ -38,7 +38,7 @@ def across(dtype: DType, rng: Rng) -> Array:
 def not_finite(dtype: DType) -> Array:
     """The infinities, and NaNs of both signs: every one, for a 16-bit type."""
     if dtype in (FLOAT16, BFLOAT16):
-        values = _sixteen_bits(dtype)
+        values = dtype.from_bits(_PATTERNS)
         return values[~np.isfinite(values)]
     return np.array([np.inf, -np.inf, np.nan, -np.nan], dtype.host)
 
@@ -52,12 +52,6 @@ def landmarks(dtype: DType) -> Array:
     sizes = [0, 1, 2, 3, 7, 127, 128, 256, 2**15, 2**24 + 1, 2**31, 2**32 + 1, 2**53 + 1, 2**53]
     found = {lowest, lowest + 1, highest - 1, highest, *sizes, *(-n for n in sizes)}
     return np.array(sorted(n for n in found if lowest <= n <= highest), dtype.host)
-
-
-def _sixteen_bits(dtype: DType) -> Array:
-    if dtype is BFLOAT16:
-        return (_PATTERNS << 16).view(np.float32)
-    return _PATTERNS.astype(np.uint16).view(np.float16).astype(np.float32)
 
 
 def _steps(dtype: DType) -> Array:

@@ -29,6 +29,7 @@ class BenchSpentError(Exception):
 
 class Bench(Protocol):
     facts: Facts
+    has_grown: bool  # so much that a new one should take its place
 
     def run(self, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
         """Run one eager case, or compiled ones in one graph."""
@@ -44,6 +45,8 @@ class LocalBench:
 
     A case that goes through its data in chunks calls `beat` after each.
     """
+
+    has_grown = False
 
     def __init__(self, setup: Setup, beat: Callable[[], None] = lambda: None) -> None:
         self.device = start_device(setup)

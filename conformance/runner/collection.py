@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
@@ -124,10 +123,7 @@ class Suite:
     def pytest_collection(self) -> Generator[None, object, object]:
         with lasting_objects():
             self._list_cases()
-            try:
-                return (yield)
-            finally:
-                gc.freeze()
+            return (yield)
 
     def _list_cases(self) -> None:
         with usage_errors():

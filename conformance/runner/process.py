@@ -39,6 +39,7 @@ class WorkerProcess:
     def __init__(
         self, setup: Setup, timeout: float = _LEAST_START_TIME, patience: float | None = None
     ) -> None:
+        self.has_grown = False
         self._timeout = timeout
         self._cold = timeout < _LEAST_START_TIME
         self._loaded = set(FAMILIES_OF["core"])
@@ -84,6 +85,7 @@ class WorkerProcess:
             else:
                 seconds += self._patience
         reply = self._ask({"job": "run", "subject": [case.id for case in cases]}, seconds)
+        self.has_grown = reply["grown"]
         return [Result.model_validate(result) for result in reply["answer"]]
 
     def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:

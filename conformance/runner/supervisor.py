@@ -132,6 +132,8 @@ class Supervisor:
         except BenchLostError as lost:
             self.discard(role)
             results = [Result.of(case, lost.status, str(lost)) for case in cases]
+        if bench.has_grown:
+            self.discard(role)
         return [self._settle(result) for result in results]
 
     def _bench(self, role: str) -> Bench:

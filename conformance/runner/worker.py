@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from conformance.config.errors import ConfigError
-from conformance.heap import lasting_objects
+from conformance.heap import Heap, lasting_objects
 from conformance.model import Case, Status
 from conformance.runner.bench import BenchLostError, BenchSpentError, LocalBench
 from conformance.runner.settings import Setup
@@ -47,14 +47,14 @@ def _serve(requests: Iterator[Any], beat: Callable[[], None]) -> Iterator[dict[s
     try:
         with lasting_objects():
             bench = LocalBench(Setup.model_validate(next(requests)), beat)
-            gc.freeze()
     except ConfigError as error:
         yield {"refused": str(error)}
         return
     yield {"facts": bench.facts.plain()}
+    heap = Heap()
     try:
         for request in requests:
-            yield {"answer": _answer(bench, **request)}
+            yield {"answer": _answer(bench, **request), "grown": heap.has_grown()}
     except BenchLostError as lost:
         yield {"lost": str(lost), "status": lost.status}
     except BenchSpentError:
