@@ -89,7 +89,7 @@ entries:
     xfail: fail
     reason: renorm's gradient looks for the largest magnitude, and computes it in another way than the norm.
 
-  - check: unary.every_value
+  - check: [unary.every_value, sweeps.every_float32]
     op: [sinh, cosh]
     dtype: [bfloat16, float32, float64, int16, int32, int8, uint8]
     when: {torch: ">=2.8"}
@@ -97,7 +97,7 @@ entries:
     reason: Sleef's sinh, cosh and lgamma overflow before their results do.
     issue: https://github.com/pytorch/pytorch/issues/48641
 
-  - check: unary.every_value
+  - check: [unary.every_value, sweeps.every_float32]
     op: lgamma
     dtype: [bfloat16, float32]
     mode: [compiled, eager]
@@ -115,7 +115,7 @@ entries:
     reason: The vectorised erf has only an absolute accuracy, and so is 0 near 0.
     issue: https://github.com/pytorch/pytorch/issues/198183
 
-  - check: unary.every_value
+  - check: [unary.every_value, sweeps.every_float32]
     op: [erf, expm1, atanh, acosh]
     dtype: "*float*"
     mode: [compiled, dynamic]

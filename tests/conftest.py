@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-SIM_PROFILE = Path(__file__).parent / "sim" / "sim.yaml"
+SIM = Path(__file__).parent / "sim"
+SIM_PROFILE = SIM / "sim.yaml"
 # Starting processes takes most of the tests' time, and this starts the fewest and the quickest.
 EAGER_SIM = (
     "--device=sim",

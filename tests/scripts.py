@@ -5,9 +5,8 @@ import os
 import runpy
 import sys
 import tempfile
-from pathlib import Path
 
-SIM = Path(__file__).parent / "sim"
+from conftest import SIM
 
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(["torch._dynamo"])

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from conformance.devices.transfer import download, upload
 from conformance.numerics.approx import exact
 from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLOATS
-from conformance.numerics.expected import exactly
+from conformance.numerics.expected import exactly, identical
 from conformance.numerics.layouts import EXPANDED, STRIDED
 from conformance.numerics.operand import Operand
 from conformance.numerics.patterns import cancelling
@@ -114,3 +114,16 @@ def test_layout_holds_the_same_values_in_other_strides(layout):
     assert (view.numpy() == x.values).all()
     assert view.storage_offset() or not view.is_contiguous()
     assert len(np.unique(x.values)) == (15 if layout is EXPANDED else 30)
+
+
+@pytest.mark.parametrize("dtype", [FLOAT16, BFLOAT16], ids=str)
+def test_every_16_bit_pattern_travels_as_torch_reads_it(dtype):
+    bits = np.arange(2**16, dtype=np.uint16)
+    theirs = torch.tensor(bits.view(np.int16)).view(getattr(torch, dtype.name))
+    values = download(theirs)
+    assert identical(values, theirs.float().numpy()).all()
+    back = upload(values, dtype, torch.device("cpu"))
+    assert (back.view(torch.int16) == theirs.view(torch.int16))[~theirs.isnan()].all()
+    assert back.isnan().equal(theirs.isnan())
+    assert back.signbit().equal(theirs.signbit())
+    assert upload(values, dtype, back.device).resize_(2**17).numel() == 2**17

@@ -92,7 +92,7 @@ def test_the_plain_listing_stays_short_and_ends_with_the_coverage():
     ("arguments", "words"),
     [
         ("covrage", "did you mean 'coverage'?"),
-        ("coverage --level exhaustive", "no exhaustive level"),
+        ("coverage --level exhaustiv", "unknown level 'exhaustiv'"),
         ("coverage --device cdua", "did you mean 'cuda'?"),
         ("coverage --report absent", "cannot read"),
         ("coverage --report absent --level core", "no other option"),

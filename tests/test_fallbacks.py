@@ -1,12 +1,10 @@
 """A right answer from the wrong place is a finding."""
 
-from pathlib import Path
-
 import pytest
+from conftest import SIM
 
 from conformance.devices.kernels import routes
 
-SIM = Path(__file__).parent / "sim"
 CASES = "eager and scales and (addcdiv or addcmul) and (float32 or float64)"
 
 

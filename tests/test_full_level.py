@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from conftest import SIM_PROFILE
+from conftest import SIM
 
-sys.path.append(str(SIM_PROFILE.parent))
+sys.path.append(str(SIM))
 from simdevice.faults import FAULTS, KINDS
 
 FULL = "--conformance-level=full", "-n", "0"
@@ -119,7 +119,7 @@ def test_reproducer_fails_only_with_the_fault(name, faulty):
     (result,) = (result for result in faulty.results if result["id"] == CAUGHT_BY[name])
 
     def run(faults):
-        env = os.environ | {"PYTHONPATH": str(SIM_PROFILE.parent), "SIM_FAULTS": faults}
+        env = os.environ | {"PYTHONPATH": str(SIM), "SIM_FAULTS": faults}
         script = [sys.executable, faulty.out / result["repro"]]
         return subprocess.run(script, env=env, capture_output=True, text=True)
 
@@ -129,6 +129,6 @@ def test_reproducer_fails_only_with_the_fault(name, faulty):
 
 @pytest.mark.whole
 def test_nine_in_ten_planted_faults_are_caught():
-    script = SIM_PROFILE.parents[2] / "benchmarks" / "faults.py"
+    script = SIM.parents[1] / "benchmarks" / "faults.py"
     run = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr

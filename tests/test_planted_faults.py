@@ -2,14 +2,15 @@
 
 import functools
 import sys
-from pathlib import Path
 
 import pytest
+from conftest import SIM
 
-sys.path.append(str(Path(__file__).parent / "sim"))
+sys.path.append(str(SIM))
 from simdevice.faults import CORE_FAULTS as FAULTS
 from simdevice.faults import Fault
 
+QUICKLY = "-n", "0", "--conformance-shrink-time=0"
 ARITHMETIC = {"lerp", "_foreach_lerp", "addcmul", "addcdiv", "div", "pow", "reciprocal"}
 # The other ops whose faults an op's cases can reach.
 BUILT_ON = {
@@ -74,7 +75,7 @@ def run_batch(kit, tmp_path_factory):
         log.touch()
         selection = " or ".join(map(cell, batch))
         names = [fault.name for fault in batch]
-        outcome = kit.sim("-k", selection, "-n", "0", faults=names, env={"SIM_REACHED": str(log)})
+        outcome = kit.sim("-k", selection, *QUICKLY, faults=names, env={"SIM_REACHED": str(log)})
         return outcome, log.read_text().splitlines()
 
     return run

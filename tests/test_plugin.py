@@ -110,7 +110,7 @@ def test_collecting_needs_no_device_and_gives_the_same_ids_everywhere(kit):
         ("--device=xpu -n 2", "torch.xpu.is_available() is False|use --device="),
         ("--device=npu", "No module named 'torch_npu'"),
         ("--device=cpu --conformance-level=cor", "did you mean 'core'?"),
-        ("--device=cpu --conformance-level=exhaustive", "has no exhaustive level"),
+        ("--device=cpu --conformance-level=exhaustiv", "did you mean 'exhaustive'"),
         ("--device=cpu opinfo::samples[sin-float32-eager]", "add --conformance-level=full"),
         ("--device=cpu --conformance-shard=3/2", "I from 1 to N"),
         ("--device=cpu --conformance-timeout=0", "a positive number"),

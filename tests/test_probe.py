@@ -1,14 +1,12 @@
 """The probe writes a profile that is true of the device, and under which the suite passes."""
 
-from pathlib import Path
-
 import pytest
+from conftest import SIM
 
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.profile import load_profile
 from conformance.model import Case, Environment
 
-SIM = Path(__file__).parent / "sim"
 ODD_DEVICE = """
 import torch
 from simdevice import replace, vendors

@@ -4,10 +4,10 @@ import itertools
 import re
 import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from conftest import SIM
 
 from conformance.checks.registry import catalogue
 from conformance.model import Case, Result, Status
@@ -15,7 +15,6 @@ from conformance.runner.order import longest_first
 from conformance.runner.shards import shard
 from conformance.runner.supervisor import Supervisor
 
-SIM = Path(__file__).parent / "sim"
 CASES = ("-k", "scales and eager and float32")
 FAULT = {"SIM_TROUBLES": "raises@addcdiv"}
 SERVE = """
@@ -95,7 +94,7 @@ def test_workers_spread_over_the_devices_that_fit_them(kit, alone, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("level", "count"), [("core", 1), ("core", 2), ("core", 5), ("core", 16), ("full", 7)]
+    ("level", "count"), [("core", 1), ("core", 2), ("core", 5), ("core", 16), ("exhaustive", 7)]
 )
 def test_shards_are_balanced_and_cover_the_catalogue_once(level, count):
     cases = list(catalogue(level))
@@ -116,6 +115,22 @@ def test_workers_start_with_the_longest_batches_and_end_with_the_database():
     assert compiled[0][0].family == "programs"  # few cases, and the slowest kernels
     unary = [len(batch) for batch in compiled if batch[0].family == "unary"]
     assert unary == sorted(unary, reverse=True)
+
+
+def test_huge_tensors_start_first_and_all_go_to_one_worker():
+    ordered = longest_first(list(catalogue("exhaustive")))
+    huge = [case for case in ordered if case.family == "huge"]
+    assert ordered[: len(huge)] == huge
+    assert len({case.batch for case in huge}) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a worker reads its size from /proc")
+def test_a_worker_that_has_grown_is_replaced_between_two_cases(kit):
+    log = kit.folder() / "leaks"
+    cases = [f"max_norm::epsilon[renorm-float{bits}-eager]" for bits in (32, 64)]
+    run = kit.eager_sim(*cases, env={"SIM_TROUBLES": "leaks@renorm", "SIM_MARKER": str(log)})
+    assert (run.code, [*run.statuses]) == (0, cases)
+    assert len(log.read_text().split()) == 2
 
 
 @pytest.mark.whole
@@ -140,7 +155,9 @@ def test_one_bad_operator_among_32_is_found_in_a_few_graphs():
         status = Status.FAIL if cases[17] in sharing else Status.PASS
         return [Result.of(case, status) for case in sharing]
 
-    results = Supervisor(SimpleNamespace(run=run), None, lambda result: result).run(cases)
+    results = Supervisor(
+        SimpleNamespace(run=run, has_grown=False), None, lambda result: result
+    ).run(cases)
     assert [result.case for result in results if result.status is Status.FAIL] == [cases[17]]
     assert len(graphs) <= 13
 

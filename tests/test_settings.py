@@ -147,7 +147,7 @@ def test_every_rule_of_a_shipped_profile_selects_a_case(name):
     waivers = [listed.entry for listed in read_waivers(profile)]
     for selector in (*declarations, *waivers, *profile.fallbacks, *profile.unsupported):
         # The dtypes of an operator depend on the build of torch too, so any device type counts.
-        higher = (case for kind in DEVICE_TYPES for case in open_level("full", kind))
+        higher = (case for kind in DEVICE_TYPES for case in open_level("exhaustive", kind))
         assert any(map(selector.selects, itertools.chain(CASES, higher))), selector
     assert all(waiver.when.torch for waiver in waivers)
 

@@ -1,10 +1,8 @@
 """The vendors' profiles, against simulated devices that behave as the vendors' sources say."""
 
-from pathlib import Path
-
 import pytest
+from conftest import SIM
 
-SIM = Path(__file__).parent / "sim"
 CHIPS = {"npu": "Ascend910B1", "npu-a5": "Ascend950PR_9599"}
 CONVENTIONS = "(max_norm and epsilon or form_with or constant_rows) and (32 or 64) and not dynamic"
 

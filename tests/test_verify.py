@@ -74,7 +74,7 @@ def test_an_honest_report_holds_whatever_its_verdict(tmp_path, results, cases, v
         (lambda lines: lines.pop(1), f"{FUSED_SGD.id} has no result"),
         (lambda lines: lines.append(lines[1]), f"{FUSED_SGD.id} has 2 results"),
         (lambda lines: lines[0]["environment"].update(chip="X2"), "environment.chip 'Acme X1'"),
-        (lambda lines: lines[0].update(level="exhaustive"), "has no level 'exhaustive'"),
+        (lambda lines: lines[0].update(level="utmost"), "has no level 'utmost'"),
     ],
 )
 def test_an_edited_journal_is_named(report, edit, named):

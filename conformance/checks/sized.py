@@ -12,7 +12,7 @@ from conformance.model import FLOAT_NAMES, Case
 from conformance.numerics import calibration
 from conformance.numerics.calibration import Bound
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import FLOAT32, FLOAT64, FLOATS, WITH_COMPLEX
+from conformance.numerics.dtypes import BFLOAT16, FLOAT32, FLOATS, WITH_COMPLEX
 from conformance.numerics.forms import dense_forms, every_form, every_layout
 from conformance.numerics.layouts import CHANNELS_LAST, EXPANDED, STEP_SLICED, TRANSPOSED
 from conformance.numerics.lengths import BROAD, FEW, THINNED
@@ -91,7 +91,7 @@ def register(family: str, table: Sequence[Sized]) -> None:
         for trial in row.build(op, data, min(67, row.most)):
             yield trial
             yield from scaling.rescaled(trial, data.dtype)
-            if row.linear and data.dtype in (FLOAT32, FLOAT64):
+            if row.linear and data.dtype is not BFLOAT16:
                 yield scaling.among_subnormals(trial, data.dtype, row.linear)
 
     @check(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -14,7 +15,16 @@ from conformance.checks.registry import EAGER, Trials, check
 from conformance.model import FLOAT_NAMES, Case
 from conformance.numerics import calibration, values
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import COMPLEXES, EVERY_DTYPE, FLOAT32, FLOATS, WITH_COMPLEX, Array
+from conformance.numerics.dtypes import (
+    BFLOAT16,
+    COMPLEXES,
+    EVERY_DTYPE,
+    FLOAT16,
+    FLOAT32,
+    FLOATS,
+    WITH_COMPLEX,
+    Array,
+)
 from conformance.numerics.expected import Anything, Expected
 from conformance.numerics.layouts import Shape
 from conformance.numerics.lengths import BROAD
@@ -42,8 +52,12 @@ OPTIONS: dict[str, list[dict[str, Any]]] = {
     f"{F}gelu": [{}, {"approximate": "tanh"}],
     f"{F}softplus": [{"beta": 2.5, "threshold": 5.0}, {}],
 }
-# These are random, take a second tensor, or give complex32. Their samples are checked all the same.
-_NOT_OF_THIS_CLASS = f"chalf {F}prelu {F}rrelu"
+# These take a second tensor, may be random or give complex32, and have only a check of their own.
+_APART: dict[str, Callable[[Data], tuple[Any, ...]]] = {
+    "chalf": lambda _: (),
+    f"{F}prelu": lambda data: (data.tensor([-0.375]),),
+    f"{F}rrelu": lambda _: (0.25, 0.5),
+}
 # A cast leaves its range, and tanhshrink is a difference that cancels by its definition.
 UNSCALED = ("byte", "char", "short", "int", "long", "half", "bfloat16", f"{F}tanhshrink")
 SATURATING = ("sigmoid", "tanh", "erf", "atan", *(name for name in UNARY if F in name))
@@ -93,7 +107,7 @@ OPS = [
     _operator(name)
     for name, (entry, *_) in database.entries().items()
     if (entry.kind == "unary" or name in UNARY)
-    and name not in _NOT_OF_THIS_CLASS.split()
+    and name not in _APART
     and not rulings.why_left_out(entry)
 ]
 
@@ -164,6 +178,15 @@ def every_value(op: Operator, data: Data) -> Trials:
     if op.name not in UNARY and data.dtype.accumulator is data.dtype:
         inputs = inputs[np.abs(inputs.astype(float)) <= _LARGEST_FOR_A_SERIES]
     yield from at(inputs, op, data)
+
+
+@check(*map(database.operator, _APART), dtypes=[FLOAT16, BFLOAT16], modes=EAGER)
+def every_16_bit_value(op: Operator, data: Data) -> Trials:
+    """The operators that fit no other check of this class are right for all 65,536 inputs too."""
+    inputs = np.concatenate([values.across(data.dtype, data.rng), values.not_finite(data.dtype)])
+    yield by_oracle(op, partial(calibration.elementwise, least=0))(
+        data.tensor(inputs), *_APART[op.name](data)
+    )
 
 
 @check(*OPS, dtypes=FLOATS, only=is_worth_a_kernel, basis="IEEE 754 and C99")

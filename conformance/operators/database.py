@@ -29,6 +29,8 @@ _APPLIED = {"copy": "clone", "zero": "zero_", "max": "amax", "norm": "linalg.vec
 _CONSTANTS = (type(None), type(...), bool, int, float, complex, str, slice)
 _CONSTANTS += (torch.memory_format, torch.layout)  # type: ignore[assignment]
 _PLACES = ("cpu", "cuda", "cuda:0")  # some samples name a GPU if there is one
+# The database lists no bool for these, though they take it and models scan masks with them.
+_TAKE_BOOL_TOO = ("cumsum", "cumprod")
 _SIXTEEN_BITS = {"float16", "bfloat16"}
 
 
@@ -77,6 +79,8 @@ class Entry:
     def claimed(self, device_type: str, backward: bool = False) -> set[str]:
         found = torch_private.opinfo_dtypes(self.info, device_type, backward)
         names = {str(dtype).removeprefix("torch.") for dtype in found}
+        if self.name in _TAKE_BOOL_TOO and not backward:
+            names.add("bool")
         return (
             names & dtypes(self.applied, device_type, backward) if self.kind == "foreach" else names
         )

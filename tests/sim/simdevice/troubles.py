@@ -77,6 +77,15 @@ def warns_once(call):
     return call()
 
 
+def leaks(call):
+    """Keeps a gibibyte, once in each process, and notes that."""
+    if not vars(leaks).get("kept"):
+        leaks.kept = b"x" * 2**30
+        with marker().open("a") as log:
+            print(os.getpid(), file=log)
+    return call()
+
+
 _KINDS = (
     segfault,
     abort,
@@ -88,6 +97,7 @@ _KINDS = (
     vanish,
     flaky,
     warns_once,
+    leaks,
 )
 TROUBLES = {kind.__name__: kind for kind in _KINDS}
 
