@@ -16,7 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from conformance.devices.machine import processors
@@ -32,6 +32,7 @@ class Bench:
     device: str
     one_in: int  # the share of the full level that is in a slice
     folder: Path
+    peaks: list[float] = field(default_factory=list)  # of the largest process of each run, in GiB
 
     def command(self, *arguments: object, cache: str = "cache") -> subprocess.Popen[str]:
         variables = {"TORCHINDUCTOR_CACHE_DIR": str(self.folder / cache)}
@@ -50,9 +51,13 @@ class Bench:
 
     def output(self, *arguments: object, cache: str = "cache") -> str:
         process = self.command(*arguments, cache=cache)
-        output, _ = process.communicate()
-        if process.returncode:
-            raise SystemExit(f"{output[-3000:]}\n{arguments} exited with {process.returncode}")
+        assert process.stdout is not None
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"{output[-3000:]}\n{arguments} failed")
+        if "pytest" in arguments:
+            self.peaks.append(usage.ru_maxrss / 2**20)
         return output
 
     def loop(self, *arguments: object, cache: str = "cache") -> float:
@@ -169,7 +174,9 @@ def holds(row: Row, bench: Bench) -> bool:
     met = theirs / ours >= row.least if row.least else not row.most or ours / theirs <= row.most
     target = row.least or row.most
     verdict = f"; the target is {target:g}{'' if met else ', MISSED'}" if target else ""
-    print(f"{row.what}: {ours:.2f} s; {row.against}: {theirs:.2f} s; {ratio}{verdict}", flush=True)
+    peak = f"; the largest process has {max(fresh.peaks):.2f} GiB" if fresh.peaks else ""
+    print(f"{row.what}: {ours:.2f} s; {row.against}: {theirs:.2f} s", flush=True)
+    print(f"    {ratio}{verdict}{peak}", flush=True)
     return met
 
 

@@ -33,17 +33,20 @@ class Heap:
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-        self._limit = max(1024 * _MIB, _resident() + 512 * _MIB)
+        self._limit = 0
         if self._libc:  # or each temporary array would fault its pages in anew
             self._libc.mallopt(_M_MMAP_THRESHOLD, 16 * _MIB)
             self._libc.mallopt(_M_TRIM_THRESHOLD, 128 * _MIB)
 
     def has_grown(self) -> bool:
-        """Whether it holds too much that cannot be freed, as a compiler's caches come to."""
-        if _resident() > self._limit and self._libc:
-            gc.collect()
-            self._libc.malloc_trim(0)
-        return _resident() > self._limit
+        """After a case: whether it holds too much that cannot be freed, as a compiler's caches."""
+        # What the first case loads, a new process would load too.
+        self._limit = self._limit or max(1280 * _MIB, _resident() + 256 * _MIB)
+        if self._libc is None or _resident() <= self._limit:
+            return False
+        gc.collect()
+        self._libc.malloc_trim(0)
+        return _resident() > self._limit - 64 * _MIB  # just under it, each case would collect again
 
 
 def _resident() -> int:

@@ -122,6 +122,7 @@ def test_every_16_bit_pattern_travels_as_torch_reads_it(dtype):
     theirs = torch.tensor(bits.view(np.int16)).view(getattr(torch, dtype.name))
     values = download(theirs)
     assert identical(values, theirs.float().numpy()).all()
+    assert not download(torch._efficientzerotensor(3, dtype=theirs.dtype)).any()  # sgn's gradient
     back = upload(values, dtype, torch.device("cpu"))
     assert (back.view(torch.int16) == theirs.view(torch.int16))[~theirs.isnan()].all()
     assert back.isnan().equal(theirs.isnan())

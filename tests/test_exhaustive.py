@@ -20,6 +20,7 @@ LEVEL = "--conformance-level=exhaustive"
 MINIATURE = "--device=sim", f"--conformance-profile={SIM / 'miniature.yaml'}", LEVEL
 EXP = "sweeps::every_float32[exp-float32-eager]"
 LOG2 = "sweeps::every_float32[log2-float32-eager]"
+SIN = "sweeps::every_float32[sin-float32-eager]"
 LAYER_NORM = "huge::over_32_bits[nn.functional.layer_norm-float16-eager]"
 # With the input at which the fault lies.
 SWEEPS = {
@@ -29,6 +30,7 @@ SWEEPS = {
     "sweeps::every_float32[sqrt-float32-eager]": "-5.033472",
     "sweeps::every_float32[isnan-float32-eager]": "nan",
     LOG2: "3.016736",
+    SIN: "3.016736",
 }
 HUGE = (
     LAYER_NORM,
@@ -64,7 +66,7 @@ def test_the_failure_names_the_input(case, faulty):
 
 def test_a_wrong_float64_kernel_hands_the_screen_to_the_host(faulty):
     ways = {entry["id"]: entry["screened_on"] for entry in faulty.certificate["sweeps"]}
-    assert (ways[EXP], ways[LOG2]) == ("device", "host")
+    assert (ways[EXP], ways[LOG2], ways[SIN]) == ("device", "host", "host")
 
 
 def test_the_certificate_has_the_worst_error_its_input_and_a_plot(faulty):

@@ -1,7 +1,7 @@
-"""One profile and one skip-list serve both levels, and reports of two levels are kept apart."""
+"""One profile and one skip-list serve every level, and reports of two levels are kept apart."""
 
 import pytest
-from reports import RENORM, command, large_run, write
+from reports import RENORM, command, large_run, run_of, write
 
 from conformance.checks.registry import catalogue
 from conformance.config.skiplist import read_skiplist
@@ -56,6 +56,19 @@ def test_a_core_report_takes_only_core_cases_out_of_a_list_for_both_levels(core,
     before = selected()
     assert "1 narrowed, 1 pruned" in command("skiplist", "update", core, "-o", file).output
     assert selected() == before - set(catalogue())
+
+
+def test_a_full_report_leaves_the_exhaustive_cases_in_an_entry(tmp_path):
+    file = tmp_path / "known.yaml"
+    file.write_text(
+        "schema: 1\nentries:\n- {check: [opinfo.samples, sweeps.*], op: sin, reason: x}\n"
+    )
+    sines = [case for case in catalogue("full") if (case.check, case.op) == (SINE.check, "sin")]
+    report = write(tmp_path / "report", run=run_of(cases=sines, level="full"))
+    assert "1 narrowed" in command("skiplist", "update", report, "-o", file).output
+    (listed,) = read_skiplist(file)
+    assert listed.entry.selects(Case("sweeps.every_float32", "sin", "float32", "eager"))
+    assert not listed.entry.selects(SINE)
 
 
 def test_without_the_database_the_full_level_gets_one_sentence(kit):

@@ -127,8 +127,9 @@ def test_huge_tensors_start_first_and_all_go_to_one_worker():
 @pytest.mark.skipif(sys.platform != "linux", reason="a worker reads its size from /proc")
 def test_a_worker_that_has_grown_is_replaced_between_two_cases(kit):
     log = kit.folder() / "leaks"
-    cases = [f"max_norm::epsilon[renorm-float{bits}-eager]" for bits in (32, 64)]
-    run = kit.eager_sim(*cases, env={"SIM_TROUBLES": "leaks@renorm", "SIM_MARKER": str(log)})
+    cases = [f"max_norm::epsilon[renorm-float{bits}-eager]" for bits in (16, 32, 64)]
+    troubles = "leaks@renorm@float32,leaks@renorm@float64"
+    run = kit.eager_sim(*cases, env={"SIM_TROUBLES": troubles, "SIM_MARKER": str(log)})
     assert (run.code, [*run.statuses]) == (0, cases)
     assert len(log.read_text().split()) == 2
 

@@ -17,7 +17,8 @@ from conformance.config.shipped import shipped
 from conformance.config.skiplist import read_skiplist, read_waivers
 from conformance.config.yaml_tree import MOST_BYTES, read_tree
 from conformance.model import Case, Environment
-from conformance.runner.levels import DEVICE_TYPES, open_level
+from conformance.runner.beyond import DEVICE_TYPES
+from conformance.runner.levels import open_level
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 CASES = list(catalogue())

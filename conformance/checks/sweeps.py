@@ -14,22 +14,23 @@ from conformance.numerics.trial import Operator, Trial
 
 # Its series takes a step for each integer between x and 0, so a sweep would take weeks.
 _ENDLESS = ("polygamma", {"n": 2})
-# From this size on, a rounding of the argument is a good part of the function's period.
+# The size from which a rounding of x is a good part of the period, and the power of x by which
+# the amplitude falls.
 _OSCILLATING = {
-    **{f"special.bessel_{kind}": 2.0**20 for kind in ("j0", "j1", "y0", "y1")},
-    **dict.fromkeys(("sinc", "special.spherical_bessel_j0"), 2.0**20),
-    "special.airy_ai": 2.0**14,
+    **{f"special.bessel_{kind}": (2**20, -1 / 2) for kind in ("j0", "j1", "y0", "y1")},
+    **dict.fromkeys(("sinc", "special.spherical_bessel_j0"), (2**20, -1)),
+    "special.airy_ai": (2**14, -1 / 4),
 }
 
 
 def _with_any_phase(trial: Trial) -> Trial:
-    """Out there, only the amplitude is judged. None of them has one above |x| ** -1/4."""
+    """Out there, only the amplitude is judged."""
 
     def reference(x: Operand) -> Expected:
         (expected,) = trial.op.reference(x)
-        size = np.abs(x.values.astype(float))
-        is_far = (size >= _OSCILLATING[trial.op.name]) & np.isfinite(expected.value)
-        amplitude = Expected(FLOAT32, np.zeros(size.shape), np.maximum(size, 1) ** -0.25)
+        size, (start, power) = np.abs(x.values.astype(float)), _OSCILLATING[trial.op.name]
+        is_far = (size >= start) & np.isfinite(expected.value) & (expected.value != 0)
+        amplitude = Expected(FLOAT32, np.zeros(size.shape), 2 * np.maximum(size, 1) ** power)
         return expected.or_else(amplitude, where=is_far)
 
     return trial.judged_by(reference) if trial.op.name in _OSCILLATING else trial

@@ -14,7 +14,7 @@ from conformance.certificate.text import one_line
 from conformance.cli.errors import usage_errors
 from conformance.config.errors import ConfigError
 from conformance.config.skiplist import read_skiplist
-from conformance.runner.levels import Beyond
+from conformance.runner.beyond import Beyond
 from conformance.upkeep.audit import idle_entries
 from conformance.upkeep.editor import Editor
 from conformance.upkeep.update import plan_update
@@ -32,10 +32,9 @@ def update(
         editor = Editor(file)
         run, results = read_journal(report)
         beyond = Beyond([run.environment.device_type])
-        higher = beyond.cases if run.level == "core" else list
-        plan = plan_update(editor.listed, run, results, higher)
+        plan = plan_update(editor.listed, run, results, lambda: beyond.cases(above=run.level))
         if beyond.trouble:
-            raise ConfigError(f"{file} may have entries for the full level, and {beyond.trouble}")
+            raise ConfigError(f"{file} may have entries for a higher level, and {beyond.trouble}")
         editor.write(plan.replaced, plan.added)
     pruned = sum(not entries for entries in plan.replaced.values())
     for line in plan.unlisted:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,10 @@ from conformance.numerics.expected import identical
 from conformance.numerics.operand import Operand, Varying
 from conformance.numerics.trial import HERE, Trial, leaves
 
-_OUT_OF_MEMORY = re.compile(r"(?i)out.of.((device|host|gpu|global).)?memory|can't allocate memory")
+_OUT_OF_MEMORY = re.compile(
+    r"(?i)out.of.((device|host|gpu|global).)?memory"
+    r"|can('t| ?not) allocate memory|invalid buffer size"
+)
 _QUICKER_AS_BYTES = 10_000  # elements
 
 Strides = tuple[int, ...]
@@ -79,6 +82,23 @@ def misplaced(trial: Trial, outcome: Outcome, eager: Outcome | None) -> tuple[in
     return None
 
 
+def arguments_of(
+    trial: Trial, tensors: Mapping[Operand, torch.Tensor], place: torch.device
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """As torch takes them."""
+    return trial.arguments(lambda leaf: _argument(leaf, tensors, place))
+
+
+def _argument(leaf: Any, tensors: Mapping[Operand, torch.Tensor], place: torch.device) -> Any:
+    if isinstance(leaf, Operand):
+        return tensors[leaf]
+    if isinstance(leaf, DType):
+        return torch_dtype(leaf)
+    if isinstance(leaf, Varying):
+        return float(leaf)
+    return place if leaf is HERE else leaf
+
+
 class Call:
     """A trial with its operands on the device."""
 
@@ -95,7 +115,7 @@ class Call:
 
     @property
     def inputs(self) -> list[Any]:
-        return [self._argument(leaf) for leaf in self.trial.inputs]
+        return [_argument(leaf, self.tensors, self._place) for leaf in self.trial.inputs]
 
     @property
     def varied(self) -> list[torch.Tensor]:
@@ -106,7 +126,7 @@ class Call:
 
     def make(self) -> Any:
         """What the eager call returns, or the gradients if the trial asks for them."""
-        args, kwargs = self.trial.arguments(self._argument)
+        args, kwargs = arguments_of(self.trial, self.tensors, self._place)
         with on_device():
             returned = self.trial.op.function(*args, **kwargs)
         return backward([self], [returned])[0]
@@ -144,17 +164,8 @@ class Call:
             return [(tensor, tensor.device.type, tensor.stride()) for tensor in results]
         places = {t.device.type for t in results if isinstance(t, torch.Tensor)}
         place = next(iter(places - {self._place.type}), self._place.type)
-        args, kwargs = self.trial.arguments(self._argument)
+        args, kwargs = arguments_of(self.trial, self.tensors, self._place)
         return [(tensor, place, ()) for tensor in digest(returned, *args, **kwargs)]
-
-    def _argument(self, leaf: Any) -> Any:
-        if isinstance(leaf, Operand):
-            return self.tensors[leaf]
-        if isinstance(leaf, DType):
-            return torch_dtype(leaf)
-        if isinstance(leaf, Varying):
-            return float(leaf)
-        return self._place if leaf is HERE else leaf
 
     def _is_damaged(self, x: Operand, after: Array) -> bool:
         if after.shape != self._before[x].shape:

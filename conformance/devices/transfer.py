@@ -51,7 +51,7 @@ def _may_queue(tensor: torch.Tensor, place: torch.device) -> bool:
 def download(tensor: torch.Tensor) -> Array:
     host = tensor.detach().cpu()
     if host.dtype in (torch.float16, torch.bfloat16):
-        bits = host.resolve_neg().view(torch.int16).numpy().view(np.uint16)
+        bits = host.resolve_neg().view(torch.int16).numpy(force=True).view(np.uint16)
         return DTYPES[dtype_name(host)].from_bits(bits)
     if host.dtype is torch.complex32:
         host = host.to(torch.complex64)

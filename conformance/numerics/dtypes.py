@@ -128,7 +128,7 @@ class DType:
 
     def from_bits(self, bits: Array) -> Array:
         if self is BFLOAT16:
-            return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)
+            return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
         return np.asarray(_float16_tables()[1].take(bits))
 
     def _holds_integers(self, array: Array) -> bool:

@@ -8,9 +8,8 @@ import itertools
 import traceback
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 
 import numpy as np
 
@@ -49,14 +48,14 @@ class Executor:
 
     def warm_up(self) -> None:
         """Start the compiler, whose first use takes longer than a case should."""
-        with self._listening([]), suppress(DeviceError):  # the cases will show what is wrong
+        with self._listening(()), suppress(DeviceError):  # the cases will show what is wrong
             warm_up(self._device)
 
     def run(self, cases: Sequence[Case]) -> list[Result]:
         """Run one eager case, or compiled ones in one graph. Trouble with the graph fails all."""
         judges = [Judge(case, self._device, self._probing) for case in cases]
         # References meet infinities on purpose.
-        with np.errstate(all="ignore"), self._listening(cases) as heard:
+        with np.errstate(all="ignore"), self._listening(case.dtype for case in cases) as heard:
             if cases[0].mode == "eager":
                 self._run_eagerly(*judges)
             else:
@@ -77,14 +76,14 @@ class Executor:
         return results
 
     @contextmanager
-    def _listening(self, cases: Sequence[Case]) -> Iterator[Heard]:
+    def _listening(self, dtypes: Iterable[str]) -> Iterator[Heard]:
         """Either way warnings stop here, since a user's -W error must not fail a device."""
         if self._device.place.type == "cpu":
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 yield Heard()
         else:
-            with self._listener.listening(frozenset(case.dtype for case in cases)) as heard:
+            with self._listener.listening(frozenset(dtypes)) as heard:
                 yield heard
 
     def _result(self, judge: Judge, heard: Heard) -> Result:
@@ -101,10 +100,10 @@ class Executor:
 
     def _run_exhaustively(self, judge: Judge) -> None:
         """The small calls have shown where the operator runs, and that it runs at all."""
-        stage = Stage(self._device, judge, partial(self._listening, [judge.case]), self._beat)
+        stage = Stage(self._device, judge, self._listening, self._beat)
         with np.errstate(all="ignore"):
             for trial, _ in () if judge.done else _turns(judge):
-                with _blamed(judge, trial, at=0):
+                with _blamed(judge, trial, at=0 if trial.stretch else None):
                     _DRIVERS[judge.case.family](stage, trial)
                 gc.collect(1)  # an exception's frames may hold the tensors
                 self._device.adapter.release_memory()

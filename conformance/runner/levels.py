@@ -2,20 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING
-
 from conformance.checks.registry import Check, catalogue
 from conformance.config.errors import ConfigError, suggestion
 from conformance.devices.launch import load_no_extensions
 from conformance.model import LEVELS, Case
-
-if TYPE_CHECKING:
-    from conformance.devices.device import Device
-
-# The database lists dtypes for these, and any other device type has the CPU's.
-DEVICE_TYPES = ("cpu", "cuda", "xpu", "mps")
 
 
 def parse_level(name: str) -> str:
@@ -56,37 +46,3 @@ def _require_database(level: str) -> None:
             f"the {level} level needs torch's operator database, whose import fails with "
             f"{cause}{advice}"
         ) from None
-
-
-class Beyond:
-    """What the higher levels add, for settings that serve them all. Asking takes seconds."""
-
-    def __init__(self, device_types: Sequence[str] = DEVICE_TYPES) -> None:
-        self._device_types = list(device_types)
-        self.trouble = ""  # why they could not be consulted, once that was tried
-
-    def cases(self) -> list[Case]:
-        return self._known[0]
-
-    def left_out(self) -> list[str]:
-        return self._known[1]
-
-    @cached_property
-    def _known(self) -> tuple[list[Case], list[str]]:
-        ids, left_out, refusal = self._ask()
-        if refusal:
-            self.trouble = f"only the core level was consulted, since {refusal}"
-        return [*map(Case.parse, ids)], left_out
-
-    def _ask(self) -> tuple[list[str], list[str], str]:
-        return above_core(None, self._device_types)
-
-
-def above_core(_: Device | None, device_types: list[str]) -> tuple[list[str], list[str], str]:
-    """The ids and what is left out, or else why they cannot be had. A worker can answer this."""
-    try:
-        cases = {case: None for kind in device_types for case in open_level(LEVELS[-1], kind)}
-        left_out = {what for kind in device_types for what in left_out_of("full", kind)}
-    except ConfigError as error:
-        return [], [], str(error)
-    return [case.id for case in cases if case.level != "core"], [*left_out], ""

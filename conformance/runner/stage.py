@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from conformance.devices.call import Call, on_device
+from conformance.devices.call import arguments_of, on_device
 from conformance.devices.device import Device
 from conformance.devices.graph import Graph
 from conformance.devices.listener import Heard
@@ -21,25 +21,24 @@ from conformance.runner.judge import Judge
 class Stage:
     device: Device
     judge: Judge
-    listening: Callable[[], AbstractContextManager[Heard]]
+    listening: Callable[[Iterable[str]], AbstractContextManager[Heard]]  # to calls in those dtypes
     beat: Callable[[], None]  # tells the supervisor that the case is getting on
 
     @contextmanager
     def own_work(self) -> Iterator[Heard]:
         """Around the kit's own kernels, whose fallbacks are not the case's."""
-        with self.listening() as heard, on_device():
+        with self.listening(()) as heard, on_device():
             yield heard
 
     def eager(self, trial: Trial) -> Function:
         """The trial's call, for tensors in the place of its operands."""
-        call = Call(trial, self.device.place)
+        place = self.device.place
 
         def function(*tensors: torch.Tensor) -> Any:
-            call.tensors = dict(zip(trial.operands, tensors, strict=True))
-            try:
-                return call.make()
-            finally:
-                call.tensors = {}
+            args, kwargs = arguments_of(
+                trial, dict(zip(trial.operands, tensors, strict=True)), place
+            )
+            return trial.op.function(*args, **kwargs)
 
         return function
 

@@ -8,9 +8,9 @@ from conformance.config.errors import ConfigError
 from conformance.config.names import Names
 from conformance.config.profile import load_profile
 from conformance.config.skiplist import SkipLists
-from conformance.model import LEVELS, Case
+from conformance.model import Case
 from conformance.runner.bench import BenchLostError
-from conformance.runner.levels import Beyond, above_core
+from conformance.runner.beyond import Beyond, above_core
 from conformance.runner.process import WorkerProcess
 from conformance.runner.settings import Facts, Setup
 
@@ -38,7 +38,7 @@ class Strays:
     def __init__(self, setup: Setup, facts: Facts) -> None:
         self._profile = setup.profile
         self._facts = facts
-        self._higher = LEVELS[LEVELS.index(setup.level) + 1 :]
+        self._level = setup.level
         self._beyond = _BeyondInAWorker([setup.profile.device_type])
 
     def entries(self, skiplists: SkipLists) -> list[str]:
@@ -62,10 +62,10 @@ class Strays:
                     raise ConfigError(f"{origin}{every().complaint(*name)}{doubt}")
 
     def _every_name(self) -> Names:
-        left_out = self._beyond.left_out() if self._higher else self._facts.left_out
+        left_out = self._beyond.left_out() if self._level == "core" else self._facts.left_out
         return Names([*self._facts.cases, *self._higher_cases()], left_out)
 
     def _higher_cases(self) -> list[Case]:
-        plain = [c for c in self._beyond.cases() if c.level in self._higher] if self._higher else []
+        plain = self._beyond.cases(above=self._level)
         environment = self._facts.environment
         return plain + [each for c in plain for each in self._profile.repeats(c, environment)]

@@ -21,41 +21,57 @@ from conformance.runner import explain
 from conformance.runner.stage import Stage
 
 _GIB = 2**30
+_MOST_WORKSPACE = 6  # times the largest tensor
 
 
 def stretch(stage: Stage, small: Trial) -> None:
     judge, long = stage.judge, LongCall(small)
     judge.numbers[long.trial] = judge.numbers[small]
-    needed, free = _memory(long, stage.device)
+    # A compiler copies the result as it tunes a kernel.
+    results = 1 if judge.case.mode == "eager" else 2
+    needed, free = _memory(long, results, stage.device)
     if needed > free:
         judge.end(Status.UNSUPPORTED, f"{NEEDS_MEMORY}{math.ceil(needed / _GIB)} GiB")
         return
+    tensors = None
     try:
-        _weigh(stage, long, _result(stage, long))
+        tensors = _operands(stage, long, results)
+        _weigh(stage, long, _result(stage, long, tensors))
     except DeviceError as error:
-        if not error.out_of_memory:
+        # With that much room, it is more likely that the size of a workspace has overflowed.
+        had_room = tensors is not None and free > needed + _MOST_WORKSPACE * max(long.sizes)
+        if had_room or not error.out_of_memory:
             raise
         judge.end(Status.UNSUPPORTED, f"{NEEDS_MEMORY}more than {needed // _GIB} GiB")
 
 
-def _memory(long: LongCall, device: Device) -> tuple[int, float]:
+def _memory(long: LongCall, results: int, device: Device) -> tuple[int, float]:
     """The bytes that the call needs, and those that are free."""
     device.adapter.release_memory()
-    needed = sum(long.sizes) + _GIB // 2
+    needed = sum(long.sizes[:-1]) + results * long.sizes[-1] + _GIB // 2
     if free := device.adapter.memory(device.place.index):
         return needed, free
     # It may be the host's memory, where running out ends the process and raises nothing.
     return needed + long.stretch.copies * max(long.sizes), machine.free_memory() or math.inf
 
 
-def _result(stage: Stage, long: LongCall) -> torch.Tensor:
+def _operands(stage: Stage, long: LongCall, results: int) -> list[torch.Tensor]:
+    place = stage.device.place
     with stage.own_work():
         tensors = [
             stretched(tensor, long.periods) if long.is_long(x.values) else tensor
-            for x, tensor in Call(long.trial, stage.device.place).tensors.items()
+            for x, tensor in Call(long.trial, place).tensors.items()
         ]
+        # Inductor keeps its copy on the host, unless the device has held that much before.
+        room = [torch.empty(long.sizes[-1] // 4 + 2**22, device=place) for _ in range(results)]
+        del room
     stage.beat()
-    with stage.listening() as heard, on_device(), stage.tested(long.trial) as tested:
+    return tensors
+
+
+def _result(stage: Stage, long: LongCall, tensors: list[torch.Tensor]) -> torch.Tensor:
+    listening = stage.listening([stage.judge.case.dtype])
+    with listening as heard, on_device(), stage.tested(long.trial) as tested:
         result = tested(*tensors)
         stage.device.adapter.synchronize()
     if heard.notice:
@@ -76,8 +92,9 @@ def _weigh(stage: Stage, long: LongCall, result: torch.Tensor) -> None:
         for values, periods in folds:
             stage.beat()
             output = Output(values, dtype_name(result), result.device.type)
-            if found := judge.weigh(long.trial, Outcome([output], {})):
-                at = int(periods[found.spots[0][1]]) if found.spots else 0
+            found = judge.weigh(long.trial, Outcome([output], {}))
+            if judge.done:
+                at = int(periods[found.spots[0][1]]) if found and found.spots else 0
                 rows = f"; the wrong one begins at row {at * period:,} of the result"
                 judge.pinpoint(remark + rows * long.is_long(long.result), at=at)
                 return

@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from conformance.devices.call import Outcome
+from conformance.devices.call import DeviceError, Outcome
 from conformance.devices.screen import Catch, Screen
 from conformance.model import Sweep
 from conformance.numerics.approx import documented
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import FLOAT32, Array
-from conformance.numerics.expected import Expected
+from conformance.numerics.expected import Expected, identical
 from conformance.numerics.operand import Operand
 from conformance.numerics.trial import Trial
 from conformance.runner.judge import finite_figure
@@ -28,12 +28,18 @@ _NO_DIGIT_RIGHT = 2.0**FLOAT32.digits  # ULPs
 def sweep(stage: Stage, small: Trial) -> None:
     judge = stage.judge
     for screen in _screens(stage, small):
-        with stage.own_work(), stage.tested(small) as tested:
-            catch = screen.sift(tested, stage.eager(small))
+        is_last = screen.bench.type == "cpu"
+        try:
+            with stage.own_work(), stage.tested(small) as tested:
+                catch = screen.sift(tested, stage.eager(small))
+        except DeviceError as error:
+            if is_last or not error.out_of_memory:
+                raise
+            continue
         trial = _at(small, catch.inputs)
         expectation = trial.expectation()
         expected = documented(expectation)
-        if screen.bench.type == "cpu" or not _was_misled(catch, expected):
+        if is_last or all(map(_is_sound, catch.references, expected)):
             break
     trial = trial.judged_by(lambda *_, **__: expectation)
     judge.numbers[trial] = judge.numbers[small]
@@ -52,16 +58,20 @@ def _screens(stage: Stage, trial: Trial) -> Iterator[Screen]:
     if not device.profile.disclaimer(replace(case, dtype="float64"), device.environment):
         with stage.own_work() as heard:
             works = screen.works_for(stage.eager(trial))
-        if works and not heard.notice:
+        if works and heard.certain and not heard.notice:
             yield screen
     yield replace(screen, bench=_HOST)
 
 
-def _was_misled(catch: Catch, expected: list[Expected]) -> bool:
-    """A float64 kernel that is wrong may have drawn the screen away from a wrong result."""
-    pairs = zip(expected, catch.outputs, catch.references, strict=True)
-    found = [(e.compare(got.values), e.compare(e.dtype.round(true))) for e, got, true in pairs]
-    return any(true.wrong for _, true in found) and not any(got.wrong for got, _ in found)
+def _is_sound(reference: Array, expected: Expected) -> bool:
+    """A float64 kernel that is wrong, or float32 inside, may have hidden a wrong result."""
+    rounded = expected.dtype.round(reference)
+    if (expected.dtype, reference.dtype) == (FLOAT32, np.float64):
+        has_digits = ~identical(reference, rounded)
+        needs_digits = ~identical(expected.value, FLOAT32.round(expected.value))
+        if has_digits.sum() < needs_digits.sum() // 16:
+            return False
+    return not expected.compare(rounded).wrong
 
 
 def _at(trial: Trial, inputs: Array) -> Trial:

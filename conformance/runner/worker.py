@@ -54,7 +54,8 @@ def _serve(requests: Iterator[Any], beat: Callable[[], None]) -> Iterator[dict[s
     heap = Heap()
     try:
         for request in requests:
-            yield {"answer": _answer(bench, **request), "grown": heap.has_grown()}
+            answer = _answer(bench, **request)
+            yield {"answer": answer, "grown": request["job"] == "run" and heap.has_grown()}
     except BenchLostError as lost:
         yield {"lost": str(lost), "status": lost.status}
     except BenchSpentError:
@@ -69,7 +70,9 @@ def _answer(bench: LocalBench, job: str, subject: Any) -> Any:
     if job == "load":
         from conformance.checks.registry import check_of
 
-        return check_of(Case.parse(subject)).name
+        gc.collect()
+        with lasting_objects():
+            return check_of(Case.parse(subject)).name
     if job == "warm up":
         return bench.warm_up()
     return bench.call(job, subject)

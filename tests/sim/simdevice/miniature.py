@@ -76,6 +76,9 @@ def _faulty():
     # The float64 kernel is wrong too, by more, and elsewhere.
     _at_one_input("log2", 0x40400000, lambda y: y * (1 + 2**-19))
     replace("log2", lambda call: call() * (1 + (call.x % 2**-7 == 2**-8)), _is_double)
+    # And this one is the float32 kernel, with its fault.
+    _at_one_input("sin", 0x40400000, lambda y: y * 2)
+    replace("sin", lambda call: call(call.x.float()).double(), _is_double)
     _when_long("native_layer_norm", _rows_left_unwritten)
     _when_long("bmm", _offset_wraps)
     _when_long("index_select", _offset_wraps)

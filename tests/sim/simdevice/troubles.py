@@ -78,9 +78,9 @@ def warns_once(call):
 
 
 def leaks(call):
-    """Keeps a gibibyte, once in each process, and notes that."""
+    """Keeps 1.25 GiB, once in each process, and notes that."""
     if not vars(leaks).get("kept"):
-        leaks.kept = b"x" * 2**30
+        leaks.kept = b"x" * (5 * 2**28)
         with marker().open("a") as log:
             print(os.getpid(), file=log)
     return call()
