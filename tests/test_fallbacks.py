@@ -38,6 +38,7 @@ def test_one_warning_that_names_an_operator_does_not_hide_the_next(under):
     assert [(r["status"], r["ran_on"]) for r in run.results] == [("fail", "cpu")] * 2
 
 
+@pytest.mark.whole
 def test_later_rules_win_and_a_required_fallback_must_happen(under):
     rules = """fallbacks:
       - {to: cpu}
@@ -61,6 +62,7 @@ def test_compiled_case_with_no_graph_never_passes(under, rule, status):
     assert "captured no graph" in run.results[0]["message"]
 
 
+@pytest.mark.whole
 def test_handing_over_to_aten_is_recorded_from_a_warm_cache_too(kit):
     selection = "max_norm and epsilon and float32-compiled and not bag"
     for _ in range(2):

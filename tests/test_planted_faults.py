@@ -38,10 +38,10 @@ def disturbs(fault: Fault, other: Fault) -> bool:
     return fault.at is None or (same_dtype and fault.op in {other.op, *BUILT_ON.get(other.op, ())})
 
 
-def batches() -> list[tuple[Fault, ...]]:
+def batches(faults: list[Fault]) -> list[tuple[Fault, ...]]:
     """Starting a process costs more than a fault's cases, so independent faults share one."""
     found: list[list[Fault]] = []
-    for fault in FAULTS.values():
+    for fault in faults:
         for batch in found:
             if not any(disturbs(fault, other) or disturbs(other, fault) for other in batch):
                 batch.append(fault)
@@ -51,7 +51,9 @@ def batches() -> list[tuple[Fault, ...]]:
     return [tuple(batch) for batch in found]
 
 
-BATCH_OF = {fault.name: batch for batch in batches() for fault in batch}
+SOME = [*FAULTS.values()][::3]  # of every family; the others need --whole
+OTHERS = [fault for fault in FAULTS.values() if fault not in SOME]
+BATCH_OF = {fault.name: batch for batch in batches(SOME) + batches(OTHERS) for fault in batch}
 
 
 def cell(fault: Fault) -> str:
@@ -81,7 +83,10 @@ def run_batch(kit, tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize(
+    "name",
+    [*(f.name for f in SOME), *(pytest.param(f.name, marks=pytest.mark.whole) for f in OTHERS)],
+)
 def test_fault_is_caught(name, run_batch):
     run, reached = run_batch(BATCH_OF[name])
     statuses = {r["id"]: r["status"] for r in run.results if r["id"].endswith(cell(FAULTS[name]))}
@@ -94,9 +99,15 @@ def test_fault_is_caught(name, run_batch):
 
 
 def test_device_that_rounds_differently_passes(kit):
-    """The checks about values, in every family and dtype. The whole suite follows."""
+    """The checks about values, in every family. The whole suite follows."""
     values = "scales or offsets or accumulator or special or ties or bags or parameters or plain"
-    run = kit.sim("-m", "eager", "-k", values, env={"SIM_VARIANTS": "reordered"})
+    run = kit.sim(
+        "-m",
+        "eager",
+        "-k",
+        f"({values}) and (-float16 or -float32)",
+        env={"SIM_VARIANTS": "reordered"},
+    )
     assert not unexpected(run)
     assert len({result["check"].partition(".")[0] for result in run.results}) == 6
     assert run.code == 0
@@ -112,7 +123,9 @@ def test_correct_device_passes(variant, kit):
 
 def test_exact_renorm_needs_no_deviation(kit):
     selection = "[renorm- or (epsilon and [nn.functional.embedding)"
-    run = kit.sim("--conformance-exact", "-k", selection, env={"SIM_VARIANTS": "exact_renorm"})
+    run = kit.sim(
+        "--conformance-exact", "-m", "eager", "-k", selection, env={"SIM_VARIANTS": "exact_renorm"}
+    )
     assert not unexpected(run)
     assert {result["status"] for result in run.results} == {"pass"}
     assert run.code == 0

@@ -133,6 +133,7 @@ def installed(name, version, entry_points=""):
     return {f"{folder}/METADATA": metadata, f"{folder}/entry_points.txt": entry_points}
 
 
+@pytest.mark.whole
 def test_torch_npu_without_cann_is_explained_and_spares_the_cpu(kit):
     files = installed("torch_npu", version("torch"), "[torch.backends]\nnpu = torch_npu:_autoload")
     files["torch_npu.py"] = "raise ImportError('libhccl.so: cannot open shared object file')"

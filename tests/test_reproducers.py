@@ -169,6 +169,7 @@ def test_a_hang_gets_a_script_that_gives_up(acme):
     assert run_script(scripts_of(ran.out)[case], folder)[0] == 0
 
 
+@pytest.mark.whole
 def test_in_process_scripts_of_a_deviation_and_of_too_many_graphs(kit):
     cases = "max_norm::epsilon[renorm-float32-eager]", "totals::subnormals[sum-float32-dynamic]"
     fault = "backend_recompiles_at_every_length"

@@ -72,6 +72,7 @@ def test_other_hosts_need_no_shared_files(kit, alone, gateway):
     assert not [*one.rglob("results.jsonl"), *other.rglob("results.jsonl")]
 
 
+@pytest.mark.whole
 def test_workers_spread_over_the_devices_that_fit_them(kit, alone, tmp_path):
     """Two devices with room for one worker each."""
     (tmp_path / "pair.py").write_text(

@@ -233,6 +233,7 @@ def test_check_names_each_idle_entry(file):
     assert ran.exit_code == 1
 
 
+@pytest.mark.whole
 def test_thirty_thousand_entries(update, file):
     many = [Case("totals.scales", f"op{n}", "float32", "eager") for n in range(30_000)]
     entries = "".join(f"- {{check: {c.check}, op: {c.op}, reason: x}}\n" for c in many)

@@ -51,7 +51,9 @@ def is_running(pid):
         return False
 
 
-@pytest.mark.parametrize("workers", [(), ("-n", "2")], ids=["alone", "xdist"])
+@pytest.mark.parametrize(
+    "workers", [(), pytest.param(("-n", "2"), marks=pytest.mark.whole)], ids=["alone", "xdist"]
+)
 def test_each_kind_of_crash_is_its_own_case_s(kit, workers):
     troubles = "segfault@addcmul,hard_exit@addcdiv"
     run = troubled(kit, troubles, *CASES, *workers)
@@ -63,6 +65,7 @@ def test_each_kind_of_crash_is_its_own_case_s(kit, workers):
     assert_reports_agree(run, failed=2)
 
 
+@pytest.mark.whole
 def test_skiplist_can_expect_a_crash_or_a_hang(kit):
     cwd = kit.folder()
     (cwd / "known.yaml").write_text("""
@@ -133,7 +136,7 @@ def test_flaky_case_keeps_both_attempts_and_never_certifies(kit):
     ("ending", "workers"),
     [
         (signal.SIGINT, ()),
-        (signal.SIGTERM, ("-n", "1")),
+        pytest.param(signal.SIGTERM, ("-n", "1"), marks=pytest.mark.whole),
         (signal.SIGKILL, ()),
         (signal.SIGKILL, ("-n", "1")),
     ],

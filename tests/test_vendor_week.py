@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import pytest
 from scripts import run_script
 from test_signature import make_keys
 
@@ -13,6 +14,7 @@ KNOWN = "--conformance-skiplist=known.yaml"
 REPORT = "conformance-report"
 
 
+@pytest.mark.whole
 def test_a_vendors_week(kit):
     cwd = kit.folder()
     known, report = cwd / "known.yaml", cwd / REPORT

@@ -79,6 +79,7 @@ def test_profile_of_another_chip_is_refused_with_the_right_name(vendor, chip, as
     assert f"the chip is {CHIPS[chip]}; use --device={chip}\n" in run.output
 
 
+@pytest.mark.whole
 def test_auto_picks_the_chip_and_records_the_software(vendor):
     run = vendor("npu-a5", "-k", "boundary and renorm-float32", device="auto")
     environment = run.certificate["environment"]
@@ -87,7 +88,7 @@ def test_auto_picks_the_chip_and_records_the_software(vendor):
     assert environment["switches"]["torch.npu.conv.allow_hf32"] == "False"
 
 
-@pytest.mark.parametrize("name", ["xpu", "npu"])
+@pytest.mark.parametrize("name", ["xpu", pytest.param("npu", marks=pytest.mark.whole)])
 def test_every_case_that_falls_back_fails_though_the_backend_warns_once(vendor, name):
     selection = "(scales or special_values) and (pow or reciprocal) and (32 or bfloat16)"
     run = vendor(name, "-k", f"({selection}) and not dynamic", SIM_FALLBACKS="reciprocal@float32")
@@ -103,7 +104,7 @@ def test_every_case_that_falls_back_fails_though_the_backend_warns_once(vendor, 
     [
         pytest.param("2.9.0.post9", "simt_only", "pass", marks=pytest.mark.whole),
         ("2.9.0.post9", "simt_template", "fail"),
-        ("2.13.0", "simt_template", "pass"),
+        pytest.param("2.13.0", "simt_template", "pass", marks=pytest.mark.whole),
     ],
 )
 def test_a5_kernel_path_binds_only_the_releases_with_the_rule(vendor, release, path, status):

@@ -32,10 +32,10 @@ def longest_first(cases: Sequence[Case]) -> list[Case]:
         batch: n for each in (costs, sweeps) for n, (batch, _) in enumerate(each.most_common())
     }
 
-    def place(case: Case) -> tuple[bool, bool, str, int]:
+    def place(case: Case) -> tuple[bool, bool, str, int, bool]:
         is_eager = case.mode == "eager" and case.level != "exhaustive"
         is_short = is_eager and case.family == _SHORTEST_FAMILY
         # A change of configuration costs a new process, so each one's batches stay together.
-        return is_eager, is_short, case.configuration, ranks[case.batch]
+        return is_eager, is_short, case.configuration, ranks[case.batch], case.family == "sweeps"
 
     return sorted(cases, key=place)

@@ -66,7 +66,7 @@ def _screens(stage: Stage, trial: Trial) -> Iterator[Screen]:
 def _is_sound(reference: Array, expected: Expected) -> bool:
     """A float64 kernel that is wrong, or float32 inside, may have hidden a wrong result."""
     rounded = expected.dtype.round(reference)
-    if (expected.dtype, reference.dtype) == (FLOAT32, np.float64):
+    if expected.dtype is FLOAT32 and reference.dtype == np.float64:
         has_digits = ~identical(reference, rounded)
         needs_digits = ~identical(expected.value, FLOAT32.round(expected.value))
         if has_digits.sum() < needs_digits.sum() // 16:

@@ -29,6 +29,7 @@ def _shrink():
     from conformance.devices import long_tensors, screen
     from conformance.numerics.lengths import Stretch
 
+    screen.chunk_size = lambda bench: 2 * screen.RUN
     screen.chunk_starts = lambda size: [bits - (bits >> 31 << 32) for bits in CHUNKS]
     long_tensors._SLAB >>= 4
     initialise = Stretch.__init__
