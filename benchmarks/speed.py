@@ -67,6 +67,13 @@ class Bench:
     def pytest(self, *options: object) -> tuple[object, ...]:
         return "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--device={self.device}", *options
 
+    def warmed_slice(self) -> tuple[object, ...]:
+        """A GPU builds some eager kernels at their first use, which neither side should pay for."""
+        command = self.pytest(FULL, "-m", "eager", f"--conformance-shard=1/{self.one_in}")
+        if self.device != "cpu":
+            self.output(*command, "-n", "auto")
+        return command
+
     def results(self) -> list[dict[str, object]]:
         journal = self.folder / "conformance-report" / "results.jsonl"
         lines = journal.read_text().split("\n")[1:-1] if journal.exists() else []
@@ -98,7 +105,7 @@ def collecting(bench: Bench) -> tuple[float, float]:
 
 def eager(bench: Bench) -> tuple[float, float]:
     """Both sides start the device and load the database. The kit writes its certificate too."""
-    kit = bench.seconds(*bench.pytest(FULL, "-m", "eager", f"--conformance-shard=1/{bench.one_in}"))
+    kit = bench.seconds(*bench.warmed_slice())
     ran = [result["id"] for result in bench.results() if result["calls"]]
     (bench.folder / "ids").write_text("\n".join(map(str, ran)))
     return kit, bench.seconds(HERE / "loops.py", bench.device, "bare", "ids")
@@ -114,8 +121,8 @@ def warm_cache(bench: Bench) -> tuple[float, float]:
 
 
 def workers(bench: Bench) -> tuple[float, float]:
-    slice_of = FULL, "-m", "eager", f"--conformance-shard=1/{bench.one_in}"
-    many, one = (bench.seconds(*bench.pytest(*slice_of, "-n", n), cache=n) for n in ("8", "1"))
+    command = bench.warmed_slice()
+    many, one = (bench.seconds(*command, "-n", n) for n in (8, 1))
     return many, one
 
 

@@ -1,9 +1,11 @@
 """The exhaustive level finds one wrong input among many, and an offset that wraps round."""
 
+import gc
 import os
 import re
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -12,9 +14,16 @@ from conftest import SIM
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reports import HOSTILE, RELEASE, command, run_of, write
+from torch.overrides import TorchFunctionMode
 
+from conformance.checks import huge
+from conformance.config.profile import load_profile
+from conformance.devices import screen
 from conformance.devices.long_tensors import distinct_slabs, stretched
 from conformance.model import NEEDS_MEMORY, Case, Result, Status, Sweep
+from conformance.numerics.lengths import Stretch
+from conformance.runner.bench import LocalBench
+from conformance.runner.settings import Setup
 
 LEVEL = "--conformance-level=exhaustive"
 MINIATURE = "--device=sim", f"--conformance-profile={SIM / 'miniature.yaml'}", LEVEL
@@ -141,6 +150,35 @@ def test_no_changed_element_of_a_long_tensor_goes_unread(periods, data):
     long[row, 5] = -1
     found = [first + np.argwhere(slab < 0)[:, 0] for first, slab in distinct_slabs(long, 3)]
     assert np.concatenate(found).tolist() == [row // 3]
+
+
+@pytest.mark.parametrize("case", [EXP, "huge::over_31_bits[neg-int8-eager]"])
+def test_no_chunk_waits_for_the_garbage_collector(case, monkeypatch):
+    """A GPU would be full long before that came."""
+    monkeypatch.setattr(screen, "chunk_starts", lambda size: range(0, 9 * size, size))
+    monkeypatch.setattr(huge, "Stretch", lambda bits, *args: Stretch(bits - 10, *args))
+    inputs, alive = [], []
+
+    class Watcher(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function in (torch.exp, torch.neg):
+                inputs.append(weakref.ref(args[0]))
+            return function(*args, **kwargs or {})
+
+    def count():
+        alive.append(sum(x() is not None for x in inputs))
+
+    bench = LocalBench(Setup(profile=load_profile("cpu"), supervised=False), beat=count)
+    monkeypatch.setattr(gc, "collect", lambda *_: 0)
+    gc.disable()
+    try:
+        with Watcher():
+            (result,) = bench.run([Case.parse(case)])
+    finally:
+        gc.enable()
+    count()
+    assert (result.status, alive[-1]) == (Status.PASS, 0)
+    assert max(alive) <= 1
 
 
 @pytest.mark.whole

@@ -134,12 +134,8 @@ class Trial:
         return replace(self, args=args, kwargs=kwargs)
 
     def arguments(self, change: Callable[[Any], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        def walk(value: Any) -> Any:
-            if isinstance(value, (list, tuple)):
-                return type(value)(map(walk, value))
-            return change(value)
-
-        return walk(self.args), {name: walk(value) for name, value in self.kwargs.items()}
+        kwargs = {name: _changed(value, change) for name, value in self.kwargs.items()}
+        return _changed(self.args, change), kwargs
 
     def source(self, function: str, name_of: Callable[[Any], str]) -> str:
         """The call as Python source, with `name_of` naming each input."""
@@ -147,6 +143,13 @@ class Trial:
         arguments = [*map(_literal, named.args)]
         arguments += [f"{key}={_literal(value)}" for key, value in named.kwargs.items()]
         return f"{function}({', '.join(arguments)})"
+
+
+# Not a closure, which would refer to itself and so keep a call's tensors until the next collection.
+def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, (list, tuple)):
+        return type(value)([_changed(item, change) for item in value])
+    return change(value)
 
 
 class _Source(str):

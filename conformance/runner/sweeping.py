@@ -28,7 +28,7 @@ _NO_DIGIT_RIGHT = 2.0**FLOAT32.digits  # ULPs
 def sweep(stage: Stage, small: Trial) -> None:
     judge = stage.judge
     for screen in _screens(stage, small):
-        is_last = screen.bench.type == "cpu"
+        is_last = screen.bench is _HOST
         try:
             with stage.own_work(), stage.tested(small) as tested:
                 catch = screen.sift(tested, stage.eager(small))
@@ -43,7 +43,7 @@ def sweep(stage: Stage, small: Trial) -> None:
             break
     trial = trial.judged_by(lambda *_, **__: expectation)
     judge.numbers[trial] = judge.numbers[small]
-    judge.sweep = _joined(judge.sweep, _summary(small, catch, expected, screen.bench is not _HOST))
+    judge.sweep = _joined(judge.sweep, _summary(small, catch, expected, not is_last))
     if symptom := judge.weigh(trial, Outcome(catch.outputs, {})):
         remark = f"of {catch.screened:,} inputs, the host judged the worst and a seeded sample"
         spots = symptom.spots[:1]
@@ -54,8 +54,10 @@ def sweep(stage: Stage, small: Trial) -> None:
 def _screens(stage: Stage, trial: Trial) -> Iterator[Screen]:
     """The device's, if it has a real float64, and then the host's."""
     device, case = stage.device, stage.judge.case
-    screen = Screen(device.place, device.place, Data(case.plain).rng, stage.beat)
-    if not device.profile.disclaimer(replace(case, dtype="float64"), device.environment):
+    place = _HOST if device.place.type == "cpu" else device.place  # to cpu:0 would be a copy
+    screen = Screen(place, place, Data(case.plain).rng, stage.beat)
+    lacks_float64 = device.profile.disclaimer(replace(case, dtype="float64"), device.environment)
+    if place is not _HOST and not lacks_float64:
         with stage.own_work() as heard:
             works = screen.works_for(stage.eager(trial))
         if works and heard.certain and not heard.notice:
