@@ -13,7 +13,7 @@ from pathlib import Path
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 sys.path.append(str(TESTS))
 from scripts import run_script  # noqa: E402
-from test_planted_faults import batches, cell  # noqa: E402
+from test_planted_faults import FAULTS, batches, cell  # noqa: E402
 
 
 def failures(batch, out: Path) -> list[dict]:
@@ -40,7 +40,7 @@ def judgement(script: Path, fault: str) -> str:
 
 def main(out: str, *names: str) -> None:
     faults, cases, right, lengths = 0, 0, 0, []
-    for number, batch in enumerate(batches()):
+    for number, batch in enumerate(batches([*FAULTS.values()])):
         chosen = [fault for fault in batch if fault.name in names or not names]
         report = Path(out, str(number))
         results = failures(chosen, report) if chosen else []

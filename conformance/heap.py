@@ -16,16 +16,23 @@ _STATUS = Path("/proc/self/status")
 
 
 @contextmanager
-def lasting_objects() -> Iterator[None]:
-    """Around work that makes millions of objects and keeps them, as importing torch does."""
+def no_collection() -> Iterator[None]:
+    """Around work that makes a great many objects and keeps them."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def lasting_objects() -> Iterator[None]:
+    """Where they last as long as the process, as after importing torch, it never looks at them."""
+    with no_collection():
+        yield
+        gc.freeze()
 
 
 class Heap:

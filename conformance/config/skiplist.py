@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from functools import reduce
@@ -28,6 +26,7 @@ from conformance.config.selector import (
     matches,
 )
 from conformance.config.shipped import shipped
+from conformance.heap import no_collection
 from conformance.model import FAILING, Case, Environment, Excuse, Result, Status
 
 MOST_HINTS = 20  # finding the nearest spelling is slow
@@ -109,19 +108,7 @@ class Listed:
         )
 
 
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """It would go through the entries again and again, and find nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_no_garbage_collection()
+@no_collection()
 def read_skiplist(path: Path, waiver: bool = False) -> list[Listed]:
     document = Document(path)
     entries = () if document.is_empty else document.parse(SkipList).entries
