@@ -18,6 +18,7 @@ from conformance.numerics.layouts import EXPANDED, STRIDED
 from conformance.numerics.operand import Operand
 from conformance.numerics.patterns import cancelling
 from conformance.numerics.references import lerp_forms, moments, norms, reductions
+from conformance.numerics.trial import Operator
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 dtypes = st.sampled_from(FLOATS)
@@ -128,3 +129,10 @@ def test_every_16_bit_pattern_travels_as_torch_reads_it(dtype):
     assert back.isnan().equal(theirs.isnan())
     assert back.signbit().equal(theirs.signbit())
     assert upload(values, dtype, back.device).resize_(2**17).numel() == 2**17
+
+
+def test_a_call_names_its_inputs_in_the_order_in_which_it_lists_them():
+    x, y, out = (Operand.of([n], FLOAT32) for n in range(3))
+    trial, numbers = Operator("add", torch.add, torch.add)(x, [y], out=out), iter(range(3))
+    assert trial.inputs == [x, y, out]
+    assert trial.source("f", lambda _: f"x{next(numbers)}") == "f(x0, [x1], out=x2)"

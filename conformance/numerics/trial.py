@@ -134,8 +134,9 @@ class Trial:
         return replace(self, args=args, kwargs=kwargs)
 
     def arguments(self, change: Callable[[Any], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        kwargs = {name: _changed(value, change) for name, value in self.kwargs.items()}
-        return _changed(self.args, change), kwargs
+        """`change` meets them in order, which is how a graph numbers its inputs."""
+        args = _changed(self.args, change)
+        return args, {name: _changed(value, change) for name, value in self.kwargs.items()}
 
     def source(self, function: str, name_of: Callable[[Any], str]) -> str:
         """The call as Python source, with `name_of` naming each input."""
