@@ -119,6 +119,7 @@ def test_a_device_that_rounds_differently_passes_without_a_real_float64(kit):
     assert {entry["screened_on"] for entry in run.certificate["sweeps"]} == {"host"}
 
 
+@pytest.mark.whole
 def test_the_time_limit_is_a_chunks_and_a_small_device_is_told_the_size(kit):
     env = {"SIM_MINIATURE": "slow,cramped"}
     run = kit.run(*MINIATURE, "--conformance-timeout=6", EXP, LAYER_NORM, env=env)

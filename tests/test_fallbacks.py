@@ -32,6 +32,7 @@ def test_declared_fallback_is_listed_though_it_is_said_once_and_unnamed(under):
     assert "cannot observe" in run.certificate["fallback_watch"]
 
 
+@pytest.mark.whole
 def test_one_warning_that_names_an_operator_does_not_hide_the_next(under):
     troubles = "warns_once@addcmul,warns_once@addcdiv"
     run = under("", "-k", f"{CASES} and 32", SIM_TROUBLES=troubles, SIM_NAMING=" for aten::addcmul")

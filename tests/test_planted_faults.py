@@ -121,6 +121,7 @@ def test_correct_device_passes(variant, kit):
     assert (run.code, run.certificate["verdict"]) == (0, "conformant-with-exceptions")
 
 
+@pytest.mark.whole
 def test_exact_renorm_needs_no_deviation(kit):
     selection = "[renorm- or (epsilon and [nn.functional.embedding)"
     run = kit.sim(

@@ -74,6 +74,7 @@ def start():
         assert words in run.output
 
 
+@pytest.mark.whole
 def test_misspelt_operator_in_a_profile_gets_its_line(kit):
     # `sin` is near `min` and belongs to the full level, and `_scaled_mm` is left out of that.
     rules = "- {to: cpu, op: [sin, _scaled_mm]}\n- {to: cpu, op: renrom}"

@@ -22,6 +22,7 @@ def start():
 """
 
 
+@pytest.mark.whole
 def test_young_backend_goes_from_nothing_to_a_true_profile(kit):
     cwd, env = kit.folder(), {"PYTHONPATH": str(SIM), "SIM_FALLBACKS": "addcdiv@float16"}
     (cwd / "odd.py").write_text(ODD_DEVICE)

@@ -182,6 +182,7 @@ def test_in_process_scripts_of_a_deviation_and_of_too_many_graphs(kit):
     assert run_script(graphs)[0] == 0
 
 
+@pytest.mark.whole
 def test_resume_under_xdist_with_no_time_to_shrink(kit, planted):
     case = "extremes::limits[amin-float16-eager]"
     fault = "amin_starts_from_the_largest_finite_number"

@@ -64,6 +64,7 @@ def gateway(tmp_path):
         server.communicate()
 
 
+@pytest.mark.whole
 def test_other_hosts_need_no_shared_files(kit, alone, gateway):
     (first, one), (second, other) = gateway(), gateway()
     run = kit.eager_sim(*CASES, "--dist=load", "--tx", first, "--tx", second)

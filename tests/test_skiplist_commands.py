@@ -202,6 +202,7 @@ def test_a_bad_file_or_report_is_refused_and_nothing_is_written(update, file, tm
     assert file.read_text() == "notes: mine\n"
 
 
+@pytest.mark.whole
 def test_check_names_each_idle_entry(file):
     entries = {
         "op: sum, dtype: float16": "",

@@ -169,6 +169,7 @@ def test_ended_run_leaves_no_worker_and_resumes(kit, ending, workers):
     assert [result["id"] for result in run.results] == [ADDCMUL, ADDCDIV, RECIPROCAL]
 
 
+@pytest.mark.whole
 def test_full_disk_loses_no_finished_result(kit):
     cwd, cases = kit.folder(), ("-k", "eager and scales and arithmetic", "-p", "no:cacheprovider")
     whole = kit.eager_sim(*cases)
@@ -189,6 +190,7 @@ def test_full_disk_loses_no_finished_result(kit):
     assert resumed.results[:2] == kept
 
 
+@pytest.mark.whole
 def test_directory_of_another_device_is_not_resumed_and_foreign_files_stay(kit):
     cwd = kit.folder()
     notes = cwd / "conformance-report" / "notes.txt"

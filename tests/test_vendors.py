@@ -107,6 +107,7 @@ def test_every_case_that_falls_back_fails_though_the_backend_warns_once(vendor, 
         pytest.param("2.13.0", "simt_template", "pass", marks=pytest.mark.whole),
     ],
 )
+@pytest.mark.whole
 def test_a5_kernel_path_binds_only_the_releases_with_the_rule(vendor, release, path, status):
     selection = "dynamic and (ties and argmax-float32 or scales and sum-float32)"
     run = vendor("npu-a5", "-k", selection, "-n", "0", SIM_TORCH_NPU=release, SIM_A5_PATH=path)
