@@ -12,6 +12,7 @@ LAZY = (
 )
 
 
+@pytest.mark.whole
 def test_lazy_fails_exactly_where_it_is_known_to_be_wrong(kit):
     run = kit.run(*LAZY, "-k", "scales or strided_statistics or fused and float32")
     assert run.code == 0, run.output[-3000:]

@@ -138,7 +138,7 @@ def test_flaky_case_keeps_both_attempts_and_never_certifies(kit):
         (signal.SIGINT, ()),
         pytest.param(signal.SIGTERM, ("-n", "1"), marks=pytest.mark.whole),
         (signal.SIGKILL, ()),
-        (signal.SIGKILL, ("-n", "1")),
+        pytest.param(signal.SIGKILL, ("-n", "1"), marks=pytest.mark.whole),
     ],
     ids=["ctrl-c", "term-xdist", "kill", "kill-xdist"],
 )

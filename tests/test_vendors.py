@@ -102,9 +102,9 @@ def test_every_case_that_falls_back_fails_though_the_backend_warns_once(vendor, 
 @pytest.mark.parametrize(
     ("release", "path", "status"),
     [
-        pytest.param("2.9.0.post9", "simt_only", "pass", marks=pytest.mark.whole),
+        ("2.9.0.post9", "simt_only", "pass"),
         ("2.9.0.post9", "simt_template", "fail"),
-        pytest.param("2.13.0", "simt_template", "pass", marks=pytest.mark.whole),
+        ("2.13.0", "simt_template", "pass"),
     ],
 )
 @pytest.mark.whole
