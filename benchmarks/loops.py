@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import json
 import sys
 import time
 import warnings
@@ -16,12 +17,14 @@ import torch
 
 from conformance.checks.registry import check_of
 from conformance.config.profile import load_profile
+from conformance.config.skiplist import SkipLists, read_waivers
 from conformance.devices.call import Call, DeviceError
 from conformance.devices.screen import chunk_size, chunk_starts
 from conformance.model import Case
 from conformance.numerics.approx import documented
 from conformance.runner.bench import LocalBench, start_device
 from conformance.runner.settings import Setup
+from conformance.runner.supervisor import Supervisor
 
 ONE_GROUP_IN = 24
 
@@ -42,16 +45,18 @@ def bare(setup: Setup, ids: str) -> None:
 def compiled(setup: Setup, shared: bool) -> None:
     """A fixed share of the full level's groups, once the compiler has started."""
     bench = LocalBench(setup.model_copy(update={"level": "full"}))
+    waivers = SkipLists(read_waivers(setup.profile), bench.facts.environment)
+    supervisor = Supervisor(bench, None, waivers.settle)  # which confirms a failure alone
     groups = defaultdict(list)
     for case in bench.facts.cases:
         if case.mode != "eager":
             groups[bench.facts.groups[case.id]].append(case)
+    lots = list(groups.values())[::ONE_GROUP_IN]
+    lots = lots if shared else [[case] for lot in lots for case in lot]
     bench.warm_up()
     start = time.perf_counter()
-    for group in list(groups.values())[::ONE_GROUP_IN]:
-        for cases in [group] if shared else [[case] for case in group]:
-            bench.run(cases)
-    print(time.perf_counter() - start)
+    statuses = {result.id: result.status for lot in lots for result in supervisor.run(lot)}
+    print(json.dumps([time.perf_counter() - start, statuses]))
 
 
 def sweep(setup: Setup) -> None:

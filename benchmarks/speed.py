@@ -18,9 +18,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from conformance.devices.machine import processors
 from conformance.devices.torch_private import OPINFO
+from conformance.machine import processors
 
 HERE = Path(__file__).resolve().parent
 TRIES = 3  # of what takes only seconds; the quickest counts
@@ -60,18 +61,18 @@ class Bench:
             self.peaks.append(usage.ru_maxrss / 2**20)
         return output
 
-    def loop(self, *arguments: object, cache: str = "cache") -> float:
-        """The seconds that a job of loops.py reports."""
-        return float(self.output(HERE / "loops.py", self.device, *arguments, cache=cache))
+    def loop(self, job: str, cache: str = "cache") -> Any:
+        """What a job of loops.py reports."""
+        return json.loads(self.output(HERE / "loops.py", self.device, job, cache=cache))
 
     def pytest(self, *options: object) -> tuple[object, ...]:
         return "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--device={self.device}", *options
 
     def warmed_slice(self) -> tuple[object, ...]:
         """A GPU builds some eager kernels at their first use, which neither side should pay for."""
-        command = self.pytest(FULL, "-m", "eager", f"--conformance-shard=1/{self.one_in}")
+        command = self.pytest(FULL, f"--conformance-shard=1/{self.one_in}")
         if self.device != "cpu":
-            self.output(*command, "-n", "auto")
+            self.output(*command, "-m", "eager", "-n", "auto")
         return command
 
     def results(self) -> list[dict[str, object]]:
@@ -105,14 +106,17 @@ def collecting(bench: Bench) -> tuple[float, float]:
 
 def eager(bench: Bench) -> tuple[float, float]:
     """Both sides start the device and load the database. The kit writes its certificate too."""
-    kit = bench.seconds(*bench.warmed_slice())
+    kit = bench.seconds(*bench.warmed_slice(), "-m", "eager")
     ran = [result["id"] for result in bench.results() if result["calls"]]
     (bench.folder / "ids").write_text("\n".join(map(str, ran)))
     return kit, bench.seconds(HERE / "loops.py", bench.device, "bare", "ids")
 
 
 def shared_graphs(bench: Bench) -> tuple[float, float]:
-    return bench.loop("shared", cache="shared"), bench.loop("alone", cache="alone")
+    (shared, statuses), (alone, own) = (bench.loop(job, cache=job) for job in ("shared", "alone"))
+    if changed := [case for case in own if own[case] != statuses[case]]:
+        raise SystemExit(f"sharing a graph changed the status of {', '.join(changed)}")
+    return shared, alone
 
 
 def warm_cache(bench: Bench) -> tuple[float, float]:
@@ -122,7 +126,7 @@ def warm_cache(bench: Bench) -> tuple[float, float]:
 
 def workers(bench: Bench) -> tuple[float, float]:
     command = bench.warmed_slice()
-    many, one = (bench.seconds(*command, "-n", n) for n in (8, 1))
+    many, one = (bench.seconds(*command, "-n", n, cache=f"cold-{n}") for n in (8, 1))
     return many, one
 
 

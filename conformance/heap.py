@@ -5,14 +5,13 @@ from __future__ import annotations
 import ctypes
 import gc
 import platform
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+
+from conformance.machine import own_memory
 
 _MIB = 2**20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_STATUS = Path("/proc/self/status")
 
 
 @contextmanager
@@ -48,15 +47,10 @@ class Heap:
     def has_grown(self) -> bool:
         """After a case: whether it holds too much that cannot be freed, as a compiler's caches."""
         # What the first case loads, a new process would load too.
-        self._limit = self._limit or max(1280 * _MIB, _resident() + 256 * _MIB)
-        if self._libc is None or _resident() <= self._limit:
+        self._limit = self._limit or max(1280 * _MIB, own_memory() + 256 * _MIB)
+        if self._libc is None or own_memory() <= self._limit:
             return False
         gc.collect()
         self._libc.malloc_trim(0)
-        return _resident() > self._limit - 64 * _MIB  # just under it, each case would collect again
-
-
-def _resident() -> int:
-    """In bytes, without the libraries, which all workers share."""
-    found = re.search(r"RssAnon:\s*(\d+)", _STATUS.read_text()) if _STATUS.exists() else None
-    return 1024 * int(found[1]) if found else 0
+        # Just under the limit, each case would collect again.
+        return own_memory() > self._limit - 64 * _MIB

@@ -89,6 +89,16 @@ class Case:
         """The lowest that has it. A later release's family counts as above the core level."""
         return LEVEL_OF.get(self.family, "full")
 
+    @property
+    def is_sweep(self) -> bool:
+        """Whether its calls are also made with every float32."""
+        return self.family == "sweeps"
+
+    @property
+    def is_huge(self) -> bool:
+        """Whether its calls are also made with tensors that fill the device."""
+        return self.family == "huge"
+
     @cached_property
     def id(self) -> str:
         return f"{self.check.replace('.', '::')}[{self.op}-{self.dtype}-{self._setting}]"
@@ -105,10 +115,10 @@ class Case:
     @property
     def batch(self) -> str:
         """Cases of one batch go to one worker, and share a graph if they are compiled."""
-        if self.family == "huge":  # a device has room for one of them at a time
+        if self.is_huge:  # a device has room for one of them at a time
             return self.family
         if self.level != "core":
-            by_operator = self.mode == "eager" or self.family == "sweeps"
+            by_operator = self.mode == "eager" or self.is_sweep
             return f"{self._setting}-{self.family}-{self.op if by_operator else self.dtype}"
         if self.dtype not in FLOAT_NAMES:
             kind = "integer"

@@ -21,7 +21,7 @@ from conformance.config.profile import load_profile
 from conformance.devices import screen
 from conformance.devices.long_tensors import distinct_slabs, stretched
 from conformance.model import NEEDS_MEMORY, Case, Result, Status, Sweep
-from conformance.numerics.lengths import Stretch
+from conformance.numerics.trial import Stretch
 from conformance.runner.bench import LocalBench
 from conformance.runner.settings import Setup
 

@@ -82,17 +82,30 @@ def test_workers_spread_over_the_devices_that_fit_them(kit, alone, tmp_path):
         "    simdevice.start()\n"
         "    torch.sim.device_count = lambda: 2\n"
         "    torch.sim.mem_get_info = lambda index: (3 << 30, 4 << 30)\n"
-        f"    torch.sim.set_device = lambda i: open(f'{tmp_path}/used-{{i}}', 'w').close()\n"
+        f"    torch.sim.set_device = lambda i: print(i, file=open('{tmp_path}/used', 'a'))\n"
     )
     profile = tmp_path / "pair.yaml"
     profile.write_text(f"schema: 1\nname: sim\nextends: {SIM / 'eager.yaml'}\nsetup: pair:start\n")
     own, env = f"--conformance-profile={profile}", {"PYTHONPATH": str(SIM), **FAULT}
+
+    def used():
+        indices = (tmp_path / "used").read_text().split()
+        (tmp_path / "used").unlink()
+        return indices
+
     one = kit.run("--device=sim:1", own, "-n", "auto", "-k", "no_such_case", env=env)
     assert "created: 1/1 worker" in one.output
-    assert [path.name for path in tmp_path.glob("used-*")] == ["used-1"]
+    assert set(used()) == {"1"}
     run = kit.run("--device=sim", own, "-n", "2", "--conformance-shrink-time=0", *CASES, env=env)
-    assert (tmp_path / "used-0").exists()
+    assert set(used()) == {"0", "1"}
     assert findings(run) == findings(alone)
+    (tmp_path / "conftest.py").write_text(
+        "import os\n"
+        "def pytest_runtestloop():\n"
+        "    os.environ.get('PYTEST_XDIST_WORKER') == 'gw1' and os._exit(1)\n"
+    )
+    kit.run("--device=sim", own, "-n", "2", *CASES, env={"PYTHONPATH": str(SIM)}, cwd=tmp_path)
+    assert sorted(used()) == ["0", "1", "1"]  # a dead worker's successor takes its device
 
 
 @pytest.mark.parametrize(

@@ -160,9 +160,9 @@ def _impossible_results(run: Run, results: Sequence[Result], release: Release) -
         if run.exact and result.status is Status.DEVIATION:
             yield f"{result.id} is a deviation, which --conformance-exact does not accept"
         is_swept = result.sweep is not None and result.sweep.inputs == EVERY_FLOAT32
-        if result.case.family == "sweeps" and result.status in PASSING and not is_swept:
+        if result.case.is_sweep and result.status in PASSING and not is_swept:
             yield f"{result.id} passed without a sweep of every input"
-        is_too_large = result.case.family == "huge" and result.message.startswith(NEEDS_MEMORY)
+        is_too_large = result.case.is_huge and result.message.startswith(NEEDS_MEMORY)
         if result.status is not Status.UNSUPPORTED or is_too_large:
             continue
         case = _disclaimed_by(result)

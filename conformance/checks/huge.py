@@ -17,10 +17,9 @@ from conformance.model import Case
 from conformance.numerics import calibration
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BOOL, FLOAT16, FLOAT32, INT8
-from conformance.numerics.lengths import Stretch
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.functions import F
-from conformance.numerics.trial import Operator, Trial
+from conformance.numerics.trial import Operator, Stretch, Trial
 from conformance.operators import database
 
 FLAT = 4099  # the period of a tensor with one axis

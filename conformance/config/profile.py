@@ -132,6 +132,11 @@ class Profile(Section):
             if configuration.applies(case, environment):
                 yield replace(case, configuration=name)
 
+    def variables(self, configuration: str = "") -> dict[str, str]:
+        """Of the environment, with those of a named configuration on top."""
+        named = self.configurations[configuration].environment if configuration else {}
+        return self.environment | named
+
     def disclaimer(self, case: Case, environment: Environment) -> str | None:
         """Why the device does not claim the case, if it does not."""
         if self.compile is None and case.mode != "eager":

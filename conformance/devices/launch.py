@@ -16,7 +16,7 @@ from packaging.version import Version
 
 from conformance.config.errors import ConfigError
 from conformance.config.profile import Profile
-from conformance.devices.machine import processors
+from conformance.machine import processors
 
 _AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 _CACHE = "TORCHINDUCTOR_CACHE_DIR"
@@ -33,15 +33,14 @@ _ADVICE = {
 
 def prepare(profile: Profile, configuration: str = "", seats: int = 1) -> None:
     """Set the environment variables that torch and the backend read as they load."""
-    os.environ.update(profile.environment)
+    os.environ.update(profile.variables(configuration))
     if configuration:
-        os.environ.update(profile.configurations[configuration].environment)
         # The compiler's cache does not know of a vendor's settings, and would answer for all.
         os.environ[_CACHE] = str(_cache_folder() / f"conformance-{configuration}")
     if profile.device_type in _SELF_CONTAINED:
         load_no_extensions()
     if seats > 1:
-        _default_to(_share_of_the_host(seats))
+        _default_to(_share_of_the_host(seats, profile.device_type))
 
 
 def launch(profile: Profile, configuration: str = "", seats: int = 1) -> None:
@@ -82,13 +81,15 @@ def brief(error: BaseException) -> str:
     return f"{type(error).__name__} ({text}){advice}"
 
 
-def _share_of_the_host(seats: int) -> dict[str, str]:
+def _share_of_the_host(seats: int, device_type: str) -> dict[str, str]:
+    share = max(1, processors() // seats)
     # Two threads at least, so that the parallel kernels are tested as with one worker.
-    threads = str(min(processors(), max(2, processors() // seats)))
+    threads = min(processors(), max(2, share))
     return {
-        "OMP_NUM_THREADS": threads,
+        "OMP_NUM_THREADS": str(threads),
         "OMP_WAIT_POLICY": "passive",
-        "TORCHINDUCTOR_COMPILE_THREADS": threads,
+        # For Triton, any number above one starts a pool of processes that each load torch.
+        "TORCHINDUCTOR_COMPILE_THREADS": str(threads if device_type == "cpu" else share),
     }
 
 

@@ -84,21 +84,6 @@ class Reduction:
         return np.ascontiguousarray(np.moveaxis(rows.reshape(*kept, -1), -1, self.dim))
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """How a small call stands for one with just over 2**bits elements.
-
-    A tensor whose first axis has two periods is a long one: its first period is repeated, and its
-    second comes last.
-    """
-
-    bits: int
-    period: int
-    far: tuple[int, ...] = ()  # the operands that hold positions along that axis
-    gain: int = 0  # what each further period adds to the result
-    copies: int = 2  # of the largest tensor, that the CPU's kernel may make
-
-
 LARGE_REDUCTIONS = (
     Reduction((3, 50_000), 1),
     Reduction((2, 999_983), 1),

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any, Literal
 
 from conformance.numerics.dtypes import FLOATS, DType
-from conformance.numerics.lengths import Stretch
 from conformance.numerics.operand import Operand, Varying
 
 Function = Callable[..., Any]
@@ -47,6 +46,21 @@ class Operator:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Trial:
         return Trial(self, args, kwargs)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """How a small call stands for one with just over 2**bits elements.
+
+    A tensor whose first axis has two periods is a long one: its first period is repeated, and its
+    second comes last.
+    """
+
+    bits: int
+    period: int
+    far: tuple[int, ...] = ()  # the operands that hold positions along that axis
+    gain: int = 0  # what each further period adds to the result
+    copies: int = 2  # of the largest tensor, that the CPU's kernel may make
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,10 +16,7 @@ _SECRET = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY($|_)", re.IGNORECAS
 
 def variables(device: Device, configuration: str) -> list[str]:
     """These go before `import torch`, which reads them."""
-    profile = device.profile
-    settings = dict(profile.environment)
-    if configuration:
-        settings |= profile.configurations[configuration].environment
+    settings = device.profile.variables(configuration)
     if _AUTOLOAD in os.environ and metadata.entry_points(group="torch.backends"):
         settings.setdefault(_AUTOLOAD, os.environ[_AUTOLOAD])
     return [

@@ -14,7 +14,7 @@ from conformance.repro.calls import Statements
 
 def pinpointed(trial: Trial, case: Case, symptom: Symptom) -> Trial:
     """For a sweep, the call that has the failing input in every element."""
-    if case.family != "sweeps" or symptom.at is None:
+    if not case.is_sweep or symptom.at is None:
         return trial
     (x,) = trial.operands
     return trial.replacing({x: x.put(..., np.uint32(symptom.at).view(np.float32))})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from conformance.devices import machine
+from conformance import machine
 from conformance.runner.process import WorkerProcess
 from conformance.runner.settings import Setup
 

@@ -72,16 +72,17 @@ class Controller:
         config.option.maxworkerrestart = config.option.maxworkerrestart or "1000"
         self._recorder = recorder
         self._channels: dict[Any, Any] = {}
-        self._hosts: dict[str, list[str]] = {}
+        self._hosts: dict[str, list[Any]] = {}
 
     def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
         for spec in specs:
-            self._hosts.setdefault(_host(spec), []).append(spec.id)
+            self._hosts.setdefault(_host(spec), []).append(spec)
 
     def pytest_configure_node(self, node: Any) -> None:
         spec, settings = node.gateway.spec, self._recorder.settings
         neighbours = self._hosts[_host(spec)]
-        seat = neighbours.index(spec.id) if spec.id in neighbours else 0
+        # A dead worker's successor takes over its spec, under a new id.
+        seat = next((seat for seat, each in enumerate(neighbours) if each.id == spec.id), 0)
         setup = settings.setup.model_copy(update={"seat": seat, "seats": len(neighbours)})
         self._channels[node] = node.gateway.newchannel()
         node.workerinput["conformance"] = (

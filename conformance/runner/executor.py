@@ -32,7 +32,6 @@ from conformance.runner.sweeping import sweep
 from conformance.runner.whereabouts import located
 
 _LONGEST_EXCEPTION = 1500
-_DRIVERS = {"sweeps": sweep, "huge": stretch}
 
 Turn = tuple[Trial, Judge]
 
@@ -64,7 +63,7 @@ class Executor:
             message = f"the compiled cases cannot run: torch.compile needs {self._missing_tool}"
             return [Result.of(case, Status.SKIPPED, message) for case in cases]
         for judge in judges:
-            if judge.case.family in _DRIVERS and (heard.certain or not self._renewable):
+            if judge.case.level == "exhaustive" and (heard.certain or not self._renewable):
                 self._run_exhaustively(judge)
         results = [self._result(judge, heard) for judge in judges]
         failed = [result for result in results if result.status not in PASSING]
@@ -101,10 +100,11 @@ class Executor:
     def _run_exhaustively(self, judge: Judge) -> None:
         """The small calls have shown where the operator runs, and that it runs at all."""
         stage = Stage(self._device, judge, self._listening, self._beat)
+        enlarge = sweep if judge.case.is_sweep else stretch
         with np.errstate(all="ignore"):
             for trial, _ in () if judge.done else _turns(judge):
                 with _blamed(judge, trial, at=0 if trial.stretch else None):
-                    _DRIVERS[judge.case.family](stage, trial)
+                    enlarge(stage, trial)
                 gc.collect(1)  # an exception's frames may hold the tensors
                 self._device.adapter.release_memory()
 

@@ -27,7 +27,7 @@ def longest_first(cases: Sequence[Case]) -> list[Case]:
     sweeps: Counter[str] = Counter()
     for case in cases:
         weight = _WEIGHTS[case.mode] * _FAMILY_WEIGHTS.get(case.family, 1)
-        (sweeps if case.family == "sweeps" else costs)[case.batch] += weight
+        (sweeps if case.is_sweep else costs)[case.batch] += weight
     ranks = {
         batch: n for each in (costs, sweeps) for n, (batch, _) in enumerate(each.most_common())
     }
@@ -36,6 +36,6 @@ def longest_first(cases: Sequence[Case]) -> list[Case]:
         is_eager = case.mode == "eager" and case.level != "exhaustive"
         is_short = is_eager and case.family == _SHORTEST_FAMILY
         # A change of configuration costs a new process, so each one's batches stay together.
-        return is_eager, is_short, case.configuration, ranks[case.batch], case.family == "sweeps"
+        return is_eager, is_short, case.configuration, ranks[case.batch], case.is_sweep
 
     return sorted(cases, key=place)

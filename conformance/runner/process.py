@@ -55,7 +55,8 @@ class WorkerProcess:
                 str(Path(conformance.__path__[0]).parent),
                 *sys.path,
             ],
-            env=os.environ | setup.variables,  # the dynamic loader reads some before Python starts
+            # The dynamic loader reads some of them before Python starts.
+            env=os.environ | setup.profile.variables(setup.configuration),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

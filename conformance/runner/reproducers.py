@@ -60,7 +60,7 @@ class Reproducers:
         )
         if order.symptom.kind == "inconsistency":
             return {"problem": "each call follows an allowed convention, but not all the same one"}
-        if result.case.family == "huge":  # where the size is the point
+        if result.case.is_huge:  # where the size is the point
             return self._ask("transcribe", order, supervisor)
         # A failure that a skip-list expects is no news, and gets no time on the device if the
         # call to blame is known.

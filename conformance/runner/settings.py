@@ -23,11 +23,6 @@ class Setup(Record):
     supervised: bool = True  # whether the process can be replaced
     probing: bool = False
 
-    @property
-    def variables(self) -> dict[str, str]:
-        named = self.profile.configurations.get(self.configuration)
-        return self.profile.environment | (named.environment if named else {})
-
 
 class Settings(Record):
     setup: Setup

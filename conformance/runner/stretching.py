@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from conformance.devices import machine
+from conformance import machine
 from conformance.devices.call import Call, DeviceError, Outcome, Output, on_device
 from conformance.devices.device import Device
 from conformance.devices.long_tensors import distinct_slabs, stretched

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -25,44 +24,63 @@ _SIGNS_AND_EXPONENTS = 512
 _NO_DIGIT_RIGHT = 2.0**FLOAT32.digits  # ULPs
 
 
+@dataclass(frozen=True)
+class Sifted:
+    """What a screen has caught, as one call for the host to judge."""
+
+    catch: Catch
+    trial: Trial
+    on_device: bool
+
+    @property
+    def expected(self) -> list[Expected]:
+        return documented(self.trial.expectation())
+
+
 def sweep(stage: Stage, small: Trial) -> None:
     judge = stage.judge
-    for screen in _screens(stage, small):
-        is_last = screen.bench is _HOST
-        try:
-            with stage.own_work(), stage.tested(small) as tested:
-                catch = screen.sift(tested, stage.eager(small))
-        except DeviceError as error:
-            if is_last or not error.out_of_memory:
-                raise
-            continue
-        trial = _at(small, catch.inputs)
-        expectation = trial.expectation()
-        expected = documented(expectation)
-        if is_last or all(map(_is_sound, catch.references, expected)):
-            break
-    trial = trial.judged_by(lambda *_, **__: expectation)
-    judge.numbers[trial] = judge.numbers[small]
-    judge.sweep = _joined(judge.sweep, _summary(small, catch, expected, not is_last))
-    if symptom := judge.weigh(trial, Outcome(catch.outputs, {})):
+    sifted = _on_the_device(stage, small) or _sifted(stage, small, _screen(stage, _HOST))
+    catch = sifted.catch
+    judge.numbers[sifted.trial] = judge.numbers[small]
+    judge.sweep = _joined(judge.sweep, _summary(small, sifted))
+    if symptom := judge.weigh(sifted.trial, Outcome(catch.outputs, {})):
         remark = f"of {catch.screened:,} inputs, the host judged the worst and a seeded sample"
         spots = symptom.spots[:1]
         bits = int(catch.inputs[spots[0][1]].view(np.uint32)) if spots else None
         judge.pinpoint(remark, at=bits, spots=[(position, (0,)) for position, _ in spots])
 
 
-def _screens(stage: Stage, trial: Trial) -> Iterator[Screen]:
-    """The device's, if it has a real float64, and then the host's."""
-    device, case = stage.device, stage.judge.case
-    place = _HOST if device.place.type == "cpu" else device.place  # to cpu:0 would be a copy
-    screen = Screen(place, place, Data(case.plain).rng, stage.beat)
-    lacks_float64 = device.profile.disclaimer(replace(case, dtype="float64"), device.environment)
-    if place is not _HOST and not lacks_float64:
-        with stage.own_work() as heard:
-            works = screen.works_for(stage.eager(trial))
-        if works and heard.certain and not heard.notice:
-            yield screen
-    yield replace(screen, bench=_HOST)
+def _on_the_device(stage: Stage, small: Trial) -> Sifted | None:
+    """None unless the device has a real float64 for this call, and the memory."""
+    device, in_float64 = stage.device, replace(stage.judge.case, dtype="float64")
+    if device.place.type == "cpu" or device.profile.disclaimer(in_float64, device.environment):
+        return None
+    screen = _screen(stage, device.place)
+    with stage.own_work() as heard:
+        works = screen.works_for(stage.eager(small))
+    if not works or not heard.certain or heard.notice:
+        return None
+    try:
+        sifted = _sifted(stage, small, screen)
+    except DeviceError as error:
+        if error.out_of_memory:
+            return None
+        raise
+    return sifted if all(map(_is_sound, sifted.catch.references, sifted.expected)) else None
+
+
+def _screen(stage: Stage, bench: torch.device) -> Screen:
+    place = stage.device.place
+    place = _HOST if place.type == "cpu" else place  # to cpu:0 would be a copy
+    return Screen(place, bench, Data(stage.judge.case.plain).rng, stage.beat)
+
+
+def _sifted(stage: Stage, small: Trial, screen: Screen) -> Sifted:
+    with stage.own_work(), stage.tested(small) as tested:
+        catch = screen.sift(tested, stage.eager(small))
+    trial = _at(small, catch.inputs)
+    expectation = trial.expectation()  # once, since it may take seconds
+    return Sifted(catch, trial.judged_by(lambda *_, **__: expectation), screen.bench is not _HOST)
 
 
 def _is_sound(reference: Array, expected: Expected) -> bool:
@@ -80,7 +98,8 @@ def _at(trial: Trial, inputs: Array) -> Trial:
     return replace(trial.replacing({trial.operands[0]: Operand.of(inputs, FLOAT32)}), strides="")
 
 
-def _summary(small: Trial, catch: Catch, expected: list[Expected], on_device: bool) -> Sweep:
+def _summary(small: Trial, sifted: Sifted) -> Sweep:
+    catch, expected = sifted.catch, sifted.expected
     each = np.array([e.errors(got.values) for e, got in zip(expected, catch.outputs, strict=True)])
     position, worst = np.unravel_index(each.argmax(), each.shape)
     there = documented(_at(small, catch.inputs[worst, None]).expectation())[position]
@@ -88,7 +107,7 @@ def _summary(small: Trial, catch: Catch, expected: list[Expected], on_device: bo
     np.maximum.at(by_exponent, catch.inputs.view(np.uint32) >> 23, each.max(axis=0))
     return Sweep(
         inputs=catch.screened,
-        screened_on="device" if on_device else "host",
+        screened_on="device" if sifted.on_device else "host",
         confirmed=np.unique(catch.inputs.view(np.uint32)).size,
         worst_error=finite_figure(each[position, worst]),
         worst_input=str(catch.inputs[worst]),

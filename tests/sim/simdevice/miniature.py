@@ -27,7 +27,7 @@ def start():
 
 def _shrink():
     from conformance.devices import long_tensors, screen
-    from conformance.numerics.lengths import Stretch
+    from conformance.numerics.trial import Stretch
 
     screen.chunk_size = lambda bench: 2 * screen.RUN
     screen.chunk_starts = lambda size: [bits - (bits >> 31 << 32) for bits in CHUNKS]

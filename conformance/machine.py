@@ -30,6 +30,11 @@ def free_memory() -> int | None:
     return min(available, whole - _figure(_CGROUP / "memory.stat", "anon"))
 
 
+def own_memory() -> int:
+    """What this process holds, without the libraries that all share. 0 where that is not known."""
+    return 1024 * _figure(Path("/proc/self/status"), "RssAnon:")
+
+
 def _figure(file: Path, label: str = "") -> int:
     found = re.search(rf"(?m)^{label}\s*(\d+)", file.read_text()) if file.exists() else None
     return int(found[1]) if found else 0
