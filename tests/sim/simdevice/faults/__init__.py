@@ -3,7 +3,16 @@
 Importing this registers nothing with torch. A family's module adds its rows to `FAULTS`.
 """
 
-from simdevice.faults import arithmetic, further, indices, max_norm, moments, operators, sums  # noqa: F401
+from simdevice.faults import (  # noqa: F401
+    arithmetic,
+    further,
+    indices,
+    max_norm,
+    moments,
+    operators,
+    reported,
+    sums,
+)
 from simdevice.faults.table import FAULTS, KINDS, Fault
 
 CORE_FAULTS = {name: fault for name, fault in FAULTS.items() if fault.level == "core"}
