@@ -11,6 +11,7 @@ from simdevice.faults import (  # noqa: F401
     moments,
     operators,
     reported,
+    subtle,
     sums,
 )
 from simdevice.faults.table import FAULTS, KINDS, Fault
