@@ -126,6 +126,13 @@ entries:
     reason: Inductor floors the rounded quotient, so that 2 // 0.1 gives 20 and not 19.
     issue: https://github.com/pytorch/pytorch/issues/197895
 
+  - check: softmax.odd_gradients
+    op: nn.functional.nll_loss
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: For an input of four dimensions, nll_loss's gradient refuses any layout but the contiguous one.
+    issue: https://github.com/pytorch/pytorch/issues/175084
+
   # The exhaustive level.
   - check: sweeps.every_float32
     op: sinc

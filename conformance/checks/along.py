@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +18,7 @@ from conformance.numerics.dtypes import (
     BFLOAT16,
     BOOL,
     EVERY_DTYPE,
+    FLOAT16,
     FLOAT32,
     FLOAT64,
     FLOATS,
@@ -24,9 +26,10 @@ from conformance.numerics.dtypes import (
     INT64,
     WITH_COMPLEX,
     Array,
+    DType,
 )
-from conformance.numerics.forms import dense_forms, every_form, every_layout
-from conformance.numerics.lengths import BROAD, FEW, ONE, Reduction, edges
+from conformance.numerics.forms import dense_forms, every_form, every_layout, mixed
+from conformance.numerics.lengths import BEYOND_A_GRID, BROAD, FEW, ONE, Reduction, edges
 from conformance.numerics.operand import Operand
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators.oracle import gradient
@@ -38,6 +41,9 @@ ROWS = 6
 FOR_COSTLY_KERNELS = ("float32", "bfloat16", "float16", "int32", "bool")
 _LARGE = (Reduction((2, 70_001), 1), Reduction((4099, 17), 0))
 _LARGER = (Reduction((2_100_001,), 0), Reduction((70_001, 9), 1), Reduction((70_001, 3), 0))
+_MIXTURES = 24
+_SIDES = (1, 2, 3, 5, 8, 16, 19, 32, 33, 64, 100, 131, 257, 513, 1024, 1031, 2053)
+_MOST_MIXED = 30_000  # elements
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ class Along:
     options: Callable[[int], Sequence[Options]] = lambda _: [{}]  # for a length; the first is usual
     orders: bool = False  # whether it compares its elements, and does no arithmetic
     linear: bool = False  # whether it only adds them up
+    multiplies: bool = False
+    widens: bool = False  # whether it takes a dtype, to which it casts its input
     forward: bool = True  # False where the core level has the real dtypes
     backward: bool = True
     traced: bool = True
@@ -79,7 +87,9 @@ def reductions(data: Data) -> Iterator[Reduction]:
     if data.mode == "compiled" and data.dtype in (FLOAT32, BFLOAT16, BOOL):
         yield Reduction((8193,), 0)
     if data.eager:
-        yield from _LARGE + (_LARGER if data.dtype is FLOAT32 else ())
+        yield from _LARGE + (
+            _LARGER if data.dtype is FLOAT32 else (Reduction((BEYOND_A_GRID, 2), 1),)
+        )
 
 
 def distinct(data: Data, *shape: int) -> Operand:
@@ -142,7 +152,7 @@ def register(family: str, table: Sequence[Along]) -> None:
                     yield from row.calls(x.transpose(), 0, data, every=False)
 
     @check(
-        *ops(lambda row: row.orders or row.linear),
+        *ops(lambda row: row.orders or row.linear or row.multiplies),
         dtypes=(FLOAT32, FLOAT64),
         modes=EAGER,
         family=family,
@@ -151,8 +161,13 @@ def register(family: str, table: Sequence[Along]) -> None:
         """Subnormal numbers keep their value, their order, and their difference from 0."""
         row = rows[op.name]
         for n in (3, 67):
-            x = data.whole(1, 99, ROWS, n).put(np.s_[::2, -1], 0)
-            yield scaling.among_subnormals(row.calls(x, 1, data)[0], data.dtype)
+            if row.multiplies:
+                x = tame(row, data, Reduction((ROWS, n), 1))
+                x = x.put(np.s_[:, 0], data.dtype.smallest_normal / 32)
+                yield scaling.unless_flushed(row.calls(x, 1, data)[0])
+            else:
+                x = data.whole(1, 99, ROWS, n).put(np.s_[::2, -1], 0)
+                yield scaling.among_subnormals(row.calls(x, 1, data)[0], data.dtype)
 
     @check(*ops(), dtypes=WITH_COMPLEX, modes=EAGER, family=family, only=only)
     def layouts(op: Operator, data: Data) -> Trials:
@@ -166,6 +181,22 @@ def register(family: str, table: Sequence[Along]) -> None:
                 trial = row.raw(distinct(data, *x.shape), **trial.kwargs)
             yield from (replace(each, tentative=True) for each in every_form(trial, data.targets))
 
+    @check(*ops(), dtypes=WITH_COMPLEX, modes=EAGER, family=family)
+    def mixtures(op: Operator, data: Data) -> Trials:
+        """Shapes, layouts, forms, options, ties and NaNs are right in seeded combinations too."""
+        row = rows[op.name]
+        for _ in range(_MIXTURES):
+            reduction = _drawn(data, row.longest)
+            x = tame(row, data, reduction)
+            if row.orders and data.rng.random() < 0.5:
+                x = data.whole(1, 3, *reduction.shape)
+            if data.dtype.is_float and data.rng.random() < 0.25:
+                x = x.put(data.rng.random(x.shape) < 0.3 / reduction.length, np.nan)
+            trial = data.choice(row.calls(x, reduction.dim, data))
+            if row.widens and data.dtype in (FLOAT16, BFLOAT16) and data.rng.random() < 0.3:
+                trial = _in_float32(trial)
+            yield from mixed(trial, data, expands=False)
+
     @check(*ops(lambda row: row.backward), dtypes=FLOATS, modes=EAGER, backward=True, family=family)
     def gradients(op: Operator, data: Data) -> Trials:
         """The gradient is right at every length, along an inner and an outer dimension."""
@@ -178,6 +209,28 @@ def register(family: str, table: Sequence[Along]) -> None:
                 for trial in row.calls(x, reduction.dim, data, every=n in FEW.eager):
                     if trial.kwargs.get("sorted", True):  # or else the outputs' order is open
                         yield gradient(trial, data)
+        for _ in range(_MIXTURES // 4):
+            reduction = _drawn(data, 101 if row.raw else 1025)
+            if not row.raw or max(reduction.shape) <= 101:
+                x = distinct(data, *reduction.shape) if row.raw else tame(row, data, reduction)
+                trial = row.calls(x, reduction.dim, data)[0]
+                yield gradient(next(mixed(trial, data, expands=False)), data)
+
+
+def _drawn(data: Data, longest: int) -> Reduction:
+    """Up to four dimensions, of which any is the one to work along."""
+    while True:
+        shape = tuple(data.choice(_SIDES) for _ in range(data.rng.integers(1, 5)))
+        dim = int(data.rng.integers(len(shape)))
+        if math.prod(shape) <= _MOST_MIXED and 1 < shape[dim] <= longest:
+            return Reduction(shape, dim)
+
+
+def _in_float32(trial: Trial) -> Trial:
+    def reference(x: Operand, dtype: DType, **options: Any) -> Any:
+        return trial.op.reference(Operand.of(x.values, dtype), **options)
+
+    return trial.changing(dtype=FLOAT32).judged_by(reference)
 
 
 def _of_every_size(row: Along, data: Data, n: int) -> Iterator[Operand]:

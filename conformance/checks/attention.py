@@ -11,7 +11,7 @@ from conformance.checks.registry import EAGER, Trials, check
 from conformance.checks.sized import Sized
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BOOL, FLOATS
-from conformance.numerics.lengths import edges
+from conformance.numerics.lengths import BEYOND_A_GRID, edges
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.products import attention
 from conformance.numerics.trial import Operator, Trial
@@ -62,8 +62,25 @@ def lengths(op: Operator, data: Data, n: int) -> Trials:
         yield call(data, 1, n, size=64, heads=4, groups=2, enable_gqa=True)
 
 
+def many_heads(op: Operator, data: Data) -> Trials:
+    for shape in ((BEYOND_A_GRID, 1), (1, BEYOND_A_GRID)):
+        yield op(*(data.random(*shape, n, 8) for n in (1, 2, 2)))
+
+
 sized.register(
-    "attention", [Sized(ATTENTION, lengths, (0, 1, 2), swept=2, traced=2, most=4099, expands=False)]
+    "attention",
+    [
+        Sized(
+            ATTENTION,
+            lengths,
+            (0, 1, 2),
+            swept=2,
+            traced=2,
+            most=4099,
+            expands=False,
+            long=many_heads,
+        )
+    ],
 )
 
 

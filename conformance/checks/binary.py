@@ -16,6 +16,7 @@ from conformance.numerics.dtypes import (
     BOOL,
     COMPLEXES,
     EVERY_DTYPE,
+    FLOAT16,
     FLOAT32,
     FLOAT64,
     FLOATS,
@@ -70,7 +71,8 @@ def is_defined(op: Operator, data: Data, a: Array, b: Array) -> Array:
     if op.name in DIVIDING:
         return (b != 0) & ~((a == lowest) & (b.astype(np.int64) == -1))
     if op.name in ("gcd", "lcm"):
-        fits = np.abs(a.astype(float) * b) < highest if op.name == "lcm" else True
+        multiple = np.abs(a.astype(float) / np.maximum(np.gcd(a, b), 1) * b)
+        fits = multiple < 0.999 * highest if op.name == "lcm" else True
         return (lowest == 0 or (a != lowest) & (b != lowest)) & np.full(a.shape, fits)
     return np.ones(a.shape, bool)
 
@@ -129,6 +131,10 @@ def every_size(op: Operator, data: Data) -> Trials:
     else:
         near = [a ^ data.dtype.host(1), data.whole(-9, 63, a.size).values]
     left, right = crossed(marks, marks)
+    if not data.dtype.is_float:  # whole quotients, and large common factors
+        factors = np.concatenate([data.whole(1, 255, 500).values, b[:500] // 64])
+        left = np.concatenate([left, factors * data.whole(-9, 9, 1000).values])
+        right = np.concatenate([right, factors])
     yield from pairs(
         op, data, np.concatenate([left, *[a] * (1 + len(near))]), np.concatenate([right, b, *near])
     )
@@ -166,6 +172,15 @@ def subnormals(op: Operator, data: Data) -> Trials:
     yield from pairs(op, data, *crossed(small, np.append(small, [2, -0.5])))
 
 
+@check(*(op for op in OTHERS if op.name == "nextafter"), dtypes=FLOATS, modes=EAGER)
+def smallest_steps(op: Operator, data: Data) -> Trials:
+    """A step is right from and towards the zeros, the subnormal numbers and the limits."""
+    tiny = data.dtype.smallest_subnormal
+    marks = np.append(values.landmarks(data.dtype), [tiny, -tiny, np.inf, -np.inf, np.nan])
+    judged = scaling.unless_flushed(op(), calibration.in_own_dtype).op
+    return pairs(judged, data, *crossed(marks, marks))
+
+
 @check(
     *(op for op in DEFINED if op.name in WITH_A_SCALAR),
     dtypes=NUMBERS,
@@ -183,10 +198,14 @@ def scalars(op: Operator, data: Data) -> Trials:
         x = x.put(np.s_[::2], x.values[::2] % 3 + 2**53)
     if dtype is FLOAT64 and op.name not in DIVIDING:
         numbers.append(0.1)
+    if dtype is FLOAT16 and op.name in ("mul", "true_divide"):  # beyond its range, as a loss scale
+        numbers += [2.0**17, 2.0**-26]
+        x = x.put(np.s_[::2], x.values[::2] * 2.0**-8).put(np.s_[1::4], 4096)
     for number in numbers if data.eager else numbers[:2]:
-        equal_in_places = x.put(np.s_[::7], number)
-        yield op(equal_in_places, number)
-        if data.eager:
+        fits = data.tensor(number).values == number
+        equal_in_places = x.put(np.s_[::7], number) if fits else x
+        yield from pointwise.with_forms([op(equal_in_places, number)], data)
+        if data.eager and fits:
             yield op(equal_in_places, data.tensor(number))
 
 
@@ -228,13 +247,19 @@ def layouts(op: Operator, data: Data) -> Trials:
     for narrow in ((19,), (5, 1), (3, 1, 1), (2, 1, 5, 1), ()):
         yield from pointwise.with_forms([op(*ordinary(op, data, shape, narrow))], data)
         yield op(*ordinary(op, data, narrow, shape))
+    if op in DEFINED:
+        yield from pointwise.in_mixed_layouts(lambda each: op(*ordinary(op, data, each)), data)
+        yield op(*ordinary(op, data, (131, 1), (257,)))
     if op in DEFINED and op.in_place and BINARY[op.name].gives(data.dtype) is data.dtype:
         _, y = ordinary(op, data, (67,))
         yield replace(op(y, y).in_place(), tentative=True)
 
 
-@check(*DEFINED, dtypes=(FLOAT32, FLOAT64), modes=EAGER, backward=True)
+@check(*DEFINED, dtypes=FLOATS, modes=EAGER, backward=True)
 def gradients(op: Operator, data: Data) -> Trials:
     """Both gradients are right, also where they are summed over a broadcast dimension."""
     for shape, other in (((4099,), (4099,)), ((67, 33), (33,)), ((3, 1), (3, 1025))):
-        yield gradient(op(*ordinary(op, data, shape, other)), data, varied=(0, 1))
+        operands = ordinary(op, data, shape, other)
+        if data.dtype is FLOAT16:  # in which PyTorch's formulas square them
+            operands = [x.put((x.values != 0) & (abs(x.values) < 0.125), 0.125) for x in operands]
+        yield gradient(op(*operands), data, varied=(0, 1))

@@ -13,7 +13,7 @@ from conformance.checks.registry import EAGER, Trials, check
 from conformance.model import FLOAT_NAMES, Case
 from conformance.numerics import values
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import BOOL, EVERY_DTYPE, FLOAT32, FLOATS
+from conformance.numerics.dtypes import BFLOAT16, BOOL, EVERY_DTYPE, FLOAT32, FLOAT64, FLOATS, INT64
 from conformance.numerics.expected import Under, exactly
 from conformance.numerics.forms import every_form, every_layout
 from conformance.numerics.layouts import Shape
@@ -85,7 +85,10 @@ def calls(op: Operator, data: Data, shapes: Sequence[Shape]) -> Iterator[Trial]:
         yield op([unary.ordinary(_UNARY[name], data, shape) for shape in shapes])
         return
     first, second, third = ([data.nonzero(*shape) for shape in shapes] for _ in range(3))
-    scalars = [(2.5 if is_float else 2) + number % 5 for number in range(len(shapes))]
+    # Where the dtype allows, they would not survive a narrower one.
+    least = 2.1 if data.dtype is FLOAT64 else 2.5 if is_float else 2
+    least = 2**53 + 1 if data.dtype is INT64 and data.eager and name in EXACT else least
+    scalars = [least + number % 5 for number in range(len(shapes))]
     if name == "max":
         filled = [shape for shape in shapes if all(shape)]
         yield op(
@@ -179,6 +182,9 @@ def scales(op: Operator, data: Data) -> Trials:
                 trial, data.dtype, squares=applied(op) in ("norm", "addcmul", "addcdiv")
             ),
         )
+        if applied(op) != "norm" and data.dtype is not BFLOAT16:
+            lists = 1 if applied(op) in ("mul", "div") else 2  # those that the result scales with
+            yield scaling.among_subnormals(trial, data.dtype, count=2 * lists)
 
 
 @check(*OPS, dtypes=EVERY_DTYPE, modes=EAGER, only=only)

@@ -77,12 +77,14 @@ def selections(op: Operator, data: Data, n: int) -> Trials:
     yield op(payload(data, 3, n), 1, repeated(data, n, n))
     yield op(payload(data, 7, n), 0, Operand.of([6, 0, 3, 3], INT32))
     yield op(payload(data, n, 5), 0, repeated(data, n, 19))
+    yield op(payload(data, 2, 3, n, 2), 1, repeated(data, 3, 4))
 
 
 def gatherings(op: Operator, data: Data, n: int) -> Trials:
     for x, dim, index in (
         (payload(data, 3, n), 1, repeated(data, n, 3, n)),
         (payload(data, 7, n), 0, repeated(data, 7, 4, n)),
+        (payload(data, 2, 3, n, 2), 1, repeated(data, 3, 2, 2, n, 2)),
     ):
         yield op(x, dim, index) if op.name == "gather" else op(x, index, dim)
     if op.name == "gather":  # an index that is smaller than the tensor
@@ -127,7 +129,7 @@ def bags(op: Operator, data: Data, n: int) -> Trials:
 
 def slices_written(op: Operator, data: Data, n: int) -> Trials:
     """index_add, index_copy and index_fill, along an inner and an outer dimension."""
-    for shape, dim in (((3, n), 1), ((n, 5), 0)):
+    for shape, dim in (((3, n), 1), ((n, 5), 0), ((2, n, 1, 2), 1)):
         if op.name == "index_add":
             alpha = {} if data.dtype is BOOL else {"alpha": 2}
             yield op(terms(data, *shape), dim, repeated(data, n, n), addends(data, *shape), **alpha)
@@ -152,9 +154,11 @@ def scatterings(op: Operator, data: Data, n: int) -> Trials:
     if op.name == "scatter":
         yield op(payload(data, 3, n), 1, unique(data, 3, n), payload(data, 3, n))
         yield op(payload(data, 7, n), 0, repeated(data, 7, 2, n), filler(data))
+        yield op(payload(data, 2, 3, 2, n), 3, unique(data, 2, 2, 1, n), payload(data, 2, 2, 1, n))
     else:
         yield op(terms(data, 3, n), 1, repeated(data, n, 3, n), addends(data, 3, n))
         yield op(terms(data, 7, n), 0, repeated(data, 7, 19, n), terms(data, 19, n))
+        yield op(terms(data, 2, 3, n, 2), 1, repeated(data, 3, 2, 2, n, 1), terms(data, 2, 2, n, 1))
 
 
 def scattered_reductions(op: Operator, data: Data, n: int) -> Trials:
@@ -179,13 +183,23 @@ def scattered_reductions(op: Operator, data: Data, n: int) -> Trials:
 
 
 def maskings(op: Operator, data: Data, n: int) -> Trials:
-    for chosen in (mask(data, 3, n), mask(data, n)):
-        x = payload(data, 3, n)
+    for shape, masked in (((3, n), (3, n)), ((3, n), (n,)), ((2, 2, n, 2), (2, 1, n, 2))):
+        x, chosen = payload(data, *shape), mask(data, *masked)
         if op.name == "where":
-            yield op(chosen, x, payload(data, 3, n))
+            yield op(chosen, x, payload(data, *shape))
         else:
-            more = {"masked_fill": [filler(data)], "masked_scatter": [payload(data, 3, n)]}
+            more = {"masked_fill": [filler(data)], "masked_scatter": [payload(data, *shape)]}
             yield op(x, chosen, *more.get(op.name, []))
+
+
+def clampings(op: Operator, data: Data, n: int) -> Trials:
+    x = payload(data, 3, n)
+    yield op(x, payload(data, 3, n), payload(data, 3, n))
+    yield op(x, filler(data))
+    yield op(x, None, payload(data, n))
+    yield op(x, payload(data, 3, 1))
+    if not data.dtype.is_float:
+        yield op(x, None, filler(data) // 2)
 
 
 def nonzeros(op: Operator, data: Data, n: int) -> Trials:
@@ -212,6 +226,9 @@ def joinings(op: Operator, data: Data, n: int) -> Trials:
         ],
         dim=1,
     )
+    if n <= 8193:
+        yield from (op([payload(data, 2, 3, n, 2) for _ in range(3)], dim=dim) for dim in (1, -1))
+        yield op([payload(data, 3, n)])
     if n <= 1025:
         yield op([payload(data, 3 if op.name == "stack" else k % 4, 2) for k in range(n)], dim=0)
 
@@ -223,7 +240,7 @@ _MOVES: dict[str, list[tuple[Any, ...]]] = {
     "tril": [(1,), (-1,)],
     "triu": [(2,), (-1,)],
     "repeat_interleave": [(3, 1), (2, 0)],
-    "repeat": [((2, 1, 3),)],
+    "repeat": [((1, 2, 1, 3),)],
     "clone": [()],
 }
 
@@ -231,6 +248,8 @@ _MOVES: dict[str, list[tuple[Any, ...]]] = {
 def moves(op: Operator, data: Data, n: int) -> Trials:
     yield from (op(payload(data, 3, n), *arguments) for arguments in _MOVES[op.name])
     yield op(payload(data, n, 5), *_MOVES[op.name][0])
+    if "tri" not in op.name and n <= 8193:  # the database has batches of triangles
+        yield op(payload(data, 2, 3, n, 2), *_MOVES[op.name][0])
 
 
 def _by_numpy(function: Function) -> Function:
@@ -263,6 +282,14 @@ _REFERENCES = {
 }
 
 
+# The operands that may be out= too.
+_OVERWRITTEN: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("index_add", "index_copy", "scatter", "scatter_add", "tril", "triu"), (0,)),
+    "where": (1, 2),
+    "clamp": (0, 1, 2),
+}
+
+
 def subscript(x: torch.Tensor, index: Any) -> torch.Tensor:
     return x[index]
 
@@ -273,6 +300,7 @@ def _row(name: str, build: sized.Builder, rounds: bool = False, **more: Any) -> 
     op = operator(name, _REFERENCES.get(name), bound, **own)
     linear = 2 * (name in ("index_add", "scatter_add", "index_put"))
     usual = Sized(op, build, (0, 1, 2, 3), bound, expands=False, wide=True, linear=linear)
+    usual = replace(usual, picks=not rounds, faint=True, overwrites=_OVERWRITTEN.get(name, ()))
     return replace(usual, **more)
 
 
@@ -299,6 +327,7 @@ sized.register(
             _row(name, maskings, expands=True)
             for name in ("where", "masked_fill", "masked_scatter")
         ),
+        _row("clamp", clampings, expands=True, varied=()),
         _row("masked_select", maskings, traced=0, most=300_007),
         _row("nonzero", nonzeros, traced=0, most=300_007, varied=()),
         *(_row(name, counts, traced=0, most=1025, varied=()) for name in ("bincount", "histc")),

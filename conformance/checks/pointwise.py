@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,14 @@ import numpy as np
 from conformance.checks.registry import Trials
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT32, Array
-from conformance.numerics.forms import dense_forms, every_form, every_layout, laid_out, overwriting
+from conformance.numerics.forms import (
+    dense_forms,
+    every_form,
+    every_layout,
+    laid_out,
+    mixed,
+    overwriting,
+)
 from conformance.numerics.layouts import CHANNELS_LAST, DENSE, TRANSPOSED, Shape
 from conformance.numerics.lengths import THINNED
 from conformance.numerics.operand import Operand
@@ -19,6 +26,7 @@ from conformance.numerics.trial import Trial
 _LARGEST = {FLOAT32: 2_100_001, FLOAT16: 1_100_003, BFLOAT16: 1_100_003}
 _BLOCK = 4099
 _MATRIX = (61, 67)
+_MIXED = ((64, 128), (131, 67), (2, 32, 16, 16), (2, 3, 4, 5, 33), (515, 65))
 
 
 def shapes(data: Data) -> Iterator[Shape]:
@@ -58,6 +66,11 @@ def with_forms(trials: Iterable[Trial], data: Data) -> Trials:
         yield trial
         if data.eager and number == 0:
             yield from dense_forms(trial)
+
+
+def in_mixed_layouts(build: Callable[[Shape], Trial], data: Data) -> Trials:
+    for shape in _MIXED:
+        yield from mixed(build(shape), data)
 
 
 def in_every_layout(trial: Trial, data: Data, keeps_order: bool) -> Trials:

@@ -15,7 +15,7 @@ from conformance.numerics import calibration
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BOOL, COMPLEXES, FLOAT32, FLOATS, INTEGERS
 from conformance.numerics.forms import overwriting
-from conformance.numerics.lengths import FEW, ONE
+from conformance.numerics.lengths import BEYOND_A_GRID, FEW, ONE
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.products import product
 from conformance.numerics.trial import Operator, Trial
@@ -94,6 +94,12 @@ def shapes(op: Operator, data: Data, size: int) -> Trials:
         yield call(op, data, signs(data), n=1, k=size)
 
 
+def long_axes(op: Operator, data: Data) -> Trials:
+    for letter in "mnb":
+        if letter in SPECS[op.name][0].partition("->")[2]:
+            yield call(op, data, signs(data), **{"m": 2, "k": 3, "n": 2, letter: BEYOND_A_GRID})
+
+
 sized.register(
     "products",
     [
@@ -104,6 +110,8 @@ sized.register(
             swept=3 if op.name in ("mm", "addmm", "bmm", "mv") else 1,
             most=257 if op.name == "addbmm" else 70_001,
             linear=2 if op in SCALED else int(op.name != LINEAR),
+            faint=True,
+            long=None if "dot" in op.name else long_axes,
         )
         for op in OPS
     ],

@@ -145,6 +145,24 @@ WITH_A_SCALAR = {
         "torch.nn.functional.scaled_dot_product_attention(*[y[None] / 64] * 2, x[None], scale=s)"
     ),
 }
+# And here once, as an option alone.
+WITH_AN_OPTION = {
+    "sub": "torch.sub(x, x.flip(0), alpha=s)",
+    "pow": "(x.abs() / 8 + 1) ** s",
+    "lerp": "torch.lerp(x, x.flip(0), s)",
+    "addcmul": "torch.addcmul(x, x, x.flip(0), value=s)",
+    "baddbmm": "torch.baddbmm(x[None, :, :3], x[None], x.T[None], alpha=s)",
+    "addmv": "torch.addmv(x[:, 0], x, x[0], beta=s)",
+    "masked_fill": "x.masked_fill(x > 0, s)",
+    "index_add": "x.index_add(0, torch.arange(3, device=x.device), x, alpha=s)",
+    "linalg.vector_norm": "torch.linalg.vector_norm(x, s, -1)",
+    "var": "x.var(-1, correction=s)",
+    f"{F}elu": "torch.nn.functional.elu(x, s)",
+    f"{F}hardtanh": "torch.nn.functional.hardtanh(x, -2.0, s)",
+    f"{F}pad": "torch.nn.functional.pad(x, (1, 2), value=s)",
+    f"{F}rms_norm": "torch.nn.functional.rms_norm(x, (19,), eps=s)",
+    f"{F}smooth_l1_loss": "torch.nn.functional.smooth_l1_loss(x, x.flip(0), beta=s)",
+}
 
 
 @cache
@@ -253,4 +271,12 @@ def changing_scalars(op: Operator, data: Data) -> Trials:
     """Each call uses its own scalar, though the graph holds it both as data and as an option."""
     each = program(op, "y = x * s", f"return {WITH_A_SCALAR[op.name]}", parameters="x, s")
     for scalar in (1.5, 2.5, 7.5, 20.5, 1.5):
+        yield each(data.whole(-9, 9, 3, 19), Varying(scalar))
+
+
+@check(*named(WITH_AN_OPTION), dtypes=[FLOAT32], modes=["dynamic"], apart=True)
+def changing_options(op: Operator, data: Data) -> Trials:
+    """Each call uses its own value of an option."""
+    each = program(op, f"return {WITH_AN_OPTION[op.name]}", parameters="x, s")
+    for scalar in (1.5, 2.5, 7.5, 1.5):
         yield each(data.whole(-9, 9, 3, 19), Varying(scalar))

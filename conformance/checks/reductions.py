@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from conformance.checks import along
+from conformance.checks import along, sized
 from conformance.checks.along import Along, Options
+from conformance.checks.registry import Trials
+from conformance.checks.sized import Sized
 from conformance.numerics import calibration
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BOOL, Array
 from conformance.numerics.lengths import edges
 from conformance.numerics.patterns import cancelling, factors, peaks, raised_spikes, ranked
 from conformance.numerics.references import norms, rows
+from conformance.numerics.trial import Operator
 from conformance.operators.database import operator
 
 
@@ -98,27 +101,54 @@ def _of_the_core(name: str, data: along.Rows, **more: Any) -> Along:
     return Along(operator(name, bound=bound), data, forward=False, **more)
 
 
-along.register(
-    "reductions",
-    [
-        Along(operator("prod", rows.prod), factors, keeping),
-        Along(operator("nansum", rows.nansum), with_gaps, keeping, linear=True),
-        Along(operator("nanmean", rows.nanmean), with_gaps, keeping),
-        Along(operator("all", rows.counted(np.all)), lone(is_zero=True), keeping, orders=True),
-        Along(operator("any", rows.counted(np.any)), lone(is_zero=False), keeping, orders=True),
-        Along(operator("count_nonzero", rows.counted(np.sum)), lone(is_zero=True), orders=True),
-        Along(operator("aminmax", rows.aminmax), one_sign, keeping, orders=True),
-        Along(operator("logsumexp", rows.logsumexp), peaks, keeping),
-        Along(operator("std_mean", rows.std_mean), spiky, corrections),
-        Along(
-            operator("norm", lambda x, dim, p: norms.vector_norm(x, p, dim)),
-            nonzero_spikes,
-            orders_of_norms,
-            longest=4099,
-        ),
-        *(_of_the_core(name, summands) for name in ("sum", "mean")),
-        *(_of_the_core(name, tied) for name in ("amax", "amin", "max", "min")),
-        *(_of_the_core(name, spiky, options=corrections) for name in ("var", "std")),
-        _of_the_core("linalg.vector_norm", nonzero_spikes),
-    ],
-)
+TABLE = [
+    Along(operator("prod", rows.prod), factors, keeping, multiplies=True, widens=True),
+    Along(operator("nansum", rows.nansum), with_gaps, keeping, linear=True, widens=True),
+    Along(operator("nanmean", rows.nanmean), with_gaps, keeping),
+    Along(operator("all", rows.counted(np.all)), lone(is_zero=True), keeping, orders=True),
+    Along(operator("any", rows.counted(np.any)), lone(is_zero=False), keeping, orders=True),
+    Along(operator("count_nonzero", rows.counted(np.sum)), lone(is_zero=True), orders=True),
+    Along(operator("aminmax", rows.aminmax), one_sign, keeping, orders=True),
+    Along(operator("logsumexp", rows.logsumexp), peaks, keeping),
+    Along(operator("std_mean", rows.std_mean), spiky, corrections),
+    Along(
+        operator("norm", lambda x, dim, p: norms.vector_norm(x, p, dim)),
+        nonzero_spikes,
+        orders_of_norms,
+        longest=4099,
+    ),
+    *(_of_the_core(name, summands) for name in ("sum", "mean")),
+    *(_of_the_core(name, tied) for name in ("amax", "amin", "max", "min")),
+    *(_of_the_core(name, tied, backward=False) for name in ("argmax", "argmin")),
+    *(_of_the_core(name, spiky, options=corrections) for name in ("var", "std")),
+    _of_the_core("linalg.vector_norm", nonzero_spikes),
+]
+along.register("reductions", TABLE)
+
+_ONE_DIM_AT_MOST = ("prod", "aminmax", "max", "min", "argmax", "argmin")
+_COMPILED = ("sum", "mean", "amax", "amin", "argmax", "argmin", "var", "any")
+
+
+def _over_several(row: Along) -> Sized:
+    def build(op: Operator, data: Data, n: int) -> Trials:
+        if row.rows is tied:  # first an extreme in the tail, and then ties in several places
+            yield op(data.whole(3, 9, 3, n).put((-1, -1), 50 if "max" in op.name else 0))
+            yield from (op(data.whole(1, 9, n, 5).put((0, 0), 5)) for _ in range(4))
+        if op.name != "logsumexp":
+            yield op(data.tensor(row.rows(data, 1, 3 * n), (3, n)))
+            yield op(data.tensor(row.rows(data, 1, 6 * n), (2, n, 3)))
+        if op.name not in _ONE_DIM_AT_MOST:
+            x = data.tensor(row.rows(data, 3, 2 * n).reshape(3, 2, n))
+            yield op(x, dim=(1, 2))
+            yield op(data.tensor(x.values.swapaxes(0, 1).copy()), dim=(0, -1))
+            yield op(data.tensor(x.values.T.copy()), dim=(0, 1))
+
+    name = row.op.name
+    rounds = row.rows not in (summands, tied, factors, one_sign) or name == "mean"
+    op = operator(name, bound=calibration.normwise if rounds else calibration.exact)
+    more: dict[str, Any] = {"traced": int(name in _COMPILED), "integers": ("int32", "int64")}
+    return Sized(op, build, (0,), swept=0, most=8193, expands=False, **more)
+
+
+# Over all of a tensor, and over several of its dimensions.
+sized.register("reductions", [_over_several(row) for row in TABLE])

@@ -11,6 +11,7 @@ from conformance.checks.registry import Trials
 from conformance.config.conventions import SUBNORMALS
 from conformance.config.selector import matches
 from conformance.numerics import calibration
+from conformance.numerics.calibration import Bound
 from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 from conformance.numerics.expected import Anything, Under
 from conformance.numerics.operand import Operand
@@ -20,9 +21,9 @@ from conformance.operators.oracle import Oracle, is_valid
 # Below any usual epsilon, beyond the range of exp, and large. The accumulator holds their squares.
 _EXPONENTS = {
     FLOAT16: (-7, 5),
-    BFLOAT16: (-28, 5, 24),
-    FLOAT32: (-28, 5, 24),
-    FLOAT64: (-60, 7, 60),
+    BFLOAT16: (-28, -50, 5, 24),
+    FLOAT32: (-28, -50, 5, 24),
+    FLOAT64: (-60, -200, 7, 60),
 }
 # Through atomic additions or a half-precision FFT, PyTorch's own kernels overflow sooner in these.
 _ADD_UP_IN_THE_DTYPE = (
@@ -34,6 +35,7 @@ _ADD_UP_IN_THE_DTYPE = (
     "*.multi_margin_loss",
 )
 _TAKE_A_MODULUS = ("abs", "sgn", "angle", "reciprocal", "true_divide", "div", "log", "sqrt")
+_NEVER_OVERFLOW = ("angle", "log", "sqrt")  # though the modulus does
 
 
 def rescaled(trial: Trial, dtype: DType, squares: bool = True) -> Trials:
@@ -58,21 +60,27 @@ def rescaled_complex(trial: Trial, dtype: DType) -> Trials:
     """For an elementwise operator. Those that divide by a modulus go beyond its square's range."""
     far = dtype.real.max_exponent * 5 // 8
     oracle = Oracle(trial.op, calibration.where_steady)
-    for exponent in (-28, -12, 5, 24, *(-far, far) * (trial.op.name in _TAKE_A_MODULUS)):
+    exponents = [-28, -12, 5, 24, *(-far, far) * (trial.op.name in _TAKE_A_MODULUS)]
+    for exponent in exponents + [dtype.real.max_exponent] * (trial.op.name in _NEVER_OVERFLOW):
         yield _scaled(trial, trial.operands, 2.0**exponent).judged_by(oracle)
 
 
 def among_subnormals(trial: Trial, dtype: DType, count: int = 1) -> Trial:
     """For an operator that adds up or picks the small whole numbers of its first float operands."""
-    oracle = Oracle(trial.op, calibration.unflushed)
+    first = [x for x in trial.operands if x.dtype is dtype][:count]
+    return unless_flushed(_scaled(trial, first, dtype.smallest_normal / 256))
+
+
+def unless_flushed(trial: Trial, bound: Bound = calibration.unflushed) -> Trial:
+    """A call with subnormal numbers is judged where the profile does not say that they vanish."""
+    oracle = Oracle(trial.op, bound, trial.output, trial.varied)
 
     def reference(*args: Any, **options: Any) -> Under:
         kept = oracle(*args, **options)
         flushed = [Anything(each.dtype, each.value) for each in kept]
         return Under(SUBNORMALS, lambda value: kept if value == "kept" else flushed)
 
-    first = [x for x in trial.operands if x.dtype is dtype][:count]
-    return _scaled(trial, first, dtype.smallest_normal / 256).judged_by(reference)
+    return trial.judged_by(reference)
 
 
 def _scaled(trial: Trial, chosen: Sequence[Operand], factor: float) -> Trial:

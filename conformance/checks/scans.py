@@ -37,8 +37,15 @@ def _running(name: str, extreme: np.ufunc, sign: int) -> Along:
 along.register(
     "scans",
     [
-        Along(operator("cumsum", rows.cumsum, calibration.exact), summands, linear=True),
-        Along(operator("cumprod", rows.cumprod, calibration.exact), factors),
+        Along(
+            operator("cumsum", rows.cumsum, calibration.exact), summands, linear=True, widens=True
+        ),
+        Along(
+            operator("cumprod", rows.cumprod, calibration.exact),
+            factors,
+            multiplies=True,
+            widens=True,
+        ),
         # On a long row, PyTorch's formula for its gradient is the difference of two large sums.
         Along(
             operator("logcumsumexp", rows.logcumsumexp, dtypes=FLOATS),

@@ -6,23 +6,27 @@ import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from conformance.checks import scaling
 from conformance.checks.registry import EAGER, Trials, check
-from conformance.model import FLOAT_NAMES, Case
+from conformance.model import FLOAT_NAMES, INTEGER_NAMES, Case
 from conformance.numerics import calibration
 from conformance.numerics.calibration import Bound
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import BFLOAT16, FLOAT32, FLOATS, WITH_COMPLEX
-from conformance.numerics.forms import dense_forms, every_form, every_layout
+from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, WITH_COMPLEX
+from conformance.numerics.forms import dense_forms, every_form, every_layout, mixed, overwriting
 from conformance.numerics.layouts import CHANNELS_LAST, EXPANDED, STEP_SLICED, TRANSPOSED
 from conformance.numerics.lengths import BROAD, FEW, THINNED
 from conformance.numerics.trial import Operator, Trial
-from conformance.operators.oracle import gradient
+from conformance.operators.oracle import gradient, upstream
 
 # In the dynamic mode the size is symbolic, so a builder puts it into shapes as it is.
 Builder = Callable[[Operator, Data, int], Trials]
 
 _TELLING = 3  # calls, which every length that is near a power of two gets
+# A library takes other paths at round sizes, and at large ones.
+_MIXED_SIZES = ((16, 32, 64), (129, 256, 513, 1031))
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,12 @@ class Sized:
     expands: bool = True  # False if the call would be invalid with equal rows in an operand
     wide: bool = False  # whether every dtype takes the largest size, where offsets pass 2**16
     linear: int = 0  # how many of its first float operands it only adds up or picks from
-    integers: bool = True  # False if its integer kernels take long to compile; then one does
+    integers: Sequence[str] = (*INTEGER_NAMES, "bool")  # those that are compiled
+    picks: bool = False  # whether each element of a gradient is a sum of the cotangent's
+    faint: bool = False  # whether a gradient keeps no intermediate tensor, which could underflow
+    local: Sequence[float] = ()  # special values that reach only the results that they are part of
+    overwrites: Sequence[int] = ()  # the operands that may be its out= too
+    long: Callable[[Operator, Data], Trials] | None = None  # calls with each axis beyond a grid
     forward: bool = True  # False where the core level has it
 
 
@@ -48,11 +57,12 @@ def register(family: str, table: Sequence[Sized]) -> None:
     """Make the family's checks."""
     rows = {row.op.name: row for row in table}
     forward = [row.op for row in table if row.forward]
+    varied = [row.op for row in table if row.varied]
 
     def only(case: Case) -> bool:
         row = rows[case.op]
-        is_spared = not row.integers and case.dtype not in (*FLOAT_NAMES, "int64")
-        return case.mode == "eager" or (row.traced > 0 and not is_spared)
+        is_traced = row.traced > 0 and case.dtype in (*FLOAT_NAMES, *row.integers)
+        return case.mode == "eager" or is_traced
 
     @check(*forward, dtypes=WITH_COMPLEX, family=family, only=only)
     def every_length(op: Operator, data: Data) -> Trials:
@@ -81,8 +91,38 @@ def register(family: str, table: Sequence[Sized]) -> None:
             yield from (
                 every_layout(trial, layouts, singly=is_thorough) if trial.operands else [trial]
             )
+            if not is_thorough and any(x.ndim == 4 for x in trial.operands):
+                yield from every_layout(trial, [CHANNELS_LAST])
             forms = every_form(trial, data.targets[: None if is_thorough else 2])
             yield from (replace(form, tentative=True) for form in forms)
+            targets = [x for k, x in enumerate(trial.operands) if k in row.overwrites]
+            yield from overwriting(trial, targets) if targets else ()
+        for sizes in _MIXED_SIZES:
+            for trial in row.build(op, data, min(data.choice(sizes), row.most)):
+                yield from mixed(trial, data, row.expands)
+
+    @check(
+        *(row.op for row in table if row.long),
+        dtypes=(FLOAT32, FLOAT16, BFLOAT16),
+        modes=EAGER,
+        family=family,
+    )
+    def long_axes(op: Operator, data: Data) -> Trials:
+        """Any one axis may be longer than a grid of 65,535 blocks, also for the gradients."""
+        row = rows[op.name]
+        for trial in row.long(op, data) if row.long else ():
+            yield trial
+            if row.varied and data.dtype is FLOAT32:
+                yield _gradient(row, trial, data)
+
+    @check(*(row.op for row in table if row.local), dtypes=FLOATS, modes=EAGER, family=family)
+    def stray_values(op: Operator, data: Data) -> Trials:
+        """A NaN or an infinity reaches the results that it is part of, and no others."""
+        row = rows[op.name]
+        for trial, special in itertools.product(row.build(op, data, 67), row.local):
+            x = trial.operands[0]
+            for where in (0, data.rng.random(x.shape) < 0.02):
+                yield trial.replacing({x: x.put(where, special)})
 
     @check(*forward, dtypes=FLOATS, modes=EAGER, family=family)
     def scales(op: Operator, data: Data) -> Trials:
@@ -93,14 +133,10 @@ def register(family: str, table: Sequence[Sized]) -> None:
             yield from scaling.rescaled(trial, data.dtype)
             if row.linear and data.dtype is not BFLOAT16:
                 yield scaling.among_subnormals(trial, data.dtype, row.linear)
+        if data.dtype is FLOAT16 and row.most > 4000:  # a total may overflow where a mean does not
+            yield from scaling.rescaled(next(row.build(op, data, 4000)), data.dtype)
 
-    @check(
-        *(row.op for row in table if row.varied),
-        dtypes=FLOATS,
-        modes=EAGER,
-        backward=True,
-        family=family,
-    )
+    @check(*varied, dtypes=FLOATS, modes=EAGER, backward=True, family=family)
     def backward(op: Operator, data: Data) -> Trials:
         """The gradients are right at every size, with every option."""
         row, table = rows[op.name], BROAD if data.dtype is FLOAT32 else FEW
@@ -111,7 +147,33 @@ def register(family: str, table: Sequence[Sized]) -> None:
         for laid_out in every_layout(trial, (TRANSPOSED, STEP_SLICED, CHANNELS_LAST), singly=False):
             yield _gradient(row, laid_out, data)
         if row.wide:
-            yield _gradient(row, next(row.build(op, data, row.most)), data)
+            widest = _gradient(row, next(row.build(op, data, row.most)), data)
+            yield widest if row.faint else _off_centre(widest)
+
+    @check(*varied, dtypes=FLOATS, modes=EAGER, backward=True, family=family)
+    def odd_gradients(op: Operator, data: Data) -> Trials:
+        """The gradients are right for operands in mixed layouts, and for extreme cotangents."""
+        row = rows[op.name]
+        for trial in row.build(op, data, data.choice(_MIXED_SIZES[0])):
+            yield _gradient(row, next(mixed(trial, data, expands=False)), data)
+            yield from _odd_cotangents(row, trial, data)
+
+
+def _off_centre(backward: Trial) -> Trial:
+    """A normalisation takes off the cotangent's mean, which over a long row is otherwise 0."""
+    return upstream(backward, lambda g: g + 0.25)
+
+
+def _odd_cotangents(row: Sized, trial: Trial, data: Data) -> Trials:
+    """Infinite ones, which a mask must not multiply, and subnormal ones, as in float16 training."""
+    if not row.faint:
+        yield _off_centre(_gradient(row, trial, data))
+    if row.picks:
+        plain = _gradient(row, trial, data)
+        yield upstream(plain, lambda g: g.put(data.rng.random(g.shape) < 0.1, np.inf))
+    if row.faint and data.dtype is FLOAT16:
+        plain = _gradient(row, trial, data)
+        yield scaling.unless_flushed(upstream(plain, lambda g: g * (FLOAT16.smallest_normal / 4)))
 
 
 def _gradient(row: Sized, trial: Trial, data: Data) -> Trial:

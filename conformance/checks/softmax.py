@@ -10,6 +10,7 @@ from conformance.checks.registry import Trials
 from conformance.checks.sized import Sized
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import FLOAT16, FLOATS, Array
+from conformance.numerics.lengths import BEYOND_A_GRID
 from conformance.numerics.patterns import peaks, raised_spikes
 from conformance.numerics.references import rows
 from conformance.numerics.references.functions import F
@@ -24,8 +25,8 @@ def troughs(data: Data, count: int, n: int) -> Array:
 along.register(
     "softmax",
     [
-        Along(operator("softmax", rows.softmax, dtypes=FLOATS), peaks),
-        Along(operator("log_softmax", rows.log_softmax, dtypes=FLOATS), peaks),
+        Along(operator("softmax", rows.softmax, dtypes=FLOATS), peaks, widens=True),
+        Along(operator("log_softmax", rows.log_softmax, dtypes=FLOATS), peaks, widens=True),
         Along(operator(f"{F}softmin", rows.softmin, dtypes=FLOATS), troughs, traced=False),
     ],
 )
@@ -48,6 +49,22 @@ def classes(op: Operator, data: Data, n: int) -> Trials:
                 ignore_index=2,
                 reduction=reduction,
             )
+        pixels = data.indices(data.rng.integers(0, 5, (2, 3, n))).put((..., -1), 4)
+        yield op(data.random(2, 5, 3, n), pixels, data.uniform(0.5, 2, 5), ignore_index=2)
+
+
+def many_examples(op: Operator, data: Data) -> Trials:
+    for shape in ((BEYOND_A_GRID,), (BEYOND_A_GRID, 1, 2)):
+        x = data.random(shape[0], 3, *shape[1:])
+        yield op(x, data.indices(data.rng.integers(0, 3, shape)), reduction="none")
+
+
+def many_rows(op: Operator, data: Data) -> Trials:
+    """As the batch, and as the channels."""
+    for shape in ((BEYOND_A_GRID, 2, 4), (2, BEYOND_A_GRID - 1, 4)):
+        x = data.random(*shape) + np.array([-6, 6, 2, -2])
+        more = {welford.BATCH_NORM: (None, None, None, None, True), welford.GROUP_NORM: (2,)}
+        yield op(x, *more.get(op, ()))
 
 
 def instances(op: Operator, data: Data, n: int) -> Trials:
@@ -101,13 +118,27 @@ ALL = (0, 1, 2)
 sized.register(
     "softmax",
     [
-        Sized(operator(f"{F}cross_entropy"), classes, (0,), expands=False),
-        Sized(operator(f"{F}nll_loss"), classes, (0,), expands=False),
-        Sized(operator(f"{F}instance_norm"), instances, ALL, least=3),
+        *(
+            Sized(
+                operator(f"{F}{name}"),
+                classes,
+                (0,),
+                expands=False,
+                local=(np.nan, -np.inf),
+                long=many_examples,
+            )
+            for name in ("cross_entropy", "nll_loss")
+        ),
+        Sized(
+            operator(f"{F}instance_norm"), instances, ALL, least=3, local=[np.nan], long=many_rows
+        ),
         Sized(operator(f"{F}local_response_norm"), neighbourhoods, ALL, most=4099, swept=0),
         Sized(operator(f"{F}cosine_similarity"), angles, ALL, most=4099),
         Sized(operator(f"{F}pairwise_distance"), angles, ALL, most=1025, swept=0),
         Sized(operator(f"{F}normalize"), unit_rows, ALL, most=1025, forward=False),
-        *(Sized(op, layers, ALL, least=3, forward=False) for op in welford.LAYERS),
+        *(
+            Sized(op, layers, ALL, least=3, forward=False, wide=True, long=many_rows)
+            for op in welford.LAYERS
+        ),
     ],
 )

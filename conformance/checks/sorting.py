@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 import numpy as np
 
 from conformance.checks import along, sized
-from conformance.checks.along import ROWS, Along, Options
+from conformance.checks.along import FOR_COSTLY_KERNELS, ROWS, Along, Options
 from conformance.checks.registry import Trials, check
 from conformance.checks.sized import Sized
 from conformance.numerics import calibration, values
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BOOL, EVERY_DTYPE, INT32, INT64, Array
 from conformance.numerics.expected import Expected, exactly
-from conformance.numerics.forms import dense_forms
+from conformance.numerics.forms import dense_forms, mixed
 from conformance.numerics.lengths import BROAD, ONE
 from conformance.numerics.operand import Operand
 from conformance.numerics.references import orders
@@ -87,7 +88,9 @@ along.register(
     operator("argsort", lambda x, **options: orders.stable_sort(x, **options)[1]),
     dtypes=EVERY_DTYPE,
     basis="the documentation of stable=True",
-    only=lambda case: case.mode == "eager" or (case.op, case.dtype) == ("sort", "float32"),
+    only=lambda case: (
+        case.mode == "eager" or (case.op == "sort" and case.dtype in FOR_COSTLY_KERNELS)
+    ),
 )
 def stability(op: Operator, data: Data) -> Trials:
     """Equal elements keep their order, in both directions."""
@@ -99,6 +102,9 @@ def stability(op: Operator, data: Data) -> Trials:
             if data.eager and n < 300:
                 yield op(x.transpose(), dim=0, descending=descending, stable=True)
     if data.eager:
+        for shape, dim in itertools.product(((5, 33, 19), (131, 3, 67)), range(3)):
+            options = {"dim": dim, "descending": data.choice((True, False)), "stable": True}
+            yield from mixed(op(data.whole(1, 3, *shape), **options), data)
         trial = op(data.random(2, 70_001), dim=1, stable=True)
         yield from (trial, *dense_forms(trial))
 

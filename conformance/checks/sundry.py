@@ -26,7 +26,12 @@ def systems(op: Operator, data: Data, n: int) -> Trials:
     """Positive definite and well conditioned, with a determinant far beyond float32."""
     noise = data.random(n, n).values
     matrix = data.tensor((noise + noise.conj().T) / np.sqrt(n) + 16 * np.eye(n))
-    yield op(matrix, data.random(n, 3)) if "solve" in op.name else op(matrix)
+    if op.name == "linalg.solve_triangular":  # which reads one triangle alone
+        yield op(matrix, data.random(n, 3), upper=True)
+        yield op(matrix, data.random(3, n), upper=False, left=False)
+        yield op(matrix * 0.125, data.random(n, 3), upper=False, unitriangular=True)
+    else:
+        yield op(matrix, data.random(n, 3)) if "solve" in op.name else op(matrix)
 
 
 def distances(op: Operator, data: Data, n: int) -> Trials:
@@ -71,11 +76,11 @@ sized.register(
                 most=257,
                 expands=False,
             )
-            for name in ("cholesky", "inv", "solve", "slogdet")
+            for name in ("cholesky", "inv", "solve", "solve_triangular", "slogdet")
         ),
         Sized(operator("cdist"), distances, traced=0, most=4099),
         *(
-            Sized(operator(f"{F}{name}", dtypes=FLOATS), losses, traced=0, most=8193)
+            Sized(operator(f"{F}{name}", dtypes=FLOATS), losses, (0,), traced=0, most=8193)
             for name in LOSSES
         ),
         Sized(

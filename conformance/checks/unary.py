@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from conformance.checks import pointwise, scaling
-from conformance.checks.registry import EAGER, Trials, check
+from conformance.checks.registry import EAGER, STATIC, Trials, check
 from conformance.model import FLOAT_NAMES, Case
 from conformance.numerics import calibration, values
 from conformance.numerics.data import Data
@@ -33,7 +33,7 @@ from conformance.numerics.references.formulas import floating
 from conformance.numerics.references.functions import UNARY, F
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators import database, rulings
-from conformance.operators.oracle import Oracle, by_oracle, gradient
+from conformance.operators.oracle import Oracle, by_oracle, gradient, upstream
 
 # Every optional argument at a value that is not 0, 1 or its default. Each dtype can hold them.
 OPTIONS: dict[str, list[dict[str, Any]]] = {
@@ -61,6 +61,7 @@ _APART: dict[str, Callable[[Data], tuple[Any, ...]]] = {
 # A cast leaves its range, and tanhshrink is a difference that cancels by its definition.
 UNSCALED = ("byte", "char", "short", "int", "long", "half", "bfloat16", f"{F}tanhshrink")
 SATURATING = ("sigmoid", "tanh", "erf", "atan", *(name for name in UNARY if F in name))
+_PIECEWISE = tuple(F + name for name in ("relu", "relu6", "hardtanh", "hardshrink", "softshrink"))
 # Of the operators without a formula, these are compiled.
 COMPILED_TOO = ("digamma", "erfinv", "i0", "sinc", "angle", "special.erfcx", "special.ndtr")
 # A series for a special function takes as many steps as its argument is large.
@@ -180,6 +181,17 @@ def every_value(op: Operator, data: Data) -> Trials:
     yield from at(inputs, op, data)
 
 
+@check(
+    *(op for op in OPS if op.name in UNARY),
+    dtypes=(FLOAT32,),
+    modes=STATIC,
+)
+def moderate_values(op: Operator, data: Data) -> Trials:
+    """The values that models meet are right, whatever is amiss at the ends of the range."""
+    sizes = 2.0 ** data.rng.uniform(-30, 6, 4000)
+    yield from at(data.dtype.round(sizes * data.signs(4000)), op, data)
+
+
 @check(*map(database.operator, _APART), dtypes=[FLOAT16, BFLOAT16], modes=EAGER)
 def every_16_bit_value(op: Operator, data: Data) -> Trials:
     """The operators that fit no other check of this class are right for all 65,536 inputs too."""
@@ -213,6 +225,10 @@ def layouts(op: Operator, data: Data) -> Trials:
     is_one_kernel = op.name in UNARY and not UNARY[op.name].stored and F not in op.name
     for variant in pointwise.in_every_layout(trial, data, keeps_order=is_one_kernel):
         yield replace(variant, tentative=bool(variant.written))
+    if op.name in UNARY:
+        yield from pointwise.in_mixed_layouts(
+            lambda shape: data.choice(calls(op, ordinary(op, data, shape), data)), data
+        )
 
 
 @check(*OPS, dtypes=FLOATS, modes=EAGER, backward=True)
@@ -224,3 +240,7 @@ def gradients(op: Operator, data: Data) -> Trials:
     if op.name in SATURATING:  # beyond the range of exp, also in float64
         far = ordinary(op, data, (67,)) * 2.0 ** data.rng.integers(2, 9, 67)
         yield from (gradient(t, data, bound=calibration.elementwise) for t in calls(op, far, data))
+    if op.name in _PIECEWISE:  # at a kink, the documentation gives the gradient of least size
+        for trial in calls(op, data.whole(-12, 28, 1025) * 0.25, data):
+            at_kinks = gradient(trial, data, bound=calibration.exact)
+            yield from (at_kinks, upstream(at_kinks, lambda g: g * np.inf))

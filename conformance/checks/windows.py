@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 
 from conformance.checks import sized
 from conformance.checks.products import signs
@@ -15,12 +16,13 @@ from conformance.numerics import calibration
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BOOL, FLOAT32, FLOATS
 from conformance.numerics.layouts import Shape
+from conformance.numerics.lengths import BEYOND_A_GRID
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.functions import F
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators import digests
 from conformance.operators.database import operator
-from conformance.operators.oracle import by_oracle
+from conformance.operators.oracle import by_oracle, gradient
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Window:
 
 USUAL = Window((2, 2, 3), (1, 1, 2), (1, 0, 1), (1, 2, 1))
 PLAIN = Window((3, 3, 3), (1, 1, 1), (1, 1, 1), (1, 1, 1))
+TILED = Window((2, 2, 2), (2, 2, 2), (0, 0, 0), (1, 1, 1))
+POINT = Window((1, 1, 1), (1, 1, 1), (0, 0, 0), (1, 1, 1))
 
 
 def dims_of(op: Operator) -> int:
@@ -62,6 +66,8 @@ def windows(op: Operator, data: Data, width: int) -> Iterator[Window]:
     if data.eager:
         yield from (drawn(data, dims, width) for _ in range(2))
     yield from (USUAL.last(dims), PLAIN.last(dims))
+    if data.eager:
+        yield data.choice((TILED, POINT) if "conv" in op.name else [TILED]).last(dims)
 
 
 def image(op: Operator, width: int) -> Shape:
@@ -136,8 +142,10 @@ def adaptive_pools(op: Operator, data: Data, n: int) -> Trials:
     shape = (2, 3, *image(op, n))
     x = negative(data, *shape) if is_max else data.whole(1, 9, *shape).put((..., -1), 99)
     widths = (7, 1, n + 2) if n < 120 or not is_max else (n // 9, n + 2)  # too narrow for ties
-    for width in widths if data.eager else (7,):
-        yield op(x, (2, 4, width)[-dims_of(op) :], **{"return_indices": True} if is_max else {})
+    # With symbolic sizes the windows are even at the first length, and uneven later.
+    sizes = [(2, 4, width) for width in widths] if data.eager else [(2, 4, 7)]
+    for size in [(1, 3, 8)] if data.mode == "dynamic" else sizes:
+        yield op(x, size[-dims_of(op) :], **{"return_indices": True} if is_max else {})
     if not is_max:
         yield op(x, 1)
 
@@ -147,6 +155,9 @@ def paddings(op: Operator, data: Data, n: int) -> Trials:
     yield op(x, (3, -1, -2, 1), value=7)
     for mode in ("reflect", "replicate", "circular") if data.dtype is not BOOL else ():
         yield op(x, (2, 1, 0, 3), mode=mode)
+        yield op(data.random(2, 2, 3, 4, n), (1, 2, 3, 0, 2, 1), mode=mode)
+        yield op(data.random(2, 3, n), (1, 2), mode=mode)
+    yield op(x, (0, 0))
 
 
 def patches(op: Operator, data: Data, n: int) -> Trials:
@@ -166,6 +177,41 @@ def resizings(op: Operator, data: Data, n: int) -> Trials:
         yield op(x, scale_factor=2.0, mode="bicubic")
         yield op(x, scale_factor=(0.5, 4.0), mode="nearest-exact")
         yield op(data.whole(1, 99, 2, 3, n), scale_factor=4.0, mode="linear")
+        yield op(data.whole(1, 99, 1, 2, 3, 2, n), scale_factor=2.0, mode="trilinear")
+
+
+def long_shapes(dims: int) -> Iterator[Shape]:
+    """A batch, its channels and an image: each axis long in turn, and then large frames."""
+    small = (1, 1, *[2] * dims)
+    for axis in range(len(small)):
+        yield (*small[:axis], BEYOND_A_GRID, *small[axis + 1 :])
+    if dims > 1:
+        yield (*small[:-2], 259, 257)
+
+
+def long_windows(op: Operator, data: Data) -> Trials:
+    window = replace(TILED, stride=POINT.stride).last(dims_of(op))
+    for batch, channels, *shape in long_shapes(dims_of(op)):
+        if "conv" in op.name:
+            for pair in dict.fromkeys([(channels, 1), (1, channels)]):
+                yield convolution(op, data, window, tuple(shape), pair, batch=batch)
+        else:
+            halved = tuple(n // 2 for n in shape)
+            x = negative(data, batch, channels, *shape)
+            # Over a long axis, PyTorch's own kernels place adaptive windows in float32.
+            if "adaptive" not in op.name or max(shape) < BEYOND_A_GRID:
+                yield op(x, halved if "adaptive" in op.name else 2)
+
+
+def long_images(op: Operator, data: Data) -> Trials:
+    for dims in (2, 3) if "pad" in op.name else (2,):
+        for shape in long_shapes(dims):
+            x = data.whole(1, 99, *shape)
+            if "pad" in op.name:
+                sides = (1, 0, 0, 1, 1, 0)[: 2 * dims]
+                yield from (op(x, sides, mode=mode) for mode in ("constant", "reflect"))
+            else:
+                yield from (op(x, scale_factor=2.0, mode=mode) for mode in ("nearest", "bilinear"))
 
 
 def _rows(name: str, build: sized.Builder, bound: calibration.Bound) -> list[Sized]:
@@ -182,7 +228,11 @@ def _rows(name: str, build: sized.Builder, bound: calibration.Bound) -> list[Siz
             swept=int(dims == 1 or (dims == 2 and "transpose" not in name)),
             traced=int(dims == 2),
             linear=int("pool" in name),
-            integers=False,
+            integers=["int64"],
+            picks="max" in name,
+            faint=True,
+            local=(np.nan, np.inf) if "avg" in name else (),
+            long=long_windows,
             wide="max_pool" in name and dims < 3,
             least=3,
             most=(70_001, 12_007 if "max" in name else 1543, 129)[dims - 1],
@@ -206,7 +256,15 @@ sized.register(
         *MAX_POOLS,
         *_rows("avg_pool", average_pools, calibration.normwise),
         *_rows("adaptive_avg_pool", adaptive_pools, calibration.normwise),
-        Sized(operator(f"{F}pad", bound=calibration.exact), paddings, (0,), least=3, most=4099),
+        Sized(
+            operator(f"{F}pad", bound=calibration.exact),
+            paddings,
+            (0,),
+            least=3,
+            most=4099,
+            picks=True,
+            long=long_images,
+        ),
         Sized(
             operator(f"{F}unfold", bound=calibration.exact),
             patches,
@@ -215,7 +273,7 @@ sized.register(
             least=3,
             most=4099,
         ),
-        Sized(operator(f"{F}interpolate"), resizings, (0,), least=2, most=4099),
+        Sized(operator(f"{F}interpolate"), resizings, (0,), least=2, most=4099, long=long_images),
     ],
 )
 
@@ -243,3 +301,21 @@ def special_values(op: Operator, data: Data) -> Trials:
             for special in (np.nan, -np.nan, np.inf):
                 yield op(x.put(data.rng.random(x.shape) < 0.05, special), *rest, **trial.kwargs)
             yield op(x.put(0, -np.inf), *rest, **trial.kwargs | {"return_indices": False})
+
+
+def pool_of_pairs(x: torch.Tensor) -> torch.Tensor:
+    pool = getattr(torch.nn.functional, f"max_pool{x.dim() - 2}d")
+    return pool(torch.stack([x, x], -1).flatten(-2), 2)
+
+
+@check(
+    *(row.op for row in MAX_POOLS if "adaptive" not in row.op.name),
+    dtypes=FLOATS,
+    modes=EAGER,
+    backward=True,
+)
+def tied_gradients(op: Operator, data: Data) -> Trials:
+    """Equal maxima in a window get its gradient once between them."""
+    doubling = replace(op, function=pool_of_pairs, digest=None)
+    for n in (9, 67):
+        yield gradient(doubling(negative(data, 2, 3, *image(op, n))), data, bound=calibration.exact)

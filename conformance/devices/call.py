@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -62,6 +62,7 @@ class Output:
 class Outcome:
     outputs: list[Output]
     damaged: dict[Operand, Array]  # the memory that changed where the call had no business
+    shared: Sequence[tuple[int, Operand]] = ()  # each output that lies in an operand's memory
 
 
 def geometry_of(x: Operand) -> torch.Tensor:
@@ -105,7 +106,7 @@ class Call:
     def __init__(self, trial: Trial, place: torch.device) -> None:
         self.trial = trial
         self._place = place
-        self._before = {x: x.base() for x in trial.operands}
+        self._before = {x: x.base() for x in trial.tensors}
         with on_device():
             self._bases = {x: upload(base, x.dtype, place) for x, base in self._before.items()}
             self.tensors = {x: x.layout.view(b, x.values.shape) for x, b in self._bases.items()}
@@ -133,7 +134,8 @@ class Call:
 
     def outcome(self, returned: Any) -> Outcome:
         outputs, after = self._fetched(returned, list(self._bases))
-        return Outcome(outputs, {x: now for x, now in after.items() if self._is_damaged(x, now)})
+        damaged = {x: now for x, now in after.items() if self._is_damaged(x, now)}
+        return Outcome(outputs, damaged, self._shared(returned))
 
     def outputs(self, returned: Any) -> list[Output]:
         return self._fetched(returned, self.trial.written)[0]
@@ -167,6 +169,16 @@ class Call:
         args, kwargs = arguments_of(self.trial, self.tensors, self._place)
         return [(tensor, place, ()) for tensor in digest(returned, *args, **kwargs)]
 
+    def _shared(self, returned: Any) -> list[tuple[int, Operand]]:
+        trial = self.trial
+        if not trial.op.returns or trial.op.digest or trial.cotangent is not None:
+            return []
+        owners = {_address(base): x for x, base in self._bases.items() if x.values.size}
+        addresses = map(_address, leaves(returned))
+        found = [(n, owners[at]) for n, at in enumerate(addresses) if at and at in owners]
+        with on_device():  # a backend may have one stand-in for all its addresses
+            return found if found and _address(torch.ones(1).to(self._place)) not in owners else []
+
     def _is_damaged(self, x: Operand, after: Array) -> bool:
         if after.shape != self._before[x].shape:
             return True
@@ -178,17 +190,21 @@ class Call:
         return not np.all(intact)
 
 
+def _address(tensor: torch.Tensor) -> int:
+    """Of the memory behind it, or 0 on a backend that does not tell."""
+    try:
+        return tensor.untyped_storage().data_ptr()
+    except Exception:
+        return 0
+
+
 def backward(calls: list[Call], results: list[Any]) -> list[Any]:
     """The gradients in place of the results, if the calls ask for them. All or none do."""
-    cotangents = [call.trial.cotangent for call in calls if call.trial.cotangent is not None]
-    if not cotangents:
+    upstream = [c.tensors[c.trial.cotangent] for c in calls if c.trial.cotangent is not None]
+    if not upstream:
         return results
     with on_device():
         outputs = [list(leaves(r))[c.trial.output] for c, r in zip(calls, results, strict=True)]
-        upstream = [
-            g.layout.view(upload(g.base(), g.dtype, calls[0]._place), g.values.shape)
-            for g in cotangents
-        ]
         varied = [tensor for call in calls for tensor in call.varied]
         gradients = iter(torch.autograd.grad(outputs, varied, upstream, materialize_grads=True))
     return [[next(gradients) for _ in call.trial.varied] for call in calls]

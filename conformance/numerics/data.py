@@ -28,6 +28,7 @@ from conformance.numerics.lengths import (
     DYNAMIC_SEQUENCE,
     FEW,
     LARGE_REDUCTIONS,
+    ROUND_FIRST_LENGTH,
     SWEEP,
     Lengths,
     Reduction,
@@ -48,7 +49,8 @@ class Data:
         self.device_type = device_type
         self.dtype = DTYPES[case.dtype]
         self.mode = case.mode
-        self._strided = STRIDED if case.level == "core" else (*STRIDED, BATCH_SLICED)
+        self._is_core = case.level == "core"
+        self._strided = STRIDED if self._is_core else (*STRIDED, BATCH_SLICED)
         self.rng = np.random.default_rng(list(hashlib.sha256(case.id.encode()).digest()))
 
     @property
@@ -75,6 +77,7 @@ class Data:
         if self.mode == "dynamic":
             steps = enumerate(DYNAMIC_SEQUENCE)
             lengths = [Symbolic(n, step) for step, n in steps if n in table.dynamic]
+            lengths = lengths if self._is_core else [Symbolic(ROUND_FIRST_LENGTH, -1), *lengths]
         elif self.mode == "compiled":
             lengths = table.compiled
         elif table.others and self.dtype is not FLOAT32:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from conformance.numerics.approx import documented
+from conformance.numerics.data import Data
 from conformance.numerics.layouts import CONJUGATED, DENSE, EXPANDED, STRIDED, Layout
 from conformance.numerics.operand import Operand, poison
 from conformance.numerics.trial import Trial, leaves
@@ -34,6 +35,18 @@ def every_form(trial: Trial, layouts: Sequence[Layout] = (DENSE, *STRIDED)) -> I
                 yield laid_out(in_place, layout, in_place.written)
         if trial.op.takes_out and all(_fits(out, layout, written=True) for out in blanks):
             yield trial.into(*(out.laid_out(layout) for out in blanks))
+
+
+def mixed(trial: Trial, data: Data, expands: bool = True) -> Iterator[Trial]:
+    """Each operand in a layout of its own, and then a form of that call, all by a seeded draw."""
+    layouts = [layout for layout in (DENSE, *data.layouts) if expands or layout is not EXPANDED]
+    drawn = {
+        x: x.laid_out(data.choice([each for each in layouts if _fits(x, each, x in trial.written)]))
+        for x in trial.operands
+    }
+    yield (trial := trial.replacing(drawn))
+    if forms := [*every_form(trial, [data.choice(data.targets)])]:
+        yield replace(data.choice(forms), tentative=True)
 
 
 def dense_forms(trial: Trial) -> Iterator[Trial]:

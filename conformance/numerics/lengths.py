@@ -18,6 +18,9 @@ from conformance.numerics.layouts import Shape
 _RISING = (8, 63, 64, 65, 255, 257, 1024, 1025, 8191, 8193, 50000, 999983)
 # Either side of the tuning buckets of Ascend's A5, up and back down.
 DYNAMIC_SEQUENCE = (*_RISING, *_RISING[-2::-1])
+# Above the core level this comes before them. A kernel that is built for it may leave out its mask.
+ROUND_FIRST_LENGTH = 64
+BEYOND_A_GRID = 66_001  # a GPU launches at most 65,535 blocks along two of its three axes
 
 _AROUND_POWERS = {2**k + offset for k in range(5, 14) for offset in (-1, 0, 1)}
 _PRIMES = {37, 67, 97, 193, 389, 769, 1543, 3079, 4099, 6151}

@@ -123,6 +123,11 @@ class Trial:
         return [leaf for leaf in self.inputs if isinstance(leaf, Operand)]
 
     @cached_property
+    def tensors(self) -> list[Operand]:
+        """All that is put on the device for it: the operands, and then any cotangent."""
+        return [*leaves([self.operands, self.cotangent])]
+
+    @cached_property
     def written(self) -> list[Operand]:
         if not self.op.writes and "out" not in self.kwargs:
             return []

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from conformance.devices import torch_private
-from conformance.devices.call import Call, DeviceError, Output
+from conformance.devices.call import Call, DeviceError, Outcome, Output
 from conformance.numerics.dtypes import (
     BFLOAT16,
     COMPLEX32,
@@ -23,7 +23,7 @@ from conformance.numerics.dtypes import (
 )
 from conformance.numerics.layouts import DENSE
 from conformance.numerics.operand import Operand
-from conformance.numerics.trial import Trial, leaves
+from conformance.numerics.trial import Trial
 
 _CPU = torch.device("cpu")
 _SINGLE = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32, COMPLEX32: COMPLEX64}
@@ -52,10 +52,22 @@ def refuses(trial: Trial) -> bool:
     return False
 
 
+def stray_view(trial: Trial, outcome: Outcome) -> tuple[int, Operand] | None:
+    """An output that lies in an operand's memory, where PyTorch on the CPU makes a new tensor."""
+    if not outcome.shared:
+        return None
+    try:
+        with torch_private.unrecorded():
+            views = Call(trial, _CPU).run_eagerly().shared
+    except DeviceError:
+        return None
+    return next((each for each in outcome.shared if each not in views), None)
+
+
 def in_own_dtypes(trial: Trial) -> list[Output]:
     """Where the CPU has no 16-bit kernel, its float32 one stands in."""
     try:
-        is_dense = all(x.layout is DENSE for x in leaves([trial.operands, trial.cotangent]))
+        is_dense = all(x.layout is DENSE for x in trial.tensors)
         return outputs(trial if is_dense else _converted(trial, {}))
     except HostRefusesError as refusal:
         narrow = next((x.dtype for x in trial.operands if x.dtype in (FLOAT16, BFLOAT16)), None)

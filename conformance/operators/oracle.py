@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
@@ -129,6 +129,12 @@ def gradient(
     cotangent = Operand.of(values, dtype).laid_out(DENSE if is_unfit else layout)
     backward = replace(trial, cotangent=cotangent, output=output, varied=tuple(varied), strides="")
     return backward.judged_by(Oracle(trial.op, bound, output, backward.varied))
+
+
+def upstream(backward: Trial, change: Callable[[Operand], Operand]) -> Trial:
+    """The same gradients for another cotangent."""
+    assert backward.cotangent is not None
+    return backward.backward(change(backward.cotangent.laid_out(DENSE)))
 
 
 def _shaken(trial: Trial, precision: DType, true: list[Output]) -> list[list[Output]]:

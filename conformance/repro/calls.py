@@ -35,6 +35,8 @@ class Statements:
     def name(self, x: Operand | Varying) -> str:
         if isinstance(x, Varying):
             return f"scalar{self._scalars.index(x) or ''}"
+        if x is self.trial.cotangent:
+            return "upstream"
         return f"x{self._tensors.index(x)}" if len(self._tensors) > 1 else "x"
 
     def memory(self, x: Operand) -> str:
@@ -66,7 +68,7 @@ class Statements:
         yield from (f"{self.name(x)} = {literals.number(float(x))}" for x in self._scalars)
         if self.trial.cotangent is not None:
             yield from (f"{name}.requires_grad_()" for name in self._varied)
-            yield from _placed("upstream", self.trial.cotangent)
+            yield from _placed(self.name(self.trial.cotangent), self.trial.cotangent)
 
     def call(self, compiled: bool) -> Iterable[str]:
         made = f"compiled({self.parameters})" if compiled else self.expression

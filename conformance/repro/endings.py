@@ -147,7 +147,7 @@ def _form(scene: Scene) -> Ending:
 
 def _damage(scene: Scene) -> Ending:
     ((which, index),) = scene.symptom.spots
-    x = scene.call.trial.operands[which]
+    x = scene.call.trial.tensors[which]
     before, memory = exactly(x.base(), x.dtype), scene.call.memory(x)
     lines = [
         f"got = {memory}.cpu(){subscript(index)}.item(){scene.seen}",
@@ -158,9 +158,16 @@ def _damage(scene: Scene) -> Ending:
 
 
 def _resize(scene: Scene) -> Ending:
-    x = scene.call.trial.operands[scene.symptom.spots[0][0]]
+    x = scene.call.trial.tensors[scene.symptom.spots[0][0]]
     name = scene.call.memory(x)
     return Ending("resizes an operand", [f"assert {name}.shape == {x.base().shape}, {name}.shape"])
+
+
+def _view(scene: Scene) -> Ending:
+    ((position, (which,)),) = scene.symptom.spots
+    tensors = scene.outputs[position], scene.call.name(scene.call.trial.tensors[which])
+    ours, theirs = (f"{name}.untyped_storage().data_ptr()" for name in tensors)
+    return Ending("returns its input's memory as a new tensor", [f"assert {ours} != {theirs}"])
 
 
 def _strides(scene: Scene) -> Ending:
@@ -231,6 +238,7 @@ ENDINGS: dict[str, Callable[[Scene], Ending]] = {
     "form": _form,
     "damage": _damage,
     "resize": _resize,
+    "view": _view,
     "strides": _strides,
     "parity": _parity,
     "graphs": _graphs,

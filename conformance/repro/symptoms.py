@@ -15,6 +15,7 @@ from conformance.numerics.approx import outputs_of
 from conformance.numerics.dtypes import Array
 from conformance.numerics.expected import Expected, RootMeanSquare, Under, identical
 from conformance.numerics.trial import Trial
+from conformance.operators import host
 
 Allowed = Callable[[Convention], Sequence[str]]
 Answers = dict[str, list[Expected]]
@@ -40,6 +41,7 @@ class Rules:
         found = (
             wrong_outputs(answers(trial, self.allowed), outcome.outputs, self.device.place.type)
             or _damage(trial, outcome)
+            or _view(trial, outcome)
             or _strides(trial, outcome, eager)
             or (_disparity(outcome, eager) if eager and promised and trial.against_eager else None)
         )
@@ -96,7 +98,7 @@ def _wrong_in_every_answer(
 def _damage(trial: Trial, outcome: Outcome) -> Symptom | None:
     """Here a spot is an operand's number, and an index into the memory behind it."""
     for operand, after in outcome.damaged.items():
-        before, number = operand.base(), trial.operands.index(operand)
+        before, number = operand.base(), trial.tensors.index(operand)
         if after.shape != before.shape:
             return Symptom(kind="resize", spots=[(number, ())])
         changed = np.array(~identical(after, before))
@@ -105,6 +107,12 @@ def _damage(trial: Trial, outcome: Outcome) -> Symptom | None:
         index = _first(changed)
         return Symptom(kind="damage", detail=_shown(after[index]), spots=[(number, index)])
     return None
+
+
+def _view(trial: Trial, outcome: Outcome) -> Symptom | None:
+    """Here a spot is an output's number, and an operand's."""
+    found = host.stray_view(trial, outcome)
+    return found and Symptom(kind="view", spots=[(found[0], (trial.tensors.index(found[1]),))])
 
 
 def _strides(trial: Trial, outcome: Outcome, eager: Outcome | None) -> Symptom | None:

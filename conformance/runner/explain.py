@@ -74,12 +74,19 @@ def wrong_values(trial: Trial, outputs: Sequence[Output], position: int, worst: 
 
 
 def damage(trial: Trial, operand: Operand) -> str:
+    if operand is trial.cotangent:
+        return failure(trial, "the backward pass changed the gradient that it was given")
     name = _names(trial)[operand]
     if operand in trial.written:
         return failure(
             trial, f"the call wrote outside {name}, into the tensor that it is a view of"
         )
     return failure(trial, f"the call changed its input {name}")
+
+
+def view(trial: Trial, position: int, operand: Operand) -> str:
+    name = _names(trial)[operand]
+    return failure(trial, f"output {position} is no new tensor: it shares the memory of {name}")
 
 
 def strides(trial: Trial, outputs: Sequence[Output], position: int, right: Strides) -> str:

@@ -26,6 +26,7 @@ from conformance.numerics.approx import documented, outputs_of
 from conformance.numerics.dtypes import DType
 from conformance.numerics.expected import Comparison, Under, exactly
 from conformance.numerics.trial import Trial, leaves
+from conformance.operators import host
 from conformance.repro.symptoms import Rules
 from conformance.runner import explain
 
@@ -152,6 +153,8 @@ class Judge:
             self._take(self._compare(expectation, trial, outcome.outputs))
         if outcome.damaged:
             self.end(Status.FAIL, explain.damage(trial, next(iter(outcome.damaged))))
+        if not self.done and (view := host.stray_view(trial, outcome)):
+            self.end(Status.FAIL, explain.view(trial, *view))
         if not self.done and (strayed := misplaced(trial, outcome, eager)):
             self.end(Status.FAIL, explain.strides(trial, outcome.outputs, *strayed))
         if eager is not None and trial.against_eager and not self.done:
