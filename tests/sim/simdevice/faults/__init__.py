@@ -6,6 +6,7 @@ Importing this registers nothing with torch. A family's module adds its rows to 
 from simdevice.faults import (  # noqa: F401
     arithmetic,
     further,
+    independent,
     indices,
     max_norm,
     moments,
