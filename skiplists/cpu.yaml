@@ -168,7 +168,7 @@ entries:
     reason: native_group_norm takes its weight and its bias to be contiguous.
     issue: https://github.com/pytorch/pytorch/pull/186414
 
-  - check: windows.every_length
+  - check: [windows.every_length, windows.strided]
     op: nn.functional.adaptive_avg_pool3d
     dtype: bfloat16
     when: {torch: ">=2.8"}
@@ -177,7 +177,7 @@ entries:
     issue: https://github.com/pytorch/pytorch/issues/140696
 
   - check: windows.strided
-    op: nn.functional.max_pool3d
+    op: [nn.functional.max_pool2d, nn.functional.max_pool3d]
     dtype: [int8, uint8]
     when: {torch: ">=2.8"}
     xfail: fail
@@ -221,3 +221,10 @@ entries:
     xfail: fail
     reason: Inductor's vectorised 8-bit maximum and minimum take unused lanes for zeros.
     issue: https://github.com/pytorch/pytorch/issues/191499
+
+  - check: windows.odd_gradients
+    op: nn.functional.conv_transpose1d
+    dtype: float64
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: With one channel, the gradient of a transposed convolution refuses a transposed weight.

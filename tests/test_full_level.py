@@ -34,6 +34,11 @@ CAUGHT_BY = {
         "programs::changing_scalars[nn.functional.leaky_relu-float32-dynamic]"
     ),
     "where_ignores_the_strides_of_its_condition": "opinfo::samples[where-int16-eager]",
+    # These give the right values.
+    "constant_pad_by_nothing_returns_its_input": "windows::scales[nn.functional.pad-float64-eager]",
+    "log_softmax_gradient_of_wide_rows_overwrites_its_cotangent": (
+        "softmax::gradients[log_softmax-float16-eager]"
+    ),
 }
 BROKEN_PROFILE = """
 schema: 1

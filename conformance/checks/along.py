@@ -29,6 +29,7 @@ from conformance.numerics.dtypes import (
     DType,
 )
 from conformance.numerics.forms import dense_forms, every_form, every_layout, mixed
+from conformance.numerics.layouts import Shape
 from conformance.numerics.lengths import BEYOND_A_GRID, BROAD, FEW, ONE, Reduction, edges
 from conformance.numerics.operand import Operand
 from conformance.numerics.trial import Operator, Trial
@@ -41,6 +42,7 @@ ROWS = 6
 FOR_COSTLY_KERNELS = ("float32", "bfloat16", "float16", "int32", "bool")
 _LARGE = (Reduction((2, 70_001), 1), Reduction((4099, 17), 0))
 _LARGER = (Reduction((2_100_001,), 0), Reduction((70_001, 9), 1), Reduction((70_001, 3), 0))
+_MANY = (Reduction((BEYOND_A_GRID, 2), 1), Reduction((2, BEYOND_A_GRID), 0))
 _MIXTURES = 24
 _SIDES = (1, 2, 3, 5, 8, 16, 19, 32, 33, 64, 100, 131, 257, 513, 1024, 1031, 2053)
 _MOST_MIXED = 30_000  # elements
@@ -87,9 +89,7 @@ def reductions(data: Data) -> Iterator[Reduction]:
     if data.mode == "compiled" and data.dtype in (FLOAT32, BFLOAT16, BOOL):
         yield Reduction((8193,), 0)
     if data.eager:
-        yield from _LARGE + (
-            _LARGER if data.dtype is FLOAT32 else (Reduction((BEYOND_A_GRID, 2), 1),)
-        )
+        yield from _LARGE + _MANY + (_LARGER if data.dtype is FLOAT32 else ())
 
 
 def distinct(data: Data, *shape: int) -> Operand:
@@ -153,9 +153,11 @@ def register(family: str, table: Sequence[Along]) -> None:
 
     @check(
         *ops(lambda row: row.orders or row.linear or row.multiplies),
-        dtypes=(FLOAT32, FLOAT64),
+        dtypes=(FLOAT32, FLOAT64, BFLOAT16),
         modes=EAGER,
         family=family,
+        # Some CPUs flush as they round to bfloat16, which a selection has no need to do.
+        only=lambda case: case.dtype != "bfloat16" or rows[case.op].raw is not None,
     )
     def subnormals(op: Operator, data: Data) -> Trials:
         """Subnormal numbers keep their value, their order, and their difference from 0."""
@@ -188,8 +190,8 @@ def register(family: str, table: Sequence[Along]) -> None:
         for _ in range(_MIXTURES):
             reduction = _drawn(data, row.longest)
             x = tame(row, data, reduction)
-            if row.orders and data.rng.random() < 0.5:
-                x = data.whole(1, 3, *reduction.shape)
+            if row.orders:
+                x = data.choice([x, data.whole(1, 3, *x.shape), _close_together(data, x.shape)])
             if data.dtype.is_float and data.rng.random() < 0.25:
                 x = x.put(data.rng.random(x.shape) < 0.3 / reduction.length, np.nan)
             trial = data.choice(row.calls(x, reduction.dim, data))
@@ -226,6 +228,15 @@ def _drawn(data: Data, longest: int) -> Reduction:
             return Reduction(shape, dim)
 
 
+def _close_together(data: Data, shape: Shape) -> Operand:
+    """Values that differ only in the lower half of their bits."""
+    if data.dtype.is_inexact:
+        steps = data.rng.integers(0, 2 ** (data.dtype.real.digits // 2), shape)
+        return data.tensor(-1 - steps * data.dtype.real.eps)
+    highest = int(data.dtype.limits[1])
+    return data.tensor(highest - data.rng.integers(0, 2 * math.isqrt(highest), shape))
+
+
 def _in_float32(trial: Trial) -> Trial:
     def reference(x: Operand, dtype: DType, **options: Any) -> Any:
         return trial.op.reference(Operand.of(x.values, dtype), **options)
@@ -245,3 +256,5 @@ def _of_every_size(row: Along, data: Data, n: int) -> Iterator[Operand]:
         yield data.random(ROWS, n)
         yield (data.random(ROWS, n) + 0.75) * data.scales(power=3, count=ROWS)[:, None]
         yield data.random(ROWS, n) + data.signs(ROWS, 1) * 2.0 ** np.arange(2, 14, 2)[:, None]
+        reach = min(data.dtype.max_exponent // 2, 30)  # late terms that dwarf the early ones
+        yield data.nonzero(ROWS, n) * 2.0 ** np.rint(np.linspace(-reach, reach, n))

@@ -163,6 +163,10 @@ def special_values(op: Operator, data: Data) -> Trials:
     """Zeros of both signs, infinities and NaN give the standard results in every combination."""
     special = np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 3, np.inf, -np.inf, np.nan, -np.nan])
     yield from pairs(op, data, *crossed(special, special))
+    if data.eager:  # a broadcast operand has kernels of its own
+        row = data.tensor(np.resize(special, 67))
+        for other in (special[:, None], *special[[1, 7, 9]]):
+            yield from (op(row, data.tensor(other)), op(data.tensor(other), row))
 
 
 @check(*DEFINED, dtypes=FLOATS, modes=EAGER)

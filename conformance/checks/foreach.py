@@ -15,8 +15,8 @@ from conformance.numerics import values
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BFLOAT16, BOOL, EVERY_DTYPE, FLOAT32, FLOAT64, FLOATS, INT64
 from conformance.numerics.expected import Under, exactly
-from conformance.numerics.forms import every_form, every_layout
-from conformance.numerics.layouts import Shape
+from conformance.numerics.forms import every_form, every_layout, mixed
+from conformance.numerics.layouts import OFFSET, TRANSPOSED, Shape
 from conformance.numerics.lengths import ONE
 from conformance.numerics.operand import Operand
 from conformance.numerics.references import elementwise, norms
@@ -190,6 +190,11 @@ def scales(op: Operator, data: Data) -> Trials:
 @check(*OPS, dtypes=EVERY_DTYPE, modes=EAGER, only=only)
 def layouts(op: Operator, data: Data) -> Trials:
     """One tensor in another layout changes nothing, and only the targets are written."""
-    trial = next(calls(op, data, [(2, 5, 19), (3, 4)]))
+    trial, *others = calls(op, data, [(2, 5, 19), (3, 4)])
     yield from every_layout(trial, data.layouts, singly=data.dtype is FLOAT32)
     yield from (replace(form, tentative=True) for form in every_form(trial, data.targets))
+    for other in others:
+        yield from mixed(other, data, expands=False)
+        yield from (
+            replace(form, tentative=True) for form in every_form(other, (OFFSET, TRANSPOSED))
+        )

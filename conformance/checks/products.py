@@ -13,7 +13,7 @@ from conformance.checks.registry import EAGER, STATIC, Trials, check
 from conformance.checks.sized import Sized
 from conformance.numerics import calibration
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import BOOL, COMPLEXES, FLOAT32, FLOATS, INTEGERS
+from conformance.numerics.dtypes import BOOL, COMPLEXES, FLOAT16, FLOAT32, FLOATS, INTEGERS
 from conformance.numerics.forms import overwriting
 from conformance.numerics.lengths import BEYOND_A_GRID, FEW, ONE
 from conformance.numerics.operand import Operand
@@ -193,5 +193,8 @@ def scaling(op: Operator, data: Data) -> Trials:
         yield op(bias, *factors, beta=1, alpha=0)
         yield call(op, data, signs(data), k=0)
         yield from overwriting(op(bias, *factors, beta=3, alpha=2), [bias])
+    if data.eager and data.dtype is FLOAT16 and op.name not in (*STEPWISE, "addr"):
+        # As for attention's scores, alpha brings back a product that is beyond the range.
+        yield op(bias, *(x * 256 for x in factors), beta=1, alpha=2.0**-14)
     if data.dtype.is_complex:
         yield op(bias, *factors, beta=2 - 1j, alpha=0.5 + 3j)

@@ -153,6 +153,7 @@ WITH_AN_OPTION = {
     "addcmul": "torch.addcmul(x, x, x.flip(0), value=s)",
     "baddbmm": "torch.baddbmm(x[None, :, :3], x[None], x.T[None], alpha=s)",
     "addmv": "torch.addmv(x[:, 0], x, x[0], beta=s)",
+    "clamp": "x.clamp(-2.0, s) + x.clamp(-s, 2.0)",
     "masked_fill": "x.masked_fill(x > 0, s)",
     "index_add": "x.index_add(0, torch.arange(3, device=x.device), x, alpha=s)",
     "linalg.vector_norm": "torch.linalg.vector_norm(x, s, -1)",

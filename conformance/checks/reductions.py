@@ -118,8 +118,8 @@ TABLE = [
         longest=4099,
     ),
     *(_of_the_core(name, summands) for name in ("sum", "mean")),
-    *(_of_the_core(name, tied) for name in ("amax", "amin", "max", "min")),
-    *(_of_the_core(name, tied, backward=False) for name in ("argmax", "argmin")),
+    *(_of_the_core(name, tied, orders=True) for name in ("amax", "amin", "max", "min")),
+    *(_of_the_core(name, tied, orders=True, backward=False) for name in ("argmax", "argmin")),
     *(_of_the_core(name, spiky, options=corrections) for name in ("var", "std")),
     _of_the_core("linalg.vector_norm", nonzero_spikes),
 ]

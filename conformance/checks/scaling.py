@@ -21,8 +21,8 @@ from conformance.operators.oracle import Oracle, is_valid
 # Below any usual epsilon, beyond the range of exp, and large. The accumulator holds their squares.
 _EXPONENTS = {
     FLOAT16: (-7, 5),
-    BFLOAT16: (-28, -50, 5, 24),
-    FLOAT32: (-28, -50, 5, 24),
+    BFLOAT16: (-28, -50, 5, 24, 50),
+    FLOAT32: (-28, -50, 5, 24, 50),
     FLOAT64: (-60, -200, 7, 60),
 }
 # Through atomic additions or a half-precision FFT, PyTorch's own kernels overflow sooner in these.

@@ -14,9 +14,9 @@ from conformance.model import FLOAT_NAMES, INTEGER_NAMES, Case
 from conformance.numerics import calibration
 from conformance.numerics.calibration import Bound
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, WITH_COMPLEX
+from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, INT16, WITH_COMPLEX
 from conformance.numerics.forms import dense_forms, every_form, every_layout, mixed, overwriting
-from conformance.numerics.layouts import CHANNELS_LAST, EXPANDED, STEP_SLICED, TRANSPOSED
+from conformance.numerics.layouts import CHANNELS_LAST, EXPANDED, OFFSET, STEP_SLICED, TRANSPOSED
 from conformance.numerics.lengths import BROAD, FEW, THINNED
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators.oracle import gradient, upstream
@@ -27,6 +27,7 @@ Builder = Callable[[Operator, Data, int], Trials]
 _TELLING = 3  # calls, which every length that is near a power of two gets
 # A library takes other paths at round sizes, and at large ones.
 _MIXED_SIZES = ((16, 32, 64), (129, 256, 513, 1031))
+_COMPILED_VIEWS = {BFLOAT16: OFFSET, INT16: STEP_SLICED}
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def register(family: str, table: Sequence[Sized]) -> None:
             else:
                 count = row.traced * (2 if is_single and data.mode == "compiled" else 1)
             for trial in itertools.islice(row.build(op, data, n), count):
-                yield trial
+                yield _as_compiled(trial, data) if data.mode == "compiled" else trial
                 if data.eager and n in (1025, 4099) and data.dtype.is_float:
                     yield from dense_forms(trial)
 
@@ -157,6 +158,12 @@ def register(family: str, table: Sequence[Sized]) -> None:
         for trial in row.build(op, data, data.choice(_MIXED_SIZES[0])):
             yield _gradient(row, next(mixed(trial, data, expands=False)), data)
             yield from _odd_cotangents(row, trial, data)
+
+
+def _as_compiled(trial: Trial, data: Data) -> Trial:
+    """Each layout would cost a kernel, so two dtypes take a view in place of the dense call."""
+    views = [_COMPILED_VIEWS[data.dtype]] if data.dtype in _COMPILED_VIEWS else []
+    return next(every_layout(trial, views, singly=False), trial)
 
 
 def _off_centre(backward: Trial) -> Trial:

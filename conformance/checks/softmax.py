@@ -6,10 +6,10 @@ import numpy as np
 
 from conformance.checks import along, sized, welford
 from conformance.checks.along import Along
-from conformance.checks.registry import Trials
+from conformance.checks.registry import EAGER, Trials, check
 from conformance.checks.sized import Sized
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import FLOAT16, FLOATS, Array
+from conformance.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, FLOATS, Array
 from conformance.numerics.lengths import BEYOND_A_GRID
 from conformance.numerics.patterns import peaks, raised_spikes
 from conformance.numerics.references import rows
@@ -39,6 +39,8 @@ def classes(op: Operator, data: Data, n: int) -> Trials:
     smoothing = {"label_smoothing": 0.25} if "cross" in op.name else {}
     yield op(x, targets, weight, ignore_index=-7, reduction="none")
     yield op(x, targets, weight, ignore_index=-7, **smoothing)
+    if smoothing:  # with a probability for each class
+        yield op(x, data.tensor(np.exp(peaks(data, 4, n) + 14.0)), weight, **smoothing)
     if n < 5000:
         many = data.indices(data.rng.integers(0, 5, n), (n,)).put(-1, 4)
         for reduction in ("mean", "sum"):
@@ -142,3 +144,9 @@ sized.register(
         ),
     ],
 )
+
+
+@check(*welford.LAYERS, dtypes=(FLOAT32, FLOAT64), modes=EAGER)
+def small_eps(op: Operator, data: Data) -> Trials:
+    """An eps far below its default is raised to no library's minimum, also in inference."""
+    return (trial for trial in layers(op, data, 67) if trial.kwargs.get("eps", 1) < 1e-6)

@@ -37,6 +37,9 @@ def systems(op: Operator, data: Data, n: int) -> Trials:
 def distances(op: Operator, data: Data, n: int) -> Trials:
     """Far from the origin, where expanding the square would cancel."""
     x, y = data.whole(-9, 9, n, 5) + 4096, data.whole(-9, 9, 7, 5) + 4096.5
+    if "pdist" in op.name:
+        yield from (op(x, p=p) for p in (2.0, 1.0, 3.0, np.inf))
+        return
     yield op(x, y, compute_mode="donot_use_mm_for_euclid_dist")
     yield from (op(data.random(3, n), data.random(4, n), p=p) for p in (1.0, 3.0, np.inf))
 
@@ -79,6 +82,7 @@ sized.register(
             for name in ("cholesky", "inv", "solve", "solve_triangular", "slogdet")
         ),
         Sized(operator("cdist"), distances, traced=0, most=4099),
+        Sized(operator(f"{F}pdist"), distances, swept=0, traced=0, least=2, most=257),
         *(
             Sized(operator(f"{F}{name}", dtypes=FLOATS), losses, (0,), traced=0, most=8193)
             for name in LOSSES

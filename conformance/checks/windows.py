@@ -67,7 +67,7 @@ def windows(op: Operator, data: Data, width: int) -> Iterator[Window]:
         yield from (drawn(data, dims, width) for _ in range(2))
     yield from (USUAL.last(dims), PLAIN.last(dims))
     if data.eager:
-        yield data.choice((TILED, POINT) if "conv" in op.name else [TILED]).last(dims)
+        yield TILED.last(dims)
 
 
 def image(op: Operator, width: int) -> Shape:
@@ -102,6 +102,7 @@ def convolutions(op: Operator, data: Data, n: int) -> Trials:
         plain, small = PLAIN.last(dims_of(op)), image(op, 7)
         yield convolution(op, data, drawn(data, dims_of(op), 7), small, (n, 3))
         yield convolution(op, data, plain, small, (3, n))
+        yield convolution(op, data, POINT.last(dims_of(op)), small, (n, n + 2))
         yield convolution(op, data, plain, small, (n, n), groups=n)
         yield convolution(op, data, plain, small, (1, 2), batch=n)
     if "transpose" not in op.name and n <= 67:
@@ -204,14 +205,17 @@ def long_windows(op: Operator, data: Data) -> Trials:
 
 
 def long_images(op: Operator, data: Data) -> Trials:
-    for dims in (2, 3) if "pad" in op.name else (2,):
+    for dims, linear in enumerate(("linear", "bilinear", "trilinear"), start=1):
         for shape in long_shapes(dims):
             x = data.whole(1, 99, *shape)
             if "pad" in op.name:
                 sides = (1, 0, 0, 1, 1, 0)[: 2 * dims]
-                yield from (op(x, sides, mode=mode) for mode in ("constant", "reflect"))
+                yield from (
+                    op(x, sides, mode=mode) for mode in ("constant", "reflect", "replicate")
+                )
             else:
-                yield from (op(x, scale_factor=2.0, mode=mode) for mode in ("nearest", "bilinear"))
+                factors = (*[1.0] * (dims - 1), 2.0)
+                yield from (op(x, scale_factor=factors, mode=mode) for mode in ("nearest", linear))
 
 
 def _rows(name: str, build: sized.Builder, bound: calibration.Bound) -> list[Sized]:
