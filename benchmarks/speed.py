@@ -22,10 +22,13 @@ from typing import Any
 
 from conformance.devices.torch_private import OPINFO
 from conformance.machine import processors
+from conformance.model import PASSING
 
 HERE = Path(__file__).resolve().parent
 TRIES = 3  # of what takes only seconds; the quickest counts
 FULL = "--conformance-level=full"
+# The compiler's, and those of the eager kernels that a GPU builds at their first use.
+CACHES = ("TORCHINDUCTOR_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "CUDA_CACHE_PATH")
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,9 @@ class Bench:
     peaks: list[float] = field(default_factory=list)  # of the largest process of each run, in GiB
 
     def command(self, *arguments: object, cache: str = "cache") -> subprocess.Popen[str]:
-        variables = {"TORCHINDUCTOR_CACHE_DIR": str(self.folder / cache)}
+        variables = {name: str(self.folder / cache / name.lower()) for name in CACHES}
+        for folder in variables.values():
+            Path(folder).mkdir(parents=True, exist_ok=True)
         return subprocess.Popen(
             [sys.executable, *map(str, arguments)],
             cwd=self.folder,
@@ -48,7 +53,9 @@ class Bench:
     def seconds(self, *arguments: object, cache: str = "cache") -> float:
         start = time.perf_counter()
         self.output(*arguments, cache=cache)
-        return time.perf_counter() - start
+        seconds = time.perf_counter() - start
+        print(f"    {seconds:.1f} s: python", *arguments, file=sys.stderr, flush=True)
+        return seconds
 
     def output(self, *arguments: object, cache: str = "cache") -> str:
         process = self.command(*arguments, cache=cache)
@@ -68,12 +75,8 @@ class Bench:
     def pytest(self, *options: object) -> tuple[object, ...]:
         return "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--device={self.device}", *options
 
-    def warmed_slice(self) -> tuple[object, ...]:
-        """A GPU builds some eager kernels at their first use, which neither side should pay for."""
-        command = self.pytest(FULL, f"--conformance-shard=1/{self.one_in}")
-        if self.device != "cpu":
-            self.output(*command, "-m", "eager", "-n", "auto")
-        return command
+    def slice(self, *options: object) -> tuple[object, ...]:
+        return self.pytest(FULL, f"--conformance-shard=1/{self.one_in}", *options)
 
     def results(self) -> list[dict[str, object]]:
         journal = self.folder / "conformance-report" / "results.jsonl"
@@ -106,8 +109,11 @@ def collecting(bench: Bench) -> tuple[float, float]:
 
 def eager(bench: Bench) -> tuple[float, float]:
     """Both sides start the device and load the database. The kit writes its certificate too."""
-    kit = bench.seconds(*bench.warmed_slice(), "-m", "eager")
-    ran = [result["id"] for result in bench.results() if result["calls"]]
+    if bench.device != "cpu":  # so that neither side builds kernels
+        bench.output(*bench.slice("-m", "eager", "-n", "auto"))
+    kit = bench.seconds(*bench.slice("-m", "eager"))
+    # A waived case stops at its failure, and the bare loop would go on.
+    ran = [result["id"] for result in bench.results() if result["status"] in PASSING]
     (bench.folder / "ids").write_text("\n".join(map(str, ran)))
     return kit, bench.seconds(HERE / "loops.py", bench.device, "bare", "ids")
 
@@ -125,8 +131,7 @@ def warm_cache(bench: Bench) -> tuple[float, float]:
 
 
 def workers(bench: Bench) -> tuple[float, float]:
-    command = bench.warmed_slice()
-    many, one = (bench.seconds(*command, "-n", n, cache=f"cold-{n}") for n in (8, 1))
+    many, one = (bench.seconds(*bench.slice("-n", n), cache=f"cold-{n}") for n in (8, 1))
     return many, one
 
 

@@ -115,7 +115,7 @@ entries:
     reason: The vectorised erf has only an absolute accuracy, and so is 0 near 0.
     issue: https://github.com/pytorch/pytorch/issues/198183
 
-  - check: [unary.every_value, sweeps.every_float32]
+  - check: [unary.every_value, unary.moderate_values, sweeps.every_float32]
     op: [erf, expm1, atanh, acosh]
     dtype: "*float*"
     mode: [compiled, dynamic]

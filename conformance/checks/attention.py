@@ -78,6 +78,7 @@ sized.register(
             traced=2,
             most=4099,
             expands=False,
+            compiled_views=False,
             long=many_heads,
         )
     ],

@@ -253,7 +253,7 @@ def _row(name: str, build: sized.Builder, rounds: bool = False, **more: Any) -> 
     op = operator(name, _REFERENCES.get(name), bound, **own)
     linear = 2 * (name in ("index_add", "scatter_add", "index_put"))
     usual = Sized(op, build, (0, 1, 2, 3), bound, expands=False, wide=True, linear=linear)
-    usual = replace(usual, picks=not rounds, faint=True, overwrites=_OVERWRITTEN.get(name, ()))
+    usual = replace(usual, picks=not rounds, one_step=True, overwrites=_OVERWRITTEN.get(name, ()))
     return replace(usual, **more)
 
 

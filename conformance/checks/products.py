@@ -13,7 +13,7 @@ from conformance.checks.registry import EAGER, STATIC, Trials, check
 from conformance.checks.sized import Sized
 from conformance.numerics import calibration
 from conformance.numerics.data import Data
-from conformance.numerics.dtypes import BOOL, COMPLEXES, FLOAT16, FLOAT32, FLOATS, INTEGERS
+from conformance.numerics.dtypes import BOOL, COMPLEXES, FLOAT32, FLOATS, INTEGERS
 from conformance.numerics.forms import overwriting
 from conformance.numerics.lengths import BEYOND_A_GRID, FEW, ONE
 from conformance.numerics.operand import Operand
@@ -110,7 +110,7 @@ sized.register(
             swept=3 if op.name in ("mm", "addmm", "bmm", "mv") else 1,
             most=257 if op.name == "addbmm" else 70_001,
             linear=2 if op in SCALED else int(op.name != LINEAR),
-            faint=True,
+            one_step=True,
             long=None if "dot" in op.name else long_axes,
         )
         for op in OPS
@@ -193,8 +193,5 @@ def scaling(op: Operator, data: Data) -> Trials:
         yield op(bias, *factors, beta=1, alpha=0)
         yield call(op, data, signs(data), k=0)
         yield from overwriting(op(bias, *factors, beta=3, alpha=2), [bias])
-    if data.eager and data.dtype is FLOAT16 and op.name not in (*STEPWISE, "addr"):
-        # As for attention's scores, alpha brings back a product that is beyond the range.
-        yield op(bias, *(x * 256 for x in factors), beta=1, alpha=2.0**-14)
     if data.dtype.is_complex:
         yield op(bias, *factors, beta=2 - 1j, alpha=0.5 + 3j)

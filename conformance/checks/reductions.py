@@ -125,13 +125,15 @@ TABLE = [
 ]
 along.register("reductions", TABLE)
 
+_EXTREMES = ("amax", "amin", "max", "min", "argmax", "argmin")
+_EXACT = (*_EXTREMES, "aminmax", "sum", "prod")  # on their rows
 _ONE_DIM_AT_MOST = ("prod", "aminmax", "max", "min", "argmax", "argmin")
 _COMPILED = ("sum", "mean", "amax", "amin", "argmax", "argmin", "var", "any")
 
 
 def _over_several(row: Along) -> Sized:
     def build(op: Operator, data: Data, n: int) -> Trials:
-        if row.rows is tied:  # first an extreme in the tail, and then ties in several places
+        if op.name in _EXTREMES:  # first an extreme in the tail, and then ties in several places
             yield op(data.whole(3, 9, 3, n).put((-1, -1), 50 if "max" in op.name else 0))
             yield from (op(data.whole(1, 9, n, 5).put((0, 0), 5)) for _ in range(4))
         if op.name != "logsumexp":
@@ -144,8 +146,7 @@ def _over_several(row: Along) -> Sized:
             yield op(data.tensor(x.values.T.copy()), dim=(0, 1))
 
     name = row.op.name
-    rounds = row.rows not in (summands, tied, factors, one_sign) or name == "mean"
-    op = operator(name, bound=calibration.normwise if rounds else calibration.exact)
+    op = operator(name, bound=calibration.exact if name in _EXACT else calibration.normwise)
     more: dict[str, Any] = {"traced": int(name in _COMPILED), "integers": ("int32", "int64")}
     return Sized(op, build, (0,), swept=0, most=8193, expands=False, **more)
 

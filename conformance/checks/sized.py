@@ -27,6 +27,7 @@ Builder = Callable[[Operator, Data, int], Trials]
 _TELLING = 3  # calls, which every length that is near a power of two gets
 # A library takes other paths at round sizes, and at large ones.
 _MIXED_SIZES = ((16, 32, 64), (129, 256, 513, 1031))
+_MANY_TERMS = 4000  # so that a total overflows float16 where the mean does not
 _COMPILED_VIEWS = {BFLOAT16: OFFSET, INT16: STEP_SLICED}
 
 
@@ -47,7 +48,9 @@ class Sized:
     linear: int = 0  # how many of its first float operands it only adds up or picks from
     integers: Sequence[str] = (*INTEGER_NAMES, "bool")  # those that are compiled
     picks: bool = False  # whether each element of a gradient is a sum of the cotangent's
-    faint: bool = False  # whether a gradient keeps no intermediate tensor, which could underflow
+    one_step: bool = False  # whether a gradient keeps no intermediate tensor, which could underflow
+    centres: bool = False  # whether its gradient takes off a mean of the cotangent
+    compiled_views: bool = True  # False where an unaligned operand may cost the whole graph
     local: Sequence[float] = ()  # special values that reach only the results that they are part of
     overwrites: Sequence[int] = ()  # the operands that may be its out= too
     long: Callable[[Operator, Data], Trials] | None = None  # calls with each axis beyond a grid
@@ -78,7 +81,8 @@ def register(family: str, table: Sequence[Sized]) -> None:
             else:
                 count = row.traced * (2 if is_single and data.mode == "compiled" else 1)
             for trial in itertools.islice(row.build(op, data, n), count):
-                yield _as_compiled(trial, data) if data.mode == "compiled" else trial
+                is_viewed = data.mode == "compiled" and row.compiled_views
+                yield _as_compiled(trial, data) if is_viewed else trial
                 if data.eager and n in (1025, 4099) and data.dtype.is_float:
                     yield from dense_forms(trial)
 
@@ -102,19 +106,18 @@ def register(family: str, table: Sequence[Sized]) -> None:
             for trial in row.build(op, data, min(data.choice(sizes), row.most)):
                 yield from mixed(trial, data, row.expands)
 
-    @check(
-        *(row.op for row in table if row.long),
-        dtypes=(FLOAT32, FLOAT16, BFLOAT16),
-        modes=EAGER,
-        family=family,
-    )
+    long = [row.op for row in table if row.long]
+
+    @check(*long, dtypes=(FLOAT32, FLOAT16, BFLOAT16), modes=EAGER, family=family)
     def long_axes(op: Operator, data: Data) -> Trials:
-        """Any one axis may be longer than a grid of 65,535 blocks, also for the gradients."""
-        row = rows[op.name]
-        for trial in row.long(op, data) if row.long else ():
-            yield trial
-            if row.varied and data.dtype is FLOAT32:
-                yield _gradient(row, trial, data)
+        """Any one axis may be longer than a grid of 65,535 blocks."""
+        build = rows[op.name].long
+        yield from build(op, data) if build else ()
+
+    @check(*long, dtypes=[FLOAT32], modes=EAGER, backward=True, family=family)
+    def long_gradients(op: Operator, data: Data) -> Trials:
+        """The gradients are right with any one axis longer than a grid of 65,535 blocks."""
+        return (_gradient(rows[op.name], trial, data) for trial in long_axes(op, data))
 
     @check(*(row.op for row in table if row.local), dtypes=FLOATS, modes=EAGER, family=family)
     def stray_values(op: Operator, data: Data) -> Trials:
@@ -134,8 +137,8 @@ def register(family: str, table: Sequence[Sized]) -> None:
             yield from scaling.rescaled(trial, data.dtype)
             if row.linear and data.dtype is not BFLOAT16:
                 yield scaling.among_subnormals(trial, data.dtype, row.linear)
-        if data.dtype is FLOAT16 and row.most > 4000:  # a total may overflow where a mean does not
-            yield from scaling.rescaled(next(row.build(op, data, 4000)), data.dtype)
+        if data.dtype is FLOAT16 and row.most > _MANY_TERMS:
+            yield from scaling.rescaled(next(row.build(op, data, _MANY_TERMS)), data.dtype)
 
     @check(*varied, dtypes=FLOATS, modes=EAGER, backward=True, family=family)
     def backward(op: Operator, data: Data) -> Trials:
@@ -149,7 +152,7 @@ def register(family: str, table: Sequence[Sized]) -> None:
             yield _gradient(row, laid_out, data)
         if row.wide:
             widest = _gradient(row, next(row.build(op, data, row.most)), data)
-            yield widest if row.faint else _off_centre(widest)
+            yield _off_centre(widest) if row.centres else widest
 
     @check(*varied, dtypes=FLOATS, modes=EAGER, backward=True, family=family)
     def odd_gradients(op: Operator, data: Data) -> Trials:
@@ -167,18 +170,18 @@ def _as_compiled(trial: Trial, data: Data) -> Trial:
 
 
 def _off_centre(backward: Trial) -> Trial:
-    """A normalisation takes off the cotangent's mean, which over a long row is otherwise 0."""
+    """Over a long row, the cotangent's mean is otherwise too near 0 to matter."""
     return upstream(backward, lambda g: g + 0.25)
 
 
 def _odd_cotangents(row: Sized, trial: Trial, data: Data) -> Trials:
     """Infinite ones, which a mask must not multiply, and subnormal ones, as in float16 training."""
-    if not row.faint:
+    if row.centres:
         yield _off_centre(_gradient(row, trial, data))
     if row.picks:
         plain = _gradient(row, trial, data)
         yield upstream(plain, lambda g: g.put(data.rng.random(g.shape) < 0.1, np.inf))
-    if row.faint and data.dtype is FLOAT16:
+    if row.one_step and data.dtype is FLOAT16:
         plain = _gradient(row, trial, data)
         yield scaling.unless_flushed(upstream(plain, lambda g: g * (FLOAT16.smallest_normal / 4)))
 

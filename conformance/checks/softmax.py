@@ -132,14 +132,20 @@ sized.register(
             for name in ("cross_entropy", "nll_loss")
         ),
         Sized(
-            operator(f"{F}instance_norm"), instances, ALL, least=3, local=[np.nan], long=many_rows
+            operator(f"{F}instance_norm"),
+            instances,
+            ALL,
+            least=3,
+            local=[np.nan],
+            centres=True,
+            long=many_rows,
         ),
         Sized(operator(f"{F}local_response_norm"), neighbourhoods, ALL, most=4099, swept=0),
         Sized(operator(f"{F}cosine_similarity"), angles, ALL, most=4099),
         Sized(operator(f"{F}pairwise_distance"), angles, ALL, most=1025, swept=0),
         Sized(operator(f"{F}normalize"), unit_rows, ALL, most=1025, forward=False),
         *(
-            Sized(op, layers, ALL, least=3, forward=False, wide=True, long=many_rows)
+            Sized(op, layers, ALL, least=3, forward=False, wide=True, centres=True, long=many_rows)
             for op in welford.LAYERS
         ),
     ],

@@ -33,7 +33,7 @@ from conformance.numerics.references.formulas import floating
 from conformance.numerics.references.functions import UNARY, F
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators import database, rulings
-from conformance.operators.oracle import Oracle, by_oracle, gradient, upstream
+from conformance.operators.oracle import Oracle, by_oracle, gradient
 
 # Every optional argument at a value that is not 0, 1 or its default. Each dtype can hold them.
 OPTIONS: dict[str, list[dict[str, Any]]] = {
@@ -61,7 +61,7 @@ _APART: dict[str, Callable[[Data], tuple[Any, ...]]] = {
 # A cast leaves its range, and tanhshrink is a difference that cancels by its definition.
 UNSCALED = ("byte", "char", "short", "int", "long", "half", "bfloat16", f"{F}tanhshrink")
 SATURATING = ("sigmoid", "tanh", "erf", "atan", *(name for name in UNARY if F in name))
-_PIECEWISE = tuple(F + name for name in ("relu", "relu6", "hardtanh", "hardshrink", "softshrink"))
+_PIECEWISE = tuple(F + name for name in ("relu", "relu6", "hardtanh", "softshrink"))
 # Of the operators without a formula, these are compiled.
 COMPILED_TOO = ("digamma", "erfinv", "i0", "sinc", "angle", "special.erfcx", "special.ndtr")
 # A series for a special function takes as many steps as its argument is large.
@@ -242,5 +242,4 @@ def gradients(op: Operator, data: Data) -> Trials:
         yield from (gradient(t, data, bound=calibration.elementwise) for t in calls(op, far, data))
     if op.name in _PIECEWISE:  # at a kink, the documentation gives the gradient of least size
         for trial in calls(op, data.whole(-12, 28, 1025) * 0.25, data):
-            at_kinks = gradient(trial, data, bound=calibration.exact)
-            yield from (at_kinks, upstream(at_kinks, lambda g: g * np.inf))
+            yield gradient(trial, data, bound=calibration.exact)

@@ -178,7 +178,7 @@ def resizings(op: Operator, data: Data, n: int) -> Trials:
         yield op(x, scale_factor=2.0, mode="bicubic")
         yield op(x, scale_factor=(0.5, 4.0), mode="nearest-exact")
         yield op(data.whole(1, 99, 2, 3, n), scale_factor=4.0, mode="linear")
-        yield op(data.whole(1, 99, 1, 2, 3, 2, n), scale_factor=2.0, mode="trilinear")
+        yield op(data.whole(1, 99, 1, 2, 3, 2, n), scale_factor=(2.0, 1.0, 2.0), mode="trilinear")
 
 
 def long_shapes(dims: int) -> Iterator[Shape]:
@@ -197,11 +197,11 @@ def long_windows(op: Operator, data: Data) -> Trials:
             for pair in dict.fromkeys([(channels, 1), (1, channels)]):
                 yield convolution(op, data, window, tuple(shape), pair, batch=batch)
         else:
-            halved = tuple(n // 2 for n in shape)
-            x = negative(data, batch, channels, *shape)
-            # Over a long axis, PyTorch's own kernels place adaptive windows in float32.
-            if "adaptive" not in op.name or max(shape) < BEYOND_A_GRID:
-                yield op(x, halved if "adaptive" in op.name else 2)
+            # So few that the product of the two widths fits 32 bits.
+            outputs = tuple(min(n // 2, 16_001) for n in shape)
+            yield op(
+                negative(data, batch, channels, *shape), outputs if "adaptive" in op.name else 2
+            )
 
 
 def long_images(op: Operator, data: Data) -> Trials:
@@ -233,8 +233,7 @@ def _rows(name: str, build: sized.Builder, bound: calibration.Bound) -> list[Siz
             traced=int(dims == 2),
             linear=int("pool" in name),
             integers=["int64"],
-            picks="max" in name,
-            faint=True,
+            one_step=True,
             local=(np.nan, np.inf) if "avg" in name else (),
             long=long_windows,
             wide="max_pool" in name and dims < 3,
