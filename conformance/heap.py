@@ -39,15 +39,17 @@ class Heap:
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-        self._limit = 0
+        self._at_start, self._limit = own_memory(), 0
         if self._libc:  # or each temporary array would fault its pages in anew
             self._libc.mallopt(_M_MMAP_THRESHOLD, 16 * _MIB)
             self._libc.mallopt(_M_TRIM_THRESHOLD, 128 * _MIB)
 
-    def has_grown(self) -> bool:
+    def has_grown(self, compiled: bool) -> bool:
         """After a case: whether it holds too much that cannot be freed, as a compiler's caches."""
-        # What the first case loads, a new process would load too.
-        self._limit = self._limit or max(1280 * _MIB, own_memory() + 256 * _MIB)
+        if not self._limit:
+            # What a first eager case loads, a new process would load too.
+            needed = self._at_start if compiled else own_memory()
+            self._limit = max(1280 * _MIB, needed + 256 * _MIB)
         if self._libc is None or own_memory() <= self._limit:
             return False
         gc.collect()

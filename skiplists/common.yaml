@@ -133,6 +133,15 @@ entries:
     reason: For an input of four dimensions, nll_loss's gradient refuses any layout but the contiguous one.
     issue: https://github.com/pytorch/pytorch/issues/175084
 
+  - check: indexing.every_length
+    op: index_fill
+    dtype: int16
+    mode: compiled
+    when: {backend: [inductor, ipex], torch: "<2.13"}
+    xfail: fail
+    reason: index_fill does not compile for an input that is not contiguous.
+    issue: https://github.com/pytorch/pytorch/issues/178952
+
   # The exhaustive level.
   - check: sweeps.every_float32
     op: sinc

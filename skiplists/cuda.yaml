@@ -109,7 +109,7 @@ entries:
     xfail: fail
     reason: In place on a transposed row, the product passes cuBLASLt a leading dimension that it refuses.
 
-  - check: [attention.strided, opinfo.samples]
+  - check: [attention.strided, attention.odd_gradients, opinfo.samples]
     op: nn.functional.scaled_dot_product_attention
     dtype: [float32, float16, bfloat16]
     when: {torch: ">=2.8"}
@@ -165,9 +165,8 @@ entries:
     xfail: fail
     reason: Through cuDNN, attention's gradient is wrong for an upstream gradient that is not contiguous.
 
-  - check: windows.backward
+  - check: [windows.backward, windows.odd_gradients]
     op: [nn.functional.avg_pool1d, nn.functional.avg_pool2d]
-    dtype: [float16, float32, float64]
     when: {torch: ">=2.8"}
     xfail: fail
     reason: The channels-last kernel of average pooling's gradient misplaces padded windows.
@@ -225,7 +224,7 @@ entries:
 
   - check: binary.every_length
     op: floor_divide
-    dtype: float32
+    dtype: [float16, float32]
     mode: dynamic
     when: {backend: inductor, torch: ">=2.8"}
     xfail: fail
@@ -254,6 +253,34 @@ entries:
     xfail: fail
     reason: Inductor writes a tensor in the kernel that reads its transpose.
     issue: https://github.com/pytorch/pytorch/issues/198280
+
+  - check: [attention.long_axes, attention.long_gradients]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: A fused attention kernel takes a grid axis for the heads or the batch, which ends at 65,535.
+    issue: https://github.com/pytorch/pytorch/issues/142228
+
+  - check: windows.long_gradients
+    op: nn.functional.pad
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: The gradient of reflection padding takes a grid axis for the batch, which ends at 65,535.
+    issue: https://github.com/pytorch/pytorch/pull/185024
+
+  - check: unary.scales
+    op: [sqrt, log]
+    when: {torch: ">=2.8"}
+    xfail: fail
+    reason: Complex sqrt and log go through the modulus, which overflows where their results do not.
+
+  - check: programs.constants
+    op: remainder
+    dtype: int64
+    mode: dynamic
+    when: {backend: inductor, torch: ">=2.8"}
+    xfail: fail
+    reason: Triton takes the remainders of a run of negative integers to be a run too.
+    issue: https://github.com/triton-lang/triton/issues/7749
 
   # The exhaustive level.
   - check: huge.over_32_bits

@@ -5,10 +5,12 @@ import re
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from conftest import SIM
 
+from conformance import heap
 from conformance.checks.registry import catalogue
 from conformance.model import Case, Result, Status
 from conformance.runner.order import longest_first
@@ -147,6 +149,16 @@ def test_a_worker_that_has_grown_is_replaced_between_two_cases(kit):
     run = kit.eager_sim(*cases, env={"SIM_TROUBLES": troubles, "SIM_MARKER": str(log)})
     assert (run.code, [*run.statuses]) == (0, cases)
     assert len(log.read_text().split()) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a worker reads its size from /proc")
+@pytest.mark.parametrize(("compiled", "grown"), [(True, True), (False, False)])
+def test_a_first_graph_does_not_raise_the_limit_of_growth(compiled, grown, monkeypatch):
+    monkeypatch.setattr(heap.ctypes, "CDLL", lambda _: Mock())
+    monkeypatch.setattr(heap, "own_memory", lambda: 2**29)
+    fresh = heap.Heap()
+    monkeypatch.setattr(heap, "own_memory", lambda: 3 * 2**29)
+    assert fresh.has_grown(compiled) is grown
 
 
 @pytest.mark.whole

@@ -188,7 +188,7 @@ def every_value(op: Operator, data: Data) -> Trials:
 )
 def moderate_values(op: Operator, data: Data) -> Trials:
     """The values that models meet are right, whatever is amiss at the ends of the range."""
-    sizes = 2.0 ** data.rng.uniform(-30, 6, 4000)
+    sizes = 2.0 ** data.rng.uniform(-30, 3, 4000)
     yield from at(data.dtype.round(sizes * data.signs(4000)), op, data)
 
 

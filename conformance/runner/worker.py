@@ -55,7 +55,9 @@ def _serve(requests: Iterator[Any], beat: Callable[[], None]) -> Iterator[dict[s
     try:
         for request in requests:
             answer = _answer(bench, **request)
-            yield {"answer": answer, "grown": request["job"] == "run" and heap.has_grown()}
+            is_run = request["job"] == "run"
+            grown = is_run and heap.has_grown(compiled=answer[0]["mode"] != "eager")
+            yield {"answer": answer, "grown": grown}
     except BenchLostError as lost:
         yield {"lost": str(lost), "status": lost.status}
     except BenchSpentError:
