@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from conformance.certificate.text import one_line, some
-from conformance.cli import coverage
+from conformance.cli import coverage, forecast
 from conformance.cli.errors import usage_errors
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.errors import ConfigError, suggestion
@@ -103,7 +103,7 @@ def list_things(
         chosen = load_profile(name, profile) if profile else shipped_profile(name)
         level = level and parse_level(level)
         if what in _COVERAGE:
-            _say(_COVERAGE[what](coverage.of_profile(chosen, level or "full")))
+            _say(_COVERAGE[what](forecast.of_profile(chosen, level or "full")))
             return
         for kind, rows in (("profiles", _profiles), ("conventions", _conventions)):
             if what in (None, kind):
@@ -112,5 +112,5 @@ def list_things(
             level = level or _highest_level()
             _show(_checks(level, chosen.device_type))
             if what is None:
-                _say(coverage.summary_lines(coverage.of_profile(chosen, level)))
+                _say(coverage.summary_lines(forecast.of_profile(chosen, level)))
                 _say(["`conformance list coverage` and `conformance list left-out` have the rest."])
