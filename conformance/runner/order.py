@@ -9,7 +9,7 @@ from conformance.model import MODES, Case
 
 _WEIGHTS = {"eager": 1, "compiled": 1, "dynamic": 2}  # a dynamic case is called at many sizes
 # Their kernels take long to compile, and attention builds a plan for each shape even eagerly.
-_FAMILY_WEIGHTS = {"sorting": 8, "programs": 6, "windows": 4, "attention": 20, "huge": 100}
+_FAMILY_WEIGHTS = {"sorting": 8, "programs": 8, "windows": 4, "attention": 20, "huge": 100}
 _SHORTEST_FAMILY = "opinfo"  # its samples are tiny
 
 
