@@ -22,7 +22,7 @@ def scatter_mean_counts_the_target_that_it_excludes(call):
     return call(call.x.scatter(call.dim, call.index, 0), include_self=True)
 
 
-@full_fault("index_put", "bool", at="_index_put_impl_ index_put_ index_put", kind="dtype")
+@full_fault("index_put", "bool", at="_index_put_impl_", kind="dtype")
 def bool_index_put_overwrites_instead_of_accumulating(call):
     return call(accumulate=False)
 
