@@ -19,6 +19,7 @@ def samples(dtype):
     if dtype.is_float:
         ends += [-0.0, np.inf, -np.inf, np.nan, float(dtype.smallest_subnormal), 1 + dtype.eps]
         yield np.array([-np.nan, 1.0])
+        yield np.full(67, 0x7FE10000, np.uint32).view(np.float32)  # a NaN with a payload
         yield rng.standard_normal(300) * 2.0 ** rng.integers(dtype.min_exponent, 12, 300)
     ends = np.array(ends, dtype.host)
     yield from (ends[0], ends[:0].reshape(3, 0), ends, np.resize(ends, (7, 11)))

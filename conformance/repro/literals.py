@@ -42,7 +42,7 @@ def tensor(name: str, values: Array, dtype: DType) -> list[str]:
     reshaped = f".reshape{shape}" * (len(shape) > 1)
     if flat.size == 0:
         return [f"{name} = torch.empty({shape}, {of_dtype})"]
-    if dtype is BFLOAT16 and (np.isnan(flat) & np.signbit(flat)).any():  # converting drops the sign
+    if _has_odd_nans(flat, dtype):
         return _packed(name, flat, dtype, f".reshape({shape})")
     if flat.size > _FEW:
         filler = np.sort(flat)[flat.size // 2]
@@ -72,6 +72,14 @@ def tensor(name: str, values: Array, dtype: DType) -> list[str]:
         *(f"    {row}" for row in rows),
         f"], {of_dtype}){reshaped}",
     ]
+
+
+def _has_odd_nans(flat: Array, dtype: DType) -> bool:
+    """No literal has a NaN's payload, and converting one to bfloat16 drops its sign."""
+    if not dtype.is_float or not (nans := flat[np.isnan(flat)]).size:
+        return False
+    literal = np.copysign(np.full_like(nans, np.nan), 1 if dtype is BFLOAT16 else nans)
+    return nans.tobytes() != literal.tobytes()
 
 
 def _nested(values: Array, dtype: DType) -> str:
