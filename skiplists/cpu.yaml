@@ -115,7 +115,8 @@ entries:
     reason: The vectorised erf has only an absolute accuracy, and so is 0 near 0.
     issue: https://github.com/pytorch/pytorch/issues/198183
 
-  - check: [unary.every_value, unary.moderate_values, sweeps.every_float32]
+  - &naive-formulas
+    check: [unary.every_value, sweeps.every_float32]
     op: [erf, expm1, atanh, acosh]
     dtype: "*float*"
     mode: [compiled, dynamic]
@@ -123,6 +124,7 @@ entries:
     xfail: fail
     reason: Inductor's vectorised erf, expm1 and atanh cancel near 0, and its acosh overflows.
     issue: https://github.com/pytorch/pytorch/issues/198183
+  - {<<: *naive-formulas, check: unary.moderate_values, op: [erf, expm1, atanh]}
 
   - check: binary.huge_ratios
     op: [fmod, remainder]
