@@ -10,6 +10,7 @@ import warnings
 from collections import defaultdict
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -29,11 +30,15 @@ from conformance.runner.supervisor import Supervisor
 ONE_GROUP_IN = 24
 
 
-def bare(setup: Setup, ids: str) -> None:
-    """Makes each call and compares it with its reference: no pytest, supervisor or report."""
+def bare(setup: Setup, calls: str) -> None:
+    """Makes each call and compares it with its reference: no pytest, supervisor or report.
+
+    The file gives each case's id with the number of its calls to make, or null for all.
+    """
     device = start_device(setup)
-    for case in map(Case.parse, Path(ids).read_text().split()):
-        for trial in check_of(case).trials(case, setup.profile.device_type):
+    for case_id, count in json.loads(Path(calls).read_text()).items():
+        case = Case.parse(case_id)
+        for trial in islice(check_of(case).trials(case, setup.profile.device_type), count):
             with suppress(DeviceError):
                 call = Call(trial, device.place)
                 outputs = call.outputs(call.make())

@@ -78,7 +78,7 @@ class Bench:
     def slice(self, *options: object) -> tuple[object, ...]:
         return self.pytest(FULL, f"--conformance-shard=1/{self.one_in}", *options)
 
-    def results(self) -> list[dict[str, object]]:
+    def results(self) -> list[dict[str, Any]]:
         journal = self.folder / "conformance-report" / "results.jsonl"
         lines = journal.read_text().split("\n")[1:-1] if journal.exists() else []
         return [*map(json.loads, lines)]
@@ -112,10 +112,14 @@ def eager(bench: Bench) -> tuple[float, float]:
     if bench.device != "cpu":  # so that neither side builds kernels
         bench.output(*bench.slice("-m", "eager", "-n", "auto"))
     kit = bench.seconds(*bench.slice("-m", "eager"))
-    # A waived case stops at its failure, and the bare loop would go on.
-    ran = [result["id"] for result in bench.results() if result["status"] in PASSING]
-    (bench.folder / "ids").write_text("\n".join(map(str, ran)))
-    return kit, bench.seconds(HERE / "loops.py", bench.device, "bare", "ids")
+    calls = {r["id"]: calls_made(r) for r in bench.results() if r.get("calls") or r.get("symptom")}
+    (bench.folder / "calls").write_text(json.dumps(calls))
+    return kit, bench.seconds(HERE / "loops.py", bench.device, "bare", "calls")
+
+
+def calls_made(result: dict[str, Any]) -> int | None:
+    """None for all. A waived case stops at its failure."""
+    return None if result["status"] in PASSING else (result["symptom"].get("call") or 0) + 1
 
 
 def shared_graphs(bench: Bench) -> tuple[float, float]:

@@ -40,6 +40,7 @@ class Heap:
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
         self._at_start, self._limit = own_memory(), 0
+        self.is_growing = False  # so far that the next case may take it beyond the limit
         if self._libc:  # or each temporary array would fault its pages in anew
             self._libc.mallopt(_M_MMAP_THRESHOLD, 16 * _MIB)
             self._libc.mallopt(_M_TRIM_THRESHOLD, 128 * _MIB)
@@ -50,7 +51,9 @@ class Heap:
             # What a first eager case loads, a new process would load too.
             needed = self._at_start if compiled else own_memory()
             self._limit = max(1280 * _MIB, needed + 256 * _MIB)
-        if self._libc is None or own_memory() <= self._limit:
+        room = self._limit - own_memory() if self._libc else self._limit
+        self.is_growing = room < min(384 * _MIB, (self._limit - self._at_start) // 2)
+        if self._libc is None or room >= 0:
             return False
         gc.collect()
         self._libc.malloc_trim(0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from conformance.numerics.dtypes import (
     Array,
     DType,
 )
-from conformance.numerics.forms import dense_forms, every_form, every_layout, mixed
+from conformance.numerics.forms import every_layout, mixed, tentative_forms
 from conformance.numerics.layouts import Shape
 from conformance.numerics.lengths import BEYOND_A_GRID, BROAD, FEW, ONE, Reduction, edges
 from conformance.numerics.operand import Operand
@@ -125,7 +125,7 @@ def register(family: str, table: Sequence[Along]) -> None:
                 yield from row.calls(tame(row, data, reduction), reduction.dim, data, every)
         if data.eager and row.longest > _LARGE[0].length:
             for reduction in _LARGE:
-                yield from dense_forms(
+                yield from tentative_forms(
                     row.calls(tame(row, data, reduction), reduction.dim, data)[0]
                 )
 
@@ -181,7 +181,7 @@ def register(family: str, table: Sequence[Along]) -> None:
             yield from (*others, *every_layout(trial, data.layouts))
             if row.raw and data.dtype is not BOOL:
                 trial = row.raw(distinct(data, *x.shape), **trial.kwargs)
-            yield from (replace(each, tentative=True) for each in every_form(trial, data.targets))
+            yield from tentative_forms(trial, data.targets)
 
     @check(*ops(), dtypes=WITH_COMPLEX, modes=EAGER, family=family)
     def mixtures(op: Operator, data: Data) -> Trials:

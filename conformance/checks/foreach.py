@@ -15,7 +15,7 @@ from conformance.numerics import values
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BFLOAT16, BOOL, EVERY_DTYPE, FLOAT32, FLOAT64, FLOATS, INT64
 from conformance.numerics.expected import Under, exactly
-from conformance.numerics.forms import every_form, every_layout, mixed
+from conformance.numerics.forms import every_layout, mixed, tentative_forms
 from conformance.numerics.layouts import OFFSET, TRANSPOSED, Shape
 from conformance.numerics.lengths import ONE
 from conformance.numerics.operand import Operand
@@ -134,9 +134,7 @@ def lists(op: Operator, data: Data) -> Trials:
     for shapes in ([(67,), (0,), (), (65_537,), (3, 5), (4099,), (0,)], many):
         for trial in calls(op, data, shapes):
             yield trial
-            yield from (
-                replace(form, tentative=True) for form in every_form(trial, data.targets[:1])
-            )
+            yield from tentative_forms(trial, data.targets[:1])
 
 
 @check(*OPS, dtypes=FLOATS, modes=EAGER)
@@ -192,9 +190,7 @@ def layouts(op: Operator, data: Data) -> Trials:
     """One tensor in another layout changes nothing, and only the targets are written."""
     trial, *others = calls(op, data, [(2, 5, 19), (3, 4)])
     yield from every_layout(trial, data.layouts, singly=data.dtype is FLOAT32)
-    yield from (replace(form, tentative=True) for form in every_form(trial, data.targets))
+    yield from tentative_forms(trial, data.targets)
     for other in others:
         yield from mixed(other, data, expands=False)
-        yield from (
-            replace(form, tentative=True) for form in every_form(other, (OFFSET, TRANSPOSED))
-        )
+        yield from tentative_forms(other, (OFFSET, TRANSPOSED))

@@ -11,12 +11,12 @@ from conformance.checks.registry import Trials
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT32, Array
 from conformance.numerics.forms import (
-    dense_forms,
     every_form,
     every_layout,
     laid_out,
     mixed,
     overwriting,
+    tentative_forms,
 )
 from conformance.numerics.layouts import CHANNELS_LAST, DENSE, TRANSPOSED, Shape
 from conformance.numerics.lengths import THINNED
@@ -65,7 +65,7 @@ def with_forms(trials: Iterable[Trial], data: Data) -> Trials:
     for number, trial in enumerate(trials):
         yield trial
         if data.eager and number == 0:
-            yield from dense_forms(trial)
+            yield from tentative_forms(trial)
 
 
 def in_mixed_layouts(build: Callable[[Shape], Trial], data: Data) -> Trials:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from conformance.numerics import calibration
 from conformance.numerics.calibration import Bound
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, INT16, WITH_COMPLEX
-from conformance.numerics.forms import dense_forms, every_form, every_layout, mixed, overwriting
+from conformance.numerics.forms import every_layout, mixed, overwriting, tentative_forms
 from conformance.numerics.layouts import CHANNELS_LAST, EXPANDED, OFFSET, STEP_SLICED, TRANSPOSED
 from conformance.numerics.lengths import BROAD, FEW, THINNED
 from conformance.numerics.trial import Operator, Trial
@@ -84,7 +84,7 @@ def register(family: str, table: Sequence[Sized]) -> None:
                 is_viewed = data.mode == "compiled" and row.compiled_views
                 yield _as_compiled(trial, data) if is_viewed else trial
                 if data.eager and n in (1025, 4099) and data.dtype.is_float:
-                    yield from dense_forms(trial)
+                    yield from tentative_forms(trial)
 
     @check(*forward, dtypes=WITH_COMPLEX, modes=EAGER, family=family)
     def strided(op: Operator, data: Data) -> Trials:
@@ -98,8 +98,7 @@ def register(family: str, table: Sequence[Sized]) -> None:
             )
             if not is_thorough and any(x.ndim == 4 for x in trial.operands):
                 yield from every_layout(trial, [CHANNELS_LAST])
-            forms = every_form(trial, data.targets[: None if is_thorough else 2])
-            yield from (replace(form, tentative=True) for form in forms)
+            yield from tentative_forms(trial, data.targets[: None if is_thorough else 2])
             targets = [x for k, x in enumerate(trial.operands) if k in row.overwrites]
             yield from overwriting(trial, targets) if targets else ()
         for sizes in _MIXED_SIZES:

@@ -15,7 +15,7 @@ from conformance.numerics import calibration, values
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import BOOL, EVERY_DTYPE, INT32, INT64, Array
 from conformance.numerics.expected import Expected, exactly
-from conformance.numerics.forms import dense_forms, mixed
+from conformance.numerics.forms import mixed, tentative_forms
 from conformance.numerics.lengths import BROAD, ONE
 from conformance.numerics.operand import Operand
 from conformance.numerics.references import orders
@@ -106,7 +106,7 @@ def stability(op: Operator, data: Data) -> Trials:
             options = {"dim": dim, "descending": data.choice((True, False)), "stable": True}
             yield from mixed(op(data.whole(1, 3, *shape), **options), data)
         trial = op(data.random(2, 70_001), dim=1, stable=True)
-        yield from (trial, *dense_forms(trial))
+        yield from (trial, *tentative_forms(trial))
 
 
 def _places(

@@ -45,13 +45,13 @@ def mixed(trial: Trial, data: Data, expands: bool = True) -> Iterator[Trial]:
         for x in trial.operands
     }
     yield (trial := trial.replacing(drawn))
-    if forms := [*every_form(trial, [data.choice(data.targets)])]:
-        yield replace(data.choice(forms), tentative=True)
+    if forms := [*tentative_forms(trial, [data.choice(data.targets)])]:
+        yield data.choice(forms)
 
 
-def dense_forms(trial: Trial) -> Iterator[Trial]:
-    """For sizes and values at which those forms may take paths of their own."""
-    return (replace(form, tentative=True) for form in every_form(trial, [DENSE]))
+def tentative_forms(trial: Trial, layouts: Sequence[Layout] = (DENSE,)) -> Iterator[Trial]:
+    """As `every_form`, for calls of which PyTorch itself refuses some."""
+    return (replace(form, tentative=True) for form in every_form(trial, layouts))
 
 
 def overwriting(trial: Trial, operands: Sequence[Operand]) -> Iterator[Trial]:

@@ -29,6 +29,7 @@ class BenchSpentError(Exception):
 
 class Bench(Protocol):
     facts: Facts
+    is_growing: bool  # towards the size at which it has grown
     has_grown: bool  # so much that a new one should take its place
 
     def run(self, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
@@ -46,7 +47,7 @@ class LocalBench:
     A case that goes through its data in chunks calls `beat` after each.
     """
 
-    has_grown = False
+    is_growing = has_grown = False
 
     def __init__(self, setup: Setup, beat: Callable[[], None] = lambda: None) -> None:
         self.device = start_device(setup)

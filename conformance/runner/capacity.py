@@ -1,10 +1,10 @@
-"""How many workers `-n auto` starts."""
+"""How many workers the host and its devices have room for."""
 
 from __future__ import annotations
 
 from conformance import machine
 from conformance.runner.process import WorkerProcess
-from conformance.runner.settings import Setup
+from conformance.runner.settings import Facts, Setup
 
 _BYTES_FOR_A_WORKER = 2 * 2**30  # on the host and on the device, with room for a retry
 # More would only wait for the longest batches.
@@ -12,13 +12,18 @@ _MOST_WORKERS = {"core": 16, "full": 32, "exhaustive": 32}
 
 
 def workers_that_fit(setup: Setup) -> int:
+    """As many as `-n auto` starts."""
     # Only the device matters here, and listing the cases of a higher level takes seconds.
     worker = WorkerProcess(setup.model_copy(update={"level": "core"}))
     worker.stop()
-    limits = [machine.processors(), _MOST_WORKERS[setup.level]]
+    return min(room(setup, worker.facts), _MOST_WORKERS[setup.level])
+
+
+def room(setup: Setup, facts: Facts) -> int:
+    limits = [machine.processors()]
     if memory := machine.memory():
         limits.append(memory // _BYTES_FOR_A_WORKER)
-    if worker.facts.memory:
-        devices = worker.facts.devices if setup.index is None else 1
-        limits.append(devices * max(1, worker.facts.memory // _BYTES_FOR_A_WORKER))
+    if facts.memory:
+        devices = facts.devices if setup.index is None else 1
+        limits.append(devices * max(1, facts.memory // _BYTES_FOR_A_WORKER))
     return max(1, min(limits))

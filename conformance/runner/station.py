@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 from conformance.config.skiplist import SkipLists
 from conformance.model import FAILING, Case, Result, Status
 from conformance.runner.bench import Bench, LocalBench, start_device
+from conformance.runner.capacity import room
 from conformance.runner.process import WorkerProcess
 from conformance.runner.reproducers import Reproducers
 from conformance.runner.settings import Settings
+from conformance.runner.standby import Standby
 from conformance.runner.supervisor import Supervisor
 
 if TYPE_CHECKING:
@@ -32,8 +34,7 @@ class Station:
         self._local = first.device if isinstance(first, LocalBench) else None
         self.skiplists = SkipLists(settings.entries, self.facts.environment)
         self.reproducers = Reproducers(settings)
-        restart = partial(self._restart, "") if setup.supervised else None
-        self._supervisors = {"": Supervisor(first, restart, self.skiplists.settle)}
+        self._supervisors = {"": self._new_supervisor("", first)}
         self._ready = {r.case: r for r in self.skiplists.carry_over(settings.earlier)}
         self._earlier = set(self._ready)
         self._groups: dict[str, list[Case]] = defaultdict(list)
@@ -83,12 +84,19 @@ class Station:
         """Each configuration has processes of its own, and only one has any at a time."""
         name = case.configuration
         if name not in self._supervisors:
-            start = partial(self._restart, name)
-            self._supervisors[name] = Supervisor(None, start, self.skiplists.settle)
+            self._supervisors[name] = self._new_supervisor(name)
         for other, supervisor in self._supervisors.items():
             if other != name and (other or self._settings.setup.supervised):
                 supervisor.stop()
         return self._supervisors[name]
+
+    def _new_supervisor(self, configuration: str, first: Bench | None = None) -> Supervisor:
+        if isinstance(first, LocalBench):
+            return Supervisor(first, None, self.skiplists.settle)
+        setup, start = self._settings.setup, partial(self._restart, configuration)
+        has_room = 2 * setup.seats <= room(setup, self.facts)
+        standby = Standby(partial(start, background=True)) if has_room else None
+        return Supervisor(first, start, self.skiplists.settle, standby)
 
     def _withheld(self, case: Case) -> Result | None:
         disclaimer = self._settings.setup.profile.disclaimer(case, self.facts.environment)
@@ -97,8 +105,8 @@ class Station:
         excuse = self.skiplists.skip(case)
         return Result.of(case, Status.SKIPPED, excuse.reason, excuse=excuse) if excuse else None
 
-    def _restart(self, configuration: str) -> Bench:
+    def _restart(self, configuration: str, background: bool = False) -> WorkerProcess:
         # The cases are known by now, and listing those of a higher level takes seconds.
         changes = {"configuration": configuration, "supervised": True, "level": "core"}
         setup, timeout = self._settings.setup.model_copy(update=changes), self._settings.timeout
-        return WorkerProcess(setup, timeout, max(timeout, _LEAST_RESTART_TIME))
+        return WorkerProcess(setup, timeout, max(timeout, _LEAST_RESTART_TIME), background)

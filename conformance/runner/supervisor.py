@@ -11,6 +11,7 @@ from typing import Any
 from conformance.config.errors import ConfigError
 from conformance.model import FAILING, PASSING, Case, Result, Status
 from conformance.runner.bench import Bench, BenchLostError, BenchSpentError
+from conformance.runner.standby import Standby
 
 Settle = Callable[[Result], Result]
 
@@ -28,8 +29,13 @@ class Supervisor:
     """`start` gives a new bench, and `settle` attaches what the skip-lists expect of a result."""
 
     def __init__(
-        self, first: Bench | None, start: Callable[[], Bench] | None, settle: Settle
+        self,
+        first: Bench | None,
+        start: Callable[[], Bench] | None,
+        settle: Settle,
+        standby: Standby | None = None,
     ) -> None:
+        self._standby = standby
         self._start = start
         self._settle = settle
         self._benches = {"main": first} if first else {}
@@ -62,8 +68,15 @@ class Supervisor:
             self.gone = gone
 
     def stop(self) -> None:
-        for role in list(self._benches):
+        for role in {"main", *self._benches}:
             self.discard(role)
+
+    def discard(self, role: str) -> None:
+        """The standby goes too, since what befell that process may have reset the device."""
+        if role in self._benches:
+            self._benches.pop(role).stop()
+        if self._standby:
+            self._standby.stop()
 
     def _together(self, cases: Sequence[Case]) -> list[Result]:
         """Each result is the one that the case gets alone: shared trouble is narrowed down."""
@@ -131,14 +144,18 @@ class Supervisor:
             return self._attempt(role, cases, warm_up=False)  # which might use the warning up
         except BenchLostError as lost:
             self.discard(role)
-            results = [Result.of(case, lost.status, str(lost)) for case in cases]
+            return [self._settle(Result.of(case, lost.status, str(lost))) for case in cases]
+        if self._standby and role == "main" and not self._one_at_a_time:
+            self._standby.follow(bench, cases[0])
         if bench.has_grown:
-            self.discard(role)
+            self._benches.pop(role).stop()
         return [self._settle(result) for result in results]
 
     def _bench(self, role: str) -> Bench:
         if role in self._benches:
             return self._benches[role]
+        if self._standby and role == "main" and (successor := self._standby.take()):
+            return self._benches.setdefault(role, successor)
         if self._start is None:
             self.gone = "the device is unusable, and in-process no worker can be replaced"
         if self._one_at_a_time:
@@ -155,10 +172,6 @@ class Supervisor:
                 if last_try:
                     self.gone = f"the device is gone: {error}"
         raise DeviceGoneError(self.gone)
-
-    def discard(self, role: str) -> None:
-        if role in self._benches:
-            self._benches.pop(role).stop()
 
 
 def _noting(alone: Result, shared: Result, cases: int) -> Result:

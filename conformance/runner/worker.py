@@ -57,7 +57,7 @@ def _serve(requests: Iterator[Any], beat: Callable[[], None]) -> Iterator[dict[s
             answer = _answer(bench, **request)
             is_run = request["job"] == "run"
             grown = is_run and heap.has_grown(compiled=answer[0]["mode"] != "eager")
-            yield {"answer": answer, "grown": grown}
+            yield {"answer": answer, "growing": heap.is_growing, "grown": grown}
     except BenchLostError as lost:
         yield {"lost": str(lost), "status": lost.status}
     except BenchSpentError:
@@ -77,6 +77,8 @@ def _answer(bench: LocalBench, job: str, subject: Any) -> Any:
             return check_of(Case.parse(subject)).name
     if job == "warm up":
         return bench.warm_up()
+    if job == "check":
+        return bench.device.is_healthy()
     return bench.call(job, subject)
 
 

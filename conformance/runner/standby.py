@@ -1,0 +1,46 @@
+"""Starts the successor of a growing worker on an idle core, so that no case waits for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from conformance.config.errors import ConfigError
+from conformance.model import Case
+from conformance.runner.bench import Bench
+from conformance.runner.process import WorkerProcess
+
+
+class Standby:
+    """`start` gives a worker that starts in the background."""
+
+    def __init__(self, start: Callable[[], WorkerProcess]) -> None:
+        self._start = start
+        self._worker: WorkerProcess | None = None
+        self._is_wanted = self._has_failed = False
+
+    def follow(self, bench: Bench, case: Case) -> None:
+        """After a case. Where one worker has grown, so will its successors."""
+        self._is_wanted |= bench.is_growing
+        if self._is_wanted and not self._has_failed:
+            self._worker = self._worker or self._start()
+            self._worker.prepare(case)
+
+    def take(self) -> Bench | None:
+        """What went wrong with it while it waited is no case's fault, and so is never reported."""
+        worker, self._worker = self._worker, None
+        if worker is None:
+            return None
+        try:
+            worker.join()
+            if worker.is_healthy():
+                return worker
+        except ConfigError:  # some devices admit one process only
+            pass
+        worker.stop()
+        self._has_failed = True
+        return None
+
+    def stop(self) -> None:
+        if self._worker:
+            self._worker.stop()
+        self._worker = None
