@@ -11,6 +11,7 @@ import os
 import pytest
 
 from conformance.model import MODES
+from conformance.runner import fixtures
 from conformance.runner.capacity import workers_that_fit
 from conformance.runner.collection import Announce, Suite, usage_errors
 from conformance.runner.distribution import Controller, worker_settings
@@ -55,6 +56,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 
 
 def _run_here(config: pytest.Config, settings: Settings, announce: Announce | None) -> None:
-    suite = Suite(config, settings, announce)
+    suite = config.stash[fixtures.SUITE] = Suite(config, settings, announce)
     config.pluginmanager.register(suite, "conformance-suite")
     config.pluginmanager.register(OwnTests(suite, settings.setup), "conformance-own-tests")
+    config.pluginmanager.register(fixtures, "conformance-fixtures")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
@@ -13,12 +13,9 @@ from conformance.model import Case, Status
 from conformance.runner.collection import CaseItem, Suite
 from conformance.runner.settings import Setup
 
-if TYPE_CHECKING:
-    import torch
-
 
 class OwnTests:
-    """Gives them the device and the skip-lists, in the process that runs them."""
+    """Gives them the environment and the skip-lists, in the process that runs them."""
 
     def __init__(self, suite: Suite, setup: Setup) -> None:
         self._suite = suite
@@ -40,18 +37,6 @@ class OwnTests:
                 item.add_marker(pytest.mark.xfail(reason=excuse.reason, strict=True))
             elif excuse:  # these tests are not supervised, so a crash or a hang must not happen
                 item.add_marker(pytest.mark.skip(reason=excuse.reason))
-
-    @pytest.fixture(scope="session")
-    def conformance_device(self) -> torch.device:
-        """The device under test, with the profile's imports, set-up and switches applied."""
-        station = self._suite.station
-        assert station is not None
-        return station.hand_over()
-
-    @pytest.fixture(scope="session")
-    def device(self, conformance_device: torch.device) -> torch.device:
-        """The same as `conformance_device`, where a project has no `device` of its own."""
-        return conformance_device
 
 
 class OwnTally:
