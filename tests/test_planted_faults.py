@@ -51,7 +51,7 @@ def batches(faults: list[Fault]) -> list[tuple[Fault, ...]]:
     return [tuple(batch) for batch in found]
 
 
-SOME = [*FAULTS.values()][::5]  # of every family; the others need --whole
+SOME = [*FAULTS.values()][::7]  # of every family; the others need --whole
 OTHERS = [fault for fault in FAULTS.values() if fault not in SOME]
 BATCH_OF = {fault.name: batch for batch in batches(SOME) + batches(OTHERS) for fault in batch}
 

@@ -88,6 +88,7 @@ def test_misspelt_operator_in_a_profile_gets_its_line(kit):
     )
 
 
+@pytest.mark.whole
 def test_last_failed_runs_only_those(kit):
     cwd, cases = kit.folder(), ("--device=cpu", "-k", "rows_below_eps and eager")
     assert "1 failed, 3 passed" in kit.run(*cases, "--conformance-exact", cwd=cwd).output
@@ -173,22 +174,27 @@ def test_missing_compiler_gets_one_message_and_the_eager_cases_run(kit, tmp_path
     assert (run.code, run.certificate["verdict"]) == (1, "incomplete")
 
 
-def test_own_skiplist_is_strict_and_never_improves_the_verdict(kit):
-    def run(entry):
-        cwd = project(kit, {"known.yaml": f"schema: 1\nentries:\n  - {{{entry}, reason: known}}\n"})
-        own = "--conformance-skiplist=known.yaml", "--junitxml=junit.xml"
-        cases = "-k", "scales and (addcmul or addcdiv) and float32-eager"
-        return kit.eager_sim(*own, *cases, cwd=cwd, env={"SIM_TROUBLES": "raises@addcmul"})
+def with_entry(kit, entry):
+    cwd = project(kit, {"known.yaml": f"schema: 1\nentries:\n  - {{{entry}, reason: known}}\n"})
+    own = "--conformance-skiplist=known.yaml", "--junitxml=junit.xml"
+    cases = "-k", "scales and (addcmul or addcdiv) and float32-eager"
+    return kit.eager_sim(*own, *cases, cwd=cwd, env={"SIM_TROUBLES": "raises@addcmul"})
 
-    expected = run("op: addcmul")
+
+def test_own_skiplist_is_strict_and_never_improves_the_verdict(kit):
+    expected = with_entry(kit, "op: addcmul")
     assert (expected.code, expected.certificate["verdict"]) == (0, "not-conformant")
-    outgrown = run("op: addc*")
+    outgrown = with_entry(kit, "op: addc*")
     assert (outgrown.code, "this case now passes" in outgrown.output) == (1, True)
-    misspelt = run("op: sin, reason: of the full level}\n  - {op: adcmul")
+
+
+@pytest.mark.whole
+def test_own_skiplist_names_a_misspelling_and_can_skip(kit):
+    misspelt = with_entry(kit, "op: sin, reason: of the full level}\n  - {op: adcmul")
     assert "known.yaml:3" not in misspelt.output
     assert (misspelt.code, "did you mean 'addcmul'?" in misspelt.output) == (1, True)
     assert "matches no case" in (misspelt.out.parent / "junit.xml").read_text()
-    skipped = run("op: addcmul, skip: true")
+    skipped = with_entry(kit, "op: addcmul, skip: true")
     assert (skipped.code, sorted(skipped.statuses.values())) == (0, ["pass", "skipped"])
 
 
@@ -214,8 +220,9 @@ def test_known(device):
 def test_own_tests_get_the_device_and_the_bounds_and_are_reported_apart(kit, workers):
     known = "schema: 1\nentries: {test: '*::test_known', reason: known}\n"
     cwd = project(kit, {"test_own.py": OWN_TESTS, "known.yaml": known})
+    strict = "-W", "error::pytest.PytestDeprecationWarning"
     run = kit.eager_sim(
-        "test_own.py", EPSILON, "--conformance-skiplist=known.yaml", *workers, cwd=cwd
+        "test_own.py", EPSILON, "--conformance-skiplist=known.yaml", *strict, *workers, cwd=cwd
     )
     assert "1 failed, 1 passed, 1 xfailed" in run.output
     assert "ULP, bound" in run.output
