@@ -70,7 +70,7 @@ def test_a_profile_is_listed_without_its_device(tmp_path):
     assert [table["sin"][dtype] for dtype in ("f32", "f64", "c64", "c128")] == [*"+U+U"]
     assert [table[op]["f32"] for op in ("logit", "renorm", "bitwise_not")] == [*"FD."]
     core = rows(command("list", "coverage", "--device", "cpu", "--level", "core").output)
-    assert ("sin" in core, core[FUSED_SGD.op]["f16"]) == (False, "W")
+    assert ("sin" in core, core["div"]["f32"]) == (False, "W")
 
 
 def test_every_operator_of_the_database_is_tested_or_left_out_with_a_reason():
