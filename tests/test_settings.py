@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from conformance.checks.registry import catalogue
 from conformance.config.errors import ConfigError
+from conformance.config.names import Names
 from conformance.config.profile import load_profile
 from conformance.config.selector import Conditions, Index, Selector
 from conformance.config.shipped import shipped
@@ -215,3 +216,8 @@ def test_damaged_file_is_read_or_refused_with_its_name(write, at, cut, noise):
     except ConfigError as refusal:
         places = [str(refusal)]
     assert all(re.match(rf"{re.escape(str(path))}:\d+", place) for place in places)
+
+
+def test_a_family_that_is_given_as_a_check_gets_its_pattern():
+    names = Names([Case("extremes.ties", "max", "int8", "eager")])
+    assert names.complaint("check", "extremes").endswith("did you mean 'extremes.*'?")

@@ -38,7 +38,9 @@ class Names:
 
     def complaint(self, field: str, pattern: str) -> str:
         advice = f"`conformance list {_LISTINGS[field]}` has them all"
-        if self.is_near(field, pattern):
+        if field == "check" and self.has(field, family := f"{pattern}.*"):
+            advice = f"did you mean {family!r}?"
+        elif self.is_near(field, pattern):
             advice = suggestion(pattern, self._names[field])
         return f": unknown {field} {pattern!r}; {advice}"
 
