@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 from unittest import mock
@@ -24,6 +25,7 @@ generated = []
 GraphLowering.save_output_code = generated.append"""
 OPINFO = "torch.testing._internal.common_methods_invocations"
 
+_KINDS = {"UnaryUfuncInfo": "unary", "BinaryUfuncInfo": "binary", "ForeachFuncInfo": "foreach"}
 _MISSING_TOOLS = {
     "InvalidCxxCompiler": "a C++ compiler; install g++ or clang++, or name one in CXX",
     "Failed to find C compiler": "a C compiler for Triton; install gcc, or name one in CC",
@@ -96,7 +98,42 @@ def unrecorded() -> Iterator[None]:
         autograd._enable_record_function(True)
 
 
-def opinfos() -> list[Any]:
+@dataclass(frozen=True, eq=False)
+class OpInfo:
+    """An entry of torch's operator database."""
+
+    _entry: Any
+    name: str
+    variant: str
+    kind: str  # unary, binary or foreach; empty for any other
+    domain: tuple[float | None, float | None]
+    op: Callable[..., Any]
+    inplace_variant: Callable[..., Any] | None
+    takes_out: bool
+
+    def dtypes(self, device_type: str, backward: bool) -> set[torch.dtype]:
+        """A device that the database does not know has the CPU's."""
+        kind = device_type if device_type in ("cuda", "xpu", "mps") else "cpu"
+        forward = set(self._entry.supported_dtypes(kind))
+        if kind == "cuda" and torch.version.hip:
+            forward &= set(self._entry.dtypesIf.get("rocm", forward))
+        return forward & self._entry.supported_backward_dtypes(kind) if backward else forward
+
+    def samples(self, dtype: torch.dtype, varied: bool) -> Iterator[tuple[Any, Any]]:
+        """The arguments of each. If `varied`, those with a gradient require it."""
+        entry = self._entry
+        short_lists = {"num_input_tensors": [3]} if self.name.startswith("_foreach") else {}
+        for sample in entry.sample_inputs_func(entry, "cpu", dtype, varied, **short_lists):
+            yield (sample.input, *sample.args), sample.kwargs
+
+    def source(self, in_place: bool) -> str:
+        """Lines for a script, which set `op` to the entry's function."""
+        chosen = f"(o.name, o.variant_test_name) == {(self.name, self.variant)}"
+        function = "o.inplace_variant" if in_place else "o.op"
+        return f"from {OPINFO} import op_db\nop = next({function} for o in op_db if {chosen})"
+
+
+def opinfos() -> list[OpInfo]:
     """The entries of torch's operator database, the foreach ones too. Loading takes seconds."""
     # As it loads, it parses the command line and freezes the flags of torch.backends.
     keeping_flags = torch.backends.__dict__["m"].__allow_nonbracketed_mutation
@@ -104,23 +141,20 @@ def opinfos() -> list[Any]:
         warnings.simplefilter("ignore")
         module = __import__(OPINFO, fromlist=["op_db"])
     lists = [name for name in sorted(vars(module)) if name.endswith("_op_db") and "foreach" in name]
-    return [entry for name in ("op_db", *lists) for entry in getattr(module, name)]
-
-
-def opinfo_dtypes(entry: Any, device_type: str, backward: bool) -> set[torch.dtype]:
-    """A device that the database does not know has the CPU's."""
-    kind = device_type if device_type in ("cuda", "xpu", "mps") else "cpu"
-    forward = set(entry.supported_dtypes(kind))
-    if kind == "cuda" and torch.version.hip:
-        forward &= set(entry.dtypesIf.get("rocm", forward))
-    return forward & entry.supported_backward_dtypes(kind) if backward else forward
-
-
-def opinfo_samples(entry: Any, dtype: torch.dtype, varied: bool) -> Iterator[tuple[Any, Any]]:
-    """The arguments of each sample. If `varied`, those with a gradient require it."""
-    short_lists = {"num_input_tensors": [3]} if entry.name.startswith("_foreach") else {}
-    for sample in entry.sample_inputs_func(entry, "cpu", dtype, varied, **short_lists):
-        yield (sample.input, *sample.args), sample.kwargs
+    return [
+        OpInfo(
+            entry,
+            entry.name,
+            entry.variant_test_name,
+            _KINDS.get(type(entry).__name__, ""),
+            getattr(entry, "domain", (None, None)),
+            entry.op,
+            entry.inplace_variant,
+            entry.supports_out,
+        )
+        for name in ("op_db", *lists)
+        for entry in getattr(module, name)
+    ]
 
 
 def unseeded(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -17,8 +17,8 @@ def torch_dtype(dtype: DType) -> torch.dtype:
     return getattr(torch, dtype.name)
 
 
-def dtype_name(tensor: torch.Tensor) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
+def dtype_name(of: torch.Tensor | torch.dtype) -> str:
+    return str(of if isinstance(of, torch.dtype) else of.dtype).removeprefix("torch.")
 
 
 def upload(values: Array, dtype: DType, place: torch.device) -> torch.Tensor:

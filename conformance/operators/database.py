@@ -42,7 +42,7 @@ class _NotPlainDataError(Exception):
 class Entry:
     """One variant of an operator."""
 
-    info: Any
+    info: torch_private.OpInfo
 
     @cached_property
     def label(self) -> str:
@@ -54,21 +54,15 @@ class Entry:
 
     @property
     def variant(self) -> str:
-        return self.info.variant_test_name
+        return self.info.variant
 
-    @cached_property
+    @property
     def kind(self) -> str:
-        """unary, binary or foreach; empty for any other."""
-        kinds = {
-            "UnaryUfuncInfo": "unary",
-            "BinaryUfuncInfo": "binary",
-            "ForeachFuncInfo": "foreach",
-        }
-        return kinds.get(type(self.info).__name__, "")
+        return self.info.kind
 
     @property
     def domain(self) -> tuple[float | None, float | None]:
-        return getattr(self.info, "domain", (None, None))
+        return self.info.domain
 
     @property
     def applied(self) -> str:
@@ -77,8 +71,7 @@ class Entry:
         return _APPLIED.get(name, name)
 
     def claimed(self, device_type: str, backward: bool = False) -> set[str]:
-        found = torch_private.opinfo_dtypes(self.info, device_type, backward)
-        names = {str(dtype).removeprefix("torch.") for dtype in found}
+        names = set(map(dtype_name, self.info.dtypes(device_type, backward)))
         if self.name in _TAKE_BOOL_TOO and not backward:
             names.add("bool")
         return (
@@ -95,9 +88,10 @@ class Entry:
     @cached_property
     def operator(self) -> Operator:
         """With no reference as yet."""
-        in_place = self._function("inplace_variant") if self.info.inplace_variant else None
-        takes_out = self.info.supports_out and self.kind != "foreach"
-        function = self._function("op")
+        info = self.info
+        in_place = info.inplace_variant and self._function(info.inplace_variant, in_place=True)
+        takes_out = info.takes_out and self.kind != "foreach"
+        function = self._function(info.op, in_place=False)
         return Operator(self.name, function, _no_reference, WITH_COMPLEX, in_place, takes_out)
 
     def samples(self, op: Operator, dtype: DType, seed: int, varied: bool = False) -> list[Trial]:
@@ -115,16 +109,13 @@ class Entry:
         # Where the CPU lacks a 16-bit kernel, it may be unable to make the samples too.
         for source in dict.fromkeys((dtype, dtype.accumulator)):
             with suppress(RuntimeError):
-                for args, kwargs in torch_private.opinfo_samples(
-                    self.info, torch_dtype(source), varied
-                ):
+                for args, kwargs in self.info.samples(torch_dtype(source), varied):
                     with suppress(_NotPlainDataError):
                         yield _as_data(op(*args, **kwargs), {source: dtype})
                 return
 
-    def _function(self, attribute: str) -> Function:
+    def _function(self, function: Function, in_place: bool) -> Function:
         """The database's own lambdas carry the source that fetches them in a script."""
-        function = getattr(self.info, attribute)
         name = getattr(function, "__name__", "")
         paths = f"torch.{self.name}", f"torch.{name}", f"torch.Tensor.{name}"
         if any(public(path) is function for path in paths):
@@ -134,11 +125,7 @@ class Entry:
         def op(*args: Any, **kwargs: Any) -> Any:
             return unseeded(*args, **kwargs)
 
-        chosen = f"(o.name, o.variant_test_name) == {(self.info.name, self.variant)}"
-        vars(op)["source"] = (
-            f"from {torch_private.OPINFO} import op_db\n"
-            f"op = next(o.{attribute} for o in op_db if {chosen})"
-        )
+        vars(op)["source"] = self.info.source(in_place)
         return op
 
 
@@ -218,8 +205,8 @@ def _as_data(sample: Trial, conversions: dict[DType, DType]) -> Trial:
             operand = Operand.of(np.array(download(leaf), order="C"), conversions.get(dtype, dtype))
             varied.update([operand] * leaf.requires_grad)
             return operand
-        if isinstance(leaf, torch.dtype) and str(leaf).removeprefix("torch.") in DTYPES:
-            return DTYPES[str(leaf).removeprefix("torch.")]
+        if isinstance(leaf, torch.dtype) and dtype_name(leaf) in DTYPES:
+            return DTYPES[dtype_name(leaf)]
         if isinstance(leaf, torch.device) or (isinstance(leaf, str) and leaf in _PLACES):
             return HERE
         if isinstance(leaf, np.generic):

@@ -106,12 +106,11 @@ _WRITES: dict[str, tuple[int | str, ...]] = {
     f"{F}embedding {F}embedding_bag _foreach_zero _foreach_copy": (0,),
     "cauchy exponential geometric log_normal normal@in_place uniform": (0,),
 }
-# These look at the memory behind a tensor, or in place change only its shape.
-BOUND_TO_STORAGE = "as_strided* resize_* set_"
+BOUND_TO_STORAGE = "as_strided* resize_* set_"  # they look at the memory behind a tensor
 LINEAR_ALGEBRA = (
     "linalg.* cholesky* lu lu_* *qr geqrf svd pinverse logdet matrix_exp triangular_solve"
 )
-RESHAPES_IN_PLACE = "t transpose *squeeze"
+RESHAPES_IN_PLACE = "t transpose *squeeze"  # in place, they change only its shape
 
 
 def _keeping(trial: Trial, change: Callable[[Operand], Operand]) -> Trial:
