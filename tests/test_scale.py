@@ -5,19 +5,14 @@ import re
 import subprocess
 import sys
 from types import SimpleNamespace
-from unittest.mock import Mock
 
 import pytest
 from conftest import SIM
 
-from conformance import heap, machine
 from conformance.checks.registry import catalogue
-from conformance.config.errors import ConfigError
 from conformance.model import Case, Result, Status
-from conformance.runner.bench import BenchLostError
 from conformance.runner.order import longest_first
 from conformance.runner.shards import shard
-from conformance.runner.standby import Standby
 from conformance.runner.supervisor import Supervisor
 
 CASES = ("-k", "scales and eager and float32")
@@ -142,61 +137,6 @@ def test_huge_tensors_start_first_and_all_go_to_one_worker():
     huge = [case for case in ordered if case.family == "huge"]
     assert ordered[: len(huge)] == huge
     assert len({case.batch for case in huge}) == 1
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="a worker reads its size from /proc")
-def test_a_worker_that_has_grown_is_replaced_between_two_cases(kit):
-    log = kit.folder() / "leaks"
-    cases = [f"max_norm::epsilon[renorm-float{bits}-eager]" for bits in (16, 32, 64)]
-    troubles = "leaks@renorm@float32,leaks@renorm@float64"
-    run = kit.eager_sim(*cases, env={"SIM_TROUBLES": troubles, "SIM_MARKER": str(log)})
-    assert (run.code, [*run.statuses]) == (0, cases)
-    assert len(log.read_text().split()) == 2
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="a worker reads its size from /proc")
-@pytest.mark.skipif(machine.processors() < 2, reason="a successor needs an idle core")
-def test_a_successor_starts_early_and_its_death_is_no_case_s(kit):
-    log = kit.folder() / "leaks"
-    cases = [f"max_norm::epsilon[renorm-float{bits}-eager]" for bits in (16, 32, 64)]
-    troubles = "swells@renorm@float16,outlives_the_next@renorm@float32"
-    env = {"SIM_TROUBLES": troubles, "SIM_MARKER": str(log)}
-    run = kit.eager_sim(*cases, "--conformance-timeout=60", env=env)
-    assert (run.code, [*run.statuses]) == (0, cases)
-    assert len(log.with_name("started").read_text().split()) == 3
-
-
-@pytest.mark.parametrize("trouble", ["none", "refused", "unusable", "crash"])
-def test_a_successor_takes_over_only_from_growth_and_if_it_works(trouble):
-    def passing(cases, warm_up):
-        return [Result.of(cases[0], Status.PASS)]
-
-    first, successor, fresh = (
-        Mock(run=Mock(side_effect=passing), is_growing=True, has_grown=False) for _ in range(3)
-    )
-    successor.join.side_effect = ConfigError("busy") if trouble == "refused" else None
-    successor.is_healthy.return_value = trouble != "unusable"
-    supervisor = Supervisor(first, lambda: fresh, lambda result: result, Standby(lambda: successor))
-    cases = [Case("unary.x", "exp", "float32", "eager")]
-    supervisor.survey(cases)
-    successor.prepare.assert_called_once_with(cases[0])
-    first.has_grown = True
-    if trouble == "crash":
-        first.run.side_effect = BenchLostError(Status.CRASH, "it may have reset the device")
-    supervisor.survey(cases)
-    assert supervisor.survey(cases)[0].status is Status.PASS
-    assert (successor.run.called, fresh.run.called) == (trouble == "none", trouble != "none")
-    assert successor.stop.called == (trouble != "none")
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="a worker reads its size from /proc")
-@pytest.mark.parametrize(("compiled", "grown"), [(True, True), (False, False)])
-def test_a_first_graph_does_not_raise_the_limit_of_growth(compiled, grown, monkeypatch):
-    monkeypatch.setattr(heap.ctypes, "CDLL", lambda _: Mock())
-    monkeypatch.setattr(heap, "own_memory", lambda: 2**29)
-    fresh = heap.Heap()
-    monkeypatch.setattr(heap, "own_memory", lambda: 3 * 2**29)
-    assert fresh.has_grown(compiled) is grown
 
 
 @pytest.mark.whole

@@ -38,6 +38,9 @@ class Bench(Protocol):
     def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
         """The answer of `module:function(device, subject)`."""
 
+    def is_healthy(self) -> bool:
+        """Whether it can still use the device."""
+
     def stop(self) -> None: ...
 
 
@@ -80,6 +83,9 @@ class LocalBench:
 
     def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
         return pkgutil.resolve_name(function)(self.device, subject)
+
+    def is_healthy(self) -> bool:
+        return self.device.is_healthy()
 
     def stop(self) -> None:
         """The device stays open as long as the process."""

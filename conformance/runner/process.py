@@ -11,7 +11,7 @@ from conformance.runner.bench import BenchLostError
 from conformance.runner.channel import Channel
 from conformance.runner.settings import Facts, Setup
 
-_LEAST_START_TIME = 300.0  # starting a backend or a compiler is not a case's time
+_LEAST_START_TIME = 300.0  # starting a backend, the database or a compiler is not a case's time
 _MOST_LIMITS_FOR_A_GRAPH = 2
 
 
@@ -51,22 +51,23 @@ class WorkerProcess:
             raise ConfigError(reply["refused"])
         self.facts = Facts.model_validate(reply["facts"])
 
-    def prepare(self, case: Case, warm_up: bool = True) -> None:
-        """Have it load the database and start the compiler, if the case needs them. No wait."""
+    def load(self, case: Case) -> None:
+        """Have it import the case's family and the database, and do not wait for that."""
         if case.family not in self._loaded:
             self._loaded.add(case.family)
-            self._post("load", case.id)
-        if case.mode != "eager" and self._cold and warm_up:
-            self._cold = False
-            self._post("warm up")
+            self._unanswered += 1
+            self._channel.send({"job": "load", "subject": case.id})
 
     def run(self, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
-        self.prepare(cases[0], warm_up)
+        self.load(cases[0])
         # The limit is a case's, and a shared graph holds many. One that hangs is tried alone.
         seconds = self._timeout * min(len(cases), _MOST_LIMITS_FOR_A_GRAPH)
         if cases[0].mode != "eager" and self._cold:
             self._cold = False
-            seconds += self._patience
+            if warm_up:
+                self._ask("warm up", None, self._patience)
+            else:
+                seconds += self._patience
         reply = self._ask("run", [case.id for case in cases], seconds)
         self.is_growing, self.has_grown = reply["growing"], reply["grown"]
         return [Result.model_validate(result) for result in reply["answer"]]
@@ -77,16 +78,12 @@ class WorkerProcess:
 
     def is_healthy(self) -> bool:
         try:
-            return bool(self._ask("check", None, self._patience)["answer"])
+            return bool(self._ask("check", None, self._timeout)["answer"])
         except BenchLostError:
             return False
 
     def stop(self) -> None:
         self._channel.stop()
-
-    def _post(self, job: str, subject: Any = None) -> None:
-        self._unanswered += 1
-        self._channel.send({"job": job, "subject": subject})
 
     def _ask(self, job: str, subject: Any, seconds: float) -> Any:
         while self._unanswered:

@@ -44,7 +44,7 @@ class Facts(Record):
     groups: dict[str, str]  # for the id of each case, the group that may share a graph
     left_out: dict[str, str] = {}
     devices: int = 1
-    memory: int | None = None  # of one device, in bytes
+    memory: int | None = None  # the bytes of one device that were free, or else all of them
 
     @cached_property
     def cases(self) -> list[Case]:

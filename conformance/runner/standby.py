@@ -1,8 +1,9 @@
-"""Starts the successor of a growing worker on an idle core, so that no case waits for it."""
+"""Starts the successor of a growing worker on an idle core, so that no case waits for that."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from conformance.config.errors import ConfigError
 from conformance.model import Case
@@ -11,7 +12,10 @@ from conformance.runner.process import WorkerProcess
 
 
 class Standby:
-    """`start` gives a worker that starts in the background."""
+    """`start` gives a worker that starts in the background.
+
+    Trouble with it is no case's fault. It is never reported, and ends the use of standbys.
+    """
 
     def __init__(self, start: Callable[[], WorkerProcess]) -> None:
         self._start = start
@@ -22,20 +26,21 @@ class Standby:
         """After a case. Where one worker has grown, so will its successors."""
         self._is_wanted |= bench.is_growing
         if self._is_wanted and not self._has_failed:
-            self._worker = self._worker or self._start()
-            self._worker.prepare(case)
+            try:
+                self._worker = self._worker or self._start()
+            except (OSError, RuntimeError):  # the host gives no further process or thread
+                self._has_failed = True
+            else:
+                self._worker.load(case)
 
     def take(self) -> Bench | None:
-        """What went wrong with it while it waited is no case's fault, and so is never reported."""
         worker, self._worker = self._worker, None
         if worker is None:
             return None
-        try:
+        with suppress(ConfigError):  # a GPU may be set to admit one process only
             worker.join()
             if worker.is_healthy():
                 return worker
-        except ConfigError:  # some devices admit one process only
-            pass
         worker.stop()
         self._has_failed = True
         return None

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from conformance.config.skiplist import SkipLists
 from conformance.model import FAILING, Case, Result, Status
 from conformance.runner.bench import Bench, LocalBench, start_device
-from conformance.runner.capacity import room
+from conformance.runner.capacity import admits_standbys
 from conformance.runner.process import WorkerProcess
 from conformance.runner.reproducers import Reproducers
 from conformance.runner.settings import Settings
@@ -94,8 +94,8 @@ class Station:
         if isinstance(first, LocalBench):
             return Supervisor(first, None, self.skiplists.settle)
         setup, start = self._settings.setup, partial(self._restart, configuration)
-        has_room = 2 * setup.seats <= room(setup, self.facts)
-        standby = Standby(partial(start, background=True)) if has_room else None
+        may = admits_standbys(setup, self.facts)
+        standby = Standby(partial(start, background=True)) if may else None
         return Supervisor(first, start, self.skiplists.settle, standby)
 
     def _withheld(self, case: Case) -> Result | None:

@@ -62,21 +62,27 @@ class Supervisor:
         try:
             return self._bench(role).call(function, subject, seconds)
         except BenchLostError:
-            self.discard(role)
+            self._lose(role)
             raise
         finally:
             self.gone = gone
 
     def stop(self) -> None:
-        for role in {"main", *self._benches}:
+        for role in list(self._benches):
             self.discard(role)
-
-    def discard(self, role: str) -> None:
-        """The standby goes too, since what befell that process may have reset the device."""
-        if role in self._benches:
-            self._benches.pop(role).stop()
         if self._standby:
             self._standby.stop()
+
+    def discard(self, role: str) -> None:
+        if role in self._benches:
+            self._benches.pop(role).stop()
+
+    def _lose(self, role: str) -> None:
+        """What ended that process may have reset the device under the others."""
+        self.discard(role)
+        for other, bench in list(self._benches.items()):
+            if not bench.is_healthy():
+                self.discard(other)
 
     def _together(self, cases: Sequence[Case]) -> list[Result]:
         """Each result is the one that the case gets alone: shared trouble is narrowed down."""
@@ -137,18 +143,20 @@ class Supervisor:
 
     def _attempt(self, role: str, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
         bench = self._bench(role)
+        if self._standby and cases[0].is_huge:  # which counts on the memory that it finds free
+            self._standby.stop()
         try:
             results = bench.run(cases, warm_up)
         except BenchSpentError:
             self.discard(role)
             return self._attempt(role, cases, warm_up=False)  # which might use the warning up
         except BenchLostError as lost:
-            self.discard(role)
-            return [self._settle(Result.of(case, lost.status, str(lost))) for case in cases]
-        if self._standby and role == "main" and not self._one_at_a_time:
+            self._lose(role)
+            results = [Result.of(case, lost.status, str(lost)) for case in cases]
+        if self._standby and role == "main" and not (self._one_at_a_time or cases[0].is_huge):
             self._standby.follow(bench, cases[0])
         if bench.has_grown:
-            self._benches.pop(role).stop()
+            self.discard(role)
         return [self._settle(result) for result in results]
 
     def _bench(self, role: str) -> Bench:

@@ -78,7 +78,7 @@ def _answer(bench: LocalBench, job: str, subject: Any) -> Any:
     if job == "warm up":
         return bench.warm_up()
     if job == "check":
-        return bench.device.is_healthy()
+        return bench.is_healthy()
     return bench.call(job, subject)
 
 

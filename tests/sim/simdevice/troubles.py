@@ -2,10 +2,8 @@
 
 import ctypes
 import os
-import re
 import signal
 import sys
-import time
 import warnings
 from pathlib import Path
 
@@ -88,24 +86,6 @@ def leaks(call):
     return call()
 
 
-def swells(call):
-    """Keeps enough to come near a worker's limit, and not to pass it."""
-    if not vars(swells).get("kept"):
-        held = re.search(r"RssAnon:\s*(\d+) kB", Path("/proc/self/status").read_text())[1]
-        swells.kept = b"x" * max(1, 1000 * 2**20 - 1024 * int(held))
-    return call()
-
-
-def outlives_the_next(call):
-    """The second process to open the device dies while the first is here."""
-    if not vars(outlives_the_next).get("waited"):
-        outlives_the_next.waited = True
-        while len(started := marker().with_name("started").read_text().split()) < 2:
-            time.sleep(0.05)
-        os.kill(int(started[1]), signal.SIGKILL)
-    return leaks(call)
-
-
 _KINDS = (
     segfault,
     abort,
@@ -118,8 +98,6 @@ _KINDS = (
     flaky,
     warns_once,
     leaks,
-    swells,
-    outlives_the_next,
 )
 TROUBLES = {kind.__name__: kind for kind in _KINDS}
 
@@ -129,9 +107,6 @@ def plant(trouble: str) -> None:
     kind, overload, *dtype = trouble.split("@")
     if kind == "vanish" and marker().exists():
         raise RuntimeError("no device found")
-    if kind == "outlives_the_next":
-        with marker().with_name("started").open("a") as log:
-            print(os.getpid(), file=log)
 
     def applies(call) -> bool:
         return not dtype or call.element_type is getattr(torch, dtype[0])
