@@ -119,7 +119,8 @@ def eager(bench: Bench) -> tuple[float, float]:
 
 def calls_made(result: dict[str, Any]) -> int | None:
     """None for all. A waived case stops at its failure."""
-    return None if result["status"] in PASSING else (result["symptom"].get("call") or 0) + 1
+    last = None if result["status"] in PASSING else result.get("symptom", {}).get("call")
+    return None if last is None else last + 1
 
 
 def shared_graphs(bench: Bench) -> tuple[float, float]:

@@ -223,6 +223,11 @@ class Symptom(Record):
         None, description="In a sweep, the bits of the input. In a huge tensor, the period."
     )
 
+    @property
+    def gist(self) -> str:
+        """An exception's message without its numbers, which change with the input."""
+        return re.sub(r"\d+", "", self.detail)
+
 
 class Sweep(Record):
     """What a pass over every float32 input found. Errors are in ULPs, as the host measured them."""

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import weakref
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from conformance.devices import screen
 from conformance.devices.long_tensors import distinct_slabs, stretched
 from conformance.model import NEEDS_MEMORY, Case, Result, Status, Sweep
 from conformance.numerics.trial import Stretch
+from conformance.runner import stretching
 from conformance.runner.bench import LocalBench
 from conformance.runner.settings import Setup
 
@@ -128,6 +130,29 @@ def test_the_time_limit_is_a_chunks_and_a_small_device_is_told_the_size(kit):
     problems = command("verify", run.out).output
     assert f"{EXP} passed without a sweep of every input" in problems
     assert "is unsupported, but" not in problems
+
+
+@pytest.mark.whole
+def test_a_huge_call_after_the_one_warning_is_not_said_to_be_on_the_device(kit):
+    cwd = kit.folder()
+    settings = f"extends: {SIM / 'miniature.yaml'}\ncpu_fallback: warns\n"
+    (cwd / "sim.yaml").write_text(f"schema: 1\nname: sim\n{settings}")
+    options = "--device=sim", "--conformance-profile=sim.yaml", LEVEL
+    for traits, place in (("", "device"), ("hushed", "unobserved")):
+        env = {"SIM_MINIATURE": traits, "PYTHONPATH": str(SIM)}
+        run = kit.run(*options, "huge::over_31_bits[neg-float32-eager]", cwd=cwd, env=env)
+        assert [result.get("ran_on", "unobserved") for result in run.results] == [place]
+
+
+@pytest.mark.parametrize(
+    ("case", "owner", "name"),
+    [(EXP, screen, "_worst"), ("huge::over_31_bits[neg-int8-eager]", stretching, "Outcome")],
+)
+def test_a_mistake_of_the_kit_on_the_host_fails_no_device(case, owner, name, monkeypatch):
+    monkeypatch.setattr(huge, "Stretch", lambda bits, *args: Stretch(bits - 10, *args))
+    monkeypatch.setattr(owner, name, Mock(side_effect=IndexError))
+    bench = LocalBench(Setup(profile=load_profile("cpu"), supervised=False))
+    assert [result.status for result in bench.run([Case.parse(case)])] == [Status.ERROR]
 
 
 def test_what_a_report_says_of_a_sweep_stays_text(tmp_path):

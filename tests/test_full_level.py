@@ -3,9 +3,18 @@
 import os
 import subprocess
 import sys
+from unittest.mock import patch
 
 import pytest
 from conftest import SIM
+
+from conformance.config.profile import load_profile
+from conformance.model import Case, Symptom
+from conformance.repro import jobs
+from conformance.repro.order import Order
+from conformance.repro.rig import Rig
+from conformance.runner.bench import start_device
+from conformance.runner.settings import Setup
 
 sys.path.append(str(SIM))
 from simdevice.faults import FAULTS, KINDS
@@ -137,3 +146,19 @@ def test_nine_in_ten_planted_faults_are_caught():
     script = SIM.parents[1] / "benchmarks" / "faults.py"
     run = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_the_search_for_a_crash_blames_no_call_that_was_refused_or_never_made(tmp_path):
+    def blamed(check, op, **profile):
+        settings = load_profile("cpu").model_copy(update=profile)
+        device = start_device(Setup(profile=settings))
+        (trail := tmp_path / "trail").touch()
+        case, symptom = Case(check, op, "float32", "eager"), Symptom(kind="crash")
+        order = Order(case=case, symptom=symptom, exact=False, index=None, timeout=9, trail=trail)
+        assert "did not fail again" in jobs.shrink(device, order.plain())["problem"]
+        return trail.read_text()
+
+    assert blamed("opinfo.forms", "matmul") == ""
+    with patch.object(Rig, "symptoms") as symptoms:
+        blamed("opinfo.samples", "double", unsupported=load_profile("mps").unsupported)
+    symptoms.assert_not_called()

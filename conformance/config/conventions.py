@@ -14,6 +14,12 @@ class Convention:
     values: dict[str, str]
     exact: str | None = None
 
+    def allowed(self, declared: list[str]) -> list[str]:
+        """The values that a device may follow, given those that its profile declares."""
+        if self.exact:
+            return list(dict.fromkeys([self.exact, *declared]))
+        return declared or list(self.values)
+
 
 RENORM_EPSILON = Convention(
     "renorm_epsilon",

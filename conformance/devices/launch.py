@@ -18,7 +18,7 @@ from conformance.config.errors import ConfigError
 from conformance.config.profile import Profile
 from conformance.machine import processors
 
-_AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
+AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 _CACHE = "TORCHINDUCTOR_CACHE_DIR"
 # These are part of torch, or their profile imports them, so they need no extension loaded unasked.
 _SELF_CONTAINED = ("cpu", "cuda", "xpu", "mps", "lazy", "npu")
@@ -26,7 +26,7 @@ _ADVICE = {
     "libhccl": "torch-npu needs Huawei's CANN toolkit: install it, and source its set_env.sh",
     "libascend": "torch-npu needs Huawei's CANN toolkit: install it, and source its set_env.sh",
     "Two accelerators": "torch-npu needs a CPU build of torch",
-    "backend extension": f"uninstall that extension, or set {_AUTOLOAD}=0",
+    "backend extension": f"uninstall that extension, or set {AUTOLOAD}=0",
     "No module named": "is the backend installed?",
 }
 
@@ -63,7 +63,7 @@ def launch(profile: Profile, configuration: str = "", seats: int = 1) -> None:
 def load_no_extensions() -> None:
     """Keep a broken extension, such as torch-npu without CANN, from breaking `import torch`."""
     if "torch" not in sys.modules:
-        _default_to({_AUTOLOAD: "0"})
+        _default_to({AUTOLOAD: "0"})
 
 
 def absent(profile: Profile, reason: str) -> ConfigError:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from conformance.devices.call import Output
+from conformance.devices.call import Output, on_device
 from conformance.devices.transfer import download, dtype_name
 from conformance.numerics.dtypes import FLOAT32, Array
 from conformance.numerics.trial import leaves
@@ -79,7 +79,8 @@ class Screen:
         for number, start in enumerate(starts):
             x = (offsets + start).view(torch.float32)
             true = list(leaves(reference(x.double())))
-            got = [each.to(self.bench) for each in leaves(tested(x.to(self.place)))]
+            with on_device():
+                got = [each.to(self.bench) for each in leaves(tested(x.to(self.place)))]
             worst = [pick for pair in zip(got, true, strict=True) for pick in _worst(*pair)]
             picks = torch.cat([firsts, *(firsts + each for each in (samples[number], *worst))])
             columns = [picks + start, *(tensor[picks] for tensor in (*got, *true))]

@@ -9,16 +9,16 @@ from typing import Any
 
 from conformance.certificate.privacy import Scrubber
 from conformance.devices.device import Device
+from conformance.devices.launch import AUTOLOAD
 
-_AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 _SECRET = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY($|_)", re.IGNORECASE)
 
 
 def variables(device: Device, configuration: str) -> list[str]:
     """These go before `import torch`, which reads them."""
     settings = device.profile.variables(configuration)
-    if _AUTOLOAD in os.environ and metadata.entry_points(group="torch.backends"):
-        settings.setdefault(_AUTOLOAD, os.environ[_AUTOLOAD])
+    if AUTOLOAD in os.environ and metadata.entry_points(group="torch.backends"):
+        settings.setdefault(AUTOLOAD, os.environ[AUTOLOAD])
     return [
         f"# Also set {name!r}, as the profile does."
         if _SECRET.search(name)

@@ -77,9 +77,8 @@ def _sequences(rules: Rules, symptom: Symptom) -> Iterator[Numbered]:
     """The runs of calls that may show the symptom. Compiled ones go through one function."""
     case = rules.case
     own = check_of(case).trials(case.plain, rules.device.profile.device_type)
-    trials = enumerate(pinpointed(trial, case, symptom) for trial in own)
-    if symptom.call is not None:
-        trials = itertools.islice(trials, symptom.call + 1)  # type: ignore[assignment]
+    made = enumerate(itertools.islice(own, None if symptom.call is None else symptom.call + 1))
+    trials = ((n, pinpointed(each, case, symptom)) for n, each in made if not rules.lacking(each))
     if case.mode == "eager":
         yield from ([(n, trial)] for n, trial in trials if symptom.call in (n, None))
         return
@@ -96,7 +95,7 @@ def _find(order: Order, rig: Rig) -> tuple[Calls, Symptom]:
         symptoms = rig.symptoms(trials)
         for made, (n, _) in enumerate(run, start=1):
             order.trail.write_text(str(n))
-            found = next(symptoms)
+            found = next(symptoms, None)  # a call that the CPU refuses too shows nothing
             if found is not None:
                 return trials[:made], found
     order.trail.write_text("")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
@@ -78,8 +77,7 @@ def most_graphs(rules: Rules) -> int:
 def is_same(found: Symptom | None, sought: Symptom) -> bool:
     if found is None or found.kind != sought.kind:
         return False
-    messages = {re.sub(r"\d+", "", symptom.detail) for symptom in (found, sought)}
-    return found.kind != "exception" or len(messages) == 1
+    return found.kind != "exception" or found.gist == sought.gist
 
 
 def on_the_host(trial: Trial) -> str:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from conformance.config.conventions import EAGER_PARITY, Convention
 from conformance.devices.call import Outcome, Output, misplaced
 from conformance.devices.device import Device
-from conformance.model import Case, Symptom
-from conformance.numerics.approx import outputs_of
-from conformance.numerics.dtypes import Array
+from conformance.model import DTYPE_NAMES, Case, Symptom
+from conformance.numerics.approx import documented, outputs_of
+from conformance.numerics.dtypes import Array, DType
 from conformance.numerics.expected import Expected, RootMeanSquare, Under, identical
-from conformance.numerics.trial import Trial
+from conformance.numerics.trial import Trial, leaves
 from conformance.operators import host
 
 Allowed = Callable[[Convention], Sequence[str]]
@@ -32,9 +33,31 @@ class Rules:
 
     def allowed(self, convention: Convention) -> list[str]:
         declared = self.device.profile.declared(convention, self.case, self.device.environment)
-        if convention.exact is None:
-            return declared or list(convention.values)
-        return list(dict.fromkeys([convention.exact, *([] if self.exact else declared)]))
+        return convention.allowed([] if self.exact and convention.exact else declared)
+
+    def lacking(self, trial: Trial) -> set[str]:
+        """The disclaimed dtypes that a call needs. A float32 one may well return float64."""
+        if not self._disclaimed:
+            return set()
+        used = {x.dtype.name for x in trial.operands}
+        used |= {
+            x.name for x in leaves([trial.args, *trial.kwargs.values()]) if isinstance(x, DType)
+        }
+        if trial.op.digest is None:
+            used |= {expected.dtype.name for expected in documented(trial.expectation())}
+        return used & self._disclaimed
+
+    @cached_property
+    def _disclaimed(self) -> set[str]:
+        if self.case.level == "core":
+            return set()
+        profile, environment = self.device.profile, self.device.environment
+        names = {
+            name
+            for name in DTYPE_NAMES
+            if profile.disclaimer(replace(self.case, dtype=name), environment)
+        }
+        return names | ({"complex32"} if "complex64" in names else set())
 
     def symptom(self, trial: Trial, outcome: Outcome, eager: Outcome | None) -> Symptom | None:
         promised = "within-bounds" not in self.allowed(EAGER_PARITY)

@@ -88,7 +88,7 @@ class Executor:
     def _result(self, judge: Judge, heard: Heard) -> Result:
         places = ({"cpu": heard.notice} if heard.notice else {}) | judge.places
         result = located(judge.result(), places, self._device.profile, self._device.environment)
-        if heard.certain or heard.notice:
+        if "cpu" in places or (heard.certain and judge.was_watched):
             return result
         return result.model_copy(update={"ran_on": "unobserved"})
 

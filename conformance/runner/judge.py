@@ -5,15 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 from conformance.config.conventions import DYNAMIC_GRAPHS, EAGER_PARITY, GRAPH_LIMITS, Convention
 from conformance.devices.call import Outcome, Output, misplaced
 from conformance.devices.device import Device
 from conformance.model import (
-    DTYPE_NAMES,
     NEEDS_DTYPE,
     Case,
     Observation,
@@ -22,10 +20,9 @@ from conformance.model import (
     Sweep,
     Symptom,
 )
-from conformance.numerics.approx import documented, outputs_of
-from conformance.numerics.dtypes import DType
+from conformance.numerics.approx import outputs_of
 from conformance.numerics.expected import Comparison, Under, exactly
-from conformance.numerics.trial import Trial, leaves
+from conformance.numerics.trial import Trial
 from conformance.operators import host
 from conformance.repro.symptoms import Rules
 from conformance.runner import explain
@@ -56,9 +53,7 @@ class Standing:
 
     @property
     def allowed(self) -> list[str]:
-        if self.convention.exact:
-            return list(dict.fromkeys([self.convention.exact, *self.declared]))
-        return self.declared or list(self.convention.values)
+        return self.convention.allowed(self.declared)
 
     @property
     def upheld(self) -> list[str]:
@@ -93,6 +88,8 @@ class Judge:
         self.most_trials = _TELLING_TRIALS if probing and case.mode != "dynamic" else None
         self.numbers: WeakKeyDictionary[Trial, int] = WeakKeyDictionary()  # in the check's order
         self.sweep: Sweep | None = None
+        self.was_watched = True  # False if a large call may have fallen back without a word
+        self._rules = Rules(device, case)
         self._symptom: Symptom | None = None
         self._probing = probing
         self._device = device
@@ -104,29 +101,10 @@ class Judge:
         self._wanted: str | None = None  # a disclaimed dtype, for which a call was left out
 
     def admits(self, trial: Trial) -> bool:
-        """Whether the call keeps to the device's dtypes. A float32 one may well return float64."""
-        if not self._disclaimed:
-            return True
-        used = {x.dtype.name for x in trial.operands}
-        used |= {
-            x.name for x in leaves([trial.args, *trial.kwargs.values()]) if isinstance(x, DType)
-        }
-        if trial.op.digest is None:
-            used |= {expected.dtype.name for expected in documented(trial.expectation())}
-        self._wanted = min(used & self._disclaimed, default=self._wanted)
-        return not used & self._disclaimed
-
-    @cached_property
-    def _disclaimed(self) -> set[str]:
-        if self.case.level == "core":
-            return set()
-        profile, environment = self._device.profile, self._device.environment
-        names = {
-            name
-            for name in DTYPE_NAMES
-            if profile.disclaimer(replace(self.case, dtype=name), environment)
-        }
-        return names | ({"complex32"} if "complex64" in names else set())
+        """Whether the call keeps to the device's dtypes."""
+        lacking = self._rules.lacking(trial)
+        self._wanted = min(lacking, default=self._wanted)
+        return not lacking
 
     @property
     def done(self) -> bool:

@@ -107,7 +107,7 @@ def _cause(result: Result) -> Hashable:
     symptom = _symptom(result)
     common = result.op, result.mode, result.configuration, result.excused, symptom.kind
     if symptom.kind == "exception":
-        return *common, re.sub(r"\d+", "", symptom.detail)
+        return *common, symptom.gist
     return *common, result.dtype, symptom.manner
 
 

@@ -76,6 +76,7 @@ def _result(stage: Stage, long: LongCall, tensors: list[torch.Tensor]) -> torch.
         stage.device.adapter.synchronize()
     if heard.notice:
         stage.judge.places["cpu"] = heard.notice
+    stage.judge.was_watched &= heard.certain  # the kit's own kernels may have used the warning up
     return result
 
 
@@ -87,9 +88,8 @@ def _weigh(stage: Stage, long: LongCall, result: torch.Tensor) -> None:
         symptom = Symptom(kind="form", call=judge.numbers[long.trial], at=0)
         judge.end(Status.FAIL, f"{explain.failure(long.trial, summary)}\n{remark}", symptom)
         return
-    with stage.own_work():
-        folds = _folds(result, period) if long.is_long(long.result) else _as_it_is(result)
-        for values, periods in folds:
+    with stage.listening(()):
+        for values, periods in _fetched(long, result):
             stage.beat()
             output = Output(values, dtype_name(result), result.device.type)
             found = judge.weigh(long.trial, Outcome([output], {}))
@@ -100,8 +100,12 @@ def _weigh(stage: Stage, long: LongCall, result: torch.Tensor) -> None:
                 return
 
 
-def _as_it_is(result: torch.Tensor) -> Iterator[tuple[Array, Array]]:
-    yield download(result), np.zeros(result.shape, int)
+def _fetched(long: LongCall, result: torch.Tensor) -> Iterator[tuple[Array, Array]]:
+    with on_device():
+        if long.is_long(long.result):
+            yield from _folds(result, long.stretch.period)
+        else:
+            yield download(result), np.zeros(result.shape, int)
 
 
 def _folds(result: torch.Tensor, period: int) -> Iterator[tuple[Array, Array]]:

@@ -76,7 +76,9 @@ def _screen(stage: Stage, bench: torch.device) -> Screen:
 
 
 def _sifted(stage: Stage, small: Trial, screen: Screen) -> Sifted:
-    with stage.own_work(), stage.tested(small) as tested:
+    # What the host's screen raises is the kit's error, and no failure of the device.
+    own_work = stage.listening(()) if screen.bench is _HOST else stage.own_work()
+    with own_work, stage.tested(small) as tested:
         catch = screen.sift(tested, stage.eager(small))
     trial = _at(small, catch.inputs)
     expectation = trial.expectation()  # once, since it may take seconds

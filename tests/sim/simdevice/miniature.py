@@ -1,6 +1,6 @@
 """Shrinks the exhaustive level to a few chunks and to 8 bits fewer, and plants faults of that size.
 
-SIM_MINIATURE lists, with commas: `faulty`, `slow`, `false-float64` and `cramped`.
+SIM_MINIATURE lists, with commas: `faulty`, `slow`, `false-float64`, `cramped` and `hushed`.
 """
 
 import os
@@ -9,7 +9,7 @@ import time
 import torch
 
 import simdevice
-from simdevice import replace
+from simdevice import replace, troubles
 
 FEWER_BITS = 8
 WRAP = 2 ** (32 - FEWER_BITS)
@@ -103,4 +103,16 @@ def _cramped():
     torch.sim.mem_get_info = lambda index: (2**29, 2**30)
 
 
-_TRAITS = {"faulty": _faulty, "slow": _slow, "false-float64": _false_float64, "cramped": _cramped}
+def _hushed():
+    """The one warning of a fallback goes to the kit's own copy, and not to the huge call."""
+    _when_long("copy_", troubles.warns_once, least=WRAP // 16)
+    _when_long("neg", troubles.warns_once, least=WRAP // 4)
+
+
+_TRAITS = {
+    "faulty": _faulty,
+    "slow": _slow,
+    "false-float64": _false_float64,
+    "cramped": _cramped,
+    "hushed": _hushed,
+}
