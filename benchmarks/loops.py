@@ -61,7 +61,7 @@ def compiled(setup: Setup, shared: bool) -> None:
     bench.warm_up()
     start = time.perf_counter()
     statuses = {result.id: result.status for lot in lots for result in supervisor.run(lot)}
-    print(json.dumps([time.perf_counter() - start, statuses]))
+    print(json.dumps([time.perf_counter() - start, len(lots), statuses]))
 
 
 def sweep(setup: Setup) -> None:

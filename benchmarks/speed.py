@@ -124,9 +124,15 @@ def calls_made(result: dict[str, Any]) -> int | None:
 
 
 def shared_graphs(bench: Bench) -> tuple[float, float]:
-    (shared, statuses), (alone, own) = (bench.loop(job, cache=job) for job in ("shared", "alone"))
+    shared, graphs, statuses = bench.loop("shared", cache="shared")
+    alone, cases, own = bench.loop("alone", cache="alone")
     if changed := [case for case in own if own[case] != statuses[case]]:
         raise SystemExit(f"sharing a graph changed the status of {', '.join(changed)}")
+    # The two times give what a graph costs whatever is in it. No sharing saves the rest.
+    each = (alone - shared) / (cases - graphs)
+    limit = alone / (shared - each * (graphs - 1))
+    print(f"    {cases} cases in {graphs} graphs; a graph itself costs {each:.2f} s,", end=" ")
+    print(f"so one for all would be {limit:.2f} times as fast", flush=True)
     return shared, alone
 
 
