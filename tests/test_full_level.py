@@ -1,18 +1,22 @@
 """The full level catches a fault in each class, on the CPU too, and passes a correct device."""
 
+import math
 import os
 import subprocess
 import sys
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 from conftest import SIM
 
+from conformance.checks.registry import check_of
 from conformance.config.profile import load_profile
 from conformance.model import Case, Symptom
 from conformance.repro import jobs
 from conformance.repro.order import Order
 from conformance.repro.rig import Rig
+from conformance.repro.shrink import Shrinker, repetitive, targets
 from conformance.runner.bench import start_device
 from conformance.runner.settings import Setup
 
@@ -162,3 +166,22 @@ def test_the_search_for_a_crash_blames_no_call_that_was_refused_or_never_made(tm
     with patch.object(Rig, "symptoms") as symptoms:
         blamed("opinfo.samples", "double", unsupported=load_profile("mps").unsupported)
     symptoms.assert_not_called()
+
+
+@pytest.mark.parametrize("op", ["index_copy", "index_put", "put", "scatter"])
+def test_shrinking_never_has_one_element_written_twice(op):
+    def repeats(trial):
+        (*_, index) = (x for x in trial.operands if x.dtype.name == "int64")
+        return index.values.size - np.unique(index.values).size
+
+    case = Case("indexing.every_length", op, "float16", "eager")
+    trials = (t for t in check_of(case).trials(case) if t.operands[1].values.size > 30)
+    trial = next(t for t in trials if t.operands[1].dtype.name == "int64" and not t.kwargs)
+    shapes = [x.shape for x in trial.operands]
+    shrinker = Shrinker(
+        [trial], lambda calls: [x.shape for x in calls[-1].operands] == shapes, math.inf
+    )
+    shrinker.run()
+    assert np.unique(shrinker.calls[-1].operands[0].values).size == 1
+    assert repeats(shrinker.calls[-1]) == repeats(trial)
+    assert repeats(repetitive(trial, 2, targets(trial))) == repeats(trial)

@@ -24,10 +24,11 @@ from conformance.repro.exhaustive import pinpointed
 from conformance.repro.order import Order
 from conformance.repro.rig import DeviceSpoiltError, Rig, is_same, on_the_host
 from conformance.repro.script import script
-from conformance.repro.shrink import Calls, Shrinker, repetitive
+from conformance.repro.shrink import Calls, Shrinker, repetitive, targets
 from conformance.repro.symptoms import Rules
 
-_MOST_CHARACTERS = 50_000
+_USUAL_CHARACTERS = 50_000
+_MOST_CHARACTERS = 1_000_000  # where no shorter script would do
 _PERIOD = 16
 _SHRUNK = "The input is shrunk from the case's own, and still failed."
 _CONFIRMED = "This is the case's own input, which failed again when tried alone."
@@ -155,11 +156,13 @@ def _is_frozen(trial: Trial) -> bool:
 
 def _fitted(calls: Calls, symptom: Symptom, order: Order, rules: Rules, remark: str) -> str:
     text = script(calls, symptom, rules, remark, order.index, order.timeout)
-    if len(text) <= _MOST_CHARACTERS:
+    needs_its_values = bool(symptom.spots) and not _is_general(calls[-1], order.case)
+    is_worth_more = needs_its_values or remark != _AS_IT_WAS
+    if len(text) <= (_MOST_CHARACTERS if is_worth_more else _USUAL_CHARACTERS):
         return text
+    if needs_its_values:
+        raise OverflowError("the values that fail are too many for a script")
     if symptom.spots:
-        if not _is_general(calls[-1], order.case):
-            raise OverflowError("the values that fail are too many for a script")
         symptom = symptom.model_copy(update={"detail": ""})
-    calls = [repetitive(trial, _PERIOD) for trial in calls]
+    calls = [repetitive(trial, _PERIOD, targets(calls[-1])) for trial in calls]
     return script(calls, symptom, rules, _REPLACED, order.index, order.timeout)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,17 +12,21 @@ from typing import Any
 
 import numpy as np
 
-from conformance.numerics.dtypes import Array
+from conformance.numerics.dtypes import BOOL, Array
 from conformance.numerics.expected import identical
 from conformance.numerics.layouts import DENSE
 from conformance.numerics.operand import Operand, Symbolic
-from conformance.numerics.trial import Trial
+from conformance.numerics.trial import Trial, leaves
 
 Calls = list[Trial]  # the last one fails, and the others lead up to it
 
 _READABLE = 8  # elements, which are better rounded than replaced
 _MOST_TO_ROUND = 4096
 _PERIODS = (1, 2, 16)
+# Operators that overwrite by an index, with its place among their arguments.
+_OVERWRITING = {"index_copy": 2, "scatter": 2, "index_put": 1, "put": 1} | {
+    f"nn.functional.max_unpool{rank}d": 1 for rank in (1, 2, 3)
+}
 
 
 class _OutOfTimeError(Exception):
@@ -98,6 +102,8 @@ class Shrinker:
 
     def _simplify_values(self, finely: bool) -> None:
         for number, x in enumerate(self.calls[-1].operands):
+            if x in targets(self.calls[-1]):
+                continue
             if x.values.size > _READABLE and not self._repeat(number) and finely:
                 self._blank(number)
             if x.dtype.is_float and (finely or x.values.size <= _READABLE):
@@ -145,10 +151,17 @@ class Shrinker:
         return self._attempt([*earlier, _edited(last, number, partial(_filled, flat=flat))])
 
 
-def repetitive(trial: Trial, period: int = 1) -> Trial:
+def targets(trial: Trial) -> list[Operand]:
+    """The indices that must keep their values: where one repeats, any of the writes may win."""
+    place = _OVERWRITING.get(trial.op.name)
+    given = [] if place is None else leaves(trial.args[place : place + 1])
+    return [x for x in given if isinstance(x, Operand) and x.dtype is not BOOL]
+
+
+def repetitive(trial: Trial, period: int = 1, sparing: Sequence[Operand] = ()) -> Trial:
     """The trial with each long operand made of its first few values."""
     for number, x in enumerate(trial.operands):
-        if x.values.size > _READABLE:
+        if x.values.size > _READABLE and x not in sparing:
             flat = np.resize(x.values.ravel()[:period], x.values.size)
             trial = _edited(trial, number, partial(_filled, flat=flat))
     return trial
