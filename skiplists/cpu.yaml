@@ -143,12 +143,26 @@ entries:
     reason: Floor division takes its steps in the 16-bit type, and so misses the floor.
     issue: https://github.com/pytorch/pytorch/issues/193754
 
-  - check: [unary.layouts, opinfo.forms]
+  - &gelu-out
+    check: [unary.layouts, opinfo.forms]
     op: nn.functional.gelu
     dtype: float32
     when: {torch: ">=2.8"}
     xfail: fail
     reason: Through oneDNN, gelu does not write an out= that is not contiguous.
+  - <<: *gelu-out
+    dtype: bfloat16
+    mode: eager
+    when: &avx512 {cpu_capability: AVX512, torch: ">=2.8"}
+
+  - check: [unary.every_value, unary.special_values, sweeps.every_float32]
+    op: nn.functional.gelu
+    dtype: [bfloat16, float32]
+    mode: eager
+    when: *avx512
+    xfail: fail
+    reason: With AVX-512, oneDNN's gelu overflows at the top of the range, and is NaN at infinity.
+    issue: https://github.com/pytorch/pytorch/pull/192318
 
   - check: opinfo.forms
     op: [tril, triu]

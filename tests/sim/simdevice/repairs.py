@@ -20,5 +20,12 @@ def _fused_sgd(call):
             target.copy_(values)
 
 
+def _without_onednn(call):
+    """With AVX-512, oneDNN's gelu overflows at the top of the range."""
+    with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        return call()
+
+
 def repair() -> None:
     replace("_fused_sgd_", _fused_sgd, when=_narrow)
+    replace("gelu gelu_ gelu.out", _without_onednn)
