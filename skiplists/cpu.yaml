@@ -244,3 +244,19 @@ entries:
     when: {torch: ">=2.8"}
     xfail: fail
     reason: With one channel, the gradient of a transposed convolution refuses a transposed weight.
+
+  - check: products.special_values
+    op: [baddbmm, bmm, matmul, nn.functional.linear]
+    dtype: bfloat16
+    mode: eager
+    when: *avx512
+    xfail: fail
+    reason: With AVX-512, oneDNN's bfloat16 product turns an infinity at the end of an odd row into NaN.
+    issue: https://github.com/pytorch/pytorch/issues/171034
+
+  - check: windows.odd_gradients
+    op: [nn.functional.conv_transpose2d, nn.functional.conv_transpose3d]
+    dtype: bfloat16
+    when: *avx512
+    xfail: fail
+    reason: With AVX-512, a dilated transposed convolution in channels-last groups has a wrong weight gradient.
