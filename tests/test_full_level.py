@@ -185,3 +185,14 @@ def test_shrinking_never_has_one_element_written_twice(op):
     assert np.unique(shrinker.calls[-1].operands[0].values).size == 1
     assert repeats(shrinker.calls[-1]) == repeats(trial)
     assert repeats(repetitive(trial, 2, targets(trial))) == repeats(trial)
+
+
+def test_stand_in_values_keep_the_element_that_failed():
+    case = Case("unary.every_value", "expm1", "float32", "eager")
+    with np.errstate(over="ignore"):
+        trial = next(iter(check_of(case).trials(case)))
+    own = trial.operands[0].values
+    for worst in (0, 16, 12_564, own.size - 1):
+        values = repetitive(trial, 16, around=(worst,)).operands[0].values
+        assert values[worst].tobytes() == own[worst].tobytes()
+        assert np.unique(values).size <= 16

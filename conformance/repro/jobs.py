@@ -6,7 +6,7 @@ import itertools
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import wraps
 from typing import Any
@@ -162,7 +162,8 @@ def _fitted(calls: Calls, symptom: Symptom, order: Order, rules: Rules, remark: 
         return text
     if needs_its_values:
         raise OverflowError("the values that fail are too many for a script")
+    worst: Sequence[int] = ()
     if symptom.spots:
-        symptom = symptom.model_copy(update={"detail": ""})
-    calls = [repetitive(trial, _PERIOD, targets(calls[-1])) for trial in calls]
+        worst, symptom = symptom.spots[0][1], symptom.model_copy(update={"detail": ""})
+    calls = [repetitive(trial, _PERIOD, targets(calls[-1]), worst) for trial in calls]
     return script(calls, symptom, rules, _REPLACED, order.index, order.timeout)

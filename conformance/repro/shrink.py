@@ -158,12 +158,17 @@ def targets(trial: Trial) -> list[Operand]:
     return [x for x in given if isinstance(x, Operand) and x.dtype is not BOOL]
 
 
-def repetitive(trial: Trial, period: int = 1, sparing: Sequence[Operand] = ()) -> Trial:
-    """The trial with each long operand made of its first few values."""
+def repetitive(
+    trial: Trial, period: int = 1, sparing: Sequence[Operand] = (), around: Sequence[int] = ()
+) -> Trial:
+    """The trial with each long operand made of a few of its values: the first, or those that
+    leave the element at an index of the result as it is."""
     for number, x in enumerate(trial.operands):
         if x.values.size > _READABLE and x not in sparing:
-            flat = np.resize(x.values.ravel()[:period], x.values.size)
-            trial = _edited(trial, number, partial(_filled, flat=flat))
+            index = (*[0] * x.values.ndim, *around)[-x.values.ndim :]  # as in broadcasting
+            place = np.ravel_multi_index(index, x.values.shape, mode="clip")
+            kept = x.values.take(place - place % period + np.arange(period), mode="wrap")
+            trial = _edited(trial, number, partial(_filled, flat=np.resize(kept, x.values.size)))
     return trial
 
 
