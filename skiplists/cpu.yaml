@@ -179,7 +179,7 @@ entries:
   - check: opinfo.samples
     op: native_group_norm
     dtype: [bfloat16, float16, float32]
-    when: {torch: ">=2.8"}
+    when: {torch: "<2.14"}
     xfail: fail
     reason: native_group_norm takes its weight and its bias to be contiguous.
     issue: https://github.com/pytorch/pytorch/pull/186414
