@@ -101,10 +101,12 @@ def test_workers_spread_over_the_devices_that_fit_them(kit, alone, tmp_path):
     assert findings(run) == findings(alone)
     (tmp_path / "conftest.py").write_text(
         "import os\n"
-        "def pytest_runtestloop():\n"
+        "def pytest_runtest_setup():\n"
         "    os.environ.get('PYTEST_XDIST_WORKER') == 'gw1' and os._exit(1)\n"
     )
-    kit.run("--device=sim", own, "-n", "2", *CASES, env={"PYTHONPATH": str(SIM)}, cwd=tmp_path)
+    env = {"PYTHONPATH": str(SIM)}
+    run = kit.run("--device=sim", own, "-n", "2", *CASES, env=env, cwd=tmp_path)
+    assert "node down" in run.output
     assert sorted(used()) == ["0", "1", "1"]  # a dead worker's successor takes its device
 
 
