@@ -153,7 +153,7 @@ entries:
   - <<: *gelu-out
     dtype: bfloat16
     mode: eager
-    when: &avx512 {cpu_capability: AVX512, torch: ">=2.8"}
+    when: &avx512 {cpu_capability: AVX512, torch: ">=2.13"}
 
   - check: [unary.every_value, unary.special_values, sweeps.every_float32]
     op: nn.functional.gelu
@@ -257,6 +257,7 @@ entries:
   - check: windows.odd_gradients
     op: [nn.functional.conv_transpose2d, nn.functional.conv_transpose3d]
     dtype: bfloat16
+    mode: eager
     when: *avx512
     xfail: fail
     reason: With AVX-512, a dilated transposed convolution in channels-last groups has a wrong weight gradient.
