@@ -1,3 +1,3 @@
 """Proves that a PyTorch backend computes the right numbers."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 MODES = ("eager", "compiled", "dynamic")
 FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
@@ -26,8 +26,11 @@ FAMILIES_OF = {
 LEVELS = tuple(FAMILIES_OF)
 LEVEL_OF = {family: level for level, families in FAMILIES_OF.items() for family in families}
 EVERY_FLOAT32 = 2**32
+INHERITED = "inherited"
 # How the message of an unsupported case begins, if it is another dtype that is disclaimed.
 NEEDS_DTYPE = "every call needs a dtype that the profile disclaims: "
+# How it begins if every call needs a capability that the device lacks.
+NEEDS_CAPABILITY = "every call needs a capability that the device lacks: "
 # And how it begins if the device is too small for the case's tensors.
 NEEDS_MEMORY = "the device has too little free memory: the case needs "
 
@@ -37,6 +40,14 @@ CpuFallback = Literal["never", "warns", "unknown"]
 _CASE_ID = re.compile(r"(\w+)::(\w+)\[([^-]+)-(\w+)-(\w+)(?:\+([\w-]+))?\]")
 # JSON allows these as they are, but many readers of a file of lines would split at them.
 _LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def encodable(text: Any) -> Any:
+    """Escape the lone surrogates in a backend's text, which UTF-8 cannot hold."""
+    return text.encode(errors="backslashreplace").decode() if isinstance(text, str) else text
+
+
+Text = Annotated[str, BeforeValidator(encodable)]
 
 
 class Word(str, Enum):
@@ -158,16 +169,27 @@ class Environment(Record):
     """The device and the software of a run."""
 
     device_type: str
-    chip: str
+    chip: Text
     torch: str
+    torch_commit: str = Field("", description="The git commit that torch was built from.")
     backend: str | None = Field(description="The torch.compile backend; null if disclaimed.")
     cpu_capability: str
     os: str
     python: str
-    details: dict[str, str] = Field({}, description="The driver, the runtime and the like.")
-    switches: dict[str, str] = Field({}, description="The reduced-precision settings in force.")
+    details: dict[str, Text] = Field({}, description="The driver, the runtime and the like.")
+    switches: dict[str, Text] = Field({}, description="The reduced-precision settings in force.")
     lacks: list[str] = Field([], description="The dtypes that the device says it does not have.")
     cpu_fallback: CpuFallback = "unknown"
+    fallback_observers: list[str] = Field(
+        [], description="What shows a fallback to the CPU: warnings, profiler or counter."
+    )
+    builds: dict[str, Text] = Field(
+        {}, description="For each package of the backend, its version and a digest of its files."
+    )
+    capabilities: dict[str, bool] = Field(
+        {}, description="Which of PyTorch's optional features the device has."
+    )
+    devices: int | None = Field(None, description="How many devices of its type the host has.")
 
 
 class Observation(Record):
@@ -188,7 +210,7 @@ class Fallback(Record):
     """A place where some of a case's work ran, other than the one asked for."""
 
     to: str = Field(description="cpu, eager, aten, or the path of a generated kernel.")
-    detail: str = Field("", description="What showed it.")
+    detail: Text = Field("", description="What showed it.")
     reason: str | None = Field(None, description="The profile's reason, if it declares this.")
 
 
@@ -199,21 +221,25 @@ class Excuse(Record):
     expects: Status
     reason: str
     issue: str | None = None
-    source: str = Field(description="The entry's file name and line.")
+    source: str = Field(description="The entry's file name and line, or the defect's name.")
+    by_defects: bool = Field(
+        False, description="True if the result's `defects` account for every call that failed."
+    )
+    unmet: str = Field("", description="The entry's symptom, if the failure shows another.")
 
 
 class Attempt(Record):
     """The second try at a case that failed unexpectedly."""
 
     status: Status
-    message: str = ""
+    message: Text = ""
 
 
 class Symptom(Record):
     """What a reproducer has to show."""
 
     kind: str = Field(description="Such as value, damage, exception or fallback.")
-    detail: str = Field("", description="The wrong value, the exception, or the place.")
+    detail: Text = Field("", description="The wrong value, the exception, or the place.")
     call: int | None = Field(None, description="Which of the case's calls shows it, from 0.")
     manner: str = Field("", description="The form of that call, such as out= or strided.")
     spots: list[tuple[int, tuple[int, ...]]] = Field(
@@ -227,6 +253,36 @@ class Symptom(Record):
     def gist(self) -> str:
         """An exception's message without its numbers, which change with the input."""
         return re.sub(r"\d+", "", self.detail)
+
+
+class Answer(Record):
+    """What a few lines of PyTorch gave: some numbers, or an exception."""
+
+    values: list[str] = Field([], description="Each as Python writes it, since JSON has no NaN.")
+    raised: Text = Field("", description="The exception's type and message.")
+
+
+class Encounter(Record):
+    """A defect of stock PyTorch that a case met, with the evidence."""
+
+    defect: str = Field(description="The name of a known defect, or `inherited`.")
+    reason: str
+    issue: str | None = None
+    on: Literal["device", "reference"] = Field(
+        "device", description="Whose calls it spoilt. Those of the CPU's reference are dropped."
+    )
+    calls: int = Field(1, description="How many of the case's calls show it.")
+    call: Text = Field("", description="The first of them, with its operands' forms.")
+    traits: list[str] = Field([], description="What a defect's scope can say of that call.")
+    symptom: Symptom | None = None
+    answer: Answer | None = Field(
+        None, description="The witness's or the CPU's. Null for a defect with no steady answer."
+    )
+
+    @property
+    def inherited(self) -> bool:
+        """Whether no release lists it, and stock PyTorch on the CPU gave the same wrong answer."""
+        return self.defect == INHERITED
 
 
 class Sweep(Record):
@@ -253,18 +309,28 @@ class Result(Record):
     mode: str
     configuration: str = ""
     status: Status
-    message: str = ""
+    message: Text = ""
     error: float | None = Field(None, description="The error nearest its bound, in ULPs.")
     bound: float | None = Field(None, description="The bound on that error, in ULPs.")
-    calls: int = 0
+    calls: int = Field(0, description="How many calls were judged.")
+    dropped: dict[str, int] = Field({}, description="The calls that were not judged, by cause.")
+    reference: Literal["", "formula", "cpu", "form"] = Field(
+        "",
+        description="What the outputs were held against: the documented mathematics, the CPU, or "
+        "only a dtype and a shape, where PyTorch leaves the values to chance.",
+    )
     graphs: int | None = None
     conventions: list[Observation] = []
     ran_on: Literal["device", "cpu", "unobserved"] = "unobserved"
     fallbacks: list[Fallback] = []
     excuse: Excuse | None = None
+    defects: list[Encounter] = []
+    company: list[str] = Field(
+        [], description="If it fails only in a shared graph, the ids of the fewest cases in one."
+    )
     retry: Attempt | None = None
     flaky: bool = Field(False, description="True if the retry ended with another status.")
-    note: str = Field("", description="Something seen that does not change the status.")
+    note: Text = Field("", description="Something seen that does not change the status.")
     symptom: Symptom | None = None
     sweep: Sweep | None = None
     repro: str | None = Field(None, description="A script that shows the failure: repro/NAME.py.")

@@ -84,6 +84,7 @@ class Profile(Section):
     conventions: Conventions = Conventions()
     cpu_fallback: Annotated[str, known(get_args(CpuFallback), "cpu_fallback")] = "unknown"
     fallback_warning: Annotated[str, AfterValidator(_pattern)] | None = None
+    fallback_counter: _Function | None = None
     fallbacks: Annotated[tuple[FallbackRule, ...], OneOrMore] = ()
     traits: dict[str, str] = {}  # what the probe saw, for the reader; no check depends on it
 

@@ -22,6 +22,7 @@ from conformance.numerics.calibration import Bound
 from conformance.numerics.dtypes import DTYPES, WITH_COMPLEX, DType
 from conformance.numerics.operand import Operand
 from conformance.numerics.trial import HERE, Function, Operator, Trial
+from conformance.operators import host
 from conformance.operators.oracle import by_oracle
 
 # A foreach entry claims every dtype, and has those of the operator that it applies.
@@ -189,7 +190,7 @@ def _seeded(seed: int) -> Iterator[None]:
     torch.default_generator.manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed)
-    with torch_private.unrecorded(), warnings.catch_warnings():
+    with host.at_work(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
 

@@ -35,9 +35,16 @@ class HostRefusesError(Exception):
     """The CPU gives no answer. That says nothing about the device."""
 
 
+@contextmanager
+def at_work() -> Iterator[None]:
+    """Mark a block as the kit's own work on the host, for which the device is not to blame."""
+    with torch_private.unrecorded():
+        yield
+
+
 def outputs(trial: Trial) -> list[Output]:
     try:
-        with torch_private.unrecorded():
+        with at_work():
             call = Call(trial, _CPU)
             return call.outputs(call.make())
     except DeviceError as error:
@@ -57,7 +64,7 @@ def stray_view(trial: Trial, outcome: Outcome) -> tuple[int, Operand] | None:
     if not outcome.shared:
         return None
     try:
-        with torch_private.unrecorded():
+        with at_work():
             views = Call(trial, _CPU).run_eagerly().shared
     except DeviceError:
         return None
@@ -82,6 +89,11 @@ def in_double(trial: Trial, change: Callable[[Operand], Operand] = lambda x: x) 
     """With every inexact dtype widened, that of a result made from integers too."""
     with _default_dtype(torch.float64):
         return outputs(_converted(trial, _DOUBLE, change))
+
+
+def as_reference(trial: Trial, widened: bool) -> Trial:
+    """Give the call that the CPU makes as the reference: dense, and perhaps in float64."""
+    return _converted(trial, _DOUBLE if widened else {})
 
 
 def generator_state() -> bytes:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from conformance.devices.launch import launch
 from conformance.model import Case, Result, Status
-from conformance.runner.settings import Facts, Setup
+from conformance.runner.settings import NOTHING_KNOWN, Facts, Known, Setup
 
 if TYPE_CHECKING:
     from conformance.devices.device import Device
@@ -32,7 +32,9 @@ class Bench(Protocol):
     is_growing: bool  # towards the size at which it has grown
     has_grown: bool  # so much that a new one should take its place
 
-    def run(self, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
+    def run(
+        self, cases: Sequence[Case], warm_up: bool = True, known: Known = NOTHING_KNOWN
+    ) -> list[Result]:
         """Run one eager case, or compiled ones in one graph."""
 
     def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
@@ -78,7 +80,9 @@ class LocalBench:
     def warm_up(self) -> None:
         self._executor.warm_up()
 
-    def run(self, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
+    def run(
+        self, cases: Sequence[Case], warm_up: bool = True, known: Known = NOTHING_KNOWN
+    ) -> list[Result]:
         return self._executor.run(cases)
 
     def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:

@@ -9,7 +9,7 @@ from conformance.config.errors import ConfigError
 from conformance.model import FAMILIES_OF, Case, Result
 from conformance.runner.bench import BenchLostError
 from conformance.runner.channel import Channel
-from conformance.runner.settings import Facts, Setup
+from conformance.runner.settings import NOTHING_KNOWN, Facts, Known, Setup, Task
 
 _LEAST_START_TIME = 300.0  # starting a backend, the database or a compiler is not a case's time
 _MOST_LIMITS_FOR_A_GRAPH = 2
@@ -58,7 +58,9 @@ class WorkerProcess:
             self._unanswered += 1
             self._channel.send({"job": "load", "subject": case.id})
 
-    def run(self, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
+    def run(
+        self, cases: Sequence[Case], warm_up: bool = True, known: Known = NOTHING_KNOWN
+    ) -> list[Result]:
         self.load(cases[0])
         # The limit is a case's, and a shared graph holds many. One that hangs is tried alone.
         seconds = self._timeout * min(len(cases), _MOST_LIMITS_FOR_A_GRAPH)
@@ -68,7 +70,7 @@ class WorkerProcess:
                 self._ask("warm up", None, self._patience)
             else:
                 seconds += self._patience
-        reply = self._ask("run", [case.id for case in cases], seconds)
+        reply = self._ask("run", Task(cases=list(cases), known=known).plain(), seconds)
         self.is_growing, self.has_grown = reply["growing"], reply["grown"]
         return [Result.model_validate(result) for result in reply["answer"]]
 

@@ -24,6 +24,20 @@ class Setup(Record):
     probing: bool = False
 
 
+class Known(Record):
+    """What other processes have found out about the defects of stock PyTorch."""
+
+
+NOTHING_KNOWN = Known()
+
+
+class Task(Record):
+    """What a worker is to run: one eager case, or compiled ones in one graph."""
+
+    cases: list[Case]
+    known: Known
+
+
 class Settings(Record):
     setup: Setup
     out: Path

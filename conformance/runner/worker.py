@@ -19,7 +19,7 @@ from conformance.config.errors import ConfigError
 from conformance.heap import Heap, lasting_objects
 from conformance.model import Case, Status
 from conformance.runner.bench import BenchLostError, BenchSpentError, LocalBench
-from conformance.runner.settings import Setup
+from conformance.runner.settings import Setup, Task
 
 REPLY = "conformance-reply "  # tells a reply from whatever the interpreter printed as it started
 _PR_SET_PDEATHSIG = 1
@@ -68,7 +68,8 @@ def _serve(requests: Iterator[Any], beat: Callable[[], None]) -> Iterator[dict[s
 
 def _answer(bench: LocalBench, job: str, subject: Any) -> Any:
     if job == "run":
-        return [result.plain() for result in bench.run([*map(Case.parse, subject)])]
+        task = Task.model_validate(subject)
+        return [result.plain() for result in bench.run(task.cases, known=task.known)]
     if job == "load":
         from conformance.checks.registry import check_of
 
