@@ -32,14 +32,15 @@ _LAST_OUTPUT_BYTES = 3000
 class Channel:
     """The worker answers requests in their order. After a reply that fails to come, it is ended."""
 
-    def __init__(self, variables: Mapping[str, str]) -> None:
+    def __init__(self, variables: Mapping[str, str | None]) -> None:
+        """Start a worker with these variables added to its environment. None removes one."""
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - lives as long as the process
         self._logged = 0  # bytes, before the latest request
         kit = Path(conformance.__path__[0]).parent
         self._process = subprocess.Popen(
             [sys.executable, "-u", "-c", _BOOT, str(kit), *sys.path],
-            env={**os.environ, **variables},  # the dynamic loader reads some before Python starts
+            env=_environment(variables),  # the dynamic loader reads some before Python starts
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -117,6 +118,13 @@ class Channel:
         said, fatal, stack = text.partition("Fatal Python error")
         text = (said[-_LAST_OUTPUT_BYTES:] + fatal + "\n".join(stack.splitlines()[:7])).strip()
         return f"; its last output:\n{text}" if text else ""
+
+
+def _environment(variables: Mapping[str, str | None]) -> dict[str, str]:
+    # Windows ignores the case of a name, and Python lists them in upper case there.
+    spelling = str.upper if sys.platform == "win32" else str
+    merged = {**os.environ, **{spelling(name): value for name, value in variables.items()}}
+    return {name: value for name, value in merged.items() if value is not None}
 
 
 def _cause_of_death(code: int) -> str:

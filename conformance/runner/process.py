@@ -26,7 +26,9 @@ class WorkerProcess:
         timeout: float = _LEAST_START_TIME,
         patience: float | None = None,
         background: bool = False,
+        without: Sequence[str] = (),
     ) -> None:
+        """`without` names the environment variables that the worker must not inherit."""
         self.is_growing = self.has_grown = False
         self._name = setup.profile.name
         self._timeout = timeout
@@ -34,7 +36,8 @@ class WorkerProcess:
         self._loaded = set(FAMILIES_OF["core"])
         self._patience = patience or max(timeout, _LEAST_START_TIME)
         self._unanswered = 0
-        self._channel = Channel(setup.profile.variables(setup.configuration))
+        variables = setup.profile.variables(setup.configuration)
+        self._channel = Channel({**dict.fromkeys(without), **variables})
         self._channel.send(setup.plain())
         if not background:
             self.join()
