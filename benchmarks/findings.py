@@ -1,61 +1,43 @@
-"""Runs the scripts of docs/findings.md, and says which defects are live in the installed torch.
+"""Runs the witness of each known defect, and says which are live in the installed torch.
 
     python benchmarks/findings.py [DEVICE] [WORD...]
 
-Words choose the findings by their titles. Each script gets a process, since some of them crash.
+Words choose the defects by their names. Those with no steady answer run only if chosen, since they
+may crash or fill the memory. `other` is for neither the right answer nor the recorded wrong one.
 """
 
-import multiprocessing
-import os
-import re
 import sys
-import warnings
-from collections.abc import Iterator
-from pathlib import Path
 
-import torch
-
-FINDINGS = Path(__file__).parents[1] / "docs" / "findings.md"
-
-
-def scripts(device: str) -> Iterator[tuple[str, str]]:
-    for section in re.split(r"(?m)^## ", FINDINGS.read_text(encoding="utf-8"))[1:]:
-        if section.lower().startswith(("every device", device)):
-            for finding in re.split(r"(?m)^### ", section)[1:]:
-                title = finding.partition("\n")[0]
-                yield from (
-                    (title, code) for code in re.findall(r"(?s)```python\n(.*?)```", finding)
-                )
+from conformance.config.defects import Defect, defects
+from conformance.config.profile import load_profile
+from conformance.model import Answer
+from conformance.runner.bench import BenchLostError
+from conformance.runner.process import WorkerProcess
+from conformance.runner.settings import Setup
 
 
-def run(title: str, code: str, device: str) -> None:
-    warnings.simplefilter("ignore")
-    if device != "cpu":
-        torch.set_default_device(device)
-    try:
-        exec(code, {"torch": torch, "F": torch.nn.functional, "__name__": "__main__"})
-    except ImportError as error:
-        print(f"not run {title}: {error}", flush=True)
-    except Exception as error:
-        print(
-            f"live    {title}: {type(error).__name__} {' '.join(str(error).split())[:110]}",
-            flush=True,
-        )
-    else:
-        print(f"mended  {title}", flush=True)
-    os._exit(0)
+def state_of(defect: Defect, answer: Answer) -> str:
+    if defect.is_mended(answer):
+        return "right"
+    return "live" if defect.is_live(answer) or not defect.is_steady else "other"
 
 
 def main(device: str = "cpu", *words: str) -> None:
-    for title, code in scripts(device):
-        if not words or any(word in title for word in words):
-            process = multiprocessing.get_context("fork").Process(
-                target=run, args=(title, code, device)
-            )
-            process.start()
-            process.join()
-            if process.exitcode:
-                print(f"live    {title}: the process ended with {process.exitcode}", flush=True)
+    worker = None
+    for name, defect in defects().items():
+        if not (any(word in name for word in words) if words else defect.is_steady):
+            continue
+        worker = worker or WorkerProcess(Setup(profile=load_profile(device)))
+        try:
+            reply = worker.call("conformance.runner.witness:testify", (name, False))
+        except BenchLostError as lost:
+            reply = {"answer": {"raised": str(lost)}}
+        answer = Answer.model_validate(reply.get("answer") or {"raised": reply["trouble"]})
+        state = "not run" if "trouble" in reply else state_of(defect, answer)
+        print(f"{state:8}{name}: {' '.join(answer.raised.split()) or answer.values}", flush=True)
+        if not (reply.get("healthy") and defect.is_steady):
+            worker.stop()
+            worker = None
 
 
 if __name__ == "__main__":

@@ -27,6 +27,11 @@ LEVELS = tuple(FAMILIES_OF)
 LEVEL_OF = {family: level for level, families in FAMILIES_OF.items() for family in families}
 EVERY_FLOAT32 = 2**32
 INHERITED = "inherited"
+# The kinds of symptom that a known defect or a skip-list can name.
+SYMPTOMS = (
+    *("value", "spread", "parity", "form", "strides", "view", "damage", "resize"),
+    *("exception", "crash", "fallback", "no-fallback", "graphs", "inconsistency"),
+)
 # How the message of an unsupported case begins, if it is another dtype that is disclaimed.
 NEEDS_DTYPE = "every call needs a dtype that the profile disclaims: "
 # How it begins if every call needs a capability that the device lacks.
@@ -362,16 +367,21 @@ class Result(Record):
     def story(self) -> str:
         """The message, with what else a reader of a failure needs to know."""
         lines = [self.message if self.status is Status.FAIL else f"{self.status}: {self.message}"]
+        if self.note:
+            lines.append(self.note)
         if self.flaky and self.retry:
             lines.append(f"flaky: a second try ended as {self.retry.status}. {self.retry.message}")
-        if self.excuse and not self.excused:
+        if self.excuse and self.excuse.unmet:
+            lines.append(f"{self.excuse.source} expects another symptom: {self.excuse.unmet}")
+        elif self.excuse and not self.excused:
             lines.append(f"{self.excuse.source} expects {self.excuse.expects}, not {self.status}")
         return "\n".join(lines).strip()
 
     @property
     def excused(self) -> bool:
-        """Whether a skip-list expected this status."""
-        return self.excuse is not None and self.excuse.expects is self.status and not self.flaky
+        """Whether a skip-list expected this status, or defects of stock PyTorch explain it."""
+        excuse = self.excuse
+        return bool(excuse and excuse.expects is self.status and not (self.flaky or excuse.unmet))
 
     @property
     def waived(self) -> bool:

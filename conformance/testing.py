@@ -11,11 +11,11 @@ import torch
 
 from conformance.devices.call import Output
 from conformance.devices.transfer import download, dtype_name
+from conformance.judging.messages import mismatch
 from conformance.numerics import approx
 from conformance.numerics.approx import Approx
 from conformance.numerics.dtypes import DTYPES, FLOATS
 from conformance.numerics.operand import Operand
-from conformance.runner.explain import mismatch
 
 __all__ = ["Approx", "assert_within", "exact"]
 

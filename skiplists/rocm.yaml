@@ -1,3 +1,4 @@
-# A waiver needs a confirmed defect, and this profile has not met real hardware.
+# Read from source, which has CUDA's race. defects/ describes it.
 schema: 1
-entries: []
+defects:
+  - {name: embedding-renorm-race}

@@ -1,3 +1,3 @@
-# A waiver needs a confirmed defect, and this profile has not met real hardware.
+# No race or crash is known for this device alone. The defects in defects/ hold by their witnesses.
 schema: 1
-entries: []
+defects: []

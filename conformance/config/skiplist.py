@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -10,14 +11,17 @@ from operator import or_
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from conformance.config.defects import defects
 from conformance.config.document import Document, Section
+from conformance.config.errors import one_of
 from conformance.config.names import Names, keeps_to_the_core
 from conformance.config.profile import Profile
 from conformance.config.selector import (
     ANYTHING,
     CASE_FIELDS,
+    Conditions,
     Index,
     OneOrMore,
     Selector,
@@ -27,7 +31,7 @@ from conformance.config.selector import (
 )
 from conformance.config.shipped import shipped
 from conformance.heap import no_collection
-from conformance.model import FAILING, Case, Environment, Excuse, Result, Status
+from conformance.model import FAILING, SYMPTOMS, Case, Environment, Excuse, Result, Status
 
 MOST_HINTS = 20  # finding the nearest spelling is slow
 
@@ -44,6 +48,14 @@ def _day(text: Any) -> Any:
         raise ValueError(f"{text!r} is not a date of the form 2027-03-31") from None
 
 
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"{text!r} is not a regular expression: {error}") from None
+    return text
+
+
 _Status = Annotated[str, BeforeValidator(_status), known([*map(str, FAILING)], "status")]
 
 
@@ -51,6 +63,8 @@ class Entry(Selector):
     test: Annotated[tuple[str, ...], OneOrMore] = ()  # node ids of a vendor's own tests
     xfail: _Status | None = None
     skip: bool = False
+    symptom: Annotated[tuple[Annotated[str, known(SYMPTOMS, "symptom")], ...], OneOrMore] = ()
+    message: Annotated[str, AfterValidator(_pattern)] = ""
     reason: str
     issue: str | None = None
     expires: Annotated[date | None, BeforeValidator(_day)] = None
@@ -59,6 +73,8 @@ class Entry(Selector):
     def _one_action_and_a_reason(self) -> Entry:
         if self.skip and self.xfail:
             raise ValueError("an entry has either `xfail` or `skip`, not both")
+        if (self.skip or self.test) and (self.symptom or self.message):
+            raise ValueError("`symptom` and `message` are for the kit's cases that are run")
         if not self.reason.strip():
             raise ValueError("an entry needs a reason")
         if self.test and any(getattr(self, name) != ANYTHING for name in CASE_FIELDS):
@@ -74,6 +90,13 @@ class Entry(Selector):
             for name in self.test
         )
 
+    def unmet_by(self, result: Result) -> str:
+        """Name the symptom that the entry expects and the failure does not show, if any."""
+        kind = result.symptom.kind if result.symptom else str(result.status)
+        if self.symptom and kind not in self.symptom:
+            return " or ".join(self.symptom)
+        return "" if re.search(self.message, result.message) else f"a message with {self.message!r}"
+
     @property
     def expects(self) -> Status:
         return Status.SKIPPED if self.skip else Status(self.xfail or "fail")
@@ -83,8 +106,28 @@ class Entry(Selector):
         return self.expires is not None and self.expires < date.today()
 
 
+class ListedDefect(Section):
+    """A known defect that has no steady answer, and so goes by device and version."""
+
+    name: Annotated[str, AfterValidator(lambda name: one_of(name, defects(), "defect"))]
+    when: Conditions = Conditions()
+    skip: bool = False  # for one that corrupts the heap
+
+    def entries(self) -> Iterator[Entry]:
+        """Give entries for the cases that it skips or crashes, where no call can be matched."""
+        defect = defects()[self.name]
+        for scope in defect.scope:
+            if self.skip or "crash" in scope.shows:
+                yield Entry.model_validate(
+                    {name: getattr(scope, name) for name in CASE_FIELDS}
+                    | {"when": self.when, "reason": defect.reason, "issue": defect.issue}
+                    | ({"skip": True} if self.skip else {"xfail": "crash"})
+                )
+
+
 class SkipList(Section):
     schema_version: Literal["1"] = Field(alias="schema")
+    defects: tuple[ListedDefect, ...] = ()  # in the files that ship with the kit
     entries: Annotated[tuple[Entry, ...], OneOrMore] = ()
 
 
@@ -111,8 +154,17 @@ class Listed:
 @no_collection()
 def read_skiplist(path: Path, waiver: bool = False) -> list[Listed]:
     document = Document(path)
-    entries = () if document.is_empty else document.parse(SkipList).entries
-    return [Listed(e, path, document.line("entries", i), waiver) for i, e in enumerate(entries)]
+    if document.is_empty:
+        return []
+    parsed = document.parse(SkipList)
+    numbered = [(("entries", i), entry) for i, entry in enumerate(parsed.entries)]
+    numbered += [(("defects", i), e) for i, d in enumerate(parsed.defects) for e in d.entries()]
+    return [Listed(entry, path, document.line(*where), waiver) for where, entry in numbered]
+
+
+def read_listed_defects(name: str) -> tuple[ListedDefect, ...]:
+    """Read the defects that the shipped skip-list of that name holds by device and version."""
+    return Document(shipped("skiplists")[name]).parse(SkipList).defects
 
 
 def read_waivers(profile: Profile) -> list[Listed]:
@@ -148,8 +200,10 @@ class SkipLists:
 
     def settle(self, result: Result) -> Result:
         """Attach the entry that applies: one that expected the status, else the strictest."""
+        if result.excuse and result.excuse.by_defects:
+            return result
         found = 0 if result.status is Status.UNSUPPORTED else self._index.selecting(result.case)
-        excuse = self._first(found & self._expecting[result.status]) or self._last(found)
+        excuse = self._expecting_that(result, found) or self._last(found)
         return result if excuse == result.excuse else result.model_copy(update={"excuse": excuse})
 
     def for_test(self, nodeid: str) -> Excuse | None:
@@ -184,6 +238,17 @@ class SkipLists:
         used = reduce(or_, map(self._index.selecting, catalogue), 0)
         flags = zip(self._for_cases, f"{used:0{len(self._for_cases)}b}"[::-1], strict=True)
         return [listed for listed, flag in flags if flag == "0" and not listed.waiver]
+
+    def _expecting_that(self, result: Result, selecting: int) -> Excuse | None:
+        """Find the first entry that expects the status and the symptom, or else the status."""
+        bits, nearest = selecting & self._expecting[result.status], None
+        while bits:
+            listed = self._for_cases[(bits & -bits).bit_length() - 1]
+            if not (unmet := listed.entry.unmet_by(result)):
+                return listed.excuse
+            nearest = nearest or listed.excuse.model_copy(update={"unmet": unmet})
+            bits &= bits - 1
+        return nearest
 
     def _first(self, bits: int) -> Excuse | None:
         return self._last(bits & -bits)

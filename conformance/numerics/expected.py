@@ -26,6 +26,7 @@ class Comparison:
     actual: Any = None
     error: float = 0.0  # in ULPs; infinite where a NaN or an infinity is out of place
     bound: float = 0.0
+    judged: bool = True  # False if the output has no element whose value is defined
 
     @property
     def share_of_bound(self) -> float:
@@ -110,7 +111,7 @@ class Expected:
 
     def _compared(self, actual: Array) -> Comparison:
         if actual.size == 0:
-            return Comparison(wrong=0)
+            return Comparison(wrong=0, judged=False)
         wrong = ~self.accepts(actual)
         count = int(np.count_nonzero(wrong))
         if not count and (self._is_exact or (actual == self.value).all()):  # nothing to measure
@@ -192,7 +193,7 @@ class Anything(Expected):
         return np.ones(actual.shape, bool)
 
     def compare(self, actual: Array) -> Comparison:
-        return Comparison(wrong=0)
+        return Comparison(wrong=0, judged=False)
 
 
 def exactly(values: ArrayLike, dtype: DType) -> Expected:

@@ -34,9 +34,29 @@ class _Latest:
     key: object = None
     trial: Trial | None = None  # keeps the objects alive whose ids are in the key
     answer: list[Expected] = field(default_factory=list)
+    bound: Bound = calibration.exact
 
 
 _latest = _Latest()
+
+
+@dataclass
+class OracleLog:
+    """Counts what the CPU does as the reference, in each block that this is the context of."""
+
+    answers: int = 0
+    refusals: int = 0
+    widened: bool = False  # whether the latest answer was worked out in float64
+    left_to_chance: bool = False  # whether a call's values were random or uninitialised
+
+    def __enter__(self) -> None:
+        _logs.append(self)
+
+    def __exit__(self, *exception: object) -> None:
+        _logs.pop()
+
+
+_logs = [OracleLog()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +76,15 @@ class Oracle:
             trial.arguments(lambda x: id(x.values if isinstance(x, Operand) else x)),
         )
         if key != _latest.key:
-            _latest.answer, _latest.key, _latest.trial = self._answer(trial), key, trial
+            _latest.answer, _latest.bound = self._answer(trial)
+            _latest.key, _latest.trial = key, trial
+        log = _logs[-1]
+        log.answers += 1
+        log.widened = _latest.bound not in _JUDGED_IN_OWN_DTYPES
+        log.left_to_chance |= _latest.bound is calibration.form_only
         return _latest.answer
 
-    def _answer(self, trial: Trial) -> list[Expected]:
+    def _answer(self, trial: Trial) -> tuple[list[Expected], Bound]:
         state = host.generator_state()
         own = host.in_own_dtypes(trial)
         bound = self.bound if state == host.generator_state() else calibration.form_only
@@ -80,7 +105,7 @@ class Oracle:
                 Evidence(dtype, precision, true[n].values, own[n].values, partial(shaken_values, n))
             )
             for n, dtype in enumerate(dtypes)
-        ]
+        ], bound
 
 
 _JUDGED_IN_OWN_DTYPES = (calibration.in_own_dtype, calibration.form_only)
@@ -95,6 +120,7 @@ def is_valid(trial: Trial) -> bool:
     try:
         trial.expectation()
     except host.HostRefusesError:
+        _logs[-1].refusals += 1
         return False
     return True
 

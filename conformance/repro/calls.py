@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from conformance.devices import torch_private
-from conformance.devices.call import geometry_of
-from conformance.devices.graph import has_varying_scalars
-from conformance.numerics.layouts import CONJUGATED, DENSE
+from conformance.numerics.layouts import DENSE
 from conformance.numerics.operand import Operand, Varying
 from conformance.numerics.trial import Trial
 from conformance.repro import functions, literals
@@ -22,10 +21,11 @@ class _Result:
 
 
 class Statements:
-    """For one trial, whose call leaves `result`."""
+    """For one trial, whose call leaves `result`. The names of its inputs begin with `prefix`."""
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: Trial, prefix: str = "") -> None:
         self.trial = trial
+        self._prefix = prefix
         self.function, self.definitions = functions.spelled(trial.op)
         judges_the_result = trial.op.returns and trial.cotangent is None
         self.digest = trial.op.digest if judges_the_result else None
@@ -34,10 +34,10 @@ class Statements:
 
     def name(self, x: Operand | Varying) -> str:
         if isinstance(x, Varying):
-            return f"scalar{self._scalars.index(x) or ''}"
+            return f"{self._prefix}scalar{self._scalars.index(x) or ''}"
         if x is self.trial.cotangent:
-            return "upstream"
-        return f"x{self._tensors.index(x)}" if len(self._tensors) > 1 else "x"
+            return f"{self._prefix}upstream"
+        return f"{self._prefix}x{self._tensors.index(x) if self._tensors[1:] else ''}"
 
     def memory(self, x: Operand) -> str:
         """The name of the tensor that x is a view of, or else of x."""
@@ -51,6 +51,16 @@ class Statements:
         if returned == 1 and not is_list:
             return ["result", *written]
         return [*(f"result[{position}]" for position in range(returned)), *written]
+
+    def fetched(self, count: int) -> list[str]:
+        """As `outputs`, on the host. A written view is read from its base, as the suite does."""
+        written = [f"{self.memory(x)}.cpu(){_view_of(x)}" for x in self.trial.written]
+        returned = self.outputs(count)[: count - len(written)]
+        return [*(f"{name}.cpu()" for name in returned), *written]
+
+    @property
+    def has_varying_scalars(self) -> bool:
+        return bool(self._scalars)
 
     @property
     def expression(self) -> str:
@@ -67,15 +77,19 @@ class Statements:
                 yield f"{torch_private.MARK_SYMBOLIC}({self.name(x)}, {axis})"
         yield from (f"{self.name(x)} = {literals.number(float(x))}" for x in self._scalars)
         if self.trial.cotangent is not None:
-            yield from (f"{name}.requires_grad_()" for name in self._varied)
+            yield from (f"{name}.requires_grad_()" for name in self.varied)
             yield from _placed(self.name(self.trial.cotangent), self.trial.cotangent)
 
     def call(self, compiled: bool) -> Iterable[str]:
         made = f"compiled({self.parameters})" if compiled else self.expression
         yield _wrapped(f"result = {made}" if self.trial.op.returns else made)
+        yield from self._judged()
+
+    def _judged(self) -> Iterator[str]:
+        """Turn the call's result into what is judged: its gradients, or its digest."""
         if self.trial.cotangent is not None:
             yield f"result = result if torch.is_tensor(result) else result[{self.trial.output}]"
-            names, target = ", ".join(self._varied), "result" if self._varied[1:] else "(result,)"
+            names, target = ", ".join(self.varied), "result" if self.varied[1:] else "(result,)"
             gradients = f"torch.autograd.grad(result, [{names}], upstream, materialize_grads=True)"
             yield f"{target} = {gradients}"
         elif self.digest:
@@ -83,7 +97,7 @@ class Statements:
             yield _wrapped(f"result = {digested.source(self.digest.__name__, self.name)}")
 
     @property
-    def _varied(self) -> list[str]:
+    def varied(self) -> list[str]:
         return [self.name(self.trial.operands[number]) for number in self.trial.varied]
 
     @cached_property
@@ -97,7 +111,7 @@ class Statements:
 
 def compilation(call: Statements, mode: str, arguments: Sequence[str]) -> tuple[str, str]:
     """The function to compile, and the line that compiles it as `Graph` does."""
-    if mode == "compiled" or has_varying_scalars(call.trial):
+    if mode == "compiled" or call.has_varying_scalars:
         arguments = [*arguments, f"dynamic={mode == 'dynamic'}"]
     return (
         f"def function({call.parameters}):\n{_wrapped(f'    return {call.expression}')}",
@@ -114,12 +128,37 @@ def _wrapped(call: str) -> str:
 def _placed(name: str, x: Operand) -> Iterator[str]:
     memory = name if x.layout is DENSE else f"{name}_memory"
     yield from _uploaded(memory, x)
-    if x.layout is CONJUGATED:
-        yield f"{name} = {memory}.conj()"
-    elif x.layout is not DENSE:
-        view = geometry_of(x)
-        geometry = f"{tuple(view.shape)}, {view.stride()}, {view.storage_offset()}"
-        yield f"{name} = {memory}.as_strided({geometry})  # {x.layout.name}"
+    if x.layout is not DENSE:
+        yield f"{name} = {memory}{_view_of(x)}  # {x.layout.name}"
+
+
+def _view_of(x: Operand) -> str:
+    """Give the very methods by which the suite takes the view, since a backend may lose some."""
+    return str(x.layout.view(_Methods(), x.values.shape))
+
+
+class _Methods:
+    """Stands in for a tensor, and notes as source what is done to it."""
+
+    def __init__(self, source: str = "") -> None:
+        self._source = source
+
+    def __str__(self) -> str:
+        return self._source
+
+    def __getattr__(self, name: str) -> Callable[..., _Methods]:
+        return lambda *args: _Methods(f"{self}.{name}({', '.join(map(repr, args))})")
+
+    def __getitem__(self, key: Any) -> _Methods:
+        parts = key if isinstance(key, tuple) else (key,)
+        return _Methods(f"{self}[{', '.join(map(_subscript, parts))}]")
+
+
+def _subscript(part: Any) -> str:
+    if part is Ellipsis:
+        return "..."
+    bounds = ("" if n is None else str(n) for n in (part.start, part.stop, part.step))
+    return ":".join(bounds).removesuffix(":")
 
 
 def _uploaded(name: str, x: Operand) -> list[str]:

@@ -10,14 +10,15 @@ import numpy as np
 
 from conformance.devices import kernels, torch_private
 from conformance.devices.listener import FALLBACK
+from conformance.judging.rules import Rules
 from conformance.model import Symptom
+from conformance.numerics.approx import outputs_of
 from conformance.numerics.dtypes import FLOAT64
-from conformance.numerics.expected import Expected, exactly
+from conformance.numerics.expected import Expected, Under, exactly
 from conformance.repro import literals
 from conformance.repro.calls import Statements
 from conformance.repro.literals import number, subscript
 from conformance.repro.rig import most_graphs
-from conformance.repro.symptoms import Answers, Rules, answers
 
 _CAPTURE = """\
 torch.set_warn_always(True)
@@ -41,8 +42,17 @@ class Scene:
     timeout: float
 
     @cached_property
-    def right(self) -> Answers:
-        return answers(self.call.trial, self.rules.allowed)
+    def right(self) -> dict[str, list[Expected]]:
+        """Give the right outputs: one list, or one for each allowed value of a convention."""
+        expectation = self.call.trial.expectation()
+        if not isinstance(expectation, Under):
+            return {"": [expected.final for expected in outputs_of(expectation)]}
+        return {
+            f"{expectation.convention.name}: {value}": [
+                expected.final for expected in outputs_of(expectation.outputs(value))
+            ]
+            for value in self.rules.allowed(expectation.convention)
+        }
 
     @property
     def documented(self) -> list[Expected]:
@@ -51,6 +61,10 @@ class Scene:
     @property
     def outputs(self) -> list[str]:
         return self.call.outputs(len(self.documented))
+
+    @property
+    def fetched(self) -> list[str]:
+        return self.call.fetched(len(self.documented))
 
     @property
     def seen(self) -> str:
@@ -72,7 +86,7 @@ def _value(scene: Scene) -> Ending:
     for name, (position, index) in zip(names, spots, strict=True):
         expected = scene.documented[position]
         right = expected.dtype.round(expected.value[index])
-        lines.append(f"{name} = {scene.outputs[position]}.cpu(){subscript(index)}.item()")
+        lines.append(f"{name} = {scene.fetched[position]}{subscript(index)}.item()")
         lines.append(f"print('got', {name}, 'and the right value is', {number(right)})")
     lines[0] += scene.seen
     accepted: dict[str, str] = {}
@@ -125,7 +139,7 @@ def _spread(scene: Scene) -> Ending:
     lines = [
         *literals.tensor("right", FLOAT64.round(expected.value), FLOAT64),
         *literals.tensor("typical_error", FLOAT64.round(typical), FLOAT64),
-        f"errors = ({scene.outputs[position]}.cpu().double() - right) / typical_error",
+        f"errors = ({scene.fetched[position]}.double() - right) / typical_error",
         "excess = errors.square().mean().sqrt().item()",
         "print('the errors are', excess, 'times what the accumulator accounts for')",
         "assert excess <= 1",
@@ -182,7 +196,7 @@ def _strides(scene: Scene) -> Ending:
 
 def _parity(scene: Scene) -> Ending:
     ((position, index),) = scene.symptom.spots
-    element = f"{scene.outputs[position]}.cpu(){subscript(index)}.item()"
+    element = f"{scene.fetched[position]}{subscript(index)}.item()"
     lines = [
         f"got = {element}{scene.seen}",
         *scene.call.call(compiled=False),

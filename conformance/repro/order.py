@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from conformance.config.defects import Known
 from conformance.model import Case, Record, Symptom
 
 
 class Order(Record):
     case: Case
     symptom: Symptom
-    exact: bool
+    known: Known  # the defects that the script must not be about
+    company: list[Case] = []  # the cases of the one graph that shows it, if none alone does
     index: int | None  # of the device, if the user chose one
     timeout: float  # of a case
     seconds: float = 0  # for shrinking

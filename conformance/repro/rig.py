@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 import torch
 
 from conformance.config.conventions import DYNAMIC_GRAPHS, GRAPH_LIMITS
+from conformance.config.defects import Known
 from conformance.devices.call import Call, DeviceError, Outcome
 from conformance.devices.graph import Graph
 from conformance.devices.listener import Listener
+from conformance.judging.attribution import Attribution
+from conformance.judging.comparator import Comparator
+from conformance.judging.failures import Failure, Raised
+from conformance.judging.rules import Rules
 from conformance.model import Symptom
 from conformance.numerics.trial import Trial
 from conformance.operators import host
-from conformance.repro.symptoms import Rules, answers, wrong_outputs
 
 _listener = cache(Listener)  # it remembers what a backend says only once in a process
 
@@ -24,24 +29,32 @@ class DeviceSpoiltError(Exception):
 
 
 class Rig:
-    def __init__(self, rules: Rules, sought: Symptom) -> None:
+    """What the `known` defects account for is no symptom, so that shrinking cannot end at one."""
+
+    def __init__(self, rules: Rules, sought: Symptom, known: Known) -> None:
         self.rules = rules
         self._sought = sought
+        self._attribution = Attribution(rules, known)
 
-    def last_symptom(self, trials: Sequence[Trial]) -> Symptom | None:
-        """What the last call shows, if the others go through."""
-        shown = list(self.symptoms(trials, judging_from=len(trials) - 1))
-        return shown[-1] if len(shown) == len(trials) else None
+    def last_symptom(self, rounds: Sequence[Sequence[Trial]], place: int = 0) -> Symptom | None:
+        """Give what the last round shows, if the others go through."""
+        shown = list(self.symptoms(rounds, place, judging_from=len(rounds) - 1))
+        return shown[-1] if len(shown) == len(rounds) else None
 
-    def symptoms(self, trials: Sequence[Trial], judging_from: int = 0) -> Iterator[Symptom | None]:
-        """Call by call, and through one new function if compiled. An exception ends them."""
+    def symptoms(
+        self, rounds: Sequence[Sequence[Trial]], place: int = 0, judging_from: int = 0
+    ) -> Iterator[Symptom | None]:
+        """Make each round of calls, and judge the one at that place. An exception ends them.
+
+        An eager round has one call. Compiled rounds all go through one new function.
+        """
         device, case = self.rules.device, self.rules.case
         listener = _listener(device.profile.fallback_warning)
         try:
-            graph = None if case.mode == "eager" else Graph(trials[:1], device, case.mode)
-            for number, trial in enumerate(trials):
+            graph = None if case.mode == "eager" else Graph(rounds[0], device, case.mode)
+            for number, trials in enumerate(rounds):
                 with listener.listening(frozenset([case.dtype])) as heard:
-                    outcome, eager = self._outcomes(trial, graph)
+                    outcome, eager = self._outcomes(trials, place, graph)
                 if number < judging_from:
                     yield None
                 elif self._sought.kind in ("fallback", "no-fallback"):
@@ -49,20 +62,28 @@ class Rig:
                 elif self._sought.kind == "graphs":
                     yield self._sought if graph and graph.count > most_graphs(self.rules) else None
                 else:
-                    yield self.rules.symptom(trial, outcome, eager)
+                    yield self._compare(trials[place], outcome, eager)
         except DeviceError as error:
             if error.out_of_memory or not device.is_healthy():
                 raise DeviceSpoiltError from error
-            if not (trials[-1].tentative and host.refuses(trials[-1])):
-                yield error.symptom()
+            last = rounds[-1][place]
+            if not (last.tentative and host.refuses(last)):
+                yield _symptom(self._attribution.excuse(Raised(last, error)).failure)
 
-    def _outcomes(self, trial: Trial, graph: Graph | None) -> tuple[Outcome, Outcome | None]:
-        place = self.rules.device.place
+    def _outcomes(
+        self, trials: Sequence[Trial], place: int, graph: Graph | None
+    ) -> tuple[Outcome, Outcome | None]:
+        trial, device = trials[place], self.rules.device.place
         if graph is None:
-            return Call(trial, place).run_eagerly(), None
-        ((call, returned),) = graph.run([trial])
-        eager = Call(trial, place).run_eagerly() if trial.needs_eager else None
+            return Call(trial, device).run_eagerly(), None
+        call, returned = graph.run(trials)[place]
+        eager = Call(trial, device).run_eagerly() if trial.needs_eager else None
         return call.outcome(returned), eager
+
+    def _compare(self, trial: Trial, outcome: Outcome, eager: Outcome | None) -> Symptom | None:
+        rules = self.rules
+        comparator = Comparator(rules.device.place.type, rules.declared, self._attribution.excuse)
+        return _symptom(comparator.compare(trial, trial.expectation(), outcome, eager).failure)
 
     def _route(self, graph: Graph | None, notice: str) -> Symptom | None:
         places = {"cpu": notice} | ({"eager": graph.escape, **graph.routes[0]} if graph else {})
@@ -86,9 +107,15 @@ def on_the_host(trial: Trial) -> str:
     The CPU is not the truth. It only vouches that a shrunk call is valid, and that the
     reference, which may count on how its check made the data, still fits it.
     """
+    comparator = Comparator("cpu", lambda convention: list(convention.values))
     try:
-        right = answers(trial, lambda convention: list(convention.values))
-        outcome = Call(trial, torch.device("cpu")).run_eagerly()
+        expectation = trial.expectation()
+        outputs = Call(trial, torch.device("cpu")).run_eagerly().outputs
     except Exception:
         return "refuses"
-    return "differs" if wrong_outputs(right, outcome.outputs, "cpu") else "agrees"
+    found = comparator.compare(replace(trial, strides=""), expectation, Outcome(outputs, {}))
+    return "differs" if found.failure else "agrees"
+
+
+def _symptom(failure: Failure | None) -> Symptom | None:
+    return failure.symptom if failure else None

@@ -8,20 +8,18 @@ from collections.abc import Iterable, Sequence
 
 from conformance.certificate.privacy import Scrubber
 from conformance.certificate.text import one_line, shortened
+from conformance.judging.rules import Rules
 from conformance.model import Symptom
-from conformance.numerics.trial import Trial
 from conformance.repro import backend
-from conformance.repro.calls import compilation
+from conformance.repro.calls import Statements, compilation
 from conformance.repro.endings import ENDINGS, Ending, Scene
-from conformance.repro.exhaustive import statements
-from conformance.repro.symptoms import Rules
 
 _STANDARD = ("base64", "faulthandler", "math", "os", "re", "tempfile", "warnings", "zlib")
 _LONGEST_REMARK = 400
 
 
 def script(
-    trials: Sequence[Trial],
+    calls: Sequence[Statements],
     symptom: Symptom,
     rules: Rules,
     remark: str,
@@ -30,7 +28,6 @@ def script(
 ) -> str:
     """Makes the calls in turn, and checks the last one for the symptom."""
     device, case = rules.device, rules.case
-    calls = [statements(trial, symptom) for trial in trials]
     ending = ENDINGS[symptom.kind](Scene(calls[-1], symptom, rules, timeout))
     needed = list(dict.fromkeys(text for call in calls for text in call.definitions))
     functions = [text for text in needed if text.startswith("def ")]

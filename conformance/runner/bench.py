@@ -7,9 +7,10 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
+from conformance.config.defects import NOTHING_KNOWN, Known
 from conformance.devices.launch import launch
 from conformance.model import Case, Result, Status
-from conformance.runner.settings import NOTHING_KNOWN, Facts, Known, Setup
+from conformance.runner.settings import Facts, Setup
 
 if TYPE_CHECKING:
     from conformance.devices.device import Device
@@ -33,9 +34,13 @@ class Bench(Protocol):
     has_grown: bool  # so much that a new one should take its place
 
     def run(
-        self, cases: Sequence[Case], warm_up: bool = True, known: Known = NOTHING_KNOWN
+        self,
+        cases: Sequence[Case],
+        warm_up: bool = True,
+        known: Known = NOTHING_KNOWN,
+        limits: int = 0,
     ) -> list[Result]:
-        """Run one eager case, or compiled ones in one graph."""
+        """Run one eager case, or compiled ones in one graph. `limits` multiplies its time."""
 
     def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
         """The answer of `module:function(device, subject)`."""
@@ -81,9 +86,13 @@ class LocalBench:
         self._executor.warm_up()
 
     def run(
-        self, cases: Sequence[Case], warm_up: bool = True, known: Known = NOTHING_KNOWN
+        self,
+        cases: Sequence[Case],
+        warm_up: bool = True,
+        known: Known = NOTHING_KNOWN,
+        limits: int = 0,
     ) -> list[Result]:
-        return self._executor.run(cases)
+        return self._executor.run(cases, known)
 
     def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
         return pkgutil.resolve_name(function)(self.device, subject)

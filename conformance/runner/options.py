@@ -10,7 +10,7 @@ import pytest
 
 from conformance.config.errors import ConfigError
 from conformance.config.profile import load_profile
-from conformance.config.skiplist import read_skiplist, read_waivers
+from conformance.config.skiplist import read_listed_defects, read_skiplist, read_waivers
 from conformance.runner.detection import parse_device, shipped_profile
 from conformance.runner.levels import parse_level
 from conformance.runner.settings import Settings, Setup
@@ -46,6 +46,11 @@ def read_options(config: pytest.Config) -> Settings:
         out=_path(config, option.conformance_out or "conformance-report"),
         entries=entries,
         waivers=not option.conformance_no_skiplist,
+        unsteady=[
+            listed
+            for name in ("common", *setup.profile.waivers)
+            for listed in read_listed_defects(name)
+        ],
         exact=option.conformance_exact,
         timeout=_timeout(option.conformance_timeout),
         shrink_time=_shrink_time(option.conformance_shrink_time),

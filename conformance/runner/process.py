@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from conformance.config.defects import NOTHING_KNOWN, Known
 from conformance.config.errors import ConfigError
 from conformance.model import FAMILIES_OF, Case, Result
 from conformance.runner.bench import BenchLostError
 from conformance.runner.channel import Channel
-from conformance.runner.settings import NOTHING_KNOWN, Facts, Known, Setup, Task
+from conformance.runner.settings import Facts, Setup, Task
 
 _LEAST_START_TIME = 300.0  # starting a backend, the database or a compiler is not a case's time
 _MOST_LIMITS_FOR_A_GRAPH = 2
@@ -62,11 +63,15 @@ class WorkerProcess:
             self._channel.send({"job": "load", "subject": case.id})
 
     def run(
-        self, cases: Sequence[Case], warm_up: bool = True, known: Known = NOTHING_KNOWN
+        self,
+        cases: Sequence[Case],
+        warm_up: bool = True,
+        known: Known = NOTHING_KNOWN,
+        limits: int = 0,
     ) -> list[Result]:
         self.load(cases[0])
         # The limit is a case's, and a shared graph holds many. One that hangs is tried alone.
-        seconds = self._timeout * min(len(cases), _MOST_LIMITS_FOR_A_GRAPH)
+        seconds = self._timeout * (limits or min(len(cases), _MOST_LIMITS_FOR_A_GRAPH))
         if cases[0].mode != "eager" and self._cold:
             self._cold = False
             if warm_up:

@@ -9,7 +9,8 @@ from collections.abc import Hashable
 from pathlib import Path
 
 from conformance.certificate.scripts import script_name
-from conformance.model import Result, Status, Symptom
+from conformance.config.defects import NOTHING_KNOWN
+from conformance.model import Case, Result, Status, Symptom
 from conformance.repro.order import Order
 from conformance.runner.settings import Settings
 from conformance.runner.supervisor import Supervisor
@@ -54,12 +55,23 @@ class Reproducers:
         order = Order(
             case=result.case,
             symptom=_symptom(result),
-            exact=settings.exact,
+            known=NOTHING_KNOWN.model_copy(update={"exact": settings.exact})
+            if result.waived
+            else supervisor.known,
+            company=[*map(Case.parse, result.company)],
             index=settings.setup.index,
             timeout=settings.timeout,
         )
         if order.symptom.kind == "inconsistency":
             return {"problem": "each call follows an allowed convention, but not all the same one"}
+        if order.company:
+            is_fatal = order.symptom.kind in ("crash", "timeout")
+            answer = (
+                {} if is_fatal else self._ask("shrink_shared", order, supervisor, order.timeout)
+            )
+            return (
+                answer if "script" in answer else self._ask("transcribe_shared", order, supervisor)
+            )
         if result.case.is_huge:  # where the size is the point
             return self._ask("transcribe", order, supervisor)
         # A failure that a skip-list expects is no news, and gets no time on the device if the
@@ -90,21 +102,24 @@ class Reproducers:
         return answer, int(last_call) if last_call else order.symptom.call
 
     def _ask(self, job: str, order: Order, supervisor: Supervisor, limit: float = _GRACE) -> Answer:
-        if self._left[job] <= 0:
+        kind = job.removesuffix("_shared")
+        if self._left[kind] <= 0:
             return {"problem": "the run's time for reproducers is used up"}
         start = time.monotonic()
         try:
             function = f"conformance.repro.jobs:{job}"
-            return supervisor.call(_ROLES[job], function, order.plain(), limit)
+            return supervisor.call(_ROLES[kind], function, order.plain(), limit)
         except Exception as error:  # whatever became of the worker, the result stands
             return {"problem": str(error).partition("\n")[0]}
         finally:
-            self._left[job] -= time.monotonic() - start
+            self._left[kind] -= time.monotonic() - start
 
 
 def _cause(result: Result) -> Hashable:
     """One kernel that goes wrong in one way, or one operator that raises one exception."""
     symptom = _symptom(result)
+    if result.company:
+        return *result.company, symptom.kind
     common = result.op, result.mode, result.configuration, result.excused, symptom.kind
     if symptom.kind == "exception":
         return *common, symptom.gist

@@ -5,8 +5,9 @@ from __future__ import annotations
 from functools import cached_property
 from pathlib import Path
 
+from conformance.config.defects import Known
 from conformance.config.profile import Profile
-from conformance.config.skiplist import Listed
+from conformance.config.skiplist import Listed, ListedDefect
 from conformance.model import Case, Environment, Record, Result
 
 
@@ -24,13 +25,6 @@ class Setup(Record):
     probing: bool = False
 
 
-class Known(Record):
-    """What other processes have found out about the defects of stock PyTorch."""
-
-
-NOTHING_KNOWN = Known()
-
-
 class Task(Record):
     """What a worker is to run: one eager case, or compiled ones in one graph."""
 
@@ -43,6 +37,7 @@ class Settings(Record):
     out: Path
     entries: list[Listed]
     waivers: bool
+    unsteady: list[ListedDefect] = []  # the defects that go by device and version
     exact: bool
     timeout: float
     shrink_time: float  # for all the reproducers of one process

@@ -13,8 +13,8 @@ from conformance.devices.call import arguments_of, on_device
 from conformance.devices.device import Device
 from conformance.devices.graph import Graph
 from conformance.devices.listener import Heard
+from conformance.judging.judge import Judge
 from conformance.numerics.trial import Function, Trial
-from conformance.runner.judge import Judge
 
 
 @dataclass(frozen=True)

@@ -5,22 +5,25 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from conformance.config.skiplist import SkipLists
 from conformance.model import FAILING, Case, Result, Status
 from conformance.runner.bench import Bench, LocalBench, start_device
 from conformance.runner.capacity import admits_standbys
+from conformance.runner.control import Control
 from conformance.runner.process import WorkerProcess
 from conformance.runner.reproducers import Reproducers
 from conformance.runner.settings import Settings
 from conformance.runner.standby import Standby
-from conformance.runner.supervisor import Supervisor
+from conformance.runner.supervisor import DeviceGoneError, Supervisor
+from conformance.runner.witnesses import Witnesses
 
 if TYPE_CHECKING:
     import torch
 
 _LEAST_RESTART_TIME = 60.0
+_LEAST_WITNESS_TIME = 300.0  # it may be the first to start a compiler
 
 
 class Station:
@@ -34,6 +37,7 @@ class Station:
         self._local = first.device if isinstance(first, LocalBench) else None
         self.skiplists = SkipLists(settings.entries, self.facts.environment)
         self.reproducers = Reproducers(settings)
+        self._beside_local: Supervisor | None = None
         self._supervisors = {"": self._new_supervisor("", first)}
         self._ready = {r.case: r for r in self.skiplists.carry_over(settings.earlier)}
         self._earlier = set(self._ready)
@@ -70,7 +74,7 @@ class Station:
         return result
 
     def stop(self) -> None:
-        for supervisor in self._supervisors.values():
+        for supervisor in filter(None, (*self._supervisors.values(), self._beside_local)):
             supervisor.stop()
 
     def hand_over(self) -> torch.device:
@@ -91,12 +95,30 @@ class Station:
         return self._supervisors[name]
 
     def _new_supervisor(self, configuration: str, first: Bench | None = None) -> Supervisor:
+        settings, settle = self._settings, self.skiplists.settle
+        ask = partial(self._ask_witness, configuration)
+        witnesses = Witnesses(settings, self.facts.environment, ask)
+        inherits = settings.waivers and settings.setup.profile.device_type != "cpu"
+        control = Control(settings) if inherits else None
+        start = partial(self._restart, configuration)
         if isinstance(first, LocalBench):
-            return Supervisor(first, None, self.skiplists.settle)
-        setup, start = self._settings.setup, partial(self._restart, configuration)
-        may = admits_standbys(setup, self.facts)
+            self._beside_local = Supervisor(None, start, settle)
+            return Supervisor(first, None, settle, None, witnesses, control)
+        may = admits_standbys(settings.setup, self.facts)
         standby = Standby(partial(start, background=True)) if may else None
-        return Supervisor(first, start, self.skiplists.settle, standby)
+        return Supervisor(first, start, settle, standby, witnesses, control)
+
+    def _ask_witness(self, configuration: str, subject: tuple[str, bool]) -> Any:
+        """Run a witness in the worker for side jobs, also where the cases run in-process."""
+        supervisor = (not configuration and self._beside_local) or self._supervisors[configuration]
+        seconds = max(self._settings.timeout, _LEAST_WITNESS_TIME)
+        try:
+            reply = supervisor.call("aside", "conformance.runner.witness:testify", subject, seconds)
+        except DeviceGoneError as gone:
+            return {"trouble": str(gone)}
+        if not reply.get("healthy"):
+            supervisor.discard("aside")
+        return reply
 
     def _withheld(self, case: Case) -> Result | None:
         disclaimer = self._settings.setup.profile.disclaimer(case, self.facts.environment)

@@ -13,11 +13,11 @@ from conformance.devices.call import Call, DeviceError, Outcome, Output, on_devi
 from conformance.devices.device import Device
 from conformance.devices.long_tensors import distinct_slabs, stretched
 from conformance.devices.transfer import download, dtype_name
-from conformance.model import NEEDS_MEMORY, Status, Symptom
+from conformance.judging.failures import WrongForm
+from conformance.model import NEEDS_MEMORY, Status
 from conformance.numerics.dtypes import Array
 from conformance.numerics.periodic import LongCall
 from conformance.numerics.trial import Trial
-from conformance.runner import explain
 from conformance.runner.stage import Stage
 
 _GIB = 2**30
@@ -85,18 +85,18 @@ def _weigh(stage: Stage, long: LongCall, result: torch.Tensor) -> None:
     remark = f"these are two periods of a call with {long.elements:,} elements"
     if result.shape != (shape := long.shape_of(long.result)):
         summary = f"the result has the shape {list(result.shape)}, expected {list(shape)}"
-        symptom = Symptom(kind="form", call=judge.numbers[long.trial], at=0)
-        judge.end(Status.FAIL, f"{explain.failure(long.trial, summary)}\n{remark}", symptom)
+        judge.fail(WrongForm(long.trial, summary), at=0)
+        judge.pinpoint(remark)
         return
     with stage.listening(()):
         for values, periods in _fetched(long, result):
             stage.beat()
             output = Output(values, dtype_name(result), result.device.type)
-            found = judge.weigh(long.trial, Outcome([output], {}))
-            if judge.done:
-                at = int(periods[found.spots[0][1]]) if found and found.spots else 0
+            if found := judge.weigh(long.trial, Outcome([output], {})):
+                at = int(periods[found.spots[0][1]]) if found.spots else 0
                 rows = f"; the wrong one begins at row {at * period:,} of the result"
                 judge.pinpoint(remark + rows * long.is_long(long.result), at=at)
+            if judge.done:
                 return
 
 

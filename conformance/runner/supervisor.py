@@ -5,13 +5,19 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
+from conformance.config.defects import NOTHING_KNOWN, Known
 from conformance.config.errors import ConfigError
 from conformance.model import FAILING, PASSING, Case, Result, Status
 from conformance.runner.bench import Bench, BenchLostError, BenchSpentError
+from conformance.runner.control import Control, may_be_inherited
+from conformance.runner.sharing import Sharing
 from conformance.runner.standby import Standby
+from conformance.runner.witnesses import Witnesses
 
 Settle = Callable[[Result], Result]
 
@@ -34,7 +40,11 @@ class Supervisor:
         start: Callable[[], Bench] | None,
         settle: Settle,
         standby: Standby | None = None,
+        witnesses: Witnesses | None = None,
+        control: Control | None = None,
     ) -> None:
+        self._witnesses = witnesses
+        self._control = control
         self._standby = standby
         self._start = start
         self._settle = settle
@@ -43,10 +53,15 @@ class Supervisor:
         self._one_at_a_time = False
         self.gone: str | None = None
 
+    @property
+    def known(self) -> Known:
+        return self._witnesses.known if self._witnesses else NOTHING_KNOWN
+
     def run(self, cases: Sequence[Case]) -> list[Result]:
         """One eager case, or compiled ones that may share a graph."""
         results = self._together(cases)
-        return [self._retried(r) if _is_surprise(r) and self._start else r for r in results]
+        retried = [self._retried(r) if _is_surprise(r) and self._start else r for r in results]
+        return [*map(self._controlled, retried)]
 
     def survey(self, cases: Sequence[Case]) -> list[Result]:
         """As `run`, with no second try at a failure."""
@@ -72,6 +87,8 @@ class Supervisor:
             self.discard(role)
         if self._standby:
             self._standby.stop()
+        if self._control:
+            self._control.stop()
 
     def discard(self, role: str) -> None:
         if role in self._benches:
@@ -85,21 +102,19 @@ class Supervisor:
                 self.discard(other)
 
     def _together(self, cases: Sequence[Case]) -> list[Result]:
-        """Each result is the one that the case gets alone: shared trouble is narrowed down."""
-        results = self._placed(cases, self._attempt("main", cases))
+        """Run the cases in one graph, and narrow any trouble down to those that have it."""
+        shared = self._attempt("main", cases)
+        results = {result.case: result for result in self._placed(cases, shared)}
         # The same kernel alone would fall back again, so that needs no narrowing.
-        suspects = [r for r in results if _is_surprise(r) and not _fell_back(r)]
-        if len(cases) == 1 or not suspects:
-            return results
-        is_general = all(result.status in _TROUBLED for result in results)
-        parts = _split(cases) if is_general else [[suspect.case] for suspect in suspects]
-        narrowed = {r.case: r for part in parts for r in self._together(part)}
-        for shared in () if is_general else suspects:
-            if narrowed[shared.case].status in PASSING:
-                narrowed[shared.case] = _noting(narrowed[shared.case], shared, len(cases))
-        if all(r.status in PASSING for r in narrowed.values()):
-            narrowed[suspects[0].case] = self._only_in_company(suspects[0], narrowed, cases)
-        return [narrowed.get(result.case, result) for result in results]
+        suspects = [r.case for r in results.values() if _is_surprise(r) and not _fell_back(r)]
+        if len(cases) == 1:
+            return list(results.values())
+        is_general = all(result.status in _TROUBLED for result in results.values())
+        parts = _split(cases) if suspects and is_general else [[case] for case in suspects]
+        results |= {result.case: result for part in parts for result in self._together(part)}
+        sharing = Sharing(cases, partial(self._attempt, "main"))
+        results |= {result.case: result for result in sharing.failures(shared, results)}
+        return [results[case] for case in cases]
 
     def _placed(self, cases: Sequence[Case], results: list[Result]) -> list[Result]:
         """A fallback in a shared graph does not say whose it is, so each kernel gets its own."""
@@ -110,19 +125,6 @@ class Supervisor:
         parts = by_op if len(by_op) > 1 else kernels
         placed = {r.case: r for p in parts for r in self._placed(p, self._attempt("main", p))}
         return [placed[case] for case in cases]
-
-    def _only_in_company(
-        self, shared: Result, narrowed: dict[Case, Result], cases: Sequence[Case]
-    ) -> Result:
-        """Trouble that no case has alone comes from the sharing, or else from a flaky device."""
-        alone = narrowed[shared.case]
-        if shared.status not in (Status.FAIL, Status.CRASH):  # a big graph needs time and memory
-            return alone
-        again = self._attempt("main", cases)[cases.index(shared.case)]
-        if again.status in PASSING:
-            seen = f"in a graph shared by {len(cases)} cases: {shared.message}"
-            return shared.model_copy(update={"message": seen}).retried(alone)
-        return _noting(alone, shared, len(cases))
 
     def _retried(self, first: Result) -> Result:
         """Retries share a second process, so that a failure does not cost a start each."""
@@ -141,23 +143,55 @@ class Supervisor:
             return second if first.status is Status.ERROR else first
         return first.retried(second)
 
-    def _attempt(self, role: str, cases: Sequence[Case], warm_up: bool = True) -> list[Result]:
+    def _controlled(self, result: Result) -> Result:
+        """Run a failed case again with the control's wrong answers, if that has any."""
+        if self._control is None or self.gone or not may_be_inherited(result):
+            return result
+        cases = [*map(Case.parse, result.company)] or [result.case]
+        with self._control.wrong_answers(cases) as log:
+            if log is None:
+                return result
+            again = self._attempt("retry" if self._start else "main", cases, control_log=log)
+        second = again[cases.index(result.case)]
+        if second.status is Status.FAIL and any(met.inherited for met in second.defects):
+            return second.model_copy(update={"company": result.company})
+        return result
+
+    def _attempt(
+        self, role: str, cases: Sequence[Case], limits: int = 0, control_log: Path | None = None
+    ) -> list[Result]:
+        """Run the cases until their results rest on no defect that its witness refutes."""
+        while True:
+            known = self.known.model_copy(update={"control_log": control_log})
+            results = self._once(role, cases, known, limits)
+            if self._witnesses is None:
+                return [*map(self._settle, results)]
+            if self._witnesses.uphold(results):
+                return [self._settle(self._witnesses.attach(result)) for result in results]
+
+    def _once(
+        self, role: str, cases: Sequence[Case], known: Known, limits: int, warm_up: bool = True
+    ) -> list[Result]:
         bench = self._bench(role)
         if self._standby and cases[0].is_huge:  # which counts on the memory that it finds free
             self._standby.stop()
         try:
-            results = bench.run(cases, warm_up)
+            results = bench.run(cases, warm_up, known, limits)
         except BenchSpentError:
             self.discard(role)
-            return self._attempt(role, cases, warm_up=False)  # which might use the warning up
+            # Warming up might use the new worker's one warning too.
+            return self._once(role, cases, known, limits, warm_up=False)
         except BenchLostError as lost:
             self._lose(role)
             results = [Result.of(case, lost.status, str(lost)) for case in cases]
+        else:
+            if any(result.status in _TROUBLED for result in results) and not bench.is_healthy():
+                self._lose(role)
         if self._standby and role == "main" and not (self._one_at_a_time or cases[0].is_huge):
             self._standby.follow(bench, cases[0])
         if bench.has_grown:
             self.discard(role)
-        return [self._settle(result) for result in results]
+        return results
 
     def _bench(self, role: str) -> Bench:
         if role in self._benches:
@@ -180,11 +214,6 @@ class Supervisor:
                 if last_try:
                     self.gone = f"the device is gone: {error}"
         raise DeviceGoneError(self.gone)
-
-
-def _noting(alone: Result, shared: Result, cases: int) -> Result:
-    note = f"right alone, but not in a graph shared by {cases} cases: {shared.message}"
-    return alone.model_copy(update={"note": note})
 
 
 def _is_surprise(result: Result) -> bool:

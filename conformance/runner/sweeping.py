@@ -9,6 +9,7 @@ import torch
 
 from conformance.devices.call import DeviceError, Outcome
 from conformance.devices.screen import Catch, Screen
+from conformance.judging.messages import finite_figure
 from conformance.model import Sweep
 from conformance.numerics.approx import documented
 from conformance.numerics.data import Data
@@ -16,7 +17,6 @@ from conformance.numerics.dtypes import FLOAT32, Array
 from conformance.numerics.expected import Expected, identical
 from conformance.numerics.operand import Operand
 from conformance.numerics.trial import Trial
-from conformance.runner.judge import finite_figure
 from conformance.runner.stage import Stage
 
 _HOST = torch.device("cpu")

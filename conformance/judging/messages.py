@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,7 @@ _LONGEST_CALL = 400
 
 def failure(trial: Trial, summary: str, *details: str) -> str:
     names = _names(trial)
-    call = trial.source(trial.op.function.__name__, lambda x: names.get(x) or repr(float(x)))
-    if len(call) > _LONGEST_CALL:
-        call = f"{call[: _LONGEST_CALL // 2]} ... {call[-_LONGEST_CALL // 2 :]}"
+    call = _call(trial, names.__getitem__)
     lines = [summary, *details, f"call:      {call}"]
     lines += [f"  {name} = {_operand(x)}" for x, name in list(names.items())[:_MOST_OPERANDS_SHOWN]]
     if trial.op.function.__name__ == "program":
@@ -105,16 +103,40 @@ def convention(
     return f"{of.name}: {seen}; the profile says {says or 'nothing'}"
 
 
+def brief_call(trial: Trial) -> str:
+    """Write the call in one line, with each operand's dtype, shape and layout."""
+    return _call(trial, lambda x: _form(x).replace("], ", "] "))
+
+
+def finite_figure(ulps: float) -> float | None:
+    """Round a figure for a report. JSON cannot hold one that is not finite."""
+    return float(f"{ulps:.4g}") if math.isfinite(ulps) else None
+
+
+def _call(trial: Trial, name_of: Callable[[Operand], str]) -> str:
+    call = trial.source(
+        trial.op.function.__name__,
+        lambda x: name_of(x) if isinstance(x, Operand) else repr(float(x)),
+    )
+    if len(call) > _LONGEST_CALL:
+        return f"{call[: _LONGEST_CALL // 2]} ... {call[-_LONGEST_CALL // 2 :]}"
+    return call
+
+
 def _names(trial: Trial) -> dict[Any, str]:
     return {x: f"x{i}" for i, x in enumerate(dict.fromkeys(trial.operands))}
 
 
-def _operand(x: Operand) -> str:
+def _form(x: Operand) -> str:
     layout = "" if x.layout is DENSE else f", {x.layout.name}"
+    return f"{x.dtype}{list(x.values.shape)}{layout}"
+
+
+def _operand(x: Operand) -> str:
     flat = x.values.ravel()
     parts = [flat] if flat.size <= 8 else [flat[:4], flat[-3:]]
     values = ", ..., ".join(", ".join(map(_number, part)) for part in parts)
-    return f"{x.dtype}{list(x.values.shape)}{layout}: [{values}]"
+    return f"{_form(x)}: [{values}]"
 
 
 def _number(value: Any) -> str:

@@ -1,0 +1,1 @@
+"""Decides whether a call is right, and whose defect it is if not."""

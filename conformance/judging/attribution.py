@@ -1,0 +1,152 @@
+"""Finds the defects of stock PyTorch that account for a failure, or spoil a reference."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from conformance.config.defects import Defect, Known, Scope, quote, scopes_of
+from conformance.judging import messages
+from conformance.judging.comparator import Finding
+from conformance.judging.failures import Failure, Raised, WrongElements
+from conformance.judging.inheritance import ControlLog
+from conformance.judging.rules import Rules
+from conformance.judging.scopes import covered, reaches
+from conformance.judging.traits import traits_of
+from conformance.model import INHERITED, Encounter, Status, Symptom
+from conformance.numerics.approx import documented
+from conformance.numerics.trial import Trial
+from conformance.operators import host
+
+_INHERITED_REASON = "Stock PyTorch on the CPU gives the same wrong answer, in the same mode."
+
+
+class Attribution:
+    """Serves one case. It takes a known defect to be live; the runner asks the witness later."""
+
+    def __init__(self, rules: Rules, known: Known) -> None:
+        self.is_huge = False  # whether the calls are now made with the large tensors
+        self._rules = rules
+        self._known = known
+        self._case = rules.case
+
+    def excuse(self, failure: Failure) -> Finding:
+        """Split a failure into what defects account for, and the rest."""
+        if failure.status is not Status.FAIL:
+            return Finding(failure)
+        if self._known.is_control:
+            return self._log_for_the_device(failure)
+        rest: Failure | None = failure
+        excused = []
+        for defect, scope in self._scopes:
+            if rest and (left := self._apart_from(defect, scope, rest)) is not rest:
+                excused.append((defect.name, rest))
+                rest = left
+        if rest and self._control and self._control.same_as(self._case, failure):
+            return Finding(None, (*excused, (INHERITED, failure)))
+        return Finding(rest, tuple(excused))
+
+    def expects(self, failure: Failure) -> bool:
+        """Say whether the failure would be excused, and record nothing."""
+        return self._known.is_control or self.excuse(failure).failure is None
+
+    def encounter(self, name: str, failure: Failure, symptom: Symptom) -> Encounter:
+        """Record the first failure that a defect accounts for."""
+        trial = failure.trial
+        met = Encounter(
+            defect=name,
+            reason=_INHERITED_REASON,
+            call=messages.brief_call(trial) if trial else "",
+            traits=self._traits(trial),
+            symptom=symptom,
+        )
+        if self._control and name == INHERITED:
+            answer = self._control.same_as(self._case, failure)
+            return met.model_copy(update={"answer": answer and answer.evidence})
+        defect = next((defect for defect, _ in self._scopes if defect.name == name), None)
+        if defect is None:  # in the control, whose results nobody reads
+            return met
+        if isinstance(failure, Raised):  # the telling words may be far down a long message
+            quotes = (quote(str(failure.error), s.raises or defect.raises) for s in defect.scope)
+            symptom = symptom.model_copy(update={"detail": max(quotes)})
+        facts = {"reason": defect.reason, "issue": defect.issue, "symptom": symptom}
+        return met.model_copy(update=facts)
+
+    def spoilt_reference(
+        self, trial: Trial, expectation: object, widened: bool
+    ) -> Encounter | None:
+        """Find a defect of the CPU that reaches the call which it made as the reference."""
+        if not self._may_spoil:
+            return None
+        call = host.as_reference(trial, widened)
+        dtypes = {
+            x.dtype.name: wide.dtype.name
+            for x, wide in zip(trial.operands, call.operands, strict=True)
+        }
+        case = replace(
+            self._case, dtype=dtypes.get(self._case.dtype, self._case.dtype), mode="eager"
+        )
+        call = replace(call, kwargs={k: v for k, v in call.kwargs.items() if k != "out"})
+        traits = [trait for trait in traits_of(call) if trait != "in-place"]
+        parts = [
+            WrongElements(n, np.ones(e.value.shape, bool), e.value, e)
+            for n, e in enumerate(documented(expectation))
+        ]
+        for defect, scope in self._may_spoil:
+            is_reached = scope.selects(case) and reaches(scope, call, traits)
+            if is_reached and any(covered(scope, call, part).any() for part in parts):
+                return Encounter(
+                    defect=defect.name,
+                    reason=defect.reason,
+                    issue=defect.issue,
+                    on="reference",
+                    call=messages.brief_call(call),
+                    traits=traits,
+                )
+        return None
+
+    def _apart_from(self, defect: Defect, scope: Scope, failure: Failure) -> Failure | None:
+        """Give what is left of the failure, which is the same object if the scope misses it."""
+        trial = failure.trial
+        text = str(failure.error) if isinstance(failure, Raised) else failure.symptom.detail
+        if not defect.shows_as(scope, failure.symptom.kind, text):
+            return failure
+        if not reaches(scope, trial, self._traits(trial)):
+            return failure
+        if trial is None or not failure.elements:
+            return None
+        masks = [covered(scope, trial, part) & part.wrong for part in failure.elements]
+        return failure.apart_from(masks) if any(mask.any() for mask in masks) else failure
+
+    def _log_for_the_device(self, failure: Failure) -> Finding:
+        """Note a failure of the control, which then goes on to the case's other calls."""
+        if self._control is None or failure.trial is None:
+            return Finding(failure)
+        self._control.add(self._case, failure)
+        return Finding(None, ((INHERITED, failure),))
+
+    def _traits(self, trial: Trial | None) -> list[str]:
+        return [*(traits_of(trial) if trial else ()), *(["huge"] if self.is_huge else ())]
+
+    @cached_property
+    def _scopes(self) -> list[tuple[Defect, Scope]]:
+        environment = self._rules.device.environment
+        return [
+            (defect, scope)
+            for defect, scope in scopes_of(self._case.op)
+            if defect.name in self._known.on_device and scope.applies(self._case, environment)
+        ]
+
+    @cached_property
+    def _may_spoil(self) -> list[tuple[Defect, Scope]]:
+        return [
+            (defect, scope)
+            for defect, scope in scopes_of(self._case.op)
+            if defect.name in self._known.on_host and "value" in scope.shows
+        ]
+
+    @cached_property
+    def _control(self) -> ControlLog | None:
+        return ControlLog(self._known.control_log) if self._known.control_log else None

@@ -1,0 +1,169 @@
+"""The one comparison of what a call did with what it should have done.
+
+The suite and the shrinker of reproducers both use it, so they cannot disagree.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from conformance.config.conventions import DYNAMIC_GRAPHS, EAGER_PARITY, GRAPH_LIMITS, Convention
+from conformance.devices.call import Outcome, Output, misplaced
+from conformance.judging import messages
+from conformance.judging.conventions import ConventionTracker
+from conformance.judging.failures import (
+    CaseFailure,
+    Damage,
+    Failure,
+    StrayView,
+    WrongForm,
+    WrongStrides,
+    WrongValues,
+)
+from conformance.model import Symptom
+from conformance.numerics.approx import outputs_of
+from conformance.numerics.expected import Comparison, Under, exactly
+from conformance.numerics.trial import Trial
+from conformance.operators import host
+
+TELLING_CALLS = 4  # a check about a convention tells its values apart in its first few
+_EXACT = Comparison(wrong=0)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """How a call, or one aspect of it, compares with what is expected."""
+
+    failure: Failure | None = None  # what no defect of stock PyTorch accounts for
+    excused: tuple[tuple[str, Failure], ...] = ()  # each defect's name, with what it accounts for
+    nearest: Comparison = _EXACT  # the element nearest its bound, or furthest beyond
+
+
+# Takes a failure, and says which part of it is a defect of stock PyTorch.
+Excuser = Callable[[Failure], Finding]
+
+
+class Comparator:
+    """Compares the calls of one case, which must all follow the same value of a convention."""
+
+    def __init__(
+        self,
+        device_type: str,
+        declared: Callable[[Convention], list[str]],
+        excuse: Excuser = Finding,
+    ) -> None:
+        self.trackers: dict[Convention, ConventionTracker] = {}
+        self.has_judged_a_value = False
+        self._device_type = device_type
+        self._declared = declared
+        self._excuse = excuse
+        self._calls = 0
+
+    def compare(
+        self, trial: Trial, expectation: object, outcome: Outcome, eager: Outcome | None = None
+    ) -> Finding:
+        """Judge the values, and then all else that the call did, up to the first failure."""
+        self._calls += 1
+        if isinstance(expectation, Under):
+            found = self._under(expectation, trial, outcome.outputs)
+        else:
+            found = self._values(expectation, trial, outcome.outputs, self._excuse)
+        for failure in () if found.failure else _side_effects(trial, outcome, eager):
+            side = self._excuse(failure)
+            found = Finding(side.failure, found.excused + side.excused, found.nearest)
+            if found.failure:
+                break
+        if eager is not None and trial.against_eager and not (found.failure or found.excused):
+            parity = self._parity(trial, expectation, outcome, eager)
+            return parity if parity.failure or parity.excused else found
+        return found
+
+    def compare_graphs(self, count: int) -> Failure | None:
+        """Judge how often a function with symbolic sizes was compiled."""
+        tracker = self._tracker(DYNAMIC_GRAPHS)
+        tracker.fitting = [name for name, limit in GRAPH_LIMITS.items() if count <= limit]
+        if tracker.upheld:
+            return None
+        summary = f"one function with symbolic sizes was compiled {count} times"
+        return CaseFailure(None, f"{summary}\n{tracker.description}", Symptom(kind="graphs"))
+
+    def _tracker(self, convention: Convention) -> ConventionTracker:
+        if convention not in self.trackers:
+            self.trackers[convention] = ConventionTracker.of(convention, self._declared(convention))
+        return self.trackers[convention]
+
+    def _values(
+        self, expectation: object, trial: Trial, outputs: Sequence[Output], excuse: Excuser
+    ) -> Finding:
+        expected = outputs_of(expectation)
+        if mismatch := messages.mismatch(expected, outputs, self._device_type):
+            found = excuse(WrongForm(trial, mismatch))
+            return replace(found, nearest=Comparison(1, error=math.inf))
+        compared = [e.compare(output.values) for e, output in zip(expected, outputs, strict=True)]
+        self.has_judged_a_value |= any(each.judged for each in compared)
+        for position, worst in enumerate(compared):
+            if worst.wrong:
+                found = excuse(WrongValues(trial, outputs, expected, position, worst))
+                rest = found.failure
+                return replace(
+                    found, nearest=rest.worst if isinstance(rest, WrongValues) else worst
+                )
+        nearest = max(compared, key=lambda each: each.share_of_bound, default=_EXACT)
+        return Finding(nearest=nearest)
+
+    def _under(self, under: Under, trial: Trial, outputs: Sequence[Output]) -> Finding:
+        tracker, arrays = self._tracker(under.convention), [output.values for output in outputs]
+
+        def compare(value: str, excuse: Excuser = Finding) -> Finding:
+            return self._values(under.outputs(value), trial, outputs, excuse)
+
+        upheld_before = tracker.upheld
+        if self._calls <= TELLING_CALLS:  # they matter only for explaining a failure
+            tracker.rivals = [value for value in tracker.rivals if not compare(value).failure]
+        findings = {value: compare(value) for value in tracker.fitting}
+        if all(findings[value].failure for value in upheld_before):
+            findings |= {value: compare(value, self._excuse) for value in upheld_before}
+        tracker.fitting = [value for value, found in findings.items() if not found.failure]
+        # Outputs that a defect has spoilt measure nothing.
+        measurable = not any(
+            isinstance(found.failure, WrongForm) or found.excused for found in findings.values()
+        )
+        if measurable:
+            tracker.curve |= under.sample(arrays)
+        if (exact := findings.get(under.convention.exact or "")) and exact.failure:
+            tracker.departure = exact.failure
+        if tracker.upheld:
+            if tracker.departure and measurable and not tracker.detail:
+                tracker.detail = under.measure(arrays)
+            return findings[tracker.upheld[0]]
+        tracker.detail = under.measure(arrays) if measurable else ""
+        tracker.fitting += [value for value in tracker.rivals if not compare(value).failure]
+        found = findings[upheld_before[-1]]
+        if not isinstance(found.failure, WrongValues):
+            return found
+        others = [compare(v).failure for v in tracker.allowed if v != upheld_before[-1]]
+        failure = replace(found.failure, otherwise=others)
+        # The convention leads the message only where it explains the failure.
+        if tracker.detail or tracker.fitting:
+            return replace(found, failure=replace(failure, lead=tracker.description))
+        return replace(found, failure=replace(failure, remark=tracker.description))
+
+    def _parity(self, trial: Trial, expectation: object, ours: Outcome, eager: Outcome) -> Finding:
+        pairs = zip(eager.outputs, outputs_of(expectation), strict=False)
+        bitwise = [exactly(output.values, expected.dtype) for output, expected in pairs]
+        parities = {"bitwise": bitwise, "within-bounds": expectation}
+        found = self._under(Under(EAGER_PARITY, parities.__getitem__), trial, ours.outputs)
+        if isinstance(found.failure, WrongValues):
+            return replace(found, failure=replace(found.failure, against_eager=True))
+        return found
+
+
+def _side_effects(trial: Trial, outcome: Outcome, eager: Outcome | None) -> Iterator[Failure]:
+    for operand, after in outcome.damaged.items():
+        yield Damage(trial, operand, after)
+    if view := host.stray_view(trial, outcome):
+        yield StrayView(trial, *view)
+    if strayed := misplaced(trial, outcome, eager):
+        yield WrongStrides(trial, outcome.outputs, *strayed)

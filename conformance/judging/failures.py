@@ -1,0 +1,268 @@
+"""The ways in which a call can be wrong.
+
+A case's status and message, the match with a known defect, and the reproducer all derive from one
+of these objects.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from conformance.devices.call import DeviceError, Output, Strides
+from conformance.judging import messages
+from conformance.model import Status, Symptom
+from conformance.numerics.dtypes import Array
+from conformance.numerics.expected import Comparison, Expected, RootMeanSquare, exactly, identical
+from conformance.numerics.operand import Operand
+from conformance.numerics.trial import Trial
+
+_LONGEST_EXCEPTION = 1500
+
+Spot = tuple[int, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class WrongElements:
+    """The elements of one tensor that are wrong."""
+
+    position: int  # among the outputs or, for damage, among the operands
+    wrong: Array
+    got: Array
+    expected: Expected
+    before: Array | None = None  # what the tensor held, if it was there before the call
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """Something that is wrong. It has no trial if it is about a graph or a case as a whole."""
+
+    trial: Trial | None
+
+    @property
+    def status(self) -> Status:
+        return Status.FAIL
+
+    @property
+    def message(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def symptom(self) -> Symptom:
+        """Say what a script has to check in order to show it."""
+        raise NotImplementedError
+
+    @property
+    def elements(self) -> Sequence[WrongElements]:
+        """List the wrong elements, if the failure is of a kind that has some."""
+        return ()
+
+    def apart_from(self, excused: Sequence[Array]) -> Failure | None:
+        """Give what is left of the failure, given a mask for each of its `elements`."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class CaseFailure(Failure):
+    """The work ran in the wrong place, or was compiled too often."""
+
+    text: str
+    sign: Symptom
+
+    @property
+    def message(self) -> str:
+        return self.text
+
+    @property
+    def symptom(self) -> Symptom:
+        return self.sign
+
+
+@dataclass(frozen=True, eq=False)
+class Raised(Failure):
+    error: DeviceError
+
+    @property
+    def status(self) -> Status:
+        return Status.ERROR if self.error.out_of_memory else Status.FAIL
+
+    @property
+    def message(self) -> str:
+        text = str(self.error)[:_LONGEST_EXCEPTION]
+        if self.error.out_of_memory:
+            summary = f"out of memory, so the result is unknown; try fewer workers: {text}"
+        else:
+            summary = f"the call raised {text}"
+        return messages.failure(self.trial, summary) if self.trial else summary
+
+    @property
+    def symptom(self) -> Symptom:
+        return self.error.symptom()
+
+
+@dataclass(frozen=True, eq=False)
+class WrongForm(Failure):
+    """The outputs have the wrong number, dtype, shape or device."""
+
+    trial: Trial
+    summary: str
+
+    @property
+    def message(self) -> str:
+        return messages.failure(self.trial, self.summary)
+
+    @property
+    def symptom(self) -> Symptom:
+        return Symptom(kind="form", detail=self.summary)
+
+
+@dataclass(frozen=True, eq=False)
+class WrongValues(Failure):
+    trial: Trial
+    outputs: Sequence[Output]
+    expected: Sequence[Expected]
+    position: int  # of the first output that is wrong
+    worst: Comparison
+    # How the outputs fare under the other allowed values of a convention; None where they fit.
+    otherwise: Sequence[Failure | None] = ()
+    against_eager: bool = False  # whether `expected` is the eager call's result
+    lead: str = ""  # these go before and after the message
+    remark: str = ""
+
+    @property
+    def message(self) -> str:
+        wrong = messages.wrong_values(self.trial, self.outputs, self.position, self.worst)
+        return f"{self.lead}\n{wrong}\n{self.remark}".strip()
+
+    @cached_property
+    def symptom(self) -> Symptom:
+        if None in self.otherwise:
+            return Symptom(kind="inconsistency")
+        if isinstance(self.expected[self.position], RootMeanSquare):
+            return Symptom(kind="spread", spots=[(self.position, self.worst.index)])
+        spots = self._spots()
+        position, index = spots[0]
+        detail = _shown(self.outputs[position].values[index])
+        return Symptom(kind="parity" if self.against_eager else "value", detail=detail, spots=spots)
+
+    @cached_property
+    def elements(self) -> list[WrongElements]:
+        returned = len(self.outputs) - len(self.trial.written)
+        befores = [*[None] * returned, *(x.values for x in self.trial.written)]
+        return [
+            WrongElements(n, ~each.final.accepts(output.values), output.values, each.final, before)
+            for n, (each, output, before) in enumerate(
+                zip(self.expected, self.outputs, befores, strict=True)
+            )
+            if each.compare(output.values).wrong
+        ]
+
+    def apart_from(self, excused: Sequence[Array]) -> Failure | None:
+        outputs = list(self.outputs)
+        for part, mask in zip(self.elements, excused, strict=True):
+            right = part.expected.dtype.round(part.expected.value)
+            values = np.where(mask & part.wrong, right, part.got).astype(part.got.dtype)
+            outputs[part.position] = replace(outputs[part.position], values=values)
+        for position, (expected, output) in enumerate(zip(self.expected, outputs, strict=True)):
+            if (worst := expected.compare(output.values)).wrong:
+                return replace(self, outputs=outputs, position=position, worst=worst)
+        return None
+
+    def _spots(self) -> list[Spot]:
+        """Pick one element that no allowed answer explains, or else one for each answer."""
+        failures = [self, *(each for each in self.otherwise if isinstance(each, WrongValues))]
+        worst = [(each.position, each.worst.index) for each in failures]
+        if len(failures) == 1:
+            return worst
+        masks = [{part.position: part.wrong for part in each.elements} for each in failures]
+        always = {
+            position: np.all([mask[position] for mask in masks], axis=0)
+            for position in masks[0]
+            if all(position in mask for mask in masks)
+        }
+        firsts = [(position, _first(mask)) for position, mask in always.items()]
+        common = [(p, index) for p, index in (*worst, *firsts) if p in always and always[p][index]]
+        return common[:1] or list(dict.fromkeys(worst))
+
+
+@dataclass(frozen=True, eq=False)
+class Damage(Failure):
+    """The call changed memory in which it had no business. `after` is that behind the operand."""
+
+    trial: Trial
+    operand: Operand
+    after: Array
+
+    @property
+    def message(self) -> str:
+        return messages.damage(self.trial, self.operand)
+
+    @property
+    def symptom(self) -> Symptom:
+        number = self.trial.tensors.index(self.operand)
+        if not self.elements:
+            return Symptom(kind="resize", spots=[(number, ())])
+        index = _first(self.elements[0].wrong)
+        return Symptom(kind="damage", detail=_shown(self.after[index]), spots=[(number, index)])
+
+    @cached_property
+    def elements(self) -> list[WrongElements]:
+        x, before = self.operand, self.operand.base()
+        if self.after.shape != before.shape:
+            return []
+        changed = np.array(~identical(self.after, before))
+        if x in self.trial.written:
+            x.layout.view(changed, x.values.shape)[...] = False
+        number = self.trial.tensors.index(x)
+        return [WrongElements(number, changed, self.after, exactly(before, x.dtype), before)]
+
+    def apart_from(self, excused: Sequence[Array]) -> Failure | None:
+        (part,), (mask,) = self.elements, excused
+        rest = replace(self, after=np.where(mask, part.expected.value, part.got))
+        return rest if rest.elements[0].wrong.any() else None
+
+
+@dataclass(frozen=True, eq=False)
+class StrayView(Failure):
+    """An output that should be a new tensor lies in an operand's memory."""
+
+    trial: Trial
+    position: int
+    operand: Operand
+
+    @property
+    def message(self) -> str:
+        return messages.view(self.trial, self.position, self.operand)
+
+    @property
+    def symptom(self) -> Symptom:
+        number = self.trial.tensors.index(self.operand)
+        return Symptom(kind="view", spots=[(self.position, (number,))])
+
+
+@dataclass(frozen=True, eq=False)
+class WrongStrides(Failure):
+    trial: Trial
+    outputs: Sequence[Output]
+    position: int
+    right: Strides
+
+    @property
+    def message(self) -> str:
+        return messages.strides(self.trial, self.outputs, self.position, self.right)
+
+    @property
+    def symptom(self) -> Symptom:
+        got = str(self.outputs[self.position].strides)
+        return Symptom(kind="strides", detail=got, spots=[(self.position, self.right)])
+
+
+def _first(mask: Array) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.argmax(mask), mask.shape)))
+
+
+def _shown(element: np.generic) -> str:
+    return repr(element.item())

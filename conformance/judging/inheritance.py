@@ -1,0 +1,91 @@
+"""Compares a device's wrong answers with those of stock PyTorch on the CPU, the control."""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from conformance.judging.failures import Failure
+from conformance.model import Answer, Case
+from conformance.numerics.dtypes import Array
+from conformance.numerics.expected import identical
+from conformance.numerics.trial import Trial
+
+_MOST_VALUES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class WrongAnswer:
+    """A failure of the control, in a form that another process can read."""
+
+    kind: str
+    detail: str
+    masks: dict[int, Array]  # by the tensor's position
+    values: dict[int, Array]  # of the wrong elements
+
+    @classmethod
+    def of(cls, failure: Failure) -> WrongAnswer:
+        symptom, parts = failure.symptom, failure.elements
+        if symptom.kind == "exception":
+            detail = symptom.gist
+        else:
+            detail = "" if parts else f"{symptom.detail} {symptom.spots or ''}".strip()
+        masks = {part.position: part.wrong for part in parts}
+        return cls(symptom.kind, detail, masks, {p.position: p.got[p.wrong] for p in parts})
+
+    def is_given_by(self, failure: Failure) -> bool:
+        """Say whether the same elements are wrong, within the call's bound of each other."""
+        theirs = WrongAnswer.of(failure)
+        if (self.kind, self.detail, [*self.masks]) != (theirs.kind, theirs.detail, [*theirs.masks]):
+            return False
+        for part in failure.elements:
+            if not np.array_equal(part.wrong, self.masks[part.position]):
+                return False
+            ours, got, dtype = self.values[part.position], part.got[part.wrong], part.expected.dtype
+            same = identical(ours, got)
+            if dtype.is_inexact:
+                error = np.broadcast_to(part.expected.error, part.wrong.shape)[part.wrong]
+                same |= (error > 0) & (np.abs(ours - got) <= error + dtype.real.ulp(np.abs(ours)))
+            if not same.all():
+                return False
+        return True
+
+    @property
+    def evidence(self) -> Answer:
+        if self.kind == "exception":
+            return Answer(raised=self.detail)
+        first = [value for each in self.values.values() for value in each[:_MOST_VALUES_SHOWN]]
+        return Answer(values=[repr(x.item()) for x in first[:_MOST_VALUES_SHOWN]] or [self.detail])
+
+
+class ControlLog:
+    """The control's wrong answers, in a temporary file that the control appends to."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._answers: list[tuple[tuple[str, str], WrongAnswer]] = []
+        with path.open("rb") as file:
+            while file.peek(1):
+                self._answers.append(pickle.load(file))
+
+    def add(self, case: Case, failure: Failure) -> None:
+        assert failure.trial is not None
+        with self._path.open("ab") as file:
+            pickle.dump((_key(case, failure.trial), WrongAnswer.of(failure)), file)
+
+    def same_as(self, case: Case, failure: Failure) -> WrongAnswer | None:
+        """Find the control's answer to the very same call, if the failure gives it too."""
+        key = failure.trial and _key(case, failure.trial)
+        return next((a for k, a in self._answers if k == key and a.is_given_by(failure)), None)
+
+
+def _key(case: Case, trial: Trial) -> tuple[str, str]:
+    """Identify a call by its inputs, since a backend may have changed the database's samples."""
+    digest = hashlib.sha256(trial.source(trial.op.function.__name__, lambda _: "x").encode())
+    for x in trial.tensors:
+        digest.update(f"{x.dtype}{x.values.shape}{x.layout.name}".encode() + x.values.tobytes())
+    return case.plain.id, digest.hexdigest()

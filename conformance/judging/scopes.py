@@ -1,0 +1,109 @@
+"""Evaluates the scope of a known defect: whether it reaches a call, and which elements.
+
+docs/developing.md lists the names that a scope's `if` and `where` can use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from conformance.config.defects import Scope
+from conformance.devices.call import geometry_of
+from conformance.judging.failures import WrongElements
+from conformance.judging.traits import is_strided
+from conformance.numerics.approx import documented
+from conformance.numerics.dtypes import Array
+from conformance.numerics.expected import identical
+from conformance.numerics.layouts import DENSE
+from conformance.numerics.operand import Operand
+from conformance.numerics.trial import Trial
+
+_ALIGNMENT = 16  # bytes, of the widest load
+
+
+def _is_unaligned(x: Operand) -> bool:
+    view = geometry_of(x)
+    steps = (view.storage_offset(), *view.stride()[:-1])
+    return x.layout is not DENSE and any(n * x.dtype.itemsize % _ALIGNMENT for n in steps)
+
+
+_NAMES = {**vars(np), "strided": is_strided, "unaligned": _is_unaligned, "geometry": geometry_of}
+
+
+def reaches(scope: Scope, trial: Trial | None, traits: Sequence[str]) -> bool:
+    """Say whether the call is one of the scope's, given that its case is."""
+    if not set(scope.calls) <= set(traits):
+        return False
+    if not scope.condition:
+        return True
+    return trial is not None and bool(eval(_compiled(scope.condition), _about(trial, 0)))
+
+
+def covered(scope: Scope, trial: Trial, part: WrongElements) -> Array:
+    """Give the mask of the elements that are as the scope says that the defect leaves them."""
+    if not scope.where:
+        return np.ones(part.got.shape, bool)
+    dtype = part.expected.dtype
+
+    def near(a: Array, b: Array, ulps: float = 2) -> Array:
+        rounded = dtype.round(b)
+        slack = ulps * dtype.real.ulp(np.abs(rounded)) if dtype.is_inexact else 0
+        return np.asarray((a == rounded) | (np.isnan(a) & np.isnan(b)) | (abs(a - b) <= slack))
+
+    names = _about(trial, part.position) | {
+        "output": part.position,
+        "got": part.got,
+        "right": part.expected.value,
+        "unchanged": part.before is not None and identical(part.got, part.before),
+        "near": near,
+        "misplaced": lambda: _holds_a_result(trial, part.got),
+        "dtype": dtype,
+        "largest": dtype.real.limits[1],
+    }
+    return np.broadcast_to(eval(_compiled(scope.where), names), part.got.shape)
+
+
+def _about(trial: Trial, position: int) -> dict[str, Any]:
+    def values(number: int) -> Any:
+        arg = trial.args[number] if number < len(trial.args) else None
+        if isinstance(arg, list) and position < len(arg) and isinstance(arg[position], Operand):
+            arg = arg[position]  # a foreach operator has an input for each output
+        return arg.values if isinstance(arg, Operand) else arg
+
+    second = values(1)
+    axis = trial.kwargs.get("dim", second if isinstance(second, int | tuple | list) else None)
+    return _NAMES | {
+        "args": trial.args,
+        "kwargs": trial.kwargs,
+        "operands": trial.operands,
+        "grad_output": trial.cotangent,
+        "program": trial.op.function.__doc__ or "",
+        "x": values(0),
+        "y": second,
+        "axis": tuple(axis) if isinstance(axis, list) else axis,
+        "keepdim": bool(trial.kwargs.get("keepdim")),
+    }
+
+
+def _holds_a_result(trial: Trial, got: Array) -> Array:
+    """Mark the elements that hold a value which would be right somewhere in the call's outputs."""
+    found = np.zeros(got.shape, bool)
+    for expected in (each.final for each in documented(trial.expectation())):
+        order = np.argsort(expected.value, axis=None)
+        values = expected.value.ravel()[order]
+        errors = np.broadcast_to(expected.error, expected.value.shape).ravel()[order]
+        above = np.searchsorted(values, got)
+        for near in (above - 1, above) if values.size else ():
+            value, error = values.take(near, mode="clip"), errors.take(near, mode="clip")
+            found |= type(expected)(expected.dtype, value, error).accepts(got)
+    return found
+
+
+@cache
+def _compiled(expression: str) -> CodeType:
+    return compile(f"({expression})", "<the scope of a defect>", "eval")
