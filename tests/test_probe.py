@@ -2,6 +2,7 @@
 
 import pytest
 from conftest import SIM
+from reports import command
 
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.profile import load_profile
@@ -19,6 +20,30 @@ def start():
     replace("sum.dim_IntList", lambda call: call.x.unbind(-1)[0] + call.x[..., 1] + call.x[..., 2],
             when=lambda call: call.x.shape == (6, 3))
     torch.sim.get_device_name = lambda index: "odd\\nname: x"
+"""
+# Run as a script, it probes itself, but for the conventions and the compiler, which take long.
+YOUNG_DEVICE = """
+from pathlib import Path
+
+def start():
+    import simdevice
+    def raising(error):
+        def kernel(call):
+            raise error
+        return kernel
+    simdevice.start()
+    missing = NotImplementedError("no fused kernels yet")
+    simdevice.replace("_fused_adam_ _fused_sgd_", raising(missing))
+    simdevice.replace("neg", raising(RuntimeError("launch failed")))
+
+if __name__ == "__main__":
+    from conformance.config.profile import Profile
+    from conformance.probe import survey, writer
+    from conformance.runner.settings import Setup
+    head = {"schema": "1", "name": "sim", "device_type": "sim", "setup": "young:start"}
+    survey._sampled = lambda *args: []
+    found = survey.survey(Setup(profile=Profile(**head), folder=Path.cwd()), [], print)
+    Path("sim.yaml").write_text(writer.profile_text(head, found))
 """
 
 
@@ -44,6 +69,19 @@ def test_young_backend_goes_from_nothing_to_a_true_profile(kit):
     cases = "max_norm and epsilon and float32 or form_with or scales and addcdiv and eager"
     run = kit.run("--device=sim", "--conformance-profile=sim.yaml", "-k", cases, cwd=cwd, env=env)
     assert {result["op"] for result in run.results if result["status"] == "fail"} == {"renorm"}
+
+
+def test_a_missing_capability_is_disclaimed_and_a_broken_one_is_not(kit):
+    cwd = kit.folder()
+    (cwd / "young.py").write_text(YOUNG_DEVICE)
+    ran = kit.run(cwd=cwd, module="young", env={"PYTHONPATH": str(SIM), "SIM_COMPILER": "off"})
+    assert ran.code == 0, ran.output
+    disclaimed = load_profile("sim", cwd / "sim.yaml").unsupported_capabilities
+    assert "no fused kernels yet" in disclaimed["fused_optimizers"]
+    assert not {"backward", "float8_e5m2"} & disclaimed.keys()
+    assert "# backward is not disclaimed" in (cwd / "sim.yaml").read_text()
+    listed = command("list", "capabilities", "--profile", cwd / "sim.yaml", env={"COLUMNS": "300"})
+    assert "no fused kernels yet" in listed.output
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,7 @@ def entries(path):
         TIDY.replace("  - op", "    op"),
         TIDY.replace("xfail: crash", "<<: &shared {xfail: crash, reason: overridden}"),
         f"---\n{TIDY}...\n",
+        TIDY + "    issue:\n    skip:\n",
     ],
 )
 def test_untidy_skiplist_reads_the_same(write, content):
@@ -90,6 +91,14 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(
         (TIDY.replace("2099-01-31", "01/02/2099"), 8, "not a date"),
         (TIDY.replace("    reason: café\n", ""), 3, "'reason' is missing"),
         (TIDY.replace("[renorm]", "[]"), 3, "'op' needs a value"),
+        (TIDY.replace(" [renorm]", ""), 3, "'op' is blank"),
+        (TIDY.replace("[renorm]", "' '"), 3, "'op' is blank"),
+        (TIDY.replace("[renorm]", "[renorm, '']"), 3, "'op' has a blank item"),
+        (TIDY.replace("dtype: [float16]", "DType: ~"), 4, "'DType' is blank"),
+        (TIDY.replace(' {torch: "2.10"}', ""), 5, "'when' is blank"),
+        (TIDY.replace('"2.10"', '""'), 5, "'torch' is blank"),
+        (TIDY.replace('torch: "2.10"', "versions: {driver: ''}"), 5, "'driver' is blank"),
+        ("schema: 1\nentries:\n  - reason: x\n    test:\n", 4, "'test' is blank"),
         (TIDY + "    op: sum\n", 9, "appears twice"),
         (TIDY + "    OP: sum\n", 9, "appears twice"),
         (TIDY + "    skip: true\n", 3, "not both"),
@@ -125,12 +134,26 @@ def test_file_beyond_the_size_limit_is_refused(write):
         ("extends: cpu\nunsupported: {dtype: float*, reason: x}", r":4: eager float32 cannot be"),
         ("extends: cpu\ncompile: aot_eager", r":4: .*\{backend: aot_eager\}"),
         ("extends: cpu\nfallbacks: {to: cpy}", r":4: .*did you mean 'cpu'"),
+        ("extends: cpu\nfallbacks:\n  - to: cpu\n    op:", r":6: 'op' is blank"),
+        ("extends: cpu\nunsupported_capabilities: {stream: x}", r":4: .*did you mean 'streams'"),
+        ("extends: cpu\nunsupported_capabilities:\n  backward:", r":5: .*needs the reason"),
+        ("extends: cpu\nunsupported_capabilities: {backward: false}", r":4: .*needs the reason"),
+        ("extends: cpu\nunsupported_capabilities: [backward]", r":4: .*with its reason"),
+        ("extends: cpu\ninherits_device_type: false", r":4: unknown key"),
         ("imports: torch_acme", "'device_type' is missing"),
     ],
 )
 def test_mistake_in_a_profile(write, settings, words):
     with pytest.raises(ConfigError, match=words):
         load_profile("acme", write(f"schema: 1\nname: acme\n{settings}\n"))
+
+
+@pytest.mark.parametrize("section", [Selector, Conditions])
+def test_no_key_of_a_selection_may_be_blank(write, section):
+    for key in section.model_fields:
+        blank = f"{key}: " if section is Selector else f"when: {{{key}: }}"
+        with pytest.raises(ConfigError, match=f"file.yaml:4: '{key}' is blank"):
+            read_skiplist(write(f"schema: 1\nentries:\n  - reason: x\n    {blank}\n"))
 
 
 def test_waivers_and_hardware_pass_only_to_the_same_device_type(write):

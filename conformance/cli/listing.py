@@ -13,9 +13,10 @@ from rich.table import Table
 from conformance.certificate.text import one_line, some
 from conformance.cli import coverage, forecast
 from conformance.cli.errors import usage_errors
+from conformance.config.capabilities import CAPABILITIES
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.errors import ConfigError, suggestion
-from conformance.config.profile import AUTO, load_profile
+from conformance.config.profile import AUTO, Profile, load_profile
 from conformance.config.shipped import shipped
 from conformance.model import LEVEL_OF, LEVELS
 from conformance.runner.detection import parse_device, shipped_profile
@@ -23,7 +24,7 @@ from conformance.runner.levels import open_level, parse_level
 
 _MOST_OPERATORS_NAMED = 10
 _COVERAGE = {"coverage": coverage.table_lines, "left-out": coverage.left_out_lines}
-_KINDS = ("profiles", "conventions", "checks", *_COVERAGE)
+_KINDS = ("profiles", "conventions", "capabilities", "checks", *_COVERAGE)
 
 
 def _profiles() -> Iterator[tuple[str, ...]]:
@@ -39,6 +40,13 @@ def _conventions() -> Iterator[tuple[str, ...]]:
         for value, meaning in convention.values.items():
             is_deviation = convention.exact not in (None, value)
             yield "", value, f"deviation: {meaning}" if is_deviation else meaning
+
+
+def _capabilities(profile: Profile) -> Iterator[tuple[str, ...]]:
+    yield "capability", "meaning", "has cases", f"disclaimed by {profile.name}"
+    for name, capability in CAPABILITIES.items():
+        reason = one_line(profile.unsupported_capabilities.get(name, ""))
+        yield name, capability.meaning, "yes" if capability.has_cases else "not yet", reason
 
 
 def _checks(level: str, device_type: str) -> Iterator[tuple[str, ...]]:
@@ -90,7 +98,7 @@ def list_things(
         Path | None, typer.Option(metavar="DIR", help="Take coverage or left-out from a report.")
     ] = None,
 ) -> None:
-    """Show the profiles, conventions and checks that ship with the kit, and what they cover."""
+    """Show the kit's profiles, conventions, capabilities and checks, and what they cover."""
     with usage_errors():
         if what is not None and what not in _KINDS:
             raise ConfigError(f"cannot list {what!r}; {suggestion(what, _KINDS)}")
@@ -105,9 +113,14 @@ def list_things(
         if what in _COVERAGE:
             _say(_COVERAGE[what](forecast.of_profile(chosen, level or "full")))
             return
-        for kind, rows in (("profiles", _profiles), ("conventions", _conventions)):
+        tables = {
+            "profiles": _profiles(),
+            "conventions": _conventions(),
+            "capabilities": _capabilities(chosen),
+        }
+        for kind, rows in tables.items():
             if what in (None, kind):
-                _show(rows())
+                _show(rows)
         if what in (None, "checks"):
             level = level or _highest_level()
             _show(_checks(level, chosen.device_type))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from conformance.config.errors import ConfigError, suggestion
-from conformance.config.yaml_tree import read_tree
+from conformance.config.yaml_tree import Mapping, read_tree
 
 SCHEMA = 1
 
@@ -39,12 +39,18 @@ class Section(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    # The keys that narrow a selection, where a blank would widen it to everything unseen.
+    selecting_keys: ClassVar[tuple[str, ...]] = ()
+    # The fields that the kit fills in and sends to its workers, and that no file may set.
+    derived_keys: ClassVar[tuple[str, ...]] = ()
+
     @model_validator(mode="before")
     @classmethod
     def _tidy_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = _keys_of(cls)
+        is_from_a_file = isinstance(data, Mapping)
+        known = _keys_of(cls, is_from_a_file)
         tidy: dict[str, Any] = {}
         for key, value in data.items():
             name = _spelling(key)
@@ -52,14 +58,25 @@ class Section(BaseModel):
                 raise BadKeyError(key, f"unknown key {key!r}; {suggestion(name, known)}")
             if name in tidy:
                 raise BadKeyError(key, f"the key {name!r} appears twice")
+            if is_from_a_file and name in cls.selecting_keys:
+                _refuse_blanks(key, value)
             tidy[name] = value
-        # A key with nothing after it counts as left out.
+        # Any other key with nothing after it counts as left out.
         return {name: value for name, value in tidy.items() if value is not None}
 
 
 @cache
-def _keys_of(section: type[Section]) -> list[str]:
-    return [field.alias or name for name, field in section.model_fields.items()]
+def _keys_of(section: type[Section], in_a_file: bool) -> list[str]:
+    keys = [field.alias or name for name, field in section.model_fields.items()]
+    return [key for key in keys if not (in_a_file and key in section.derived_keys)]
+
+
+def _refuse_blanks(key: str, value: Any) -> None:
+    if value in (None, ""):
+        advice = "give it a value, or leave the key out to select everything"
+        raise BadKeyError(key, f"{key!r} is blank; {advice}")
+    if isinstance(value, list) and any(item in (None, "") for item in value):
+        raise BadKeyError(key, f"{key!r} has a blank item; give it a value, or remove it")
 
 
 def _spelling(key: str) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
+from pydantic.json_schema import SkipJsonSchema
 
 from conformance.config.conventions import CONVENTIONS, Convention
 from conformance.config.document import Document, Section
@@ -20,6 +21,7 @@ from conformance.config.sections import (
     Configuration,
     Conventions,
     Declaration,
+    DisclaimedCapabilities,
     Disclaimer,
     FallbackRule,
     Hardware,
@@ -66,6 +68,8 @@ _Compile = Annotated[
 
 
 class Profile(Section):
+    derived_keys = ("inherits_device_type",)
+
     schema_version: Literal["1"] = Field(alias="schema")
     name: _Name
     extends: str | None = None
@@ -81,12 +85,14 @@ class Profile(Section):
     details: dict[str, _Query] = {}
     compile: _Compile = Compile()
     unsupported: Annotated[tuple[Disclaimer, ...], OneOrMore] = ()
+    unsupported_capabilities: DisclaimedCapabilities = {}
     conventions: Conventions = Conventions()
     cpu_fallback: Annotated[str, known(get_args(CpuFallback), "cpu_fallback")] = "unknown"
     fallback_warning: Annotated[str, AfterValidator(_pattern)] | None = None
     fallback_counter: _Function | None = None
     fallbacks: Annotated[tuple[FallbackRule, ...], OneOrMore] = ()
     traits: dict[str, str] = {}  # what the probe saw, for the reader; no check depends on it
+    inherits_device_type: SkipJsonSchema[bool] = False  # none of the vendor's own files gives it
 
     # Private, so that no file can set them.
     _waivers: tuple[str, ...] = ()
@@ -106,9 +112,8 @@ class Profile(Section):
     @property
     def digest(self) -> str:
         """Of the settings after inheritance, so comments and file names do not count."""
-        return hashlib.sha256(
-            json.dumps(self.model_dump(mode="json"), sort_keys=True).encode()
-        ).hexdigest()
+        settings = self.model_dump(mode="json", exclude=set(self.derived_keys))
+        return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
 
     @property
     def origins(self) -> tuple[tuple[Selector, str], ...]:
@@ -165,16 +170,19 @@ def _resolve(document: Document, children: tuple[Path, ...]) -> Profile:
     profile = document.parse(Profile)
     path = document.path.resolve()
     origins = tuple(_origins(profile, document))
+    is_shipped = path in shipped("device_profiles").values()
     waivers: tuple[str, ...] = ()
     if profile.extends:
         lineage = (*children, path)
         parent = _resolve(Document(_parent_path(document, profile.extends, lineage)), lineage)
-        profile, origins = inherit(profile, parent), parent._origins + origins
+        from_the_kit = parent.folder is None or parent.inherits_device_type
+        inherits = from_the_kit and not (is_shipped or profile.device_type)
+        profile = inherit(profile, parent).model_copy(update={"inherits_device_type": inherits})
+        origins = parent._origins + origins
         if profile.device_type == parent.device_type:
             waivers = parent.waivers
     if not profile.device_type:
         raise document.error("the key 'device_type' is missing, and no parent gives it")
-    is_shipped = path in shipped("device_profiles").values()
     profile._waivers = (*waivers, profile.name) if is_shipped else waivers
     profile._folder = None if is_shipped else path.parent
     profile._origins = () if is_shipped else origins

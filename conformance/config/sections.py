@@ -7,8 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, create_model, model_validator
 
+from conformance.config.capabilities import CAPABILITIES
 from conformance.config.conventions import CONVENTIONS, Convention
-from conformance.config.document import Section
+from conformance.config.document import BadKeyError, Section
+from conformance.config.errors import suggestion
 from conformance.config.selector import ANYTHING, OneOrMore, Patterns, Selector, known, matches
 
 BASES = ("measured", "source", "assumed")
@@ -84,6 +86,24 @@ class Disclaimer(Selector):
         if matches("float32", self.dtype) and matches("eager", self.mode):
             raise ValueError("eager float32 cannot be disclaimed; narrow `dtype` or `mode`")
         return self
+
+
+def _reasons_by_capability(given: Any) -> Any:
+    if not isinstance(given, dict):
+        raise ValueError("give each capability with its reason, such as {backward: Inference only}")
+    reasons = {}
+    for key, reason in given.items():
+        name = key.lower().replace("-", "_").removeprefix("torch.")
+        if name not in CAPABILITIES:
+            raise BadKeyError(key, f"unknown capability {key!r}; {suggestion(name, CAPABILITIES)}")
+        # `backward: false` could mean either, and says nothing to the profile's reader.
+        if not isinstance(reason, str) or reason.lower() in ("", "true", "false", "yes", "no"):
+            raise BadKeyError(key, f"{key!r} needs the reason why the device lacks it")
+        reasons[name] = reason
+    return reasons
+
+
+DisclaimedCapabilities = Annotated[dict[str, str], BeforeValidator(_reasons_by_capability)]
 
 
 class FallbackRule(Selector):

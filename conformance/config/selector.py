@@ -14,7 +14,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import InvalidVersion, Version
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from conformance.config.document import Section
+from conformance.config.document import BadKeyError, Section
 from conformance.config.errors import one_of
 from conformance.model import DTYPE_NAMES, MODES, Case, Environment
 
@@ -90,6 +90,13 @@ def _in_range(version: str, specifier: str) -> bool:
     return release in SpecifierSet(specifier)
 
 
+def _no_blank_ranges(versions: Any) -> Any:
+    for name, text in versions.items() if isinstance(versions, dict) else ():
+        if text in (None, ""):
+            raise BadKeyError(name, f"{name!r} is blank; give it a version range, or remove it")
+    return versions
+
+
 def _one_or_more(item: Any) -> Any:
     return Annotated[tuple[item, ...], Field(min_length=1), OneOrMore]
 
@@ -102,6 +109,7 @@ _Dtypes: Any = _one_or_more(Annotated[str, known(DTYPE_NAMES, "dtype", globs=Tru
 _Modes: Any = _one_or_more(Annotated[str, known(MODES, "mode", globs=True)])
 _Systems: Any = _one_or_more(Annotated[str, known(SYSTEMS, "os", globs=True)])
 _Range = Annotated[str, AfterValidator(lambda text: _version_range(text))]
+_Ranges = Annotated[dict[str, _Range], BeforeValidator(_no_blank_ranges)]
 ANYTHING = ("*",)
 
 
@@ -118,8 +126,10 @@ def matches(value: str, patterns: Iterable[str]) -> bool:
 class Conditions(Section):
     """Facts about a run. All that are given must hold."""
 
+    selecting_keys = ("torch", "versions", "chip", "cpu_capability", "os", "backend", "lacks")
+
     torch: _Range = ""
-    versions: dict[str, _Range] = {}  # of the profile's `details`, such as a driver
+    versions: _Ranges = {}  # of the profile's `details`, such as a driver
     chip: Patterns = ANYTHING
     cpu_capability: Patterns = ANYTHING
     os: _Systems = ANYTHING
@@ -138,6 +148,8 @@ class Conditions(Section):
 
 class Selector(Section):
     """Each field takes a name, a glob or a list of them. One left out matches everything."""
+
+    selecting_keys = (*CASE_FIELDS, "when", "test")  # only a skip-list's entry has `test`
 
     check: _Checks = ANYTHING
     op: _Ops = ANYTHING

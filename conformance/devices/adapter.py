@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 
-def _attempt(question: Callable[[], Any]) -> Any:
+def attempt(question: Callable[[], Any]) -> Any:
     """The answer, or None. A young backend may lack any function, or raise from it."""
     try:
         with warnings.catch_warnings():
@@ -32,16 +32,21 @@ class Adapter:
 
     def is_available(self) -> bool:
         """Where the backend cannot say, a first tensor will."""
-        answer = _attempt(lambda: self._module.is_available())
+        answer = attempt(lambda: self._module.is_available())
         return answer is None or bool(answer)
 
     def count(self) -> int | None:
-        return _attempt(lambda: int(self._module.device_count())) or None
+        return attempt(lambda: int(self._module.device_count())) or None
+
+    def like_the_first(self) -> list[int]:
+        """List the indices of the devices with the first one's chip, which can share a run."""
+        chips = [self.chip(index) for index in range(self.count() or 1)]
+        return [index for index, chip in enumerate(chips) if chip == chips[0]]
 
     def select(self, index: int) -> None:
         if self._type != "cpu":
-            _attempt(lambda: self._module.set_device(index))
-        self._can_synchronize = bool(_attempt(lambda: [self._module.synchronize()]))
+            attempt(lambda: self._module.set_device(index))
+        self._can_synchronize = bool(attempt(lambda: [self._module.synchronize()]))
 
     def synchronize(self) -> None:
         """Wait for the device, so that an error in a kernel is raised for the call that made it."""
@@ -52,29 +57,29 @@ class Adapter:
         if self._type == "cpu":
             return _processor()
         name = (
-            _attempt(lambda: self._module.get_device_name(index))
-            or _attempt(lambda: self._module.get_device_name())
-            or _attempt(lambda: self._properties(index).name)
-            or _attempt(lambda: getattr(torch.backends, self._type).get_name())
+            attempt(lambda: self._module.get_device_name(index))
+            or attempt(lambda: self._module.get_device_name())
+            or attempt(lambda: self._properties(index).name)
+            or attempt(lambda: getattr(torch.backends, self._type).get_name())
         )
         return str(name or "unknown")
 
     def memory(self, index: int) -> int | None:
         """The bytes that are free, or else all of them."""
-        free = _attempt(lambda: int(self._module.mem_get_info(index)[0]))
-        return free or _attempt(lambda: int(self._properties(index).total_memory))
+        free = attempt(lambda: int(self._module.mem_get_info(index)[0]))
+        return free or attempt(lambda: int(self._properties(index).total_memory))
 
     def release_memory(self) -> None:
         """Give what the allocator keeps in reserve back, for the other workers."""
-        _attempt(lambda: self._module.empty_cache())
+        attempt(lambda: self._module.empty_cache())
 
     def lacks(self, index: int) -> list[str]:
         has = {
-            "bfloat16": _attempt(lambda: self._module.is_bf16_supported(including_emulation=False)),
-            "float64": _attempt(lambda: self._properties(index).has_fp64),
+            "bfloat16": attempt(lambda: self._module.is_bf16_supported(including_emulation=False)),
+            "float64": attempt(lambda: self._properties(index).has_fp64),
         }
         if has["bfloat16"] is None:
-            has["bfloat16"] = _attempt(lambda: self._module.is_bf16_supported())
+            has["bfloat16"] = attempt(lambda: self._module.is_bf16_supported())
         return [dtype for dtype, answer in has.items() if answer is not None and not answer]
 
     def details(self, queries: Mapping[str, str], index: int) -> dict[str, str]:
@@ -93,7 +98,7 @@ class Adapter:
                 found = pkgutil.resolve_name(path)
             return found(*filter(None, [argument])) if is_call else found
 
-        return _attempt(answer)
+        return attempt(answer)
 
     def _properties(self, index: int) -> Any:
         return self._module.get_device_properties(index)
@@ -104,11 +109,11 @@ def set_switches(switches: Mapping[str, Any]) -> dict[str, str]:
 
     def setting(name: str, value: Any) -> str:
         path, _, attribute = name.rpartition(".")
-        owner = _attempt(lambda: pkgutil.resolve_name(path))
-        if _attempt(lambda: getattr(owner, attribute)) is None:
+        owner = attempt(lambda: pkgutil.resolve_name(path))
+        if attempt(lambda: getattr(owner, attribute)) is None:
             return "absent"
-        _attempt(lambda: setattr(owner, attribute, value))
-        return str(_attempt(lambda: getattr(owner, attribute)))
+        attempt(lambda: setattr(owner, attribute, value))
+        return str(attempt(lambda: getattr(owner, attribute)))
 
     return {name: setting(name, value) for name, value in switches.items()}
 

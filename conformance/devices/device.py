@@ -11,6 +11,9 @@ from conformance.config.errors import ConfigError, suggestion
 from conformance.config.profile import Profile, load_profile
 from conformance.config.shipped import shipped
 from conformance.devices.adapter import Adapter, set_switches
+from conformance.devices.builds import builds
+from conformance.devices.capabilities import capabilities
+from conformance.devices.identity import require_intended_device
 from conformance.devices.launch import absent, brief
 from conformance.model import Environment
 
@@ -36,8 +39,10 @@ class Device:
 def open_device(profile: Profile, index: int | None = None, seat: int = 0) -> Device:
     """Once the backend is launched. Raises a ConfigError of one sentence if it is not there.
 
-    The processes that share a host sit in seats, and without an index spread over its devices.
+    The processes that share a host sit in seats, and without an index spread over the devices
+    that are like its first.
     """
+    require_intended_device(profile)
     kind, adapter = profile.device_type, Adapter(profile.device_type)
     build = _build()
     if build and profile.hardware.build not in (None, build):
@@ -51,18 +56,21 @@ def open_device(profile: Profile, index: int | None = None, seat: int = 0) -> De
     count = adapter.count()
     if index and count and index >= count:
         raise absent(profile, f"there is no index {index} among its {count} device(s)")
-    index = seat % (count or 1) if index is None else index
+    if index is None:
+        alike = adapter.like_the_first()
+        index = alike[seat % len(alike)]
     try:
         place = torch.device(kind, index)
         adapter.select(index)
-        torch.ones(1).to(place).cpu()
+        sample = torch.ones(1).to(place)
+        sample.cpu()
     except Exception as error:
         raise absent(profile, f"a first tensor on it fails with {brief(error)}") from error
     chip = adapter.chip(index)
     if not profile.hardware.fits(chip):
         raise _misfit(profile, f"the chip is {chip}", chip)
     _require_backend(profile)
-    return Device(profile, place, adapter, _environment(profile, adapter, index, chip))
+    return Device(profile, place, adapter, _environment(profile, adapter, index, chip, sample))
 
 
 def _build() -> str | None:
@@ -92,11 +100,14 @@ def _require_backend(profile: Profile) -> None:
         )
 
 
-def _environment(profile: Profile, adapter: Adapter, index: int, chip: str) -> Environment:
+def _environment(
+    profile: Profile, adapter: Adapter, index: int, chip: str, sample: torch.Tensor
+) -> Environment:
     return Environment(
         device_type=profile.device_type,
         chip=chip,
         torch=str(torch.__version__),
+        torch_commit=getattr(torch.version, "git_version", None) or "",
         backend=profile.compile.backend if profile.compile else None,
         cpu_capability=torch.backends.cpu.get_cpu_capability(),
         os={"Darwin": "macos"}.get(platform.system(), platform.system().lower()),
@@ -105,4 +116,7 @@ def _environment(profile: Profile, adapter: Adapter, index: int, chip: str) -> E
         switches=set_switches(profile.switches),
         lacks=adapter.lacks(index),
         cpu_fallback="never" if profile.device_type == "cpu" else profile.cpu_fallback,
+        builds=builds(profile),
+        capabilities=capabilities(profile, sample),
+        devices=adapter.count(),
     )

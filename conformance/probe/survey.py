@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from conformance.config.capabilities import CAPABILITIES
 from conformance.config.errors import ConfigError
 from conformance.config.sections import Compile
 from conformance.config.selector import matches
@@ -19,6 +20,7 @@ from conformance.runner.settings import Setup
 from conformance.runner.supervisor import DeviceGoneError, Supervisor
 
 _INSTRUMENTS = "conformance.probe.instruments"
+_FINDING = "conformance.probe.capabilities:finding"
 _TRAITS = [*(("accumulator", dtype) for dtype in FLOAT_NAMES), ("matmul", "float32")]
 # Every kernel costs compile time, so most conventions are compiled in float32 alone.
 _ALSO_COMPILED_IN = {
@@ -36,6 +38,8 @@ class Survey:
     dtypes: dict[str, str] = field(default_factory=dict)  # the trouble with each; empty if none
     backends: dict[str, str] = field(default_factory=dict)  # likewise, for those that were tried
     traits: dict[str, tuple[str, str]] = field(default_factory=dict)  # a value and its evidence
+    # For each capability: works, absent, broken or refused, and the evidence.
+    capabilities: dict[str, tuple[str, str]] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
 
     @property
@@ -60,6 +64,10 @@ def survey(setup: Setup, backends: Sequence[str], say: Callable[[str], None]) ->
         for instrument, dtype in _TRAITS:
             if not found.dtypes[dtype]:
                 found.traits[f"{dtype} {instrument}"] = laboratory.trait(instrument, dtype)
+        say("Trying the capabilities")
+        for name in CAPABILITIES:
+            is_refused = not found.environment.capabilities[name]
+            found.capabilities[name] = ("refused", "") if is_refused else laboratory.finding(name)
         say("Trying torch.compile")
         for backend in backends:
             if found.backend is None:
@@ -102,7 +110,8 @@ class _Laboratory:
     """A worker that is replaced whenever an instrument ends it, or may have spoilt it."""
 
     def __init__(self, setup: Setup) -> None:
-        profile = setup.profile.model_copy(update={"compile": None})
+        # A parent profile's disclaimers are measured afresh.
+        profile = setup.profile.model_copy(update={"compile": None, "unsupported_capabilities": {}})
         self._setup = setup.model_copy(update={"profile": profile})
         self._worker: WorkerProcess | None = None
 
@@ -112,23 +121,30 @@ class _Laboratory:
         return self._worker
 
     def trouble(self, instrument: str, subject: str) -> str:
-        trouble = str(self._read(instrument, subject, if_lost=lambda cause: cause))
+        trouble = str(self._read(f"{_INSTRUMENTS}:{instrument}", subject, lambda cause: cause))
         if trouble:
             self.stop()
         return trouble
 
     def trait(self, instrument: str, dtype: str) -> tuple[str, str]:
-        value, evidence = self._read("trait", (instrument, dtype), lambda cause: ("unknown", cause))
+        function, subject = f"{_INSTRUMENTS}:trait", (instrument, dtype)
+        value, evidence = self._read(function, subject, lambda cause: ("unknown", cause))
         return value, evidence
+
+    def finding(self, capability: str) -> tuple[str, str]:
+        state, evidence = self._read(_FINDING, capability, lambda cause: ("broken", cause))
+        if state == "broken":
+            self.stop()
+        return state, evidence
 
     def stop(self) -> None:
         if self._worker is not None:
             self._worker.stop()
         self._worker = None
 
-    def _read(self, instrument: str, subject: Any, if_lost: Callable[[str], Any]) -> Any:
+    def _read(self, function: str, subject: Any, if_lost: Callable[[str], Any]) -> Any:
         try:
-            return self.worker.call(f"{_INSTRUMENTS}:{instrument}", subject)
+            return self.worker.call(function, subject)
         except BenchLostError as lost:
             self.stop()
             return if_lost(str(lost).partition(";")[0])

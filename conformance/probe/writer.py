@@ -27,6 +27,7 @@ def profile_text(head: Mapping[str, Any], survey: Survey) -> str:
         [*_comment(f"Measured by torch-conformance {__version__} {origin}."), *_pairs(head)],
         _compile(survey),
         _dtypes(survey),
+        _capabilities(survey),
         _conventions(survey),
         _fallbacks(survey),
         _traits(survey),
@@ -46,6 +47,27 @@ def _dtypes(survey: Survey) -> Iterator[str]:
     lacking = [{"dtype": name, "reason": why} for name, why in survey.dtypes.items() if why]
     yield "unsupported:" if lacking else "unsupported: []"
     yield from (f"  - {_flow(entry)}" for entry in lacking)
+
+
+def _capabilities(survey: Survey) -> Iterator[str]:
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, (state, evidence) in survey.capabilities.items():
+        found[state][name] = evidence
+    if found["works"]:
+        yield from _comment(
+            f"These capabilities answered a first use: {', '.join(found['works'])}."
+        )
+    if found["refused"]:
+        names = ", ".join(found["refused"])
+        yield from _comment(
+            f"PyTorch has none of these for this device, so they need no entry: {names}."
+        )
+    for name, evidence in found["broken"].items():
+        yield from _comment(
+            f"{name} is not disclaimed, since it seems broken or partial: {evidence}"
+        )
+    yield "unsupported_capabilities:" if found["absent"] else "unsupported_capabilities: {}"
+    yield from (f"  {pair}" for pair in _pairs(found["absent"]))
 
 
 def _conventions(survey: Survey) -> Iterator[str]:

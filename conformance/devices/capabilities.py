@@ -1,0 +1,69 @@
+"""Finds the capabilities that PyTorch itself refuses to a type of device.
+
+Nothing here runs a kernel. A broken kernel must not pass for a missing capability, and a backend
+may have only one warning to give of its fallbacks.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from conformance.config.capabilities import CAPABILITIES, FLOAT8_NAMES
+from conformance.config.profile import Profile
+from conformance.devices.adapter import attempt
+
+
+def capabilities(profile: Profile, sample: torch.Tensor) -> dict[str, bool]:
+    """Tell which capabilities the device claims. `sample` is a float32 tensor on it."""
+
+    def is_refused(name: str) -> bool:
+        # A question that raises has no answer, and then the capability stays claimed.
+        return name in _REFUSALS and bool(attempt(lambda: _REFUSALS[name](sample)))
+
+    disclaimed = profile.unsupported_capabilities
+    return {name: name not in disclaimed and not is_refused(name) for name in CAPABILITIES}
+
+
+def _refuses_fused_optimizers(sample: torch.Tensor) -> bool:
+    """Ask the guard of torch.optim. A public optimizer would load Dynamo, and run the kernel."""
+    try:
+        importlib.import_module("torch.optim.optimizer")._device_dtype_check_for_fused(sample)
+    except RuntimeError:
+        return True
+    return False
+
+
+def _refuses_autocast(sample: torch.Tensor) -> bool:
+    kind = sample.device.type
+    if kind == torch.device("privateuseone").type:
+        return not hasattr(getattr(torch, kind, None), "get_amp_supported_dtype")
+    return not torch.amp.is_autocast_available(kind)
+
+
+def _is_no_accelerator(sample: torch.Tensor) -> bool:
+    """Tell whether the device is outside torch.accelerator, which serves one type in a process."""
+    accelerator = torch.accelerator.current_accelerator()
+    return accelerator is None or accelerator.type != sample.device.type
+
+
+def _has_no_class(name: str, sample: torch.Tensor) -> bool:
+    module = getattr(torch, sample.device.type, None)
+    return not hasattr(module, name) and _is_no_accelerator(sample)
+
+
+def _has_no_dtype(name: str, _: torch.Tensor) -> bool:
+    return not hasattr(torch, name)
+
+
+_REFUSALS: dict[str, Callable[[torch.Tensor], bool]] = {
+    "fused_optimizers": _refuses_fused_optimizers,
+    "streams": partial(_has_no_class, "Stream"),
+    "events": partial(_has_no_class, "Event"),
+    "pinned_memory": _is_no_accelerator,
+    "autocast": _refuses_autocast,
+    **{name: partial(_has_no_dtype, name) for name in FLOAT8_NAMES},
+}

@@ -1,0 +1,102 @@
+"""Tries each capability on the device, in a worker, and tells a missing one from a broken one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+
+from conformance.config.capabilities import FLOAT8_NAMES
+from conformance.devices.device import Device
+from conformance.devices.launch import brief
+
+_SAYS_ABSENT = re.compile(
+    r"(?i)(n't|not|no) (\w+ )?(support|implement)|unsupported|unimplemented|could not run"
+)
+
+
+def finding(device: Device, name: str) -> tuple[str, str]:
+    """Return `works`, `absent` or `broken`, with the evidence.
+
+    A capability is absent only if the backend says so to every use of it that is tried.
+    """
+    errors = []
+    for use in _USES[name]:
+        try:
+            use(device.place)
+            device.adapter.synchronize()
+        except Exception as error:
+            errors.append(error)
+    if not errors:
+        return "works", ""
+    is_absent = len(errors) == len(_USES[name]) and all(map(_says_absent, errors))
+    return "absent" if is_absent else "broken", brief(errors[0])
+
+
+def _says_absent(error: Exception) -> bool:
+    return isinstance(error, NotImplementedError) or bool(_SAYS_ABSENT.search(str(error)))
+
+
+def _ones(place: torch.device) -> torch.Tensor:
+    return torch.ones(4).to(place)
+
+
+def _backward(function: Callable[[torch.Tensor], torch.Tensor], place: torch.device) -> None:
+    x = _ones(place).requires_grad_()
+    torch.autograd.grad(function(x), x, _ones(place))[0].cpu()
+
+
+def _fused_step(optimizer: Any, place: torch.device) -> None:
+    parameter = _ones(place).requires_grad_()
+    parameter.grad = _ones(place)
+    optimizer([parameter], lr=0.5, fused=True).step()
+
+
+def _class_of(name: str, place: torch.device) -> Callable[[], Any]:
+    """Prefer the backend's own class, which may be all that it has."""
+    own = getattr(getattr(torch, place.type, None), name, None)
+    return own or partial(getattr(torch, name), device=place)
+
+
+def _stream(place: torch.device) -> None:
+    _class_of("Stream", place)()
+
+
+def _event(place: torch.device) -> None:
+    event = _class_of("Event", place)()
+    event.record()
+    event.synchronize()
+
+
+def _pinned_copy(place: torch.device) -> None:
+    torch.ones(4).pin_memory().to(place, non_blocking=True)
+
+
+def _autocast_product(place: torch.device) -> None:
+    x = torch.ones(2, 2).to(place)
+    with torch.autocast(place.type):
+        product = x @ x
+    if product.dtype is torch.float32:
+        raise NotImplementedError("a matrix product stays float32 under autocast")
+
+
+def _round_trip(name: str, place: torch.device) -> None:
+    x = torch.ones(4).to(getattr(torch, name))
+    there = x.to(place)
+    if there.dtype is not x.dtype:
+        raise NotImplementedError(f"a tensor sent to the device becomes {there.dtype}")
+    there.cpu()
+
+
+_USES: dict[str, list[Callable[[torch.device], None]]] = {
+    "backward": [partial(_backward, torch.neg), partial(_backward, torch.square)],
+    "fused_optimizers": [partial(_fused_step, o) for o in (torch.optim.Adam, torch.optim.SGD)],
+    "streams": [_stream],
+    "events": [_event],
+    "pinned_memory": [_pinned_copy],
+    "autocast": [_autocast_product],
+    **{name: [partial(_round_trip, name)] for name in FLOAT8_NAMES},
+}
