@@ -23,7 +23,8 @@ from reports import (
     write,
 )
 
-from conformance.model import Case, Excuse, Fallback, Observation, Result, Status
+from conformance.certificate.claim import LACKING
+from conformance.model import Case, Encounter, Excuse, Fallback, Observation, Result, Status
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 SCRIPT_TAG = "<script>window.hacked=1</script>"
@@ -63,6 +64,12 @@ def deviation(curve=((1e-7, 0.5), (1.0, 1e-7), (1e-300, 1.0))):
     return Result.of(RENORM, Status.DEVIATION, error=1.5, bound=2.0, conventions=[seen])
 
 
+def met_by(case, *defects, **more):
+    """A failure that these defects of stock PyTorch account for."""
+    excuse = Excuse(waiver=True, expects=Status.FAIL, reason="x", source="x", by_defects=True)
+    return failed(case, excuse=excuse, defects=list(defects), **more)
+
+
 @pytest.fixture(scope="module")
 def conforming(tmp_path_factory):
     return write(tmp_path_factory.mktemp("conforming"), deviation(), waived())
@@ -82,6 +89,13 @@ def hostile(tmp_path_factory):
     results = (
         failed(message=HOSTILE, excuse=excuse, note=HOSTILE, fallbacks=[fallback]),
         Result.of(RENORM_16, Status.UNSUPPORTED, HOSTILE),
+        met_by(
+            replace(RENORM, dtype="float64"),
+            Encounter(defect=HOSTILE, reason=HOSTILE),
+            Encounter(defect=HOSTILE, reason=HOSTILE, on="reference"),
+            calls=1,
+            dropped={HOSTILE: 2},
+        ),
         waived(reason=HOSTILE, issue="javascript:window.hacked=1"),
         failed(replace(RENORM, check=HOSTILE, op=HOSTILE), repro="javascript:window.hacked=1"),
         Result.of(
@@ -89,6 +103,7 @@ def hostile(tmp_path_factory):
         ),
     )
     environment = {"chip": HOSTILE, "torch": HOSTILE, "details": {HOSTILE: HOSTILE}}
+    environment |= {"builds": {HOSTILE: HOSTILE}, "capabilities": {HOSTILE: False}}
     run = run_of(environment=environment, level=HOSTILE).model_copy(update={"profile": HOSTILE})
     return write(tmp_path_factory.mktemp("hostile"), *results, run=run, cases=FEW)
 
@@ -97,7 +112,7 @@ def test_the_first_screen_tells_the_story(visit, conforming):
     page = visit(conforming / "certificate.html")
     for words in (
         "Conformant with exceptions",
-        "Acme X1 with PyTorch 2.13.0",
+        "The CPU (Acme X1) with PyTorch 2.13.0",
         "Every case of the core level",
         "adds 1e-7 to the norm",
         "Fused SGD moves only",
@@ -106,6 +121,76 @@ def test_the_first_screen_tells_the_story(visit, conforming):
         assert box["y"] + box["height"] < 800, words
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_narrow_claim_shows_wherever_the_verdict_does(visit, tmp_path):
+    def result(case):
+        if (case.dtype, case.mode) != ("float32", "eager"):
+            return Result.of(case, Status.UNSUPPORTED, "Not on this chip.")
+        if case == RENORM:
+            return Result.of(case, Status.PASS, calls=2, dropped={LACKING: 9}, reference="cpu")
+        return Result.of(case, Status.PASS, calls=1, reference="formula")
+
+    results = [*map(result, RELEASE.cases)]
+    claimed = sum(r.status is Status.PASS for r in results)
+    share = f"{100 * claimed // len(results)}%"
+    facts = {"capabilities": {"backward": False, "streams": False, "events": True}}
+    facts |= {"torch_commit": "c0ffee", "builds": {"torch_acme": "1.2 sha256:feed"}}
+    write(tmp_path, *results, run=run_of("cuda", environment=facts))
+    said = (
+        f"{share} of the cases ({claimed} of {len(results):,})",
+        "Dtypes not claimed: float16, bfloat16, float64",
+        "Modes not claimed: compiled, dynamic.",
+        "Capabilities not claimed: backward, streams.",
+        f"PyTorch documents for {claimed - 1}; PyTorch's own result on the CPU for 1.",
+        f"{claimed + 1} judged, 9 dropped",
+    )
+    page = visit(tmp_path / "certificate.html")
+    for words in (*said, f"{share} of the core level was tested", "c0ffee", "1.2 sha256:feed"):
+        assert page.get_by_text(words).first.bounding_box()["y"] < 800, words
+        assert words in (tmp_path / "summary.md").read_text()
+    assert "Every case" not in page.inner_text("header")
+    assert "most calls were dropped in 1 case, chiefly for" in page.inner_text("#notes")
+    terminal = command("merge", tmp_path, "-o", tmp_path / "merged").output
+    assert all(words in terminal for words in said)
+    label, _, limits = (
+        t.text for t in ElementTree.parse(tmp_path / "badge.svg").iterfind(".//{*}text")
+    )
+    assert label == "PyTorch core"
+    assert limits.startswith(f"{share} of cases, 1 of ")
+    assert limits.endswith(" dtypes, eager only, no backward")
+
+
+def test_a_whole_pass_on_the_cpu_says_so_on_its_badge(conforming):
+    texts = ElementTree.parse(conforming / "badge.svg").iterfind(".//{*}text")
+    assert [text.text for text in texts] == [
+        "PyTorch core on the CPU",
+        "conformant with exceptions",
+    ]
+
+
+def test_each_defect_is_one_exception_and_an_inherited_one_has_its_reproducer(visit, tmp_path):
+    known = Encounter(defect="fused-sgd", reason="Only some elements move.")
+    inherited = Encounter(defect="inherited", reason="The CPU gives it too.")
+    spoilt = Encounter(defect="cpu-renorm", reason="The CPU overflows.", on="reference")
+    unwaived = Encounter(defect="beside-another-failure", reason="It excuses nothing here.")
+    results = (
+        met_by(FUSED_SGD, known, known),
+        met_by(RENORM, known, inherited, repro=SCRIPT),
+        Result.of(RENORM_16, Status.PASS, defects=[spoilt]),
+        failed(replace(RENORM, dtype="float64"), defects=[unwaived]),
+    )
+    page = visit(write(tmp_path, *results, cases=FEW) / "certificate.html")
+    assert page.locator("#exceptions .tag").all_inner_texts() == [
+        "Inherited defect",
+        "Known PyTorch defect",
+    ]
+    assert page.locator("#exceptions .number").all_inner_texts() == ["1 case", "2 cases"]
+    assert page.locator("#waivers code").all_inner_texts() == ["fused-sgd"]
+    assert "reference is wrong there (cpu-renorm): The CPU overflows." in page.inner_text("#notes")
+    assert page.locator("#listed .tag").all_inner_texts() == ["fail", "inherited", "waived"]
+    assert page.locator("#listed details:has(.inherited) a").get_attribute("href") == SCRIPT
+    assert f"| inherited | output 0 is wrong | {SCRIPT} |" in (tmp_path / "summary.md").read_text()
 
 
 def test_entries_for_one_defect_are_one_exception(visit, tmp_path):

@@ -6,7 +6,7 @@ from reports import FEW, command, failed, run_of, waived, write
 from conformance.certificate.journal import read_journal
 from conformance.certificate.merge import require_alike
 from conformance.certificate.privacy import Scrubber
-from conformance.model import Attempt, Excuse, Fallback, Status
+from conformance.model import Answer, Attempt, Encounter, Excuse, Fallback, Status
 
 PRIVATE = {
     "HOME": "/nfs/people/x17",
@@ -88,3 +88,11 @@ def test_a_real_run_leaks_nothing(kit):
     assert "~ <user> <user> <hidden> <hidden>" in ran.results[0]["message"], ran.output
     assert not leaks(ran.out)
     assert "The report holds" in command("verify", ran.out).output
+
+
+def test_a_defects_answer_is_scrubbed_and_the_kits_reason_is_kept():
+    met = Encounter(defect="known", reason=LEAK, answer=Answer(raised=LEAK))
+    result = failed(defects=[met, met.model_copy(update={"defect": "inherited"})])
+    known, inherited = Scrubber().result(result).defects
+    assert known.reason == LEAK
+    assert "hunter22" not in known.answer.raised + inherited.reason

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from conformance.certificate.marks import is_inherited
 from conformance.certificate.merge import IN_WORDS
 from conformance.certificate.model import Report
 from conformance.certificate.text import some
@@ -36,6 +37,7 @@ def diff(old: Report, new: Report) -> Diff:
         REGRESSIONS: moves["worse"],
         "Fixes": moves["better"],
         "Other changes of status": moves["sideways"],
+        "Defects of stock PyTorch that are newly met": _summed_up(pairs, _new_defects),
         "Changed conventions": _summed_up(pairs, _convention_changes),
         "New fallbacks": _summed_up(pairs, _new_fallbacks),
         "Fallbacks that are gone": _summed_up([(b, a) for a, b in pairs], _new_fallbacks),
@@ -60,7 +62,9 @@ def _facts(old: Report, new: Report) -> Iterator[str]:
 
 
 def _standing(result: Result) -> str:
-    return f"{result.status}{' (flaky)' * result.flaky}{' (waived)' * result.waived}"
+    if result.waived:
+        return f"{result.status} ({'inherited' if is_inherited(result) else 'waived'})"
+    return f"{result.status} (flaky)" if result.flaky else str(result.status)
 
 
 def _described(result: Result) -> str:
@@ -100,6 +104,10 @@ def _convention_changes(was: Result, now: Result) -> Iterator[str]:
 def _new_fallbacks(was: Result, now: Result) -> Iterator[str]:
     places = {fallback.to for fallback in now.fallbacks} - {f.to for f in was.fallbacks}
     return (f"to {place}" for place in places)
+
+
+def _new_defects(was: Result, now: Result) -> Iterator[str]:
+    return iter({met.defect for met in now.defects} - {met.defect for met in was.defects})
 
 
 def _summed_up(pairs: list[Pair], changes: Callable[[Result, Result], Iterator[str]]) -> list[str]:

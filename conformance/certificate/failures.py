@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from conformance.certificate.files import reproducer
+from conformance.certificate.marks import excusing_defects, is_inherited
 from conformance.certificate.text import inert, shortened
-from conformance.model import FAILING, Result, Status
+from conformance.model import FAILING, Encounter, Result, Status
 
 # The messages share a budget of characters. results.jsonl has each in full.
 _BUDGET = 4_000_000
@@ -32,17 +33,29 @@ def failures(results: Sequence[Result]) -> list[Failure]:
     """With the kit's errors and the skipped cases. What nobody expected comes first."""
     listed = (*FAILING, Status.ERROR, Status.SKIPPED)
     found = [result for result in results if result.status in listed or result.flaky]
-    found.sort(key=lambda r: (r.waived, r.excused, r.status not in FAILING, r.id))
+    found.sort(
+        key=lambda r: (r.waived, r.excused, not is_inherited(r), r.status not in FAILING, r.id)
+    )
     room = min(max(_BUDGET // max(len(found), 1), _SHORTEST), _LONGEST)
     return [_failure(result, room) for result in found]
 
 
+def _named(met: Encounter) -> str:
+    return f"Inherited: {met.reason}" if met.inherited else f"Waived by {met.defect}: {met.reason}"
+
+
 def _failure(result: Result, room: int) -> Failure:
     status = "waived" if result.waived else "flaky" if result.flaky else str(result.status)
-    excuse = ""
-    if result.excuse and result.excused:
+    story, excuse = result.story, ""
+    if defects := excusing_defects(result):
+        status = "inherited" if is_inherited(result) else status
+        excuse = " ".join(dict.fromkeys(map(_named, defects)))
+    elif result.excuse and result.excused:
         kind = "Waived by" if result.waived else "Known to the vendor, in"
         excuse = f"{kind} {result.excuse.source}: {result.excuse.reason}"
-    texts = (inert(shortened(text, room)) for text in (result.story, excuse))
+    others = [met.defect for met in result.defects if met.on == "device" and not defects]
+    if others:
+        story += f"\nthe case also met these defects of stock PyTorch: {', '.join(others)}"
+    texts = (inert(shortened(text, room)) for text in (story, excuse))
     fields = map(inert, (result.id, result.op, result.dtype, result.mode))
     return Failure._make([*fields, status, *texts, reproducer(result) or ""])

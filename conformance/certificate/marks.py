@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from conformance.model import FAILING, Case, Result, Run, Status
+from conformance.model import FAILING, Case, Encounter, Result, Run, Status
 
 # The other fallbacks stay on the device and stay compiled, and so are only recorded.
 SHORTFALLS = {"cpu": "runs on the CPU", "eager": "is not compiled"}
@@ -61,6 +61,16 @@ def mark_of(result: Result) -> str:
     if any(fallback.to in SHORTFALLS for fallback in result.fallbacks):
         return "fallback"
     return "passed" if result.status is Status.PASS else str(result.status)
+
+
+def excusing_defects(result: Result) -> list[Encounter]:
+    """List the defects of stock PyTorch that account for a waived result's failure."""
+    is_explained = result.waived and result.excuse is not None and result.excuse.by_defects
+    return [met for met in result.defects if is_explained and met.on == "device"]
+
+
+def is_inherited(result: Result) -> bool:
+    return any(met.inherited for met in excusing_defects(result))
 
 
 def marked(run: Run, results: Sequence[Result]) -> Iterator[tuple[Case, str]]:

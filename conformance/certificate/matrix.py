@@ -11,7 +11,7 @@ from conformance.certificate.marks import Cell
 from conformance.certificate.model import Certificate
 from conformance.certificate.render import render_page
 from conformance.certificate.verify import Verification, verify
-from conformance.certificate.wording import facts, headline
+from conformance.certificate.wording import builds, facts, headline, scope_left
 from conformance.config.errors import ConfigError
 from conformance.model import MODES
 
@@ -50,7 +50,9 @@ def mixed_levels(certificates: Sequence[Certificate]) -> str:
 def _facts(certificates: Sequence[Certificate]) -> dict[str, list[str]]:
     columns = [
         {"Device": c.environment.chip, "PyTorch": c.environment.torch}
+        | {"Scope": scope_left(c) or "everything"}
         | facts(c)
+        | builds(c)
         | {f"Backend's {name}": value for name, value in c.environment.details.items()}
         for c in certificates
     ]

@@ -24,7 +24,7 @@ class Scope(Record):
 class Exemption(Scope):
     """One way in which the device falls short of the documentation, and still conforms."""
 
-    kind: Literal["deviation", "waiver", "fallback", "unsupported"]
+    kind: Literal["deviation", "waiver", "inherited", "fallback", "unsupported"]
     name: str
     summary: str
     issue: str | None = None
@@ -59,6 +59,20 @@ class Accuracy(Record):
     screened_on: Literal["device", "host"]
 
 
+class Claim(Record):
+    """The part of its level that is left, once the unsupported cases are taken away."""
+
+    cases: int = Field(0, description="How many cases have a result.")
+    claimed: int = Field(0, description="How many of those are not unsupported.")
+    dtypes: list[str] = Field([], description="Those with a claimed case.")
+    modes: list[str] = Field([], description="Those with a claimed case.")
+    without_dtypes: list[str] = Field([], description="Those whose every case is unsupported.")
+    without_modes: list[str] = Field([], description="Those whose every case is unsupported.")
+    without_capabilities: list[str] = Field(
+        [], description="Those that the profile disclaims, or that PyTorch refuses to the device."
+    )
+
+
 class Certificate(Record):
     schema_version: Literal[1] = Field(1, alias="schema")
     verdict: Verdict
@@ -82,6 +96,12 @@ class Certificate(Record):
         {}, description=f"By operator and dtype, one of: {', '.join(WORDS)}."
     )
     sweeps: list[Accuracy] = []
+    scope: Claim = Claim()
+    references: dict[str, int] = Field(
+        {}, description="How many cases had each kind of reference: formula, cpu or form."
+    )
+    calls: int = Field(0, description="How many calls were judged.")
+    dropped: dict[str, int] = Field({}, description="The calls that were not judged, by cause.")
 
 
 @dataclass(frozen=True)

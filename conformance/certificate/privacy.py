@@ -22,7 +22,7 @@ _SECRET_NAME = re.compile("TOKEN|SECRET|KEY|PASS(?:W|PHRASE|$)|CREDENTIAL|AUTH",
 # Shorter values, such as 1 or bfloat16, turn up in messages by chance.
 _SHORTEST_VALUE = 12
 _SHORTEST_SECRET = 6
-_FREE_TEXT = ("message", "note", "detail", "reason")
+_FREE_TEXT = ("message", "note", "detail", "reason", "raised", "unmet")
 
 
 class Scrubber:
@@ -45,9 +45,16 @@ class Scrubber:
             return self.text(text) if field in _FREE_TEXT else text
 
         scrubbed = _edited(result, edit)
-        if result.excuse and result.excuse.waiver:  # the kit's own words, which `verify` compares
-            return scrubbed.model_copy(update={"excuse": result.excuse})
-        return scrubbed
+        # A waiver and a known defect are in the kit's own words, which `verify` compares.
+        kept: dict[str, Any] = {}
+        if result.excuse and result.excuse.waiver:
+            kept["excuse"] = result.excuse
+        if result.defects:
+            kept["defects"] = [
+                edited if met.inherited else edited.model_copy(update={"reason": met.reason})
+                for met, edited in zip(result.defects, scrubbed.defects, strict=True)
+            ]
+        return scrubbed.model_copy(update=kept) if kept else scrubbed
 
     def text(self, text: str) -> str:
         for value in self._values:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from conformance.certificate.model import Certificate
 from conformance.certificate.text import one_line, some
 from conformance.certificate.verdict import cases
+from conformance.certificate.watch import sees_silent_fallbacks
+from conformance.certificate.wording import calls, references, scope_left
 
 _MOST_NOTES = 10
 _MOST_EXCEPTIONS = 25
@@ -18,9 +20,14 @@ def closing_lines(certificate: Certificate) -> Iterator[str]:
 
 def _lines(certificate: Certificate) -> Iterator[str]:
     environment = certificate.environment
-    yield f"{certificate.profile} ({environment.chip}), torch {environment.torch}"
+    chip = f"the CPU: {environment.chip}" if environment.device_type == "cpu" else environment.chip
+    yield f"{certificate.profile} ({chip}), torch {environment.torch}"
     counts = ", ".join(f"{count} {status}" for status, count in certificate.counts.items() if count)
     yield f"Level {certificate.level}: {counts or 'no results'}"
+    if scope := scope_left(certificate):
+        yield f"Scope: {scope}"
+    if certificate.calls:
+        yield f"Calls: {calls(certificate)}. {references(certificate)}".strip()
     if certificate.exceptions:
         yield "Exceptions:"
     for exception in certificate.exceptions[:_MOST_EXCEPTIONS]:
@@ -29,7 +36,7 @@ def _lines(certificate: Certificate) -> Iterator[str]:
         yield f"    {exception.summary}"
     if rest := certificate.exceptions[_MOST_EXCEPTIONS:]:
         yield f"  The certificate has {len(rest)} more."
-    if environment.cpu_fallback == "unknown":
+    if not sees_silent_fallbacks(environment):
         yield certificate.fallback_watch
     for note in certificate.notes[:_MOST_NOTES]:
         yield f"Note: {note.splitlines()[0]}"

@@ -9,9 +9,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from conformance.certificate.claim import LACKING, claim, dropped_calls, references
 from conformance.certificate.coverage import coverage
 from conformance.certificate.journal import digest, read_journal
-from conformance.certificate.marks import SHORTFALLS, marked
+from conformance.certificate.marks import SHORTFALLS, excusing_defects, marked
 from conformance.certificate.model import (
     Accuracy,
     Certificate,
@@ -21,10 +22,12 @@ from conformance.certificate.model import (
     Route,
 )
 from conformance.certificate.text import some
+from conformance.certificate.watch import fallback_watch
 from conformance.config.conventions import CONVENTIONS
 from conformance.model import (
     DTYPE_NAMES,
     FAILING,
+    INHERITED,
     MODES,
     PASSING,
     Observation,
@@ -36,11 +39,12 @@ from conformance.model import (
 
 Key = TypeVar("Key", bound=Hashable)
 
-_FALLBACK_WATCH = {
-    "never": "The profile states that this backend never falls back to the CPU.",
-    "warns": "Fallbacks to the CPU were observed through the backend's own warnings.",
-    "unknown": "The kit cannot observe fallbacks to the CPU on this backend, unless it warns.",
-}
+_INHERITED = (
+    "Stock PyTorch on the CPU gives the same wrong answer, and no release of the kit lists it."
+)
+_IN_PART = "Some calls need a dtype or a capability that the device lacks, and were not judged."
+# The page shortens the list of known defects, so they come last.
+_ORDER = ("deviation", "fallback", "unsupported", "inherited", "waiver")
 
 
 def certify(run: Run, results: Iterable[Result]) -> Certificate:
@@ -73,9 +77,9 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
         reasons=[f"{cases(n)} {what}" for what, n in (failures | gaps).items() if n],
         conventions=conventions,
         fallbacks=list(_routes(ordered)),
-        fallback_watch=_FALLBACK_WATCH[run.environment.cpu_fallback],
+        fallback_watch=fallback_watch(run.environment, ordered),
         exceptions=exceptions,
-        notes=list(_notes(ordered)),
+        notes=[*_notes_on_dropped_calls(ordered), *_notes(ordered)],
         digests={
             "profile": run.profile_digest,
             "cases": _digest(sorted(run.required)),
@@ -84,6 +88,10 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
         left_out=run.left_out,
         coverage=coverage(marked(run, ordered)),
         sweeps=list(_accuracies(ordered)),
+        scope=claim(run.environment, ordered),
+        references=references(ordered),
+        calls=sum(result.calls for result in ordered),
+        dropped=dropped_calls(ordered),
     )
 
 
@@ -108,7 +116,8 @@ def _exceptions(results: Sequence[Result]) -> Iterator[Exemption]:
     # One defect can take several entries, and is still one exception.
     sources = defaultdict(set)
     for excuse in (result.excuse for result in results if result.waived and result.excuse):
-        sources[excuse.reason, excuse.issue].add(excuse.source)
+        if not excuse.by_defects:
+            sources[excuse.reason, excuse.issue].add(excuse.source)
     names = {defect: some(sorted(found)) for defect, found in sources.items()}
 
     def exemptions(result: Result) -> Iterator[tuple[str, str, str, str | None]]:
@@ -119,14 +128,21 @@ def _exceptions(results: Sequence[Result]) -> Iterator[Exemption]:
         for fallback in result.fallbacks:
             if fallback.to in SHORTFALLS and fallback.reason is not None:
                 yield "fallback", SHORTFALLS[fallback.to], fallback.reason, None
-        if result.waived and result.excuse:
+        for met in excusing_defects(result):
+            if met.inherited:
+                yield "inherited", INHERITED, _INHERITED, None
+            else:
+                yield "waiver", met.defect, met.reason, met.issue
+        if result.waived and result.excuse and not result.excuse.by_defects:
             defect = result.excuse.reason, result.excuse.issue
             yield "waiver", names[defect], *defect
         if result.status is Status.UNSUPPORTED:
             yield "unsupported", "disclaimed", result.message, None
+        elif result.dropped.get(LACKING):
+            yield "unsupported", "in part", _IN_PART, None
 
-    grouped = _grouped(results, exemptions)
-    for key in sorted(grouped, key=lambda key: (*key[:3], key[3] or "")):
+    grouped = _grouped(results, lambda result: set(exemptions(result)))
+    for key in sorted(grouped, key=lambda key: (_ORDER.index(key[0]), *key[1:3], key[3] or "")):
         fields: dict[str, Any] = dict(zip(("kind", "name", "summary", "issue"), key, strict=True))
         yield Exemption(**fields, **_scope(grouped[key]))
 
@@ -199,6 +215,28 @@ def _notes(results: Sequence[Result]) -> Iterator[str]:
     for source, group in _grouped(results, outgrown).items():
         yield f"{cases(len(group))} passed that the waiver at {source} expects to fail"
     yield from (f"{result.id}: {result.note}" for result in results if result.note)
+
+
+def _notes_on_dropped_calls(results: Sequence[Result]) -> Iterator[str]:
+    """Name the defects that spoilt a reference, and the cases that rest on few of their calls."""
+
+    def spoilers(result: Result) -> set[tuple[str, str]]:
+        return {(met.defect, met.reason) for met in result.defects if met.on == "reference"}
+
+    for (defect, reason), group in sorted(_grouped(results, spoilers).items()):
+        ops = some(sorted({result.op for result in group}))
+        yield (
+            f"{cases(len(group))} of {ops} dropped calls, since the CPU's reference is wrong "
+            f"there ({defect}): {reason}"
+        )
+
+    def chief_cause(result: Result) -> list[str]:
+        is_thin = 0 < result.calls < sum(result.dropped.values())
+        return [max(sorted(result.dropped), key=result.dropped.__getitem__)] if is_thin else []
+
+    for cause, group in sorted(_grouped(results, chief_cause).items()):
+        ids = some([result.id for result in group], 3)
+        yield f"most calls were dropped in {cases(len(group))}, chiefly for {cause!r}: {ids}"
 
 
 def _grouped(

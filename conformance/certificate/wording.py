@@ -2,11 +2,26 @@
 
 from __future__ import annotations
 
-from conformance.certificate.model import Certificate, Exemption, Measurement
+from conformance.certificate.model import Certificate, Claim, Exemption, Measurement
+from conformance.config.capabilities import CAPABILITIES
 from conformance.config.conventions import CONVENTIONS
 from conformance.model import Verdict
 
-__all__ = ["KINDS", "PLACES", "VERDICTS", "agreement", "facts", "headline", "meaning"]
+__all__ = [
+    "KINDS",
+    "PLACES",
+    "VERDICTS",
+    "agreement",
+    "badge_scope",
+    "builds",
+    "calls",
+    "device",
+    "facts",
+    "headline",
+    "meaning",
+    "references",
+    "scope_left",
+]
 
 VERDICTS = {
     Verdict.CONFORMANT: "Conformant",
@@ -17,6 +32,7 @@ VERDICTS = {
 KINDS = {
     "deviation": "Deviation",
     "waiver": "Known PyTorch defect",
+    "inherited": "Inherited defect",
     "fallback": "Fallback",
     "unsupported": "Not supported",
 }
@@ -25,19 +41,90 @@ PLACES = {
     "eager": "Ran eagerly, not compiled",
     "aten": "Called an eager kernel from compiled code",
 }
+_REFERENCES = {
+    "formula": "the mathematics that PyTorch documents",
+    "cpu": "PyTorch's own result on the CPU",
+    "form": "only a dtype and a shape",
+}
+
+
+def device(certificate: Certificate) -> str:
+    """Name what was tested. A vendor's profile may run on the CPU, and must not hide that."""
+    environment = certificate.environment
+    name = certificate.profile if environment.chip == "unknown" else environment.chip
+    return f"The CPU ({name})" if environment.device_type == "cpu" else name
 
 
 def meaning(certificate: Certificate) -> str:
     if certificate.reasons:
         return " ".join(f"{reason}." for reason in certificate.reasons)
-    right = f"Every case of the {certificate.level} level gave the numbers that PyTorch documents"
+    scope, level = certificate.scope, certificate.level
+    if scope.claimed == scope.cases:
+        right = f"Every case of the {level} level matched its reference"
+    else:
+        right = f"{_share(scope)} of the {level} level was tested, and matched its reference"
     return f"{right}, apart from the exceptions below." if certificate.exceptions else f"{right}."
+
+
+def scope_left(certificate: Certificate) -> str:
+    """Say what the verdict covers. It is empty if the device claims everything."""
+    scope, sentences = certificate.scope, []
+    if scope.claimed < scope.cases:
+        cases = "cases with a result" if certificate.missing else "cases"
+        share = f"{_share(scope)} of the {cases} ({scope.claimed:,} of {scope.cases:,})"
+        sentences.append(f"{share}; the others are unsupported.")
+    lacking = {
+        "Dtypes": scope.without_dtypes,
+        "Modes": scope.without_modes,
+        "Capabilities": scope.without_capabilities,
+    }
+    sentences += [f"{kind} not claimed: {', '.join(n)}." for kind, n in lacking.items() if n]
+    return " ".join(sentences)
+
+
+def badge_scope(certificate: Certificate) -> str:
+    """Say in a few words what narrows the verdict, leaving out capabilities with no cases."""
+    scope, parts = certificate.scope, []
+    if scope.claimed < scope.cases:
+        parts.append(f"{_share(scope)} of cases")
+    if scope.without_dtypes:
+        parts.append(f"{len(scope.dtypes)} of {len(scope.dtypes + scope.without_dtypes)} dtypes")
+    if scope.without_modes and scope.modes:
+        parts.append(f"{' and '.join(scope.modes)} only")
+    for name in scope.without_capabilities:
+        if name in CAPABILITIES and CAPABILITIES[name].has_cases:
+            parts.append(f"no {name.replace('_', ' ')}")
+    return ", ".join(parts)
+
+
+def references(certificate: Certificate) -> str:
+    """Say what the cases were held against. It is empty for a report that does not record it."""
+    parts = [f"{_REFERENCES[kind]} for {n:,}" for kind, n in certificate.references.items()]
+    return f"The cases' reference is {'; '.join(parts)}." if parts else ""
+
+
+def calls(certificate: Certificate) -> str:
+    dropped = sum(certificate.dropped.values())
+    return f"{certificate.calls:,} judged" + (f", {dropped:,} dropped" if dropped else "")
+
+
+def builds(certificate: Certificate) -> dict[str, str]:
+    environment = certificate.environment
+    commit = {"PyTorch's commit": environment.torch_commit} if environment.torch_commit else {}
+    return commit | {f"Build of {name}": build for name, build in environment.builds.items()}
+
+
+def _share(scope: Claim) -> str:
+    """Round down, so that nothing short of the whole reads as 100%."""
+    percent = 100 * scope.claimed // scope.cases
+    return "<1%" if scope.claimed and not percent else f"{percent}%"
 
 
 def facts(certificate: Certificate) -> dict[str, str]:
     environment = certificate.environment
     return {
-        "Level": certificate.level + ", no deviation accepted" * certificate.exact,
+        "Level": certificate.level + (", no deviation accepted" if certificate.exact else ""),
+        "Calls": calls(certificate),
         "Profile": certificate.profile,
         "Device type": environment.device_type,
         "Compile backend": environment.backend or "disclaimed",
