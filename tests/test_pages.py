@@ -142,7 +142,7 @@ def test_a_narrow_claim_shows_wherever_the_verdict_does(visit, tmp_path):
         "Dtypes not claimed: float16, bfloat16, float64",
         "Modes not claimed: compiled, dynamic.",
         "Capabilities not claimed: backward, streams.",
-        f"PyTorch documents for {claimed - 1}; PyTorch's own result on the CPU for 1.",
+        f"PyTorch documents in {claimed - 1} cases; PyTorch's own result on the CPU in 1 case.",
         f"{claimed + 1} judged, 9 dropped",
     )
     page = visit(tmp_path / "certificate.html")

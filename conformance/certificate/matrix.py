@@ -50,7 +50,7 @@ def mixed_levels(certificates: Sequence[Certificate]) -> str:
 def _facts(certificates: Sequence[Certificate]) -> dict[str, list[str]]:
     columns = [
         {"Device": c.environment.chip, "PyTorch": c.environment.torch}
-        | {"Scope": scope_left(c) or "everything"}
+        | {"Scope": " ".join(scope_left(c)) or "everything"}
         | facts(c)
         | builds(c)
         | {f"Backend's {name}": value for name, value in c.environment.details.items()}

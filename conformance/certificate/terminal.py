@@ -24,15 +24,16 @@ def _lines(certificate: Certificate) -> Iterator[str]:
     yield f"{certificate.profile} ({chip}), torch {environment.torch}"
     counts = ", ".join(f"{count} {status}" for status, count in certificate.counts.items() if count)
     yield f"Level {certificate.level}: {counts or 'no results'}"
-    if scope := scope_left(certificate):
-        yield f"Scope: {scope}"
+    for number, sentence in enumerate(scope_left(certificate)):
+        yield f"  {sentence}" if number else f"Scope: {sentence}"
     if certificate.calls:
         yield f"Calls: {calls(certificate)}. {references(certificate)}".strip()
     if certificate.exceptions:
         yield "Exceptions:"
     for exception in certificate.exceptions[:_MOST_EXCEPTIONS]:
         scope = f"{cases(exception.cases)} of {some(exception.ops)}"
-        yield f"  {exception.kind}, {exception.name} ({scope})"
+        title = ", ".join(dict.fromkeys((exception.kind, exception.name)))
+        yield f"  {title} ({scope})"
         yield f"    {exception.summary}"
     if rest := certificate.exceptions[_MOST_EXCEPTIONS:]:
         yield f"  The certificate has {len(rest)} more."

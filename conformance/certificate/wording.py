@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from conformance.certificate.model import Certificate, Claim, Exemption, Measurement
+from conformance.certificate.verdict import cases
 from conformance.config.capabilities import CAPABILITIES
 from conformance.config.conventions import CONVENTIONS
 from conformance.model import Verdict
@@ -66,12 +67,12 @@ def meaning(certificate: Certificate) -> str:
     return f"{right}, apart from the exceptions below." if certificate.exceptions else f"{right}."
 
 
-def scope_left(certificate: Certificate) -> str:
-    """Say what the verdict covers. It is empty if the device claims everything."""
+def scope_left(certificate: Certificate) -> list[str]:
+    """Say in sentences what the verdict covers. There are none if the device claims everything."""
     scope, sentences = certificate.scope, []
     if scope.claimed < scope.cases:
-        cases = "cases with a result" if certificate.missing else "cases"
-        share = f"{_share(scope)} of the {cases} ({scope.claimed:,} of {scope.cases:,})"
+        which = "cases with a result" if certificate.missing else "cases"
+        share = f"{_share(scope)} of the {which} ({scope.claimed:,} of {scope.cases:,})"
         sentences.append(f"{share}; the others are unsupported.")
     lacking = {
         "Dtypes": scope.without_dtypes,
@@ -79,7 +80,7 @@ def scope_left(certificate: Certificate) -> str:
         "Capabilities": scope.without_capabilities,
     }
     sentences += [f"{kind} not claimed: {', '.join(n)}." for kind, n in lacking.items() if n]
-    return " ".join(sentences)
+    return sentences
 
 
 def badge_scope(certificate: Certificate) -> str:
@@ -99,8 +100,8 @@ def badge_scope(certificate: Certificate) -> str:
 
 def references(certificate: Certificate) -> str:
     """Say what the cases were held against. It is empty for a report that does not record it."""
-    parts = [f"{_REFERENCES[kind]} for {n:,}" for kind, n in certificate.references.items()]
-    return f"The cases' reference is {'; '.join(parts)}." if parts else ""
+    parts = [f"{_REFERENCES[kind]} in {cases(n)}" for kind, n in certificate.references.items()]
+    return f"The reference was {'; '.join(parts)}." if parts else ""
 
 
 def calls(certificate: Certificate) -> str:

@@ -91,7 +91,9 @@ def _distribution(package: ModuleType) -> metadata.Distribution | None:
         if line in "\n" + (candidate.read_text("RECORD") or ""):
             return candidate
     for candidate in metadata.distributions():
-        if name in (candidate.read_text("top_level.txt") or "").split():
+        extensions = candidate.entry_points.select(group="torch.backends")
+        provided = (candidate.read_text("top_level.txt") or "").split()
+        if name in (*provided, *(each.module.partition(".")[0] for each in extensions)):
             return candidate
     return None
 

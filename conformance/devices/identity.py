@@ -38,7 +38,8 @@ def _registered_type(profile: Profile) -> str | None:
     if not (profile.imports or profile.setup):
         return None
     for name in _REGISTERED_LATER:
-        kind = torch.device(name).type
+        # A backend renames privateuseone, and a release of torch may drop a type.
+        kind = getattr(attempt(partial(torch.device, name)), "type", name)
         module = defining_module(kind)
         has_foreign_module = module is not None and module.partition(".")[0] != "torch"
         if kind != name or has_foreign_module:
