@@ -82,6 +82,8 @@ def test_the_shipped_files_fit_their_schemas(name, folder):
         ("skiplist", "expires: 2027-03-31", True),
         ("skiplist", "dtype: flaot16", False),
         ("skiplist", "dtype: []", False),
+        ("skiplist", "op:", False),
+        ("skiplist", "when: {lacks: }", False),
         ("skiplist", "xfail: pass", False),
         ("skiplist", "ops: sum", False),
     ],

@@ -73,6 +73,14 @@ class _AsWritten(_Plain):
         """A key with nothing after it counts as left out."""
         return _either(self.generate_inner(schema["schema"]), {"type": "null"})
 
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        """Refuse a blank in a key that selects, as the loader does."""
+        section = super().model_schema(schema)
+        keys = section["properties"]
+        for key in keys.keys() & set(getattr(schema["cls"], "selecting_keys", ())):
+            keys[key]["anyOf"].remove({"type": "null"})
+        return section
+
     def model_fields_schema(self, schema: Any) -> JsonSchemaValue:
         section = super().model_fields_schema(schema)
         keys = section["properties"]

@@ -6,7 +6,6 @@ may have only one warning to give of its fallbacks.
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from functools import partial
 
@@ -14,6 +13,7 @@ import torch
 
 from conformance.config.capabilities import CAPABILITIES, FLOAT8_NAMES
 from conformance.config.profile import Profile
+from conformance.devices import torch_private
 from conformance.devices.adapter import attempt
 
 
@@ -26,15 +26,6 @@ def capabilities(profile: Profile, sample: torch.Tensor) -> dict[str, bool]:
 
     disclaimed = profile.unsupported_capabilities
     return {name: name not in disclaimed and not is_refused(name) for name in CAPABILITIES}
-
-
-def _refuses_fused_optimizers(sample: torch.Tensor) -> bool:
-    """Ask the guard of torch.optim. A public optimizer would load Dynamo, and run the kernel."""
-    try:
-        importlib.import_module("torch.optim.optimizer")._device_dtype_check_for_fused(sample)
-    except RuntimeError:
-        return True
-    return False
 
 
 def _refuses_autocast(sample: torch.Tensor) -> bool:
@@ -60,7 +51,7 @@ def _has_no_dtype(name: str, _: torch.Tensor) -> bool:
 
 
 _REFUSALS: dict[str, Callable[[torch.Tensor], bool]] = {
-    "fused_optimizers": _refuses_fused_optimizers,
+    "fused_optimizers": torch_private.refuses_fused_optimizers,
     "streams": partial(_has_no_class, "Stream"),
     "events": partial(_has_no_class, "Event"),
     "pinned_memory": _is_no_accelerator,

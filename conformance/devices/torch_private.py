@@ -40,6 +40,17 @@ def mark_symbolic(tensor: torch.Tensor, axis: int) -> None:
     torch._dynamo.maybe_mark_dynamic(tensor, axis)
 
 
+def refuses_fused_optimizers(sample: torch.Tensor) -> bool:
+    """Ask the guard of torch.optim. A public optimizer would load Dynamo, and run the kernel."""
+    from torch.optim.optimizer import _device_dtype_check_for_fused
+
+    try:
+        _device_dtype_check_for_fused(sample)
+    except RuntimeError:
+        return True
+    return False
+
+
 def compile_counts() -> tuple[int, int]:
     """How many graphs Dynamo has captured in this process, and how many graph breaks it met."""
     from torch._dynamo.utils import counters

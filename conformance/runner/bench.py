@@ -77,7 +77,7 @@ class LocalBench:
             environment=environment,
             groups=plain | repeated,
             left_out=left_out_of(setup.level, profile.device_type),
-            devices=self.device.adapter.count() or 1,
+            devices=len(self.device.adapter.like_the_first()),
             memory=self.device.adapter.memory(self.device.place.index),
         )
         self._executor = Executor(self.device, setup, beat)
