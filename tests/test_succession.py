@@ -45,7 +45,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="a worker reads it
 
 
 def bench(**traits):
-    def run(cases, warm_up):
+    def run(cases, *options):
         return [Result.of(case, Status.PASS) for case in cases]
 
     return Mock(**{"run.side_effect": run, "is_growing": True, "has_grown": False} | traits)

@@ -22,7 +22,7 @@ def of_profile(profile: Profile, level: str) -> Covered:
     waivers = SkipLists(read_waivers(profile), environment)
     marks = ((case, _expected(case, profile, waivers, environment)) for case in cases)
     caveat = (
-        "Nothing was run: this is what the profile and the waivers declare, leaving aside what "
+        "Nothing was run: this is what the profile declares, leaving aside known defects and what "
         "depends on the chip or its driver. --report DIR shows what a run found."
     )
     title = f"{profile.name}, torch {environment.torch}"
@@ -46,7 +46,7 @@ def _without_a_device(profile: Profile) -> Environment:
 def _expected(case: Case, profile: Profile, waivers: SkipLists, environment: Environment) -> str:
     if profile.disclaimer(case, environment):
         return "unsupported"
-    if waivers.selects(case):
+    if waivers.selects(case):  # one that is skipped; the others depend on their witnesses
         return "waived"
     rules = profile.fallback_rules(case, environment)
     if any(to in SHORTFALLS and rule.rule != "forbid" for to, rule in rules.items()):

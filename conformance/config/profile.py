@@ -52,7 +52,7 @@ def _compile_switch(given: Any) -> Any:
     return _SWITCH[str(given).lower()]
 
 
-def _pattern(text: str) -> str:
+def regular_expression(text: str) -> str:
     try:
         re.compile(text)
     except re.error as error:
@@ -88,7 +88,7 @@ class Profile(Section):
     unsupported_capabilities: DisclaimedCapabilities = {}
     conventions: Conventions = Conventions()
     cpu_fallback: Annotated[str, known(get_args(CpuFallback), "cpu_fallback")] = "unknown"
-    fallback_warning: Annotated[str, AfterValidator(_pattern)] | None = None
+    fallback_warning: Annotated[str, AfterValidator(regular_expression)] | None = None
     fallback_counter: _Function | None = None
     fallbacks: Annotated[tuple[FallbackRule, ...], OneOrMore] = ()
     traits: dict[str, str] = {}  # what the probe saw, for the reader; no check depends on it

@@ -15,9 +15,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from conformance.config.defects import defects
 from conformance.config.document import Document, Section
-from conformance.config.errors import one_of
 from conformance.config.names import Names, keeps_to_the_core
-from conformance.config.profile import Profile
+from conformance.config.profile import Profile, regular_expression
 from conformance.config.selector import (
     ANYTHING,
     CASE_FIELDS,
@@ -48,14 +47,6 @@ def _day(text: Any) -> Any:
         raise ValueError(f"{text!r} is not a date of the form 2027-03-31") from None
 
 
-def _pattern(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(f"{text!r} is not a regular expression: {error}") from None
-    return text
-
-
 _Status = Annotated[str, BeforeValidator(_status), known([*map(str, FAILING)], "status")]
 
 
@@ -64,7 +55,7 @@ class Entry(Selector):
     xfail: _Status | None = None
     skip: bool = False
     symptom: Annotated[tuple[Annotated[str, known(SYMPTOMS, "symptom")], ...], OneOrMore] = ()
-    message: Annotated[str, AfterValidator(_pattern)] = ""
+    message: Annotated[str, AfterValidator(regular_expression)] = ""
     reason: str
     issue: str | None = None
     expires: Annotated[date | None, BeforeValidator(_day)] = None
@@ -109,7 +100,7 @@ class Entry(Selector):
 class ListedDefect(Section):
     """A known defect that has no steady answer, and so goes by device and version."""
 
-    name: Annotated[str, AfterValidator(lambda name: one_of(name, defects(), "defect"))]
+    name: str
     when: Conditions = Conditions()
     skip: bool = False  # for one that corrupts the heap
 
@@ -158,7 +149,10 @@ def read_skiplist(path: Path, waiver: bool = False) -> list[Listed]:
         return []
     parsed = document.parse(SkipList)
     numbered = [(("entries", i), entry) for i, entry in enumerate(parsed.entries)]
-    numbered += [(("defects", i), e) for i, d in enumerate(parsed.defects) for e in d.entries()]
+    if parsed.defects and path.resolve() not in shipped("skiplists").values():
+        raise document.error("only the kit's own files list `defects`; use `entries`", "defects")
+    for position, defect in enumerate(parsed.defects if waiver else ()):
+        numbered += [(("defects", position), entry) for entry in defect.entries()]
     return [Listed(entry, path, document.line(*where), waiver) for where, entry in numbered]
 
 

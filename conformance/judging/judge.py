@@ -8,6 +8,7 @@ from itertools import count, islice
 from typing import Literal
 from weakref import WeakKeyDictionary
 
+from conformance.certificate.claim import LACKING
 from conformance.checks.registry import check_of
 from conformance.config.conventions import Convention
 from conformance.config.defects import Known
@@ -26,7 +27,6 @@ from conformance.numerics.trial import Trial
 from conformance.operators.oracle import OracleLog
 
 # Why a call was not judged.
-UNSUPPORTED = "needs what the device lacks"
 REFUSED = "the CPU refuses it"
 WRONG_REFERENCE = "the CPU's reference is wrong"
 DEVICE_UNUSABLE = "the device was unusable"
@@ -82,7 +82,7 @@ class Judge:
                 self.dropped[DEVICE_UNUSABLE] += 1
             elif lacking:
                 self._lacking = lacking
-                self.dropped[UNSUPPORTED] += 1
+                self.dropped[LACKING] += 1
             else:
                 self.numbers[trial] = number
                 yield trial

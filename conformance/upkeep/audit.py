@@ -43,7 +43,7 @@ def _without_effect(entries: Sequence[Listed], catalogue: Sequence[Case]) -> dic
         elif line := shadows.over(listed.entry, selected):
             others = f"other entries, such as that on line {line},"
             problems[id(listed)] = f"shadowed: {others} already cover all its cases"
-        else:
+        elif not (listed.entry.symptom or listed.entry.message):  # which leaves other failures
             shadows.add(listed, selected)
     return problems
 

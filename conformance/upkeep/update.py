@@ -80,6 +80,10 @@ def plan_update(
                 f"the entry that was at {listed.path}:{listed.line} expired on {entry.expires}, "
                 "and its cases still fail; give it a new date"
             )
+        if entry.symptom or entry.message:
+            others = outcomes.among(selected & unlisted[entry.expects])
+            unmet = {result.case for result in others if entry.unmet_by(result)}
+            selected &= ~as_bits(i for i, case in enumerate(outcomes.cases) if case in unmet)
         unlisted[entry.expects] &= ~selected
     for status, bits in unlisted.items():
         update.added += _new_entries(outcomes, status, bits & ~skipped)

@@ -329,7 +329,6 @@ defects:
   - name: attention-gradient-strides
     reason: Through cuDNN, attention's gradient is wrong for an upstream gradient that is not contiguous.
     seen: CUDA
-    notes: It reads the gradient with the strides of an earlier call, and so beyond its end.
     scope:
       op: *attention
       dtype: [float16, bfloat16]

@@ -1,0 +1,165 @@
+"""For each known defect that the device shows, a case that meets it and a second defect there.
+
+The second one spares the witness, so that only the scope can tell the two apart. Where the known
+defect reaches some calls only, so does the second.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+
+from simdevice.kernels import replace
+
+F = "nn.functional."
+
+
+def wrong_element(call):
+    result = call()
+    for tensor in result if isinstance(result, tuple) else [result]:
+        if tensor.numel():
+            tensor[(0,) * tensor.ndim] = 99
+    return result
+
+
+def wrong_gradient(call):
+    return call() + 99
+
+
+def wrong_statistics(call):
+    result, mean, deviation = call()
+    return result, mean + 99, deviation
+
+
+def writes_nan(call):
+    call()
+    for parameter in call.x:
+        parameter.fill_(torch.nan)
+
+
+def raises(call):
+    raise RuntimeError("a second defect")
+
+
+def raises_in_other_words(call):
+    try:
+        return call()
+    except RuntimeError:
+        raise RuntimeError("a second defect") from None
+
+
+def out_is_strided(call):
+    return not call.out.is_contiguous()
+
+
+class Row(NamedTuple):
+    case: str
+    overloads: str
+    kernel: Callable = wrong_element
+    when: Callable = lambda call: True
+
+
+def _every_value(op: str, dtype: str, overloads: str) -> Row:
+    return Row(f"unary::every_value[{op}-{dtype}-eager]", overloads)
+
+
+ROWS = {
+    "softsign-wraps": _every_value(f"{F}softsign", "int8", "div.Tensor"),
+    "hardswish-overflows": _every_value(f"{F}hardswish", "bfloat16", "hardswish"),
+    "bessel-overflows": _every_value("i0", "float32", "i0"),
+    "sinh-overflows": _every_value("sinh", "bfloat16", "sinh"),
+    "lgamma-overflows": _every_value("lgamma", "bfloat16", "lgamma"),
+    "erf-absolute-accuracy": _every_value("erf", "bfloat16", "erf"),
+    "polygamma-underflows": _every_value("polygamma", "bfloat16", "polygamma"),
+    "gelu-overflows": _every_value(f"{F}gelu", "bfloat16", "gelu"),
+    "sinc-overflows": Row("sweeps::every_float32[sinc-float32-eager]", "sinc"),
+    "airy-overflows": Row(
+        "sweeps::every_float32[special.airy_ai-float32-eager]", "special_airy_ai"
+    ),
+    "fmod-quotient-overflows": Row("binary::huge_ratios[fmod-float32-eager]", "fmod.Tensor"),
+    "floor-divide-in-16-bits": Row(
+        "binary::every_size[floor_divide-bfloat16-eager]", "floor_divide"
+    ),
+    "nanmean-overflows": Row("reductions::every_size[nanmean-float16-eager]", "nansum"),
+    "vector-norm-gradient-overflows": Row(
+        "opinfo::gradients[linalg.vector_norm-float16-eager]",
+        "mul.Tensor",
+        wrong_gradient,
+        lambda call: call.element_type is torch.float16,
+    ),
+    "renorm-gradient-misses-the-largest": Row(
+        "opinfo::gradients[renorm-complex64-eager]", "where.self", wrong_gradient
+    ),
+    "bfloat16-product-makes-nan": Row("products::special_values[bmm-bfloat16-eager]", "bmm"),
+    "fused-sgd-skips-vectors": Row(
+        "optimizers::fused[optim.SGD-bfloat16-eager]",
+        "_fused_sgd_",
+        writes_nan,
+        lambda call: call.x[0].numel() >= 32,
+    ),
+    "ihfftn-ignores-out": Row("opinfo::forms[fft.ihfftn-float32-eager]", "_fft_r2c", raises),
+    "narrow-copy-ignores-out-strides": Row(
+        "opinfo::forms[narrow_copy-float32-eager]", "narrow_copy.out", when=out_is_strided
+    ),
+    "matmul-resizes-out": Row("opinfo::forms[matmul-float32-eager]", "mm.out", raises),
+    "lu-solve-conjugates-out": Row(
+        "opinfo::forms[linalg.lu_solve-complex128-eager]",
+        "linalg_lu_solve.out",
+        when=lambda call: not call.left,
+    ),
+    "avg-pool3d-ignores-out-strides": Row(
+        f"opinfo::forms[{F}avg_pool3d-float32-eager]", "avg_pool3d.out", when=out_is_strided
+    ),
+    "gelu-ignores-strided-out": Row(
+        f"unary::layouts[{F}gelu-float32-eager]", "gelu.out", when=out_is_strided
+    ),
+    "group-norm-ignores-weight-strides": Row(
+        "opinfo::samples[native_group_norm-float32-eager]",
+        "native_group_norm",
+        wrong_statistics,
+        lambda call: call.weight is not None and not call.weight.is_contiguous(),
+    ),
+    "nll-loss-gradient-refuses-strides": Row(
+        f"softmax::odd_gradients[{F}nll_loss-float32-eager]",
+        "nll_loss2d_backward",
+        raises_in_other_words,
+    ),
+    "adaptive-avg-pool3d-sums-in-16-bits": Row(
+        f"windows::strided[{F}adaptive_avg_pool3d-bfloat16-eager]", "_adaptive_avg_pool3d"
+    ),
+    "max-pool-narrow-indices": Row(
+        f"windows::strided[{F}max_pool2d-int8-eager]",
+        "max_pool2d_with_indices",
+        raises_in_other_words,
+    ),
+    "max-pool3d-gradient-refuses-strides": Row(
+        f"opinfo::gradients[{F}max_pool3d-float16-eager]",
+        "max_pool3d_with_indices_backward",
+        raises_in_other_words,
+    ),
+    "conv-transpose-gradient-refuses-weight": Row(
+        f"windows::odd_gradients[{F}conv_transpose1d-float64-eager]",
+        "convolution_backward",
+        raises_in_other_words,
+    ),
+}
+
+
+def start() -> None:
+    """Plant the second defects, each only while the kit is calling its row's operator."""
+    from simdevice import miniature
+
+    miniature.start()
+    for row in ROWS.values():
+        op = row.case.partition("[")[2].partition("-")[0]
+        replace(row.overloads, row.kernel, lambda c, row=row, op=op: _op() == op and row.when(c))
+
+
+def _op() -> str | None:
+    """Give the operator of the case that is running, or None in a witness."""
+    frame = sys._getframe()
+    while frame := frame.f_back:
+        if frame.f_code.co_name == "run" and "cases" in frame.f_locals:
+            return frame.f_locals["cases"][0].op
+    return None

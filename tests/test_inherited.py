@@ -1,0 +1,93 @@
+"""A defect that stock PyTorch on the CPU shares is inherited, and no other is."""
+
+import pytest
+from conftest import SIM
+from reports import command
+
+ADDCMUL, ADDCDIV, RECIPROCAL, POW = (
+    f"arithmetic::scales[{op}-float32-eager]" for op in ("addcmul", "addcdiv", "reciprocal", "pow")
+)
+# Every Python process loads this, so it stands for a nightly with new defects. They are in float32
+# alone, which leaves the references right.
+NIGHTLY = """
+import sys
+if "-c" in sys.orig_argv:  # a worker
+    import torch
+
+    def broken(name, change):
+        stock = getattr(torch, name)
+        def function(*args, **kwargs):
+            result = stock(*args, **kwargs)
+            return change(result) if result.dtype is torch.float32 else result
+        function.__name__ = name
+        setattr(torch, name, function)
+
+    def refuse(result):
+        raise RuntimeError("new in this nightly")
+
+    broken("addcmul", torch.neg)
+    broken("addcdiv", torch.neg)
+    broken("reciprocal", refuse)
+"""
+# The vendor's own addcdiv has a second defect, and its pow one that its import gives the CPU too.
+BACKEND = """
+import torch, simdevice
+
+def start():
+    simdevice.start()
+    simdevice.replace("addcdiv", lambda call: call() * 2)
+
+stock = torch.pow
+def pow(*args, **kwargs):
+    return -stock(*args, **kwargs)
+torch.pow = pow
+"""
+
+
+@pytest.fixture(scope="module")
+def nightly(kit):
+    folder = kit.folder()
+    (folder / "sitecustomize.py").write_text(NIGHTLY)
+    (folder / "acme.py").write_text(BACKEND)
+    profile = f"schema: 1\nname: sim\nextends: {SIM / 'eager.yaml'}\nsetup: acme:start\n"
+    (folder / "sim.yaml").write_text(profile)
+
+    def run(*args, device=("--device=sim", f"--conformance-profile={folder / 'sim.yaml'}")):
+        env = {"PYTHONPATH": f"{folder}:{SIM}"}
+        return kit.run(*device, *args, "--conformance-shrink-time=0", env=env)
+
+    return run
+
+
+def test_the_same_wrong_answer_is_an_exception_with_its_reproducer(nightly):
+    run = nightly(ADDCMUL, RECIPROCAL)
+    assert (run.code, set(run.statuses.values())) == (0, {"fail"})
+    for result in run.results:
+        (met,) = result["defects"]
+        assert (met["defect"], met["calls"]) == ("inherited", result["calls"])
+        assert met["answer"]["values"] or "new in this nightly" in met["answer"]["raised"]
+        assert f"torch.{result['op']}(" in (run.out / result["repro"]).read_text()
+    assert [e["kind"] for e in run.certificate["exceptions"]] == ["inherited"]
+    verified = command("verify", run.out).output
+    assert "The report holds" in verified
+    assert "on trust" in verified
+
+
+def test_another_wrong_answer_is_the_devices_and_so_is_what_its_import_does(nightly):
+    run = nightly(ADDCDIV, POW)
+    assert [(r["status"], r["excuse"]) for r in run.results] == [("fail", None)] * 2
+    assert (run.code, run.certificate["verdict"]) == (1, "not-conformant")
+
+
+def test_the_cpu_inherits_nothing(nightly):
+    run = nightly(ADDCMUL, device=["--device=cpu"])
+    assert (run.code, run.results[0]["excuse"]) == (1, None)
+
+
+def test_a_deviation_of_the_cpu_has_to_be_declared(kit, tmp_path):
+    profile = tmp_path / "sim.yaml"
+    parent = f"extends: {SIM / 'eager.yaml'}"
+    profile.write_text(f"schema: 1\nname: sim\n{parent}\nconventions: {{renorm_epsilon: none}}\n")
+    options = "--device=sim", f"--conformance-profile={profile}", "--conformance-shrink-time=0"
+    run = kit.run(*options, "max_norm::epsilon[renorm-float32-eager]", env={"PYTHONPATH": str(SIM)})
+    assert (run.code, run.results[0]["excuse"]) == (1, None)

@@ -1,0 +1,109 @@
+"""A compiler that goes wrong only where it fuses two cases fails, and gets that program."""
+
+import math
+from types import SimpleNamespace
+
+import pytest
+from conftest import SIM
+from scripts import run_script
+
+from conformance.model import Case, Result, Status
+from conformance.runner.bench import BenchLostError
+from conformance.runner.supervisor import Supervisor
+
+SELECTION = "-k", "compiled and scales and float32 and (addcmul or addcdiv or reciprocal or [div)"
+ADDCMUL, RECIPROCAL = (
+    f"arithmetic::scales[{op}-float32-compiled]" for op in ("addcmul", "reciprocal")
+)
+BACKEND = """
+import os
+import simdevice
+from simdevice import compiler
+
+def start():
+    simdevice.start()
+    run = compiler._Interpreter.run
+
+    def fused(self, *args):
+        global ops
+        ops = {str(n.target).split(".")[1] for n in self.graph.nodes if "." in str(n.target)}
+        fault = os.environ.get("FUSION")
+        if {"addcmul", "reciprocal"} <= ops:
+            if fault == "crash":
+                os.abort()
+            if fault == "raises":
+                raise RuntimeError("cannot fuse")
+        return run(self, *args)
+
+    def is_fused(call):
+        return os.getenv("FUSION") == "wrong" and call.site.mode != "eager" and "reciprocal" in ops
+
+    compiler._Interpreter.run = fused
+    simdevice.replace("addcmul", lambda call: call() * 2, is_fused)
+"""
+
+
+@pytest.fixture(scope="module")
+def fusing(kit):
+    folder = kit.folder()
+    (folder / "acme.py").write_text(BACKEND)
+    profile = folder / "sim.yaml"
+    profile.write_text(f"schema: 1\nname: sim\nextends: {SIM / 'sim.yaml'}\nsetup: acme:start\n")
+
+    def run(fault, *args):
+        # With no skip-lists there is no control, which would start Inductor.
+        options = "--device=sim", f"--conformance-profile={profile}", "--conformance-no-skiplist"
+        return kit.run(*options, *args, env={"FUSION": fault, "PYTHONPATH": str(SIM)})
+
+    return folder, run
+
+
+def not_passing(run):
+    return {r["id"]: r for r in run.results if r["status"] != "pass"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "blamed"),
+    [
+        ("wrong", "fail", [ADDCMUL]),
+        ("raises", "fail", [ADDCMUL, RECIPROCAL]),
+        ("crash", "crash", [ADDCMUL, RECIPROCAL]),
+    ],
+)
+def test_the_fewest_cases_fail_and_their_script_shows_it(fusing, fault, status, blamed):
+    folder, run = fusing
+    ran = run(fault, *SELECTION)
+    failed = not_passing(ran)
+    assert (ran.code, len(ran.results), sorted(failed)) == (1, 4, blamed)
+    for result in failed.values():
+        assert (result["status"], sorted(result["company"])) == (status, [ADDCMUL, RECIPROCAL])
+    script = ran.out / failed[ADDCMUL]["repro"]
+    assert "addcdiv" not in script.read_text()
+    assert run_script(script, folder, FUSION=fault)[0] != 0
+    code, output = run_script(script, folder)
+    assert code == 0, output
+
+
+@pytest.mark.parametrize(
+    ("limits_needed", "hung"),
+    [
+        (lambda ops: math.inf if {"op3", "op17"} <= ops else 1, ["op3", "op17"]),
+        (lambda ops: len(ops) / 8, []),
+        (lambda ops: len(ops), []),
+    ],
+    ids=["hangs", "slow", "very slow"],
+)
+def test_a_graph_that_hangs_fails_and_one_that_needs_more_time_is_split(limits_needed, hung):
+    """The worker is a stand-in without a clock, since real time limits would take minutes."""
+
+    def run(cases, warm_up, known, limits):
+        if limits_needed({case.op for case in cases}) > (limits or min(len(cases), 2)):
+            raise BenchLostError(Status.TIMEOUT, "no answer")
+        return [Result.of(case, Status.PASS) for case in cases]
+
+    worker = SimpleNamespace(run=run, stop=lambda: None, has_grown=False)
+    cases = [Case("unary.x", f"op{n}", "float32", "compiled") for n in range(24)]
+    results = Supervisor(None, lambda: worker, lambda result: result).run(cases)
+    assert [(r.op, r.status) for r in results if r.status != "pass"] == [
+        (o, "timeout") for o in hung
+    ]
