@@ -89,6 +89,14 @@ class DType:
         """The type that references compute in."""
         return np.longdouble if self is FLOAT64 else np.float64
 
+    @cached_property
+    def bound_factor(self) -> int:
+        """2 where references have no wider type, and so may err as much as the device; else 1.
+
+        That is so for float64 on Windows and on macOS on Arm, whose long double has 64 bits.
+        """
+        return 2 if np.finfo(self.wide).eps >= self.eps else 1
+
     def ulp(self, values: Array) -> Array:
         """The spacing of this type's numbers at each value."""
         with np.errstate(over="ignore"):

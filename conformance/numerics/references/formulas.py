@@ -82,6 +82,10 @@ class Formula:
             error = error + self.ulps * precision.eps * size + precision.smallest_normal
         if self.stored and precision is not dtype:
             error = error + self.stored * dtype.ulp(np.maximum(size, np.abs(value)))
+        if dtype.bound_factor > 1:
+            error = error * (dtype.bound_factor if self.ulps else 1)
+            # A share of the ULP at 0 underflows here, and no error at all would bind the sign.
+            error = np.where(value == 0, np.maximum(error, dtype.negligible), error)
         return np.where(np.isfinite(value), error, 0)
 
     def giving(self, dtype: DType) -> Formula:

@@ -99,6 +99,10 @@ def _elu(x: Array, alpha: float = 1) -> Array:
     return np.where(x > 0, x, alpha * np.expm1(x))
 
 
+def _celu(x: Array, alpha: float) -> Array:
+    return np.where(x > 0, x, alpha * np.expm1(x / alpha))
+
+
 def _gated(x: Array) -> Array:
     """The size of x times a factor that may be flushed."""
     tiny = FLOAT32.smallest_normal / FLOAT32.eps if x.dtype == np.float64 else 2.0**-970
@@ -209,7 +213,7 @@ UNARY = {
     f"{F}hardsigmoid": _activation(lambda x: np.clip(x / 6 + 0.5, 0, 1), _at_least_one),
     f"{F}hardswish": _activation(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), _like_x),
     f"{F}elu": _activation(_elu, _near_one),
-    f"{F}celu": _activation(lambda x, alpha: alpha * _elu(x / alpha), _near_one),
+    f"{F}celu": _activation(_celu, _near_one),
     f"{F}selu": _activation(lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA), _near_one),
     f"{F}gelu": _activation(_gelu, _like_x),
     f"{F}silu": _activation(lambda x: x * _sigmoid(x), _gated),

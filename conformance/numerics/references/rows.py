@@ -77,7 +77,8 @@ def prod(x: Operand, dim: int, keepdim: bool = False) -> Expected:
     if not x.dtype.is_float:
         return exactly(np.prod(x.values, dim, np.int64, keepdims=keepdim), INT64)
     value = np.prod(exact(x).value, dim, keepdims=True)
-    found = _product(x, dim, value, growth(x.shape[dim], x.dtype.eps / 2))
+    roundings = x.shape[dim] * x.dtype.bound_factor
+    found = _product(x, dim, value, growth(roundings, x.dtype.eps / 2))
     return found if keepdim else _squeezed(found, dim)
 
 
@@ -140,7 +141,9 @@ def logsumexp(x: Operand, dim: int, keepdim: bool = False) -> Approx:
     """PyTorch makes it of whole-tensor steps, which round to the dtype."""
     x = x if x.dtype.is_float else Operand.of(x.values, FLOAT32)
     shifted, total, relative = _exponentials(x, dim)
-    value = np.logaddexp.reduce(exact(x).value, dim, keepdims=True)
+    # A chain of logaddexp would round at the size of the result once for each element.
+    highest = exact(x).value.max(dim, keepdims=True)
+    value = np.where(np.isfinite(highest), highest + np.log(total), highest)
     error = relative + x.dtype.eps * (2 + 3 * np.log(total) + np.abs(value))
     found = replace(shifted, value=value, error=error)
     return found if keepdim else found.map(lambda array: np.squeeze(array, dim))
