@@ -35,7 +35,7 @@ def lasting_objects() -> Iterator[None]:
 
 
 class Heap:
-    """A worker's. Where the system is not Linux with glibc, this does nothing."""
+    """Watches a worker's memory grow, and tunes the allocator where that is glibc's."""
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -51,11 +51,12 @@ class Heap:
             # What a first eager case loads, a new process would load too.
             needed = self._at_start if compiled else own_memory()
             self._limit = max(1280 * _MIB, needed + 256 * _MIB)
-        room = self._limit - own_memory() if self._libc else self._limit
+        room = self._limit - own_memory()
         self.is_growing = room < min(384 * _MIB, (self._limit - self._at_start) // 2)
-        if self._libc is None or room >= 0:
+        if room >= 0:
             return False
         gc.collect()
-        self._libc.malloc_trim(0)
+        if self._libc:
+            self._libc.malloc_trim(0)
         # Just under the limit, each case would collect again.
         return own_memory() > self._limit - 64 * _MIB

@@ -7,6 +7,8 @@ import re
 import sys
 from pathlib import Path
 
+import psutil
+
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -14,25 +16,22 @@ def processors() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-def memory() -> int | None:
-    """In bytes, as is `free_memory`. None where the system does not say."""
-    if "SC_PHYS_PAGES" not in getattr(os, "sysconf_names", ()):
-        return None
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+def memory() -> int:
+    """Give the bytes of memory that the host has, or that the container may use."""
+    installed = psutil.virtual_memory().total
     return min(installed, _figure(_CGROUP / "memory.max") or installed)
 
 
-def free_memory() -> int | None:
-    whole = memory()
-    if whole is None:
-        return None
-    available = 1024 * _figure(Path("/proc/meminfo"), "MemAvailable:") or whole // 2
-    return min(available, whole - _figure(_CGROUP / "memory.stat", "anon"))
+def free_memory() -> int:
+    """Give the bytes that can still be allocated without swapping."""
+    left_in_container = memory() - _figure(_CGROUP / "memory.stat", "anon")
+    return min(psutil.virtual_memory().available, left_in_container)
 
 
 def own_memory() -> int:
-    """What this process holds, without the libraries that all share. 0 where that is not known."""
-    return 1024 * _figure(Path("/proc/self/status"), "RssAnon:")
+    """Give the bytes that this process holds. On Linux, shared libraries do not count."""
+    held = psutil.Process().memory_info()
+    return held.rss - getattr(held, "shared", 0)
 
 
 def _figure(file: Path, label: str = "") -> int:

@@ -1,6 +1,5 @@
 """A worker that has grown or lost its device gives way to another, and no case is blamed."""
 
-import sys
 from unittest.mock import Mock
 
 import pytest
@@ -41,8 +40,6 @@ def start():
     torch.renorm = swelling
 """
 
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="a worker reads its size from /proc")
-
 
 def bench(**traits):
     def run(cases, warm_up):
@@ -55,7 +52,6 @@ def supervisor_of(first, start, start_standby=None):
     return Supervisor(first, start, lambda result: result, start_standby and Standby(start_standby))
 
 
-@on_linux
 @pytest.mark.whole
 def test_a_worker_that_has_grown_is_replaced_between_two_cases(kit):
     log = kit.folder() / "leaks"
@@ -65,9 +61,8 @@ def test_a_worker_that_has_grown_is_replaced_between_two_cases(kit):
     assert len(log.read_text().split()) == 2
 
 
-@on_linux
 @pytest.mark.skipif(
-    machine.processors() < 2 or (machine.memory() or 0) < 2**32, reason="no room for a successor"
+    machine.processors() < 2 or machine.memory() < 2**32, reason="no room for a successor"
 )
 def test_a_successor_starts_early_and_its_death_is_no_case_s(kit):
     cwd = kit.folder()
@@ -78,9 +73,10 @@ def test_a_successor_starts_early_and_its_death_is_no_case_s(kit):
     assert len((cwd / "started").read_text().split()) == 3
 
 
-@on_linux
+@pytest.mark.parametrize("libc", ["glibc", ""], ids=["glibc", "macos-or-windows"])
 @pytest.mark.parametrize(("compiled", "grown"), [(True, True), (False, False)])
-def test_a_first_graph_does_not_raise_the_limit_of_growth(compiled, grown, monkeypatch):
+def test_a_first_graph_does_not_raise_the_limit_of_growth(compiled, grown, libc, monkeypatch):
+    monkeypatch.setattr(heap.platform, "libc_ver", lambda: (libc, ""))
     monkeypatch.setattr(heap.ctypes, "CDLL", lambda _: Mock())
     monkeypatch.setattr(heap, "own_memory", lambda: 2**29)
     fresh = heap.Heap()

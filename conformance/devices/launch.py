@@ -85,12 +85,12 @@ def _share_of_the_host(seats: int, device_type: str) -> dict[str, str]:
     share = max(1, processors() // seats)
     # Two threads at least, so that the parallel kernels are tested as with one worker.
     threads = min(processors(), max(2, share))
-    return {
-        "OMP_NUM_THREADS": str(threads),
-        "OMP_WAIT_POLICY": "passive",
-        # For Triton, any number above one starts a pool of processes that each load torch.
-        "TORCHINDUCTOR_COMPILE_THREADS": str(threads if device_type == "cpu" else share),
-    }
+    variables = {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"}
+    # For Triton, any number above one starts a pool of processes that each load torch. That pool
+    # fails on Windows, where Inductor keeps to one thread unless this variable is set.
+    if sys.platform != "win32":
+        variables["TORCHINDUCTOR_COMPILE_THREADS"] = str(threads if device_type == "cpu" else share)
+    return variables
 
 
 def _default_to(variables: Mapping[str, str]) -> None:

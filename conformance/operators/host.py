@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from conformance import host_mark
 from conformance.devices import torch_private
 from conformance.devices.call import Call, DeviceError, Outcome, Output
 from conformance.numerics.dtypes import (
@@ -38,7 +39,7 @@ class HostRefusesError(Exception):
 @contextmanager
 def at_work() -> Iterator[None]:
     """Mark a block as the kit's own work on the host, for which the device is not to blame."""
-    with torch_private.unrecorded():
+    with host_mark.marked(), torch_private.unrecorded():
         yield
 
 

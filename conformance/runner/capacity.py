@@ -28,9 +28,7 @@ def admits_standbys(setup: Setup, facts: Facts) -> bool:
 
 
 def _room(setup: Setup, facts: Facts) -> int:
-    limits = [machine.processors()]
-    if memory := machine.memory():
-        limits.append(memory // _BYTES_FOR_A_WORKER)
+    limits = [machine.processors(), machine.memory() // _BYTES_FOR_A_WORKER]
     if facts.memory:
         devices = facts.devices if setup.index is None else 1
         limits.append(devices * max(1, facts.memory // _BYTES_FOR_A_WORKER))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import queue
@@ -12,21 +11,27 @@ import sys
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
-import conformance
-from conformance.model import Status
+from conformance.host_mark import HostMark
+from conformance.model import Status, encodable
+from conformance.runner import keeper
 from conformance.runner.bench import BenchLostError, BenchSpentError
-from conformance.runner.worker import REPLY
 
-# The kit comes from where this copy lies, and everything else from this process's sys.path.
-_BOOT = (
-    "import sys; sys.path.insert(0, sys.argv[1]); import conformance; sys.path[:] = sys.argv[2:]; "
-    "del sys.argv[1:]; from conformance.runner.worker import main; main()"
-)
 _LAST_OUTPUT_BYTES = 3000
+_POLL_SECONDS = 0.1
+# Windows has no signals. A process that crashes there exits with one of these codes.
+_WINDOWS_CRASHES = {
+    0xC0000005: "an access violation",
+    0xC000001D: "an illegal instruction",
+    0xC0000094: "an integer division by zero",
+    0xC00000FD: "a stack overflow",
+    0xC0000374: "a corrupted heap",
+    0xC0000409: "an abort",
+}
 
 
 class Channel:
@@ -37,23 +42,22 @@ class Channel:
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - lives as long as the process
         self._logged = 0  # bytes, before the latest request
-        kit = Path(conformance.__path__[0]).parent
-        self._process = subprocess.Popen(
-            [sys.executable, "-u", "-c", _BOOT, str(kit), *sys.path],
-            env=_environment(variables),  # the dynamic loader reads some before Python starts
-            stdin=subprocess.PIPE,
+        self._mark = HostMark()
+        self._worker_pid: int | None = None
+        self._keeper = keeper.spawn(
+            "keeper",
+            "-S",  # a vendor's sitecustomize may load the backend, and only the worker should
+            # The dynamic loader reads some variables before Python starts.
+            env=_environment({**variables, **self._mark.variables}),
             stdout=subprocess.PIPE,
             stderr=self._log,
-            start_new_session=True,  # so that its compilers can be ended with it
+            pass_fds=self._mark.descriptors,
         )
         threading.Thread(target=self._read_replies, daemon=True).start()
 
     def send(self, request: Any) -> None:
-        assert self._process.stdin is not None
         self._logged = os.fstat(self._log.fileno()).st_size
-        with contextlib.suppress(OSError):  # that it has died shows in the reply
-            self._process.stdin.write(f"{json.dumps(request)}\n".encode())
-            self._process.stdin.flush()
+        self._write(f"{json.dumps(request)}\n".encode())
 
     def receive(self, seconds: float) -> Any:
         try:
@@ -67,33 +71,48 @@ class Channel:
             raise
 
     def stop(self) -> None:
+        """End the worker and every process that it has started."""
         if self._log.closed:
             return
-        if sys.platform != "win32":
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.kill()
-        # A process that is stuck in a driver outlives even SIGKILL.
-        with contextlib.suppress(subprocess.TimeoutExpired, OSError):
-            self._process.wait(timeout=10)
-            assert self._process.stdin is not None
-            self._process.stdin.close()
+        self._write(keeper.STOP)
+        with suppress(subprocess.TimeoutExpired):
+            self._keeper.wait(timeout=keeper.SECONDS_TO_DIE + 5)
+        if self._keeper.returncode != 0:  # it is stuck, or was killed before it could clean up
+            self._keeper.kill()
+            if self._worker_pid is not None:
+                keeper.kill_group(self._worker_pid)
         self._log.close()
+        self._mark.close()
+        assert self._keeper.stdin is not None
+        with suppress(OSError):
+            self._keeper.stdin.close()
+
+    def _write(self, line: bytes) -> None:
+        assert self._keeper.stdin is not None
+        with suppress(OSError):  # that it has died shows in the reply
+            self._keeper.stdin.write(line)
+            self._keeper.stdin.flush()
 
     def _await_reply(self, seconds: float) -> Any:
         deadline = time.monotonic() + seconds
+        # A slow device and the host take turns, so one look at the mark could blame either. These
+        # are the looks of the last tenth of the time.
+        marks: deque[bool] = deque(maxlen=int(min(seconds, 3600) / 10 / _POLL_SECONDS) + 1)
         while True:
-            # Polled, because a forked helper can keep the pipe open after the worker has died.
-            code = self._process.poll()
+            # Polled, because a forked helper can keep the pipe open after the keeper has died.
+            code = self._keeper.poll()
             try:
-                reply = self._replies.get(timeout=0.1)
+                reply = self._replies.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 if code is not None:
-                    raise BenchLostError(Status.CRASH, _cause_of_death(code)) from None
+                    raise _lost(Status.CRASH, _cause_of_death(code), self._mark.is_set) from None
+                marks.append(self._mark.is_set)
                 if time.monotonic() > deadline:
                     message = f"the worker gave no answer within {seconds:g} s, and was killed"
-                    raise BenchLostError(Status.TIMEOUT, message) from None
+                    raise _lost(Status.TIMEOUT, message, 2 * sum(marks) > len(marks)) from None
                 continue
+            if "died" in reply:
+                raise _lost(Status.CRASH, _cause_of_death(reply["died"]), self._mark.is_set)
             if "lost" in reply:
                 raise BenchLostError(Status(reply["status"]), reply["lost"])
             if "spent" in reply:
@@ -103,11 +122,19 @@ class Channel:
             deadline = time.monotonic() + seconds  # the limit holds for each chunk of a long case
 
     def _read_replies(self) -> None:
-        assert self._process.stdout is not None
-        with self._process.stdout as lines:
+        assert self._keeper.stdout is not None
+        with self._keeper.stdout as lines:
             for line in lines:
-                if line.startswith(REPLY.encode()) and line.endswith(b"\n"):
-                    self._replies.put(json.loads(line[len(REPLY) :]))
+                if not line.startswith(keeper.REPLY.encode()):
+                    continue
+                try:
+                    reply = json.loads(line[len(keeper.REPLY) :], object_pairs_hook=_escaped)
+                except ValueError:  # the worker died as it wrote the line
+                    continue
+                if "worker" in reply:
+                    self._worker_pid = reply["worker"]
+                else:
+                    self._replies.put(reply)
 
     def _last_output(self) -> str:
         end = os.fstat(self._log.fileno()).st_size
@@ -115,7 +142,8 @@ class Channel:
         lines = self._log.read().decode(errors="replace").splitlines()
         # The fault handler's list of every extension module would crowd out the rest.
         text = "\n".join(line for line in lines if not line.startswith("Extension modules:"))
-        said, fatal, stack = text.partition("Fatal Python error")
+        heading = "Windows fatal exception" if sys.platform == "win32" else "Fatal Python error"
+        said, fatal, stack = text.partition(heading)
         text = (said[-_LAST_OUTPUT_BYTES:] + fatal + "\n".join(stack.splitlines()[:7])).strip()
         return f"; its last output:\n{text}" if text else ""
 
@@ -127,7 +155,25 @@ def _environment(variables: Mapping[str, str | None]) -> dict[str, str]:
     return {name: value for name, value in merged.items() if value is not None}
 
 
+def _escaped(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Escape the lone surrogates in a reply, which would break whatever writes it as UTF-8."""
+    return {encodable(name): _escaped_value(value) for name, value in fields}
+
+
+def _escaped_value(value: Any) -> Any:
+    return [*map(_escaped_value, value)] if isinstance(value, list) else encodable(value)
+
+
+def _lost(status: Status, message: str, on_host: bool) -> BenchLostError:
+    """Blame the device, unless the worker was in the kit's own work."""
+    if on_host:
+        return BenchLostError(Status.ERROR, f"in the kit's own work on the host, {message}")
+    return BenchLostError(status, message)
+
+
 def _cause_of_death(code: int) -> str:
+    if code in _WINDOWS_CRASHES:
+        return f"the worker was ended by {_WINDOWS_CRASHES[code]} (code 0x{code:X})"
     if code >= 0:
         return f"the worker exited with code {code}"
     names = {number.value: number.name for number in signal.Signals}

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from shlex import quote
 from typing import Any
 
 import pytest
@@ -16,13 +15,14 @@ import pytest
 from conformance.checks.registry import FAMILIES
 from conformance.config.errors import ConfigError, suggestion
 from conformance.heap import lasting_objects
-from conformance.model import FAILING, LEVEL_OF, LEVELS, PASSING, Case, Result, Status
+from conformance.model import FAILING, LEVEL_OF, LEVELS, PASSING, Case, Result, Status, encodable
 from conformance.runner.levels import open_level
 from conformance.runner.order import longest_first, quickest_first
 from conformance.runner.settings import Facts, Settings
 from conformance.runner.shards import shard
 from conformance.runner.station import Station
 from conformance.runner.supervisor import DeviceGoneError
+from conformance.shell import python_command, users_shell
 
 # Told what the device is like, or why it is not there, before any case runs.
 Announce = Callable[[Facts | ConfigError], None]
@@ -33,7 +33,7 @@ def usage_errors() -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
-        raise pytest.UsageError(str(error)) from None
+        raise pytest.UsageError(encodable(str(error))) from None
 
 
 @cache
@@ -110,14 +110,27 @@ class Suite:
             return self._station.result(case)
         except DeviceGoneError as gone:
             return Result.of(case, Status.SKIPPED, str(gone))
+        except pytest.fail.Exception as interruption:  # as pytest-timeout raises from its alarm
+            if self._settings.setup.supervised:
+                self._station.stop()  # a worker may be in the middle of the case; new ones start
+            return Result.of(case, Status.ERROR, f"the case was interrupted: {interruption}")
 
     def advice(self, result: Result) -> str:
         """The command that runs the result's reproducer."""
         if result.repro is None:
             return ""
-        setup = self._settings.setup
-        search = f"PYTHONPATH={quote(str(setup.folder))} " if setup.folder else ""
-        return f"\nreproduce: {search}python {quote(str(self._settings.out / result.repro))}"
+        script, folder = self._settings.out / result.repro, self._settings.setup.folder
+        command = python_command(str(script), str(folder) if folder else None, users_shell())
+        return f"\nreproduce: {command}"
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
+        """Keep pytest-timeout's thread method, the only one on Windows, from supervised cases.
+
+        It would end the whole run, and these cases have a time limit of their own.
+        """
+        is_supervised = isinstance(item, CaseItem) and self._settings.setup.supervised
+        return True if is_supervised and settings.method == "thread" else None
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, object, object]:

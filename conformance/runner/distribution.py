@@ -10,7 +10,7 @@ import pytest
 from xdist.scheduler import LoadScopeScheduling
 
 from conformance.config.errors import ConfigError
-from conformance.model import Case
+from conformance.model import Case, encodable
 from conformance.runner.collection import Announce, usage_errors
 from conformance.runner.recorder import Recorder
 from conformance.runner.settings import Facts, Settings
@@ -105,7 +105,10 @@ def worker_settings(config: pytest.Config) -> tuple[Settings, Announce]:
     settings, channel = config.workerinput["conformance"]  # type: ignore[attr-defined]
 
     def announce(facts: Facts | ConfigError) -> None:
-        channel.send((facts.to_json(), "") if isinstance(facts, Facts) else ("", str(facts)))
+        if isinstance(facts, Facts):
+            channel.send((facts.to_json(), ""))
+        else:
+            channel.send(("", encodable(str(facts))))
 
     return Settings.model_validate_json(settings), announce
 

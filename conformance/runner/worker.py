@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
 import faulthandler
 import gc
+import io
 import json
 import os
 import queue
@@ -15,14 +15,13 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
+from conformance import host_mark
 from conformance.config.errors import ConfigError
 from conformance.heap import Heap, lasting_objects
 from conformance.model import Case, Status
 from conformance.runner.bench import BenchLostError, BenchSpentError, LocalBench
+from conformance.runner.keeper import REPLY, signal_on_parent_death
 from conformance.runner.settings import Setup, Task
-
-REPLY = "conformance-reply "  # tells a reply from whatever the interpreter printed as it started
-_PR_SET_PDEATHSIG = 1
 
 
 def main() -> None:
@@ -30,8 +29,9 @@ def main() -> None:
     # Importing and compiling make millions of objects, and would lose a quarter to collecting.
     gc.set_threshold(50_000)
     faulthandler.enable(all_threads=False)
-    if sys.platform == "linux":  # this works even while native code holds the interpreter
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    host_mark.attach()
+    if sys.platform == "linux":
+        signal_on_parent_death(signal.SIGKILL)
 
     def send(reply: dict[str, Any]) -> None:
         sys.stdout.flush()
@@ -74,7 +74,7 @@ def _answer(bench: LocalBench, job: str, subject: Any) -> Any:
         from conformance.checks.registry import check_of
 
         gc.collect()
-        with lasting_objects():
+        with lasting_objects(), host_mark.marked():
             return check_of(Case.parse(subject)).name
     if job == "warm up":
         return bench.warm_up()
@@ -89,11 +89,14 @@ def _take_over_standard_streams() -> tuple[IO[str], IO[str]]:
     replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    for stream in (sys.stdout, sys.stderr):  # the log is read as UTF-8, whatever the locale
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     return requests, replies
 
 
 def _until_closed(stream: IO[str]) -> Iterator[Any]:
-    """The requests. The process ends when the supervisor does, even in the middle of a case."""
+    """The requests. The process ends when its keeper does, even in the middle of a case."""
     lines: queue.SimpleQueue[str] = queue.SimpleQueue()
 
     def read() -> None:

@@ -1,0 +1,208 @@
+"""The kit on any host: its own trouble is no device's, and it leaves no process behind."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import psutil
+import pytest
+from conftest import SIM
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_supervision import ADDCDIV, ADDCMUL, CASES, RECIPROCAL, is_running, message, wait_for
+
+from conformance import machine, shell
+from conformance.config.profile import load_profile
+from conformance.devices import launch
+from conformance.runner import channel, keeper
+from conformance.runner.bench import BenchLostError
+from conformance.runner.process import WorkerProcess
+from conformance.runner.settings import Setup
+
+ESCAPED = r"caf\udce9"
+
+
+def acme(kit, setup, extends="cpu"):
+    """The arguments and options of a run under a profile with that function as its set-up."""
+    cwd = kit.folder()
+    profile = f"schema: 1\nname: acme\nextends: {extends}\nsetup: host_troubles:{setup}\n"
+    (cwd / "acme.yaml").write_text(profile)
+    args = "--device=acme", "--conformance-profile=acme.yaml", "--conformance-shrink-time=0"
+    return args, {"cwd": cwd, "env": {"PYTHONPATH": str(SIM)}}
+
+
+@pytest.fixture
+def start_worker():
+    workers = []
+
+    def start(**options):
+        workers.append(WorkerProcess(Setup(profile=load_profile("cpu"), folder=SIM), **options))
+        return workers[-1]
+
+    yield start
+    for worker in workers:
+        worker.stop()
+
+
+def test_crash_on_the_host_is_an_error_and_in_the_call_under_test_a_crash(kit):
+    args, options = acme(kit, "crashes")
+    run = kit.run(*args, *CASES, **options)
+    assert run.statuses == {ADDCMUL: "error", ADDCDIV: "crash", RECIPROCAL: "pass"}
+    assert re.match("in the kit's own work on the host.*SIGABRT", message(run, ADDCMUL))
+
+
+@pytest.mark.parametrize(("job", "status"), [("hang_on_host", "error"), ("dawdle", "timeout")])
+def test_hang_is_blamed_on_who_was_at_work_and_leaves_no_process(start_worker, job, status):
+    worker = start_worker()
+    pids = worker.call("host_troubles:start_children", True)
+    with pytest.raises(BenchLostError, match="no answer within 2 s") as lost:
+        worker.call(f"host_troubles:{job}", seconds=2)
+    assert lost.value.status == status
+    assert not any(map(is_running, pids))
+
+
+def test_killed_worker_leaves_no_process_and_got_no_unwanted_variable(start_worker, monkeypatch):
+    monkeypatch.setenv("ACME_LOADER", "1")
+    monkeypatch.setenv("ACME_OTHER", "1")
+    worker = start_worker(without=["ACME_LOADER"])
+    seen = [worker.call("host_troubles:variable", name) for name in ("ACME_LOADER", "ACME_OTHER")]
+    assert seen == [None, "1"]
+    pids = worker.call("host_troubles:start_children", True)
+    os.kill(pids[0], signal.SIGKILL)
+    wait_for(lambda: not any(map(is_running, pids)))
+    with pytest.raises(BenchLostError, match="killed by SIGKILL"):
+        worker.call("host_troubles:variable", "HOME")
+
+
+def test_killed_pytest_leaves_no_process(kit):
+    args, options = acme(kit, "hangs_with_children")
+    noted = options["cwd"] / "pids"
+    with kit.start(*args, ADDCMUL, **options) as process:
+        wait_for(noted.exists)
+        tree = [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
+        process.kill()
+    pids = [*tree, *noted.read_text().split()]
+    wait_for(lambda: not any(map(is_running, pids)))
+
+
+def test_orphan_that_was_seen_is_found_again_where_nobody_adopts_it():
+    """That is how the keeper works on macOS and Windows."""
+    script = "sleep 600 & echo $!; read line"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["sh", "-c", script], **pipes) as parent:
+        orphan = psutil.Process(int(parent.stdout.readline()))
+        known = keeper._survey(set())
+    try:
+        assert orphan not in keeper._survey(set())
+        assert orphan in keeper._survey(known)
+    finally:
+        orphan.kill()
+
+
+@pytest.mark.parametrize(
+    ("method", "limit", "status"), [("signal", 300, "error"), ("thread", 4, "timeout")]
+)
+def test_pytest_timeout_costs_one_case(kit, method, limit, status):
+    cwd = kit.folder()
+    (cwd / "conftest.py").write_text(
+        "import pytest\n"
+        "def pytest_itemcollected(item):\n"
+        f"    if item.nodeid == {ADDCMUL!r}:\n"
+        f"        item.add_marker(pytest.mark.timeout(1, method={method!r}))\n"
+    )
+    (cwd / "known.yaml").write_text(
+        "schema: 1\nentries: [{op: addcmul, xfail: timeout, reason: spares a second try}]"
+    )
+    options = f"--conformance-timeout={limit}", "--conformance-skiplist=known.yaml"
+    run = kit.eager_sim(*CASES, *options, cwd=cwd, env={"SIM_TROUBLES": "hang@addcmul"})
+    assert run.statuses == {ADDCMUL: status, ADDCDIV: "pass", RECIPROCAL: "pass"}
+    assert ("pytest-timeout" in message(run, ADDCMUL)) == (method == "signal")
+
+
+def test_lone_surrogates_stay_text_and_the_reproduce_line_adds_to_the_path(kit):
+    args, options = acme(kit, "surrogates", extends=SIM / "eager.yaml")
+    run = kit.run(*args[:2], *CASES, "-n", "1", "--junitxml=junit.xml", **options)
+    assert run.statuses == {ADDCMUL: "fail", ADDCDIV: "fail", RECIPROCAL: "crash"}
+    assert f"raised {ESCAPED}" in message(run, ADDCMUL)
+    assert f"{ESCAPED}: falling back" in message(run, ADDCDIV)
+    assert f"printed {ESCAPED}\nwrote caf\ufffd" in message(run, RECIPROCAL)
+    assert f"chip {ESCAPED}" in run.output
+    assert (run.code, run.certificate["verdict"]) == (1, "not-conformant")
+    assert all(result["repro"] for result in run.results)
+    assert len(ElementTree.parse(options["cwd"] / "junit.xml").findall(".//failure")) == 3
+
+    # The set-up module is on the user's PYTHONPATH alone, and not beside the profile.
+    line = re.search(r"reproduce: (.*addcmul.*)", run.output)[1]
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    env = os.environ | options["env"] | {"PATH": path}
+    script = subprocess.run(["sh", "-c", line], env=env, capture_output=True, text=True)
+    assert f"RuntimeError: raised {ESCAPED}" in script.stderr
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_lone_surrogate_in_a_refusal_to_start(kit, workers):
+    args, options = acme(kit, "refuses")
+    run = kit.run(*args, "-n", workers, "--junitxml=junit.xml", **options)
+    assert run.code == 4
+    assert f"refused {ESCAPED}" in run.output
+
+
+def test_float64_cases_pass_where_long_double_has_64_bits(kit):
+    args, options = acme(kit, "short_long_double")
+    cases = [
+        *(f"unary::every_value[nn.functional.{op}" for op in ("relu", "celu", "softshrink")),
+        *(f"binary::special_values[{op}" for op in ("maximum", "fmin", "remainder")),
+        "reductions::every_size[logsumexp",
+    ]
+    ids = [f"{case}-float64-eager]" for case in cases]
+    run = kit.run(*args, "--conformance-level=full", *ids, **options)
+    assert run.statuses == dict.fromkeys(ids, "pass")
+
+
+@settings(derandomize=True, deadline=None, max_examples=30, database=None)
+@given(st.text("a '\"$`\\;&{}*é", min_size=1), st.sampled_from(["", "/a b:/c"]))
+def test_posix_command_keeps_the_path_and_any_folder(folder, earlier):
+    command = shell.python_command(folder, folder, "posix")
+    python = 'python() { printf "%s\\n" "$PYTHONPATH" "$@"; }'
+    sh = [shutil.which("sh"), "-c", f"{python}; {command}"]
+    printed = subprocess.check_output(sh, env={"PYTHONPATH": earlier}, encoding="utf-8")
+    assert printed.splitlines() == [f"{earlier}:{folder}" if earlier else folder, folder]
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("powershell", r"$env:PYTHONPATH += ';C:\Al''s $x'; python 'C:\a b\r.py'"),
+        ("cmd", 'set "PYTHONPATH=%PYTHONPATH%;C:\\Al\'s $x" && python "C:\\a b\\r.py"'),
+    ],
+)
+def test_command_for_a_windows_shell(name, command):
+    assert shell.python_command(r"C:\a b\r.py", r"C:\Al's $x", name) == command
+
+
+@pytest.mark.parametrize(("platform", "is_set"), [("linux", True), ("win32", False)])
+def test_compile_threads_are_left_alone_on_windows(platform, is_set, monkeypatch):
+    profile = load_profile("xpu")
+    with monkeypatch.context() as patch:
+        patch.setattr(launch, "processors", lambda: 24)
+        patch.setattr(os, "environ", variables := {})
+        patch.setattr(sys, "platform", platform)
+        launch.prepare(profile, seats=4)
+    assert variables["OMP_NUM_THREADS"] == "6"
+    assert ("TORCHINDUCTOR_COMPILE_THREADS" in variables) is is_set
+
+
+def test_exit_code_of_a_crash_on_windows_is_named():
+    assert "access violation (code 0xC0000005)" in channel._cause_of_death(3221225477)
+
+
+def test_memory_keeps_within_a_container_s_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "_CGROUP", tmp_path)
+    assert machine.memory() == psutil.virtual_memory().total
+    (tmp_path / "memory.max").write_text("5000\n")
+    (tmp_path / "memory.stat").write_text("anon 2000\nfile 1000\n")
+    assert (machine.memory(), machine.free_memory()) == (5000, 3000)
