@@ -143,6 +143,13 @@ def test_lone_surrogates_stay_text_and_the_reproduce_line_adds_to_the_path(kit):
     assert f"RuntimeError: raised {ESCAPED}" in script.stderr
 
 
+def test_lone_surrogates_stay_text_in_pytest_s_own_process(kit):
+    args, options = acme(kit, "surrogates", extends=SIM / "eager.yaml")
+    run = kit.run(*args, ADDCMUL, ADDCDIV, "-n", "0", "--junitxml=junit.xml", **options)
+    assert run.statuses == {ADDCMUL: "fail", ADDCDIV: "fail"}
+    assert all(ESCAPED in result["message"] for result in run.results)
+
+
 @pytest.mark.parametrize("workers", ["0", "1"])
 def test_lone_surrogate_in_a_refusal_to_start(kit, workers):
     args, options = acme(kit, "refuses")

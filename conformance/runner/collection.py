@@ -106,14 +106,17 @@ class Suite:
 
     def result(self, case: Case) -> Result:
         assert self._station is not None
+        supervised = self._settings.setup.supervised
         try:
-            return self._station.result(case)
+            result = self._station.result(case)
         except DeviceGoneError as gone:
             return Result.of(case, Status.SKIPPED, str(gone))
         except pytest.fail.Exception as interruption:  # as pytest-timeout raises from its alarm
-            if self._settings.setup.supervised:
+            if supervised:
                 self._station.stop()  # a worker may be in the middle of the case; new ones start
             return Result.of(case, Status.ERROR, f"the case was interrupted: {interruption}")
+        # Validation escapes lone surrogates, and a worker's results have been through it.
+        return result if supervised else Result.model_validate(result.model_dump())
 
     def advice(self, result: Result) -> str:
         """The command that runs the result's reproducer."""
