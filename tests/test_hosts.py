@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from importlib import metadata
 from xml.etree import ElementTree
 
 import psutil
@@ -13,6 +14,7 @@ import pytest
 from conftest import SIM
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from packaging.version import Version
 from test_supervision import ADDCDIV, ADDCMUL, CASES, RECIPROCAL, is_running, message, wait_for
 
 from conformance import machine, shell
@@ -24,6 +26,11 @@ from conformance.runner.process import WorkerProcess
 from conformance.runner.settings import Setup
 
 ESCAPED = r"caf\udce9"
+
+needs_sim = pytest.mark.skipif(
+    Version(metadata.version("torch")).release < (2, 13),
+    reason="the simulated device needs torch 2.13",
+)
 
 
 def acme(kit, setup, extends="cpu"):
@@ -104,10 +111,11 @@ def test_orphan_that_was_seen_is_found_again_where_nobody_adopts_it():
 
 
 @pytest.mark.parametrize(
-    ("method", "limit", "status"), [("signal", 300, "error"), ("thread", 4, "timeout")]
+    ("method", "limit", "status"), [("signal", 300, "error"), ("thread", 6, "timeout")]
 )
 def test_pytest_timeout_costs_one_case(kit, method, limit, status):
-    cwd = kit.folder()
+    args, options = acme(kit, "hangs")
+    cwd = options["cwd"]
     (cwd / "conftest.py").write_text(
         "import pytest\n"
         "def pytest_itemcollected(item):\n"
@@ -117,12 +125,13 @@ def test_pytest_timeout_costs_one_case(kit, method, limit, status):
     (cwd / "known.yaml").write_text(
         "schema: 1\nentries: [{op: addcmul, xfail: timeout, reason: spares a second try}]"
     )
-    options = f"--conformance-timeout={limit}", "--conformance-skiplist=known.yaml"
-    run = kit.eager_sim(*CASES, *options, cwd=cwd, env={"SIM_TROUBLES": "hang@addcmul"})
+    limits = f"--conformance-timeout={limit}", "--conformance-skiplist=known.yaml"
+    run = kit.run(*args, *CASES, *limits, **options)
     assert run.statuses == {ADDCMUL: status, ADDCDIV: "pass", RECIPROCAL: "pass"}
     assert ("pytest-timeout" in message(run, ADDCMUL)) == (method == "signal")
 
 
+@needs_sim
 def test_lone_surrogates_stay_text_and_the_reproduce_line_adds_to_the_path(kit):
     args, options = acme(kit, "surrogates", extends=SIM / "eager.yaml")
     run = kit.run(*args[:2], *CASES, "-n", "1", "--junitxml=junit.xml", **options)
@@ -143,6 +152,7 @@ def test_lone_surrogates_stay_text_and_the_reproduce_line_adds_to_the_path(kit):
     assert f"RuntimeError: raised {ESCAPED}" in script.stderr
 
 
+@needs_sim
 def test_lone_surrogates_stay_text_in_pytest_s_own_process(kit):
     args, options = acme(kit, "surrogates", extends=SIM / "eager.yaml")
     run = kit.run(*args, ADDCMUL, ADDCDIV, "-n", "0", "--junitxml=junit.xml", **options)

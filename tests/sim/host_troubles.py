@@ -56,6 +56,10 @@ def crashes():
     _replace("addcdiv", _on_host(lambda: None))
 
 
+def hangs():
+    _replace("addcmul", _hang)
+
+
 def hang_on_host(device, subject):
     _on_host(_hang)()
 
