@@ -100,6 +100,16 @@ def wrap_kernel(overload: str, wrapper: Callable) -> None:
         _library.impl(op, functools.partial(_run_composite, op), "AutogradPrivateUse1")
 
 
+def on_device(host: torch.Tensor) -> torch.Tensor:
+    """Return the device's tensor over the memory of one that a kernel was given."""
+    return _to_device(host)
+
+
+def to_cpu(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+    """Download the tensors through the operator that PyTorch's boxed fallback uses."""
+    return aten._to_cpu(tensors)
+
+
 class _DeviceModule(backend_registration._DummyBackendModule):
     def get_device_name(self, index=None) -> str:
         return "simulated"

@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 from simdevice.kernels import replace
+from simdevice.silent import counted, round_trip, silent
 
 
 def marker() -> Path:
@@ -98,6 +99,9 @@ _KINDS = (
     flaky,
     warns_once,
     leaks,
+    silent,
+    round_trip,
+    counted,
 )
 TROUBLES = {kind.__name__: kind for kind in _KINDS}
 
