@@ -4,24 +4,34 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
+from conformance.devices.torch_private import PrivateApiError
 from conformance.devices.transfer import download_all, dtype_name, torch_dtype, upload
+from conformance.devices.watch import watch_over
 from conformance.model import Symptom
 from conformance.numerics.dtypes import Array, DType
 from conformance.numerics.expected import identical
 from conformance.numerics.operand import Operand, Varying
 from conformance.numerics.trial import HERE, Trial, leaves
 
-_OUT_OF_MEMORY = re.compile(
-    r"(?i)out.of.((device|host|gpu|global).)?memory"
-    r"|can('t| ?not) allocate memory|invalid buffer size"
+_OUT_OF_MEMORY_TEXTS = (
+    r"out.?of.?((device|host|gpu|global).?)?memory(?! (bounds|range))",
+    r"(not enough|insufficient) ((device|host|gpu|free) )?memory",
+    r"(can('t| ?not)|could not|(failed|unable) to) allocate .{0,40}(memory|bytes|\d ?[kmgt]i?b\b)",
+    r"std::bad_alloc",
+    r"status_?alloc_?failed|fft_alloc_failed|ErrorMemoryAllocation",  # NVIDIA's and AMD's libraries
+    r"UR_RESULT_ERROR_OUT_OF_RESOURCES",  # Intel's; a real fault can say so too, so it is unknown
+    r"failed to apply for memory|memory on the device is exhausted|code is 2070(01|18)\b",  # Ascend
+    r"invalid buffer size",  # Metal
+    r"RESOURCE_EXHAUSTED",  # XLA
 )
+_OUT_OF_MEMORY = re.compile("|".join(_OUT_OF_MEMORY_TEXTS), re.IGNORECASE)
 _QUICKER_AS_BYTES = 10_000  # elements
 
 Strides = tuple[int, ...]
@@ -42,9 +52,10 @@ class DeviceError(Exception):
 
 @contextmanager
 def on_device() -> Iterator[None]:
+    """Blame the device for an exception in the block, unless it is the kit's own trouble."""
     try:
         yield
-    except DeviceError:
+    except (DeviceError, PrivateApiError):
         raise
     except Exception as error:
         raise DeviceError(f"{type(error).__name__}: {error}".strip()) from error
@@ -128,9 +139,11 @@ class Call:
     def make(self) -> Any:
         """What the eager call returns, or the gradients if the trial asks for them."""
         args, kwargs = arguments_of(self.trial, self.tensors, self._place)
-        with on_device():
-            returned = self.trial.op.function(*args, **kwargs)
-        return backward([self], [returned])[0]
+        watch = watch_over(self._place)
+        with watch.eager_call(self.trial) if watch else nullcontext():
+            with on_device():
+                returned = self.trial.op.function(*args, **kwargs)
+            return backward([self], [returned])[0]
 
     def outcome(self, returned: Any) -> Outcome:
         outputs, after = self._fetched(returned, list(self._bases))

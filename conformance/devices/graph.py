@@ -6,7 +6,8 @@ import itertools
 import re
 import sys
 import types
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from conformance.devices import torch_private
 from conformance.devices.call import Call, backward, on_device
 from conformance.devices.device import Device
 from conformance.devices.kernels import routes
+from conformance.devices.watch import watch_over
 from conformance.numerics.operand import Operand, Symbolic, Varying
 from conformance.numerics.trial import Function, Trial
 
@@ -45,6 +47,7 @@ class Graph:
     def __init__(self, trials: Sequence[Trial], device: Device, mode: str) -> None:
         self._place, self._adapter = device.place, device.adapter
         self._eager_runs = 0
+        self._seen_on_device: set[Hashable] = set()
         self._calls_by_node: dict[str, int] = {}
         # For each call, the places that its generated code names, with the evidence.
         self.routes: list[dict[str, str]] = [{} for _ in trials]
@@ -59,15 +62,31 @@ class Graph:
 
     def run(self, trials: Sequence[Trial]) -> list[tuple[Call, Any]]:
         """Each call and its result. The trials' signatures are those that it was built for."""
+        calls, watch = self._calls(trials), watch_over(self._place)
+        with watch.compiled_call() if watch else nullcontext():
+            results = self._make(calls)
+        if watch:
+            watch.repeat_compiled(trials, self._seen_on_device, lambda: self._repetition(trials))
+        return list(zip(calls, results, strict=True))
+
+    def _calls(self, trials: Sequence[Trial]) -> list[Call]:
         calls = [Call(trial, self._place) for trial in trials]
-        with on_device(), torch_private.watching_the_compiler(self._see_graph, self._see_code):
-            for call in calls:
-                for operand, tensor in call.tensors.items():
-                    for axis in operand.symbolic_axes:
-                        torch_private.mark_symbolic(tensor, axis)
+        for call in calls:
+            for operand, tensor in call.tensors.items():
+                for axis in operand.symbolic_axes:
+                    torch_private.mark_symbolic(tensor, axis)
+        return calls
+
+    def _make(self, calls: list[Call]) -> list[Any]:
+        with torch_private.watching_the_compiler(self._see_graph, self._see_code), on_device():
             results = backward(calls, self(*(x for call in calls for x in call.inputs)))
             self._adapter.synchronize()
-        return list(zip(calls, results, strict=True))
+        return results
+
+    def _repetition(self, trials: Sequence[Trial]) -> tuple[list[Any], Callable[[], list[Any]]]:
+        """Upload the operands anew, since the first call may have written to them."""
+        calls = self._calls(trials)
+        return [x for call in calls for x in call.inputs], lambda: self._make(calls)
 
     def __call__(self, *inputs: Any) -> list[Any]:
         """What each call returns, for inputs that are on the device already."""

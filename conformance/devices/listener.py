@@ -1,6 +1,6 @@
-"""Hears a backend say that it falls back to the CPU, in a Python warning or on C++'s stderr.
+"""Notices a fallback to the CPU: in a Python warning, on C++'s stderr, or through the `Watch`.
 
-Many backends say so only once. The listener then remembers the operator that was named, and
+Many backends warn only once. The listener then remembers the operator that was named, and
 watches the profiler for it. Where that cannot tell, only a new process can.
 """
 
@@ -21,10 +21,15 @@ from typing import Any
 import torch
 
 from conformance.devices import torch_private
+from conformance.devices.device import Device
+from conformance.devices.notices import reports_fallback
+from conformance.devices.watch import Sighting, Watch
 
-FALLBACK = r"(?i)\b(fall(s|ing|en)?|fell)[ -]?back\b.*\bcpu\b|\bcpu[ _-]fall[ -]?back"
 _OPERATOR = re.compile(r"\b(aten|npu)(?:::|\.)(\w+)")
-_PER_OPERATOR = "not currently supported on the NPU backend"  # is said once for each operator
+# Ascend's dispatcher says this once for each operator that has no kernel, whatever the dtype.
+_NO_NPU_KERNEL = "not currently supported on the NPU backend"
+# And each of its kernels that uses the CPU says this once, perhaps only in some dtypes.
+_NPU_KERNEL_ON_CPU = re.compile(r"\b(\w+)(?:\.\w+)?\]? is not supported by NPU currently")
 _LONGEST_NOTICE = 300
 
 
@@ -34,32 +39,49 @@ class Heard:
     certain: bool = True  # False if the backend may have kept quiet, having warned before
 
 
+@dataclass(frozen=True)
+class _SaidOnce:
+    notice: str
+    dtypes: frozenset[str] | None  # of the cases that it was said in; None if it holds for all
+
+
 class Listener:
-    def __init__(self, pattern: str | None) -> None:
-        self._patterns = [re.compile(each) for each in (FALLBACK, pattern) if each]
+    """Finds the fallbacks of one device, and remembers what it says only once in a process."""
+
+    def __init__(self, device: Device) -> None:
+        pattern = device.profile.fallback_warning
+        self._pattern = re.compile(pattern) if pattern else None
+        self._watch = Watch(device.profile, device.place)
         self._repeating: set[str] = set()
-        self._said_once: dict[str, tuple[str, frozenset[str]]] = {}  # operator: notice, dtypes
+        self._said_once: dict[str, _SaidOnce] = {}  # by operator
         self._deaf = False  # a warning may have been the only one that this process gets
+        self.latest: Sighting | None = None
 
     @contextmanager
     def listening(self, dtypes: frozenset[str]) -> Iterator[Heard]:
-        """Around cases in those dtypes. What was heard is filled in at the end."""
+        """Observe a block that runs cases in those dtypes. The result is filled in at its end."""
         heard, notices = Heard(), Counter[str]()
 
         def hear(text: str) -> None:
-            lines = (line.strip() for line in text.splitlines())
-            notices.update(line for line in lines if any(p.search(line) for p in self._patterns))
+            notices.update(filter(self._is_notice, map(str.strip, text.splitlines())))
 
-        with _warnings_to(hear), _stderr_to(hear), _operators_called(bool(self._said_once)) as ops:
+        with (
+            _warnings_to(hear),
+            _stderr_to(hear),
+            _operators_called(bool(self._said_once)) as called,
+            self._watch.active(),
+        ):
             yield heard
+        sighting = self._watch.sighting
         if notices:
-            heard.notice = self._remember(notices, dtypes)
-            return
-        earlier = [self._said_once[op] for op in sorted(ops & self._said_once.keys())]
-        if earlier:
-            heard.notice = f"{earlier[0][0]} (said once, in an earlier case)"
-        # An operator may fall back in one dtype and not in another.
-        heard.certain = not self._deaf and all(said_in == dtypes for _, said_in in earlier)
+            sighting = Sighting("warnings", self._remember(notices, dtypes))
+        elif not sighting:
+            sighting, heard.certain = self._recall(called, dtypes)
+        if sighting:
+            self.latest, heard.notice = sighting, sighting.evidence[:_LONGEST_NOTICE]
+
+    def _is_notice(self, line: str) -> bool:
+        return reports_fallback(line) or bool(self._pattern and self._pattern.search(line))
 
     def _remember(self, notices: Counter[str], dtypes: frozenset[str]) -> str:
         tidy = Counter[str]()
@@ -68,11 +90,46 @@ class Listener:
             tidy[re.sub(r"^\[W.*?\] | \((Triggered|function) .*", "", line)] += count
         self._repeating |= {notice for notice, count in tidy.items() if count > 1}
         for notice in tidy.keys() - self._repeating:
-            if named := _OPERATOR.search(notice):
-                self._said_once["::".join(named.groups())] = notice, dtypes
-            for_each_operator = named and (len(self._said_once) > 1 or _PER_OPERATOR in notice)
+            if operator := _operator_in(notice):
+                in_any_dtype = _NO_NPU_KERNEL in notice
+                self._said_once[operator] = _SaidOnce(notice, None if in_any_dtype else dtypes)
+            is_ascends = _NO_NPU_KERNEL in notice or _NPU_KERNEL_ON_CPU.search(notice)
+            for_each_operator = operator and (len(self._said_once) > 1 or is_ascends)
             self._deaf = not (self._repeating or for_each_operator)
-        return max(tidy, key=lambda notice: bool(_OPERATOR.search(notice)))[:_LONGEST_NOTICE]
+        return max(tidy, key=lambda notice: bool(_operator_in(notice)))
+
+    def _recall(
+        self, called: set[str] | None, dtypes: frozenset[str]
+    ) -> tuple[Sighting | None, bool]:
+        """Return what was said earlier of an operator called, and whether that is certain."""
+        if called is None:
+            return None, False
+        earlier = [self._said_once[op] for op in sorted(called & self._said_once.keys())]
+        # An operator may fall back in one dtype and not in another.
+        certain = not self._deaf and all(said.dtypes in (None, dtypes) for said in earlier)
+        if not earlier:
+            return None, certain
+        return Sighting(
+            "warnings", f"{earlier[0].notice:.260} (said once, in an earlier case)"
+        ), certain
+
+
+_listeners: dict[tuple[torch.device, str | None, str | None], Listener] = {}
+
+
+def listener_of(device: Device) -> Listener:
+    """Return the listener that this process shares for the device."""
+    key = device.place, device.profile.fallback_warning, device.profile.fallback_counter
+    if key not in _listeners:
+        _listeners[key] = Listener(device)
+    return _listeners[key]
+
+
+def _operator_in(notice: str) -> str:
+    if named := _OPERATOR.search(notice):
+        return "::".join(named.groups())
+    kernel = _NPU_KERNEL_ON_CPU.search(notice)
+    return f"aten::{kernel[1]}" if kernel else ""
 
 
 @contextmanager
@@ -128,11 +185,13 @@ def _stderr_in_a_file() -> Iterator[None]:
 
 
 @contextmanager
-def _operators_called(wanted: bool) -> Iterator[set[str]]:
-    """The profiler sees an operator inside another too, and changes nothing about either."""
-    called: set[str] = set()
-    if not wanted:
-        yield called
-        return
-    with torch_private.recorded_operators(called):
+def _operators_called(wanted: bool) -> Iterator[set[str] | None]:
+    """Collect the operators called, nested ones too. Gives None if this torch cannot tell."""
+    with ExitStack() as stack:
+        called: set[str] | None = set()
+        if wanted:
+            try:
+                called = stack.enter_context(torch_private.recorded_operators())
+            except torch_private.PrivateApiError:
+                called = None
         yield called

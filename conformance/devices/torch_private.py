@@ -2,19 +2,48 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from importlib import metadata
 from types import FunctionType
 from typing import Any
 from unittest import mock
 
 import torch
 
-foreach_lerp = torch._foreach_lerp
-foreach_lerp_ = torch._foreach_lerp_
+
+class PrivateApiError(Exception):
+    """A private name of torch is not what the kit expects, which is no fault of the device."""
+
+
+@contextmanager
+def _private(purpose: str) -> Iterator[None]:
+    """Guard a block or a function that uses private names, and runs nothing on the device."""
+    try:
+        yield
+    except (AttributeError, ImportError, LookupError, TypeError) as error:
+        raise PrivateApiError(
+            f"the kit cannot {purpose} with torch {torch.__version__}, whose private API has "
+            f"changed ({type(error).__name__}: {error}); upgrade torch-conformance"
+        ) from error
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    """Return a private operator. If it is gone, only the cases that call it are lost."""
+
+    def missing(*args: Any, **kwargs: Any) -> Any:
+        with _private(f"call torch.{name}"):
+            raise AttributeError(f"module 'torch' has no attribute {name!r}")
+
+    return getattr(torch, name, missing)
+
+
+foreach_lerp = _operator("_foreach_lerp")
+foreach_lerp_ = _operator("_foreach_lerp_")
 
 # Source for reproducers, which cannot import this module.
 MARK_SYMBOLIC = "torch._dynamo.maybe_mark_dynamic"
@@ -26,13 +55,27 @@ GraphLowering.save_output_code = generated.append"""
 OPINFO = "torch.testing._internal.common_methods_invocations"
 
 _KINDS = {"UnaryUfuncInfo": "unary", "BinaryUfuncInfo": "binary", "ForeachFuncInfo": "foreach"}
+_CXX = "a C++ compiler; install g++ or clang++, or name one in CXX"
+_TRITON_ASCEND = "Triton for Ascend; install triton-ascend"
 _MISSING_TOOLS = {
-    "InvalidCxxCompiler": "a C++ compiler; install g++ or clang++, or name one in CXX",
+    r"InvalidCxxCompiler|No working C\+\+ compiler|Failed to find C\+\+ compiler": _CXX,
+    r"Compiler: .{1,260} is not found": f"{_CXX} (on Windows, put MSVC's cl on the PATH)",
     "Failed to find C compiler": "a C compiler for Triton; install gcc, or name one in CC",
-    "TritonMissing": "Triton; install the build that matches this torch",
+    "triton-ascend is not installed": _TRITON_ASCEND,
+    "TritonMissing|Cannot find a working triton|No module named 'triton'|TritonUnavailableError": (
+        "Triton; install the build that matches this torch"
+    ),
 }
+# Without its Triton, torch_npu only warns, and registers nothing with Inductor.
+_NPU_UNREGISTERED = "Device npu not supported|Unsupported device type: npu"
+_GENERIC_KEYS = (
+    "CompositeImplicitAutograd",
+    "CompositeExplicitAutograd",
+    "CompositeExplicitAutogradNonFunctional",
+)
 
 
+@_private("mark a size as symbolic")
 def mark_symbolic(tensor: torch.Tensor, axis: int) -> None:
     """The compiler may still specialise on the size, which then shows in the count of graphs."""
     import torch._dynamo
@@ -40,6 +83,7 @@ def mark_symbolic(tensor: torch.Tensor, axis: int) -> None:
     torch._dynamo.maybe_mark_dynamic(tensor, axis)
 
 
+@_private("count compiled graphs")
 def compile_counts() -> tuple[int, int]:
     """How many graphs Dynamo has captured in this process, and how many graph breaks it met."""
     from torch._dynamo.utils import counters
@@ -52,50 +96,97 @@ def watching_the_compiler(
     on_graph: Callable[[torch.fx.Graph], None], on_code: Callable[[str], None]
 ) -> Iterator[None]:
     """Show each graph that Dynamo captures, then the code that Inductor makes or has cached."""
-    from torch._dynamo.output_graph import OutputGraph
-    from torch._inductor.graph import GraphLowering
+    troubles: list[Exception] = []
+    compiled: list[Any] = []
 
-    original = OutputGraph.call_user_compiler
+    @contextmanager
+    def hook() -> Iterator[None]:
+        # Dynamo would report an exception from here as the backend's, so it is raised later.
+        try:
+            yield
+        except Exception as error:
+            troubles.append(error)
 
-    def call_user_compiler(self: Any, module: torch.fx.GraphModule, *args: Any) -> Any:
-        on_graph(module.graph)
-        return original(self, module, *args)
+    def call_user_compiler(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with hook():
+            given = (*args, *kwargs.values())
+            module: Any = next((x for x in given if isinstance(x, torch.fx.GraphModule)), None)
+            on_graph(module.graph)
+        compiled.append(original(self, *args, **kwargs))
+        return compiled[-1]
 
-    with (
-        mock.patch.object(OutputGraph, "call_user_compiler", call_user_compiler),
-        mock.patch.object(GraphLowering, "save_output_code", on_code),
-    ):
+    def save_output_code(*args: Any, **kwargs: Any) -> None:
+        with hook():
+            on_code((*args, *kwargs.values())[0])
+
+    with ExitStack() as stack:
+        with _private("watch the compiler"):
+            from torch._dynamo.output_graph import OutputGraph
+            from torch._inductor.graph import GraphLowering
+
+            original = OutputGraph.call_user_compiler
+            for owner, each in (
+                (OutputGraph, call_user_compiler),
+                (GraphLowering, save_output_code),
+            ):
+                stack.enter_context(mock.patch.object(owner, each.__name__, each))
+        graphs, _ = compile_counts()
         yield
+    with _private("watch the compiler"):
+        if troubles:
+            raise troubles[0]
+        # Dynamo's counters give 0 for any name, which would read as a function that ran eagerly.
+        if compiled and compile_counts()[0] == graphs:
+            raise KeyError("unique_graphs")
 
 
 @contextmanager
-def recorded_operators(names: set[str]) -> Iterator[None]:
-    """Add the operators called to `names`. The public profiler takes seconds to parse them."""
+def recorded_operators() -> Iterator[set[str]]:
+    """Collect the names of the operators called. The public profiler takes seconds to parse."""
     autograd: Any = torch.autograd
-    settings = torch._C._profiler._ExperimentalConfig()
-    state = autograd.ProfilerState.CPU
-    autograd._enable_profiler_legacy(autograd.ProfilerConfig(state, *[False] * 5, settings))
+    names: set[str] = set()
+    with _private("record operators"):
+        settings, stop = torch._C._profiler._ExperimentalConfig(), autograd._disable_profiler_legacy
+        state = autograd.ProfilerState.CPU
+        autograd._enable_profiler_legacy(autograd.ProfilerConfig(state, *[False] * 5, settings))
     try:
-        yield
+        yield names
     finally:
-        names.update(e.name() for thread in autograd._disable_profiler_legacy() for e in thread)
-
-
-def missing_tool(error: BaseException) -> str | None:
-    """What the host lacks, if that is why torch.compile raised."""
-    text = f"{type(error).__name__} {error}"
-    return next((tool for sign, tool in _MISSING_TOOLS.items() if sign in text), None)
+        with _private("record operators"):
+            names.update(event.name() for thread in stop() for event in thread)
 
 
 @contextmanager
 def unrecorded() -> Iterator[None]:
-    """Keep the kit's own work on the host from `recorded_operators`."""
-    autograd: Any = torch.autograd
-    autograd._enable_record_function(False)
+    """Keep the kit's own work on the host from `recorded_operators`, if this torch can."""
+    enable = getattr(torch.autograd, "_enable_record_function", lambda on: None)
+    enable(False)
     try:
         yield
     finally:
-        autograd._enable_record_function(True)
+        enable(True)
+
+
+@_private("look up a kernel")
+def is_generic(overload: str, device_type: str) -> bool:
+    """Return whether the device runs PyTorch's own code for every device for this overload."""
+    key = torch._C._dispatch_key_for_device(device_type)
+
+    def has_kernel(key: str) -> bool:
+        with suppress(RuntimeError):  # few devices have a key of their own for autograd
+            return torch._C._dispatch_has_kernel_for_dispatch_key(overload, key)
+        return False
+
+    is_overridden = has_kernel(key) or has_kernel(f"Autograd{key}")
+    return any(map(has_kernel, _GENERIC_KEYS)) and not is_overridden
+
+
+def missing_tool(error: BaseException) -> str | None:
+    """Return what the host lacks, if that is why torch.compile raised."""
+    text = f"{type(error).__name__} {error}"
+    if re.search(_NPU_UNREGISTERED, text) and not any(metadata.distributions(name="triton-ascend")):
+        return _TRITON_ASCEND
+    return next((tool for sign, tool in _MISSING_TOOLS.items() if re.search(sign, text)), None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +224,7 @@ class OpInfo:
         return f"from {OPINFO} import op_db\nop = next({function} for o in op_db if {chosen})"
 
 
+@_private("load torch's operator database")
 def opinfos() -> list[OpInfo]:
     """The entries of torch's operator database, the foreach ones too. Loading takes seconds."""
     # As it loads, it parses the command line and freezes the flags of torch.backends.

@@ -1,0 +1,39 @@
+"""Tells a backend's notice of a fallback to the CPU from other talk of one.
+
+Every repetition in these patterns is bounded, so a search takes linear time.
+"""
+
+from __future__ import annotations
+
+import re
+
+# A mention of a fallback, within one sentence.
+FALLBACK = (
+    r"(?i)\b(fall(s|ing|en)?|fell)[ -]?back\b((?![.;] ).){0,160}?\bcpu\b"
+    r"|\bcpu[ _-]fall[ -]?backs?\b(?!\.\w)|\bkernel is running on cpu\b"
+)
+# The words before a mention that make it a denial, a condition, a setting or advice.
+DENIED_BEFORE = (
+    r"(?i)(\b(no|not|never|cannot|without|instead of|rather than|unable|may|might|can|could|would"
+    r"|if|unless|(avoid|prevent|allow|forbid)(s|ing)?|(dis|en)abl(e|ing)|refus(es|ing)"
+    r"|register(ed|ing)|(set|export|pass) [^,;\n]{1,60} to)|n't|(^|[:\]] )(dis|en)abled)"
+    r"( (to|be|an?|the|any|use|using|allowed|longer|ever|silent(ly)?|automatic(ally)?)){0,3} \Z"
+)
+# The words after one that do so.
+DENIED_AFTER = (
+    r"(?i)( (mode|support|count))?(['\"]?(:| ?=) ?| (is|are|was|were|has been|will be)? ?)"
+    r"(now |currently )?((dis|en)abled|(dis)?allowed|forbidden|(un)?available|turned|off|false"
+    r"|true|none|0|on(?! \S))\b|=| (is|are|was|were|will|has)(n't| not| never)\b"
+)
+CONTEXT = 100  # the characters before a mention that can deny it
+
+_MENTION, _BEFORE, _AFTER = map(re.compile, (FALLBACK, DENIED_BEFORE, DENIED_AFTER))
+
+
+def reports_fallback(line: str) -> bool:
+    """Return whether the line says that some work runs on the CPU instead of the device."""
+    return any(
+        not _AFTER.match(line, mention.end())
+        and not _BEFORE.search(line[max(mention.start() - CONTEXT, 0) : mention.start()])
+        for mention in _MENTION.finditer(line)
+    )
