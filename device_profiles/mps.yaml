@@ -14,6 +14,21 @@ environment:
 unsupported:
   - {dtype: [float64, complex128], reason: Metal has no float64.}
 
+# MPSFallback.mm sends these to the CPU, whatever PYTORCH_ENABLE_MPS_FALLBACK says.
+fallbacks:
+  - to: cpu
+    op: [nn.functional.embedding, nn.functional.embedding_bag]
+    check: [max_norm.*, opinfo.*]
+    basis: source
+    reason: With max_norm it calls embedding_renorm_, which PyTorch runs on the CPU.
+  - &svd
+    to: cpu
+    op: [linalg.pinv, linalg.svd, pca_lowrank, pinverse, svd, svd_lowrank]
+    when: {torch: "<2.16"}
+    basis: source
+    reason: It calls linalg_svd, which PyTorch runs on the CPU.
+  - {<<: *svd, op: linalg.lstsq, check: ["*.*gradient*", "*.*backward*"]}
+
 conventions:
   renorm_epsilon: {value: add-1e-7, basis: source}
   normalize_epsilon: {value: underflows, dtype: float16, basis: source}

@@ -17,6 +17,7 @@ switches:
   torch.npu.conv.allow_hf32: false
 
 cpu_fallback: warns
+fallback_warning: Now this kernel is running on CPU  # of sinc, gcd and others, with an old CANN
 environment:
   # Either of these would mute the warning of a fallback.
   TORCH_NPU_WARNING_DISABLE: "0"
@@ -26,14 +27,86 @@ unsupported:
   - {dtype: [float64, complex128], reason: Ascend chips have no float64 arithmetic.}
   - {dtype: bfloat16, when: {lacks: bfloat16}, reason: This chip has no bfloat16 arithmetic.}
 
-# Any operator without a kernel goes to the CPU too, but there is no fixed list of those.
 fallbacks:
-  - {to: cpu, op: logit, basis: source, reason: Its kernel hands its work to the CPU.}
+  # Written by `python -m tools.fallbacks`, from npu_native_functions_by_codegen.yaml in each wheel
+  # of torch-npu from 2.8.0 to 2.14.0.
+  - <<: &derived
+      to: cpu
+      basis: source
+      reason: "It calls an overload for which this release of torch-npu has no kernel."
+    op: [_batch_norm_with_update, _foreach_lgamma, _native_batch_norm_legit, _segment_reduce,
+         cauchy, cholesky, cholesky_inverse, cholesky_solve, conj_physical, copysign, digamma,
+         fft.ihfft2, fft.ihfftn, fmax, fmin, frexp, geometric, geqrf, hash_tensor, heaviside, hypot,
+         i0, igamma, igammac, index_reduce, lcm, lgamma, linalg.cholesky_ex, linalg.det, linalg.eig,
+         linalg.eigh, linalg.eigvals, linalg.eigvalsh, linalg.householder_product, linalg.inv,
+         linalg.inv_ex, linalg.ldl_factor, linalg.ldl_factor_ex, linalg.ldl_solve, linalg.lstsq,
+         linalg.lu, linalg.lu_factor, linalg.lu_factor_ex, linalg.lu_solve, linalg.matrix_power,
+         linalg.matrix_rank, linalg.pinv, linalg.slogdet, linalg.solve, linalg.solve_ex,
+         linalg.tensorinv, linalg.tensorsolve, log_normal, logcumsumexp, logdet, lu, lu_solve,
+         lu_unpack, matrix_exp, mode, mvlgamma, nextafter, nn.functional.fractional_max_pool2d,
+         nn.functional.fractional_max_pool3d, nn.functional.huber_loss,
+         nn.functional.multi_margin_loss, nonzero_static, ormqr, polygamma, scatter,
+         signal.windows.kaiser, special.airy_ai, special.bessel_j0, special.bessel_j1,
+         special.bessel_y0, special.bessel_y1, special.chebyshev_polynomial_t,
+         special.chebyshev_polynomial_u, special.chebyshev_polynomial_v,
+         special.chebyshev_polynomial_w, special.entr, special.erfcx, special.hermite_polynomial_h,
+         special.hermite_polynomial_he, special.i0e, special.i1, special.i1e,
+         special.laguerre_polynomial_l, special.legendre_polynomial_p, special.log_ndtr,
+         special.modified_bessel_i0, special.modified_bessel_i1, special.modified_bessel_k0,
+         special.modified_bessel_k1, special.ndtri, special.polygamma,
+         special.scaled_modified_bessel_k0, special.scaled_modified_bessel_k1,
+         special.shifted_chebyshev_polynomial_t, special.shifted_chebyshev_polynomial_u,
+         special.shifted_chebyshev_polynomial_v, special.shifted_chebyshev_polynomial_w,
+         special.spherical_bessel_j0, special.xlog1py, special.zeta]
+  - <<: *derived
+    check: ["*.*gradient*", "*.*backward*"]
+    op: [nn.functional.embedding_bag, nn.functional.multilabel_margin_loss, nn.functional.pdist,
+         sgn]
+  - <<: *derived
+    check: ["*.forms", "*.layouts", "*.strided"]
+    op: [fft.ifft, fft.ihfft, max, min, scatter_add, searchsorted]
+  - <<: *derived
+    when: {versions: {torch_npu: "<2.10.0.post4,!=2.9.0.post6,!=2.9.0.post8,!=2.9.0.post9"}}
+    op: [log_softmax]
+  - <<: *derived
+    when: {versions: {torch_npu: "<2.12.0.post3,!=2.9.0.post9,!=2.10.0.post7,!=2.11.0.post3"}}
+    op: [bitwise_left_shift, bitwise_right_shift, scatter_reduce]
+  - <<: *derived
+    when: {versions: {torch_npu: "<2.12.0.post3,!=2.9.0.post9,!=2.10.0.post7,!=2.11.0.post3"}}
+    check: ["optimizers.fused"]
+    op: [optim.Adam, optim.SGD]
+  - <<: *derived
+    when: {versions: {torch_npu: "<2.9.0.post2,!=2.8.0.post4,!=2.8.0.post5"}}
+    op: [linalg.cholesky, nn.functional.gelu]
+
+  # These have kernels, which copy their operands to the CPU.
   - to: cpu
-    op: [unfold, unfold_copy]
-    check: opinfo.gradients
+    op: scatter_reduce
+    when: {versions: {torch_npu: ">=2.9.0.post9"}}
     basis: source
-    reason: The kernel of unfold_backward hands its work to the CPU.
+    reason: Its kernel runs on the CPU, except for a float32 sum with include_self before A5.
+  - to: cpu
+    op: [var, std, var_mean, std_mean]
+    check: [welford.arguments, reductions.*, opinfo.*, programs.*]
+    when: {versions: {torch_npu: ">=2.9.0.post6,!=2.9.1,!=2.10.0,!=2.10.0.post2"}}
+    basis: source
+    reason: With a fractional correction, its kernel runs on the CPU.
+  - &older-chips
+    to: cpu
+    op: [_upsample_bilinear2d_aa, istft, logit]
+    when: {chip: [Ascend910A, Ascend910B, Ascend910Pro*, Ascend910PremiumA, Ascend310*]}
+    basis: source
+    reason: On the first 910 and on the 310 series, a kernel that it calls runs on the CPU.
+  - <<: *older-chips
+    op: [nn.functional.binary_cross_entropy, unfold, unfold_copy]
+    check: ["*.*gradient*", "*.*backward*"]
+  - &older-cann
+    to: cpu
+    op: istft
+    when: {versions: {runtime: "<8.3"}}
+    basis: source
+    reason: Before CANN 8.3, the kernel of unfold_backward runs on the CPU.
+  - {<<: *older-cann, op: [unfold, unfold_copy], check: ["*.*gradient*", "*.*backward*"]}
 
 conventions:
   renorm_epsilon:

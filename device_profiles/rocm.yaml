@@ -22,6 +22,14 @@ conventions:
   renorm_epsilon: {value: add-1e-7, basis: source}
   normalize_epsilon: {value: underflows, dtype: float16, basis: source}
   square_range: {value: unscaled, basis: source}
+  subnormals:
+    value: flushed
+    op: [exp2, rsqrt, sqrt]
+    dtype: [float32, bfloat16]
+    mode: [compiled, dynamic]
+    when: {backend: inductor}
+    basis: source
+    note: Triton's AMD backend flushes in these three, whatever its options say.
   lerp_form:
     - {value: [two-sided-fused, two-sided-unfused], basis: source}
     - value: [one-sided-fused, one-sided-unfused]

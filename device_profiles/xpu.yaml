@@ -18,29 +18,67 @@ environment:
   # Without it the backend warns once in a process, and names no operator.
   PYTORCH_DEBUG_XPU_FALLBACK: "1"
 
+# Every Intel GPU has bfloat16, even one without the instructions that convert it.
 unsupported:
   - dtype: [float64, complex128]
     when: {lacks: float64}
     reason: This GPU has no float64 arithmetic.
-  - {dtype: bfloat16, when: {lacks: bfloat16}, reason: This GPU has no bfloat16 arithmetic.}
 
-# The backend's list names ATen kernels. These are the operators that call them.
 fallbacks:
+  # Written by `python -m tools.fallbacks`, from the list in XPUFallback.cpp of torch-xpu-ops: its
+  # release branches 2.8 to 2.14, and for 2.15 its main branch.
+  - <<: &derived
+      to: cpu
+      basis: source
+      reason: "It calls a kernel that the backend lists among those that run on the CPU."
+    op: [cholesky_inverse, cholesky_solve, linalg.cholesky, linalg.cholesky_ex, linalg.cond,
+         linalg.eig, linalg.eigh, linalg.eigvals, linalg.eigvalsh, linalg.ldl_factor,
+         linalg.ldl_factor_ex, linalg.ldl_solve, linalg.lstsq, linalg.lu, linalg.matrix_norm,
+         linalg.matrix_rank, linalg.norm, linalg.pinv, linalg.svd, linalg.svdvals, lu_unpack,
+         matrix_exp, norm, ormqr, pca_lowrank, pinverse, svd, svd_lowrank, triangular_solve]
+  - <<: *derived
+    check: ["*.*gradient*", "*.*backward*"]
+    op: [linalg.lu_solve, lu_solve]
+  - <<: *derived
+    when: {torch: "<2.11"}
+    op: [__rmatmul__, dot, inner, linalg.vecdot, matmul, tensordot, vdot]
+  - <<: *derived
+    when: {torch: "<2.12"}
+    op: [linalg.solve_triangular]
+  - <<: *derived
+    when: {torch: "<2.14"}
+    op: [cholesky]
+  - <<: *derived
+    when: {torch: "<2.15"}
+    op: [geqrf, linalg.householder_product, linalg.qr, qr]
+  - <<: *derived
+    when: {torch: "<2.9"}
+    op: [linalg.inv, linalg.inv_ex, linalg.matrix_power, linalg.tensorinv]
+  - <<: *derived
+    when: {torch: ">=2.9"}
+    op: [hash_tensor]
+  # The list has these too, but the torch that was traced does not.
+  - <<: *derived
+    when: {torch: ">=2.14"}
+    op: [linalg.matrix_sqrth, linalg.polar]
+
+  # These have kernels, which copy their operands to the CPU.
   - to: cpu
-    op: [cholesky_inverse, cholesky_solve, hash_tensor, linalg.cholesky*, linalg.eig*,
-         linalg.ldl_*, linalg.lstsq, linalg.lu, lu_unpack, matrix_exp, ormqr, triangular_solve]
+    op: [linalg.det, linalg.inv, linalg.inv_ex, linalg.lu_factor, linalg.lu_factor_ex,
+         linalg.matrix_power, linalg.slogdet, linalg.solve, linalg.solve_ex, linalg.tensorinv,
+         linalg.tensorsolve, logdet, lu]
+    when: {torch: ">=2.9"}
     basis: source
-    reason: The backend lists its kernel among those that always run on the CPU.
+    reason: The backend computes the LU factors of a single matrix on the CPU.
   - to: cpu
-    op: [svd, svd_lowrank, pca_lowrank, pinverse, norm, linalg.svd*, linalg.pinv, linalg.cond,
-         linalg.norm, linalg.matrix_norm, linalg.matrix_rank]
+    op: [geqrf, linalg.qr, qr]
+    when: {torch: ">=2.15"}
     basis: source
-    reason: The backend computes singular values on the CPU.
+    reason: The backend's kernel for geqrf runs on the CPU.
   - to: cpu
-    op: [lu, lu_solve, linalg.lu_factor*, linalg.lu_solve]
-    check: opinfo.gradients
+    op: mode
     basis: source
-    reason: The gradient calls lu_unpack, which the backend runs on the CPU.
+    reason: The backend finds the mode of more than 512 elements on the CPU.
 
 conventions:
   renorm_epsilon:

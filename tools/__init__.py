@@ -1,0 +1,1 @@
+"""Scripts for the kit's maintainers. The wheel does not include them."""

@@ -1,0 +1,1 @@
+"""Derives a profile's `fallbacks` from a vendor's own list of kernels."""

@@ -1,0 +1,81 @@
+"""Finds the ATen overloads that the kit's cases reach, by making some of their calls on the CPU."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from conformance import __version__
+from conformance.checks.registry import catalogue, check_of
+from conformance.config.selector import matches
+from conformance.devices.call import Call, DeviceError
+from conformance.model import Case
+from conformance.numerics.trial import Trial
+from tools.fallbacks.torch_private import recorded_chains
+
+Chain = tuple[str, ...]  # an overload, preceded by those that called it
+Trace = dict[tuple[str, str], set[Chain]]  # by check and operator
+
+# The database's samples differ in their options, and so in their kernels. The calls of the other
+# checks differ mostly in size.
+_SAMPLED = ("opinfo.samples", "opinfo.gradients")
+_MOST_SAMPLES = 150
+_MOST_CALLS = 24
+_MOST_ELEMENTS = 50_000
+
+
+def trace(level: str, ops: Sequence[str], cache: Path) -> Trace:
+    """Trace the level's cases of those operators, except what the cache has already."""
+    file = cache / f"kit-{__version__}-torch-{torch.__version__}.jsonl"
+    cache.mkdir(parents=True, exist_ok=True)
+    known = dict(map(json.loads, file.read_text().splitlines())) if file.exists() else {}
+    found: Trace = defaultdict(set)
+    with file.open("a", buffering=1) as stream:
+        for case in _representatives(level, ops):
+            if case.id not in known:
+                known[case.id] = sorted(_chains_of(case))
+                print(json.dumps([case.id, known[case.id]]), file=stream)
+            found[case.check, case.op].update(map(tuple, known[case.id]))
+    return dict(found)
+
+
+def _representatives(level: str, ops: Sequence[str]) -> Iterator[Case]:
+    """Yield a case for each check and operator, and for the samples a complex one too."""
+    alike: dict[tuple[str, str, bool], list[Case]] = defaultdict(list)
+    for case in catalogue(level):
+        if matches(case.op, ops):
+            is_complex = case.check in _SAMPLED and case.dtype == "complex64"
+            alike[case.check, case.op, is_complex].append(case)
+    for cases in alike.values():
+        yield min(cases, key=lambda case: case.dtype != "float32")
+
+
+def _chains_of(case: Case) -> set[Chain]:
+    """Make the calls eagerly, even for a compiled case: the kit compares those with eager ones."""
+    chains: set[Chain] = set()
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        calls = [Call(trial, torch.device("cpu")) for trial in _first_trials(case)]
+        with recorded_chains(chains):
+            for call in calls:
+                with suppress(DeviceError):  # the CPU may refuse a tentative call
+                    call.make()
+    return chains
+
+
+def _first_trials(case: Case) -> Iterator[Trial]:
+    most = _MOST_SAMPLES if case.check in _SAMPLED else _MOST_CALLS
+    elements = 0
+    for trial in itertools.islice(check_of(case).trials(case), most):
+        yield trial
+        elements += sum(operand.values.size for operand in trial.operands)
+        if elements > _MOST_ELEMENTS and case.check not in _SAMPLED:
+            return
