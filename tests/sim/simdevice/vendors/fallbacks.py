@@ -43,7 +43,7 @@ def xpu_warning(op: str) -> None:
         text = f"The operator '{op} on the XPU backend is falling back to run on the CPU."
         warnings.warn(text, stacklevel=1)
     else:
-        _once(warnings.warn, "Aten Op fallback from XPU to CPU happends.")
+        once(warnings.warn, "Aten Op fallback from XPU to CPU happends.")
 
 
 def mps_warning(op: str) -> None:
@@ -55,11 +55,11 @@ def mps_warning(op: str) -> None:
     if torch.is_warn_always_enabled():
         warnings.warn(text, stacklevel=1)
     else:
-        _once(warnings.warn, text)
+        once(warnings.warn, text)
 
 
 def npu_warning(op: str) -> None:
-    _once(
+    once(
         _to_stderr,
         f"[W1225 VariableFallbackKernel.cpp:51] Warning: CAUTION: The operator '{op}' is not "
         "currently supported on the NPU backend and will fall back to run on the CPU.\n",
@@ -71,5 +71,6 @@ def _to_stderr(text: str) -> None:
 
 
 @functools.cache
-def _once(say, text: str) -> None:
+def once(say, text: str) -> None:
+    """Say each text only the first time, as a backend does with its warnings."""
     say(text)
