@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +18,7 @@ from conformance.probe.survey import survey
 from conformance.probe.writer import UNNAMED, profile_text
 from conformance.runner.detection import parse_device, shipped_profile
 from conformance.runner.settings import Setup
+from conformance.shell import quote, users_shell
 
 
 def probe(
@@ -49,9 +49,8 @@ def probe(
     typer.echo(text)
     if UNNAMED in text:
         typer.echo("Some behaviour matches no named convention; the profile marks where.")
-    typer.echo(
-        f"Next: pytest --device={profile.name} --conformance-profile={shlex.quote(str(out))}"
-    )
+    path = quote(str(out), users_shell())
+    typer.echo(f"Next: pytest --device={profile.name} --conformance-profile={path}")
 
 
 def _head(name: str, imports: list[str], setup: str | None) -> dict[str, Any]:

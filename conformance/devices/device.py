@@ -15,6 +15,7 @@ from conformance.devices.builds import builds
 from conformance.devices.capabilities import capabilities
 from conformance.devices.identity import require_intended_device
 from conformance.devices.launch import absent, brief
+from conformance.devices.watch import fallback_observers
 from conformance.model import Environment
 
 _BUILDS = {"cuda": "NVIDIA's CUDA", "hip": "AMD's ROCm", "xpu": "Intel's XPU"}
@@ -119,4 +120,5 @@ def _environment(
         builds=builds(profile),
         capabilities=capabilities(profile, sample),
         devices=adapter.count(),
+        fallback_observers=fallback_observers(profile, torch.device(profile.device_type, index)),
     )

@@ -240,7 +240,7 @@ class OpInfo:
 def opinfos() -> list[OpInfo]:
     """The entries of torch's operator database, the foreach ones too. Loading takes seconds."""
     # As it loads, it parses the command line and freezes the flags of torch.backends.
-    keeping_flags = torch.backends.__dict__["m"].__allow_nonbracketed_mutation
+    keeping_flags = torch.backends.__allow_nonbracketed_mutation
     with mock.patch.object(sys, "argv", sys.argv[:1]), keeping_flags(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         module = __import__(OPINFO, fromlist=["op_db"])

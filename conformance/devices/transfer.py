@@ -50,6 +50,8 @@ def _may_queue(tensor: torch.Tensor, place: torch.device) -> bool:
 
 def download(tensor: torch.Tensor) -> Array:
     host = tensor.detach().cpu()
+    if not host.data_ptr():  # a gradient of zeros has no memory, and torch 2.8 reads garbage for it
+        host = host.clone()
     if host.dtype in (torch.float16, torch.bfloat16):
         bits = host.resolve_neg().view(torch.int16).numpy(force=True).view(np.uint16)
         return DTYPES[dtype_name(host)].from_bits(bits)

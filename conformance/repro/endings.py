@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from conformance.devices import kernels, torch_private
-from conformance.devices.listener import FALLBACK
+from conformance.devices.fallback_script import fallback_lines
 from conformance.judging.rules import Rules
 from conformance.model import Symptom
 from conformance.numerics.approx import outputs_of
@@ -19,17 +19,6 @@ from conformance.repro import literals
 from conformance.repro.calls import Statements
 from conformance.repro.literals import number, subscript
 from conformance.repro.rig import most_graphs
-
-_CAPTURE = """\
-torch.set_warn_always(True)
-warnings.simplefilter('always')
-log, stderr = tempfile.TemporaryFile('w+'), os.dup(2)
-os.dup2(log.fileno(), 2)  # a backend may warn from C++"""
-_RELEASE = """\
-os.dup2(stderr, 2)
-log.seek(0)
-said = log.read()
-print(said)"""
 
 
 @dataclass(frozen=True)
@@ -222,13 +211,12 @@ def _route(scene: Scene) -> Ending:
     if place == "eager":  # with fullgraph, torch.compile raises where it would give up
         return Ending(headline, [f"assert {torch_private.GRAPH_COUNT} > 0"], whole_graph=True)
     if place == "cpu":
-        patterns = filter(None, (FALLBACK, scene.rules.device.profile.fallback_warning))
-        before, after = [_CAPTURE], [*_awaited(scene), _RELEASE]
+        again = scene.call.call(compiled=scene.rules.case.mode != "eager")
+        before, after = fallback_lines(scene.rules.device, again, _awaited(scene))
     else:
-        patterns = filter(None, [kernels.sign_of(place)])
         before, after = [torch_private.KEEP_CODE], ["said = '\\n'.join(generated)"]
-    found = " or ".join(f"re.search({_raw(pattern)}, said)" for pattern in patterns)
-    after += [f"found = {found}", "assert not found, found[0]" if forbidden else "assert found"]
+        after.append(f"found = re.search({_raw(kernels.sign_of(place))}, said)")
+    after.append("assert not found, found[0]" if forbidden else "assert found")
     return Ending(headline, after, before)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 
 import torch
 
@@ -12,7 +11,7 @@ from conformance.config.conventions import DYNAMIC_GRAPHS, GRAPH_LIMITS
 from conformance.config.defects import Known
 from conformance.devices.call import Call, DeviceError, Outcome
 from conformance.devices.graph import Graph
-from conformance.devices.listener import Listener
+from conformance.devices.listener import listener_of
 from conformance.judging.attribution import Attribution
 from conformance.judging.comparator import Comparator
 from conformance.judging.failures import Failure, Raised
@@ -20,8 +19,6 @@ from conformance.judging.rules import Rules
 from conformance.model import Symptom
 from conformance.numerics.trial import Trial
 from conformance.operators import host
-
-_listener = cache(Listener)  # it remembers what a backend says only once in a process
 
 
 class DeviceSpoiltError(Exception):
@@ -49,7 +46,7 @@ class Rig:
         An eager round has one call. Compiled rounds all go through one new function.
         """
         device, case = self.rules.device, self.rules.case
-        listener = _listener(device.profile.fallback_warning)
+        listener = listener_of(device)
         try:
             graph = None if case.mode == "eager" else Graph(rounds[0], device, case.mode)
             for number, trials in enumerate(rounds):

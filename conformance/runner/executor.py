@@ -32,7 +32,7 @@ class Executor:
         self._device = device
         self._probing = setup.probing
         self._renewable = setup.supervised
-        self._listener = Listener(device.profile.fallback_warning)
+        self._listener = Listener(device)
         self._missing_tool: str | None = None
 
     def warm_up(self) -> None:

@@ -11,8 +11,9 @@ from pathlib import Path
 import numpy as np
 import simdevice
 import torch
-from simdevice import silent, torch_private, vendors
+from simdevice import silent, torch_private
 from simdevice.kernels import replace
+from simdevice.vendors.fallbacks import once
 
 from conformance.config.profile import load_profile
 from conformance.devices import trace
@@ -68,7 +69,7 @@ def on_the_host(graph, _inputs):
 
 def says(text, to=lambda text: os.write(2, f"{text}\n".encode())):
     def kernel(call):
-        vendors._once(to, text)
+        once(to, text)
         return call()
 
     return kernel
