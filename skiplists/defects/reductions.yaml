@@ -125,9 +125,7 @@ defects:
       dtype: [float16, bfloat16]
       mode: eager
       if: kwargs["fused"]
-      where: >-
-        (arange(got.size).reshape(got.shape) < got.size - got.size % 8)
-        & (unchanged | (output >= len(args[0])))
+      where: (got.size >= 16) & (unchanged | (output >= len(args[0])))
     witness: |
       p = torch.ones(67, dtype=torch.bfloat16, requires_grad=True)
       p.grad = torch.ones_like(p)
