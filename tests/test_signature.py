@@ -98,6 +98,23 @@ def test_an_edited_statement_and_another_key_are_refused(signed, keys, tmp_path)
     assert "or was edited since" in command("verify", signed, "--key", keys[1]).output
 
 
+@pytest.mark.parametrize("hint", [{}, {"keyid": ""}, {"keyid": None}, {"keyid": "acme-2027"}])
+def test_the_key_id_is_only_a_hint(signed, keys, tmp_path, hint):
+    envelope = json.loads((signed / ENVELOPE).read_text())
+    false = {"sig": base64.b64encode(bytes(64)).decode(), **hint}
+    true = {"sig": envelope["signatures"][0]["sig"], **hint}
+    _, stranger = make_keys(tmp_path)
+    for signatures, key, holds in (
+        ([true], keys[1], True),
+        ([false, true], keys[1], True),
+        ([false], keys[1], False),
+        ([true], stranger, False),
+    ):
+        (signed / ENVELOPE).write_text(json.dumps(envelope | {"signatures": signatures}))
+        output = command("verify", signed, "--key", key).output
+        assert ("Every file is as it was" if holds else "was not signed with the key") in output
+
+
 def test_a_report_that_does_not_hold_is_not_signed(tmp_path, keys):
     (write(tmp_path, cases=FEW) / "summary.md").write_text("All is well.")
     assert command("sign", tmp_path, "--key", keys[0]).exit_code == 1

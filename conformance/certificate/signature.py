@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -87,8 +88,7 @@ def _problems(directory: Path, public: SSlibKey, key: Path) -> Iterator[str]:
         yield f"the report is not signed: it has no {SIGNATURE}"
         return
     try:
-        envelope = Envelope.from_dict(json.loads(read_file(directory / SIGNATURE)))
-        envelope.verify([public], threshold=1)
+        envelope = _verified(json.loads(read_file(directory / SIGNATURE)), public)
         if envelope.payload_type != _PAYLOAD_TYPE:
             raise ValueError(envelope.payload_type)
         signed = {s.name: s for s in Statement.model_validate_json(envelope.payload).subject}
@@ -106,6 +106,21 @@ def _problems(directory: Path, public: SSlibKey, key: Path) -> Iterator[str]:
             yield f"{name} was added after signing"
         elif _subject(directory, name) != signed[name]:
             yield f"{name} was changed after signing"
+
+
+def _verified(stored: Any, public: SSlibKey) -> Envelope:
+    """Return the envelope if the key made any of its signatures, or raise a VerificationError.
+
+    In DSSE a keyid is an optional hint, but securesystemslib tries only a signature whose keyid is
+    the one that it would give the key. So each signature is tried under that.
+    """
+    for signature in stored["signatures"]:
+        alone = [{"keyid": public.keyid, "sig": signature["sig"]}]
+        envelope = Envelope.from_dict({**stored, "signatures": alone})
+        with suppress(VerificationError):
+            envelope.verify([public], threshold=1)
+            return envelope
+    raise VerificationError
 
 
 def _subject(directory: Path, name: str) -> Subject:
