@@ -7,11 +7,22 @@ from typer.testing import CliRunner
 
 from conformance import __version__
 from conformance.certificate.directory import ReportDirectory
+from conformance.certificate.minimum import minimum_cases
 from conformance.certificate.release import load_release
 from conformance.certificate.scripts import script_name
 from conformance.cli import app
 from conformance.config.profile import load_profile
-from conformance.model import DTYPE_NAMES, MODES, Case, Environment, Excuse, Result, Run, Status
+from conformance.model import (
+    DTYPE_NAMES,
+    MODES,
+    PASSING,
+    Case,
+    Environment,
+    Excuse,
+    Result,
+    Run,
+    Status,
+)
 
 RELEASE = load_release(__version__)
 RENORM = Case("max_norm.epsilon", "renorm", "float32", "eager")
@@ -55,12 +66,18 @@ def run_of(profile="cpu", cases=RELEASE.cases, *, environment=(), **facts):
     return Run(**usual | facts)
 
 
+def whole_level(level, device_type="cpu"):
+    """The fewest cases that a run of that level can list."""
+    return [*RELEASE.cases, *minimum_cases(__version__, level, device_type)]
+
+
 def write(directory, *results, run=None, cases=None):
     """A report with these results, in which every other case passes."""
     run = run or run_of()
     given = {result.case for result in results}
     others = (c for c in cases or map(Case.parse, run.required) if c not in given)
     every = [*results, *(Result.of(c, Status.PASS, error=0.5, bound=2.0) for c in others)]
+    every = [*map(_with_a_call, every)]
     with closing(ReportDirectory(directory)) as report:
         report.open()
         report.begin(run, every)
@@ -69,6 +86,12 @@ def write(directory, *results, run=None, cases=None):
             if result.repro == SCRIPT:
                 report.link(result, SCRIPT_TEXT)
     return directory
+
+
+def _with_a_call(result):
+    """A pass needs one, and a test that does not give the number does not care about it."""
+    is_unstated = result.status in PASSING and "calls" not in result.model_fields_set
+    return result.model_copy(update={"calls": 1}) if is_unstated else result
 
 
 def large_run(operators=730, **facts):

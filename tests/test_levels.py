@@ -1,7 +1,7 @@
 """One profile and one skip-list serve every level, and reports of two levels are kept apart."""
 
 import pytest
-from reports import RENORM, command, large_run, run_of, write
+from reports import FEW, RENORM, command, run_of, whole_level, write
 
 from conformance.checks.registry import catalogue
 from conformance.config.skiplist import read_skiplist
@@ -18,7 +18,8 @@ def core(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def full(tmp_path_factory):
-    return write(tmp_path_factory.mktemp("full"), run=large_run(2))
+    run = run_of(cases=whole_level("full"), level="full")
+    return write(tmp_path_factory.mktemp("full"), run=run, cases=[*FEW, SINE])
 
 
 def test_reports_of_two_levels_are_compared_and_never_merged(core, full, tmp_path):

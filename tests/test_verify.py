@@ -23,7 +23,7 @@ from reports import (
 )
 
 from conformance.certificate import release, verify
-from conformance.model import Case, Excuse, Result, Status
+from conformance.model import NEEDS_CAPABILITY, Case, Excuse, Result, Status
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +74,7 @@ def test_an_honest_report_holds_whatever_its_verdict(tmp_path, results, cases, v
         (lambda lines: lines.pop(1), f"{FUSED_SGD.id} has no result"),
         (lambda lines: lines.append(lines[1]), f"{FUSED_SGD.id} has 2 results"),
         (lambda lines: lines[0]["environment"].update(chip="X2"), "environment.chip 'Acme X1'"),
+        (lambda lines: lines[0].update(waivers=False), "first line of results.jsonl was edited"),
         (lambda lines: lines[0].update(level="utmost"), "has no level 'utmost'"),
     ],
 )
@@ -172,6 +173,27 @@ def test_a_result_that_no_run_could_give_is_named(tmp_path, case, status, facts,
     assert named in problems(
         write(tmp_path, Result.of(case, status), run=run_of(**facts), cases=FEW)
     )
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "holds"),
+    [({"streams": False}, True), ({"streams": True}, False), ({"events": False}, False)],
+)
+def test_a_capability_excuses_a_case_only_if_the_run_lacks_it(tmp_path, capabilities, holds):
+    results = [
+        Result.of(case, Status.UNSUPPORTED, f"{NEEDS_CAPABILITY}streams")
+        for case in (RENORM, RENORM_16)
+    ]
+    run = run_of(environment={"capabilities": capabilities})
+    output = command("verify", write(tmp_path, *results, run=run, cases=FEW)).output
+    assert ("The report holds." in output) == holds
+    assert output.count("the run does not lack 'streams'") == (0 if holds else 2)
+
+
+@pytest.mark.parametrize("status", [Status.PASS, Status.DEVIATION])
+def test_no_case_passes_without_a_call(tmp_path, status):
+    report = write(tmp_path, Result.of(RENORM, status, calls=0), cases=FEW)
+    assert f"{RENORM.id} passed with no call judged" in problems(report)
 
 
 @pytest.mark.parametrize("path", ["repro/lost.py", "../results.jsonl", "badge.svg"])

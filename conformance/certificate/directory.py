@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from conformance.certificate.files import SIGNATURE, reproducer
-from conformance.certificate.journal import RESULTS, Line, read_header, read_journal
+from conformance.certificate.journal import RESULTS, Header, Line, read_header, read_unedited
 from conformance.certificate.model import Certificate, Report
 from conformance.certificate.privacy import Scrubber
 from conformance.certificate.render import RENDERINGS
@@ -39,7 +39,7 @@ class ReportDirectory:
             self._refuse_foreign_files()
         if not (resume and self._journal.exists()):
             return None, []
-        run, results = read_journal(self._path)
+        run, results = read_unedited(self._path, "resume")
         return run, [self.link(result) for result in results]
 
     def begin(self, run: Run, results: Iterable[Result] = ()) -> None:
@@ -49,7 +49,7 @@ class ReportDirectory:
             unused = set(own_scripts(self._path)) - {result.repro for result in results}
             for name in (*RENDERINGS, SIGNATURE, *unused):
                 (self._path / name).unlink(missing_ok=True)
-            header = f"{self._scrubber.run(run).to_json()}\n"
+            header = f"{Header.sealed(self._scrubber.run(run)).to_json()}\n"
             self._replace(RESULTS, header + "".join(map(self._line, results)))
 
     def link(self, result: Result, script: str | None = None) -> Result:

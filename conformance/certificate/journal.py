@@ -1,16 +1,18 @@
-"""Reads results.jsonl: a line of the run's facts, and then a line for each result."""
+"""Reads and seals results.jsonl: a line of the run's facts, and then a line for each result."""
 
 from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import Field, ValidationError
 
 from conformance.certificate.files import read_file
-from conformance.certificate.text import one_line
+from conformance.certificate.release import BEFORE_0_3, load_release
+from conformance.certificate.text import one_line, some
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.errors import ConfigError
 from conformance.model import Result, Run
@@ -20,6 +22,23 @@ RESULTS = "results.jsonl"
 Read = TypeVar("Read", bound=Result)
 
 _CHECKSUM_DIGITS = 12
+# Every release that seals the first line also writes these fields, and no earlier one does.
+_NEWER_FACTS = {"torch_commit", "fallback_observers", "builds", "capabilities", "devices"}
+_NEWER_FIELDS = {"dropped", "reference", "defects", "company"}
+
+
+class Header(Run):
+    """A run's facts as the file has them."""
+
+    checksum: str = Field("", description="Shows an edit of this line. Absent before 0.3.0.")
+
+    @classmethod
+    def sealed(cls, run: Run) -> Header:
+        return cls.model_validate({**vars(run), "checksum": digest(run)[:_CHECKSUM_DIGITS]})
+
+    @property
+    def run(self) -> Run:
+        return Run.model_validate(vars(self))
 
 
 class Line(Result):
@@ -29,28 +48,57 @@ class Line(Result):
 
     @classmethod
     def sealed(cls, result: Result) -> Line:
-        return cls.model_validate({**vars(result), "checksum": digest(result)[:_CHECKSUM_DIGITS]})
+        # The checksum is of what a reader will get, and JSON turns an infinite error into null.
+        line = cls.model_validate_json(result.to_json())
+        return line.model_copy(update={"checksum": digest(line)[:_CHECKSUM_DIGITS]})
 
     @property
     def intact(self) -> bool:
         return self.checksum == digest(self)[:_CHECKSUM_DIGITS]
 
 
-def digest(result: Result) -> str:
+def digest(record: Run | Result) -> str:
     """Of the contents: neither the spacing counts, nor a field that a later release adds."""
-    fields = result.model_dump(mode="json", exclude={"checksum"}, exclude_defaults=True)
+    fields = record.model_dump(mode="json", exclude={"checksum"}, exclude_defaults=True)
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
+def edits(header: Header, lines: Sequence[Line]) -> Iterator[str]:
+    """Name each line that does not match its checksum."""
+    if header.checksum:
+        is_intact = header.checksum == digest(header)[:_CHECKSUM_DIGITS]
+    else:  # a newer report does not lose its seal by taking an old release's name
+        is_newer = _NEWER_FACTS & header.environment.model_fields_set or any(
+            _NEWER_FIELDS & line.model_fields_set for line in lines
+        )
+        is_intact = header.kit in BEFORE_0_3 and not is_newer
+    if not is_intact:
+        yield f"the first line of {RESULTS}"
+    yield from (line.id for line in lines if not line.intact)
+
+
 def read_journal(directory: Path) -> tuple[Run, list[Result]]:
-    return read_lines(directory, Result)
+    header, results = read_lines(directory, Result)
+    return header.run, results
 
 
-def read_lines(directory: Path, model: type[Read]) -> tuple[Run, list[Read]]:
+def read_unedited(directory: Path, action: str) -> tuple[Run, Sequence[Result]]:
+    """Read a journal whose lines are to be sealed again, which would hide an edit for good."""
+    header, lines = read_lines(directory, Line)
+    if edited := [one_line(name)[:200] for name in edits(header, lines)]:
+        load_release(header.kit)  # a later release's checksums cover fields that this one lacks
+        raise ConfigError(
+            f"cannot {action} {directory}: {some(edited)} {'were' if edited[1:] else 'was'} "
+            "edited after the run; restore the file, or run the cases again"
+        )
+    return header.run, lines
+
+
+def read_lines(directory: Path, model: type[Read]) -> tuple[Header, list[Read]]:
     """A last line without its line break was torn by a kill or a full disk, and is left out."""
     path = directory / RESULTS
     first, *lines = read_file(path).split(b"\n")
-    run = read_header(path, first)
+    header = read_header(path, first)
     results = []
     for number, line in enumerate(lines, start=2):
         try:
@@ -60,12 +108,12 @@ def read_lines(directory: Path, model: type[Read]) -> tuple[Run, list[Read]]:
         except ValidationError as error:
             if number <= len(lines):
                 raise ConfigError(f"{path}:{number}: not a result: {_first(error)}") from None
-    return run, results
+    return header, results
 
 
-def read_header(path: Path, line: bytes) -> Run:
+def read_header(path: Path, line: bytes) -> Header:
     try:
-        return Run.model_validate_json(line)
+        return Header.model_validate_json(line)
     except ValidationError as error:
         if error.errors()[0]["loc"] == ("schema",):
             schema = error.errors()[0]["input"]

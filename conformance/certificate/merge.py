@@ -7,10 +7,16 @@ from contextlib import closing
 from pathlib import Path
 
 from conformance.certificate.directory import ReportDirectory
-from conformance.certificate.journal import RESULTS, read_journal
+from conformance.certificate.journal import RESULTS, read_unedited
+from conformance.certificate.minimum import in_brief, unlisted
 from conformance.certificate.model import Certificate
 from conformance.certificate.privacy import Scrubber
+from conformance.certificate.release import BEFORE_0_3
+from conformance.certificate.render import CERTIFICATE
 from conformance.certificate.scripts import read_scripts
+from conformance.certificate.text import one_line
+from conformance.certificate.verdict import cases
+from conformance.certificate.verify import misstated_facts
 from conformance.config.errors import ConfigError
 from conformance.model import Result, Run, Status
 
@@ -34,10 +40,19 @@ def require_alike(first: Run, second: Run, refusal: str) -> None:
         raise ConfigError(f"{refusal}: the runs differ in {', '.join(differences)}")
 
 
+def _read_shard(shard: Path) -> tuple[Run, Sequence[Result]]:
+    run, results = read_unedited(shard, "merge")
+    # An old first line has no checksum, but a shard that finished repeats it in its certificate.
+    can_compare = run.kit in BEFORE_0_3 and (shard / CERTIFICATE).exists()
+    if can_compare and (difference := next(misstated_facts(shard, run), None)):
+        raise ConfigError(f"cannot merge {shard}, which was edited: {one_line(difference)}")
+    return run, results
+
+
 def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]:
     """A shard that left no results is passed over, and shows as cases that did not run."""
     shards = [shard for shard in shards if (shard / RESULTS).exists()] or shards
-    journals = [read_journal(shard) for shard in shards]
+    journals = [_read_shard(shard) for shard in shards]
     results: dict[str, tuple[Result, Path]] = {}
     scripts: dict[str | None, str] = {}
     for shard, (run, found) in zip(shards, journals, strict=True):
@@ -55,8 +70,13 @@ def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]
                 )
             if result.flaky or earlier.status is Status.ERROR:
                 results[result.id] = result, shard
+    if lacking := unlisted(first := journals[0][0]):
+        raise ConfigError(
+            f"cannot merge {shards[0]}: its list lacks {cases(len(lacking))} that release "
+            f"{first.kit} requires at the {first.level} level, {in_brief(lacking)}"
+        )
     started = min(run.started for run, _ in journals)
-    whole = journals[0][0].model_copy(update={"shard": None, "started": started})
+    whole = first.model_copy(update={"shard": None, "started": started})
     merged = sorted((result for result, _ in results.values()), key=lambda result: result.id)
     with closing(ReportDirectory(out)) as directory:
         directory.open()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from conformance.config.skiplist import Entry, read_skiplist
 from conformance.model import Case, Record, Run
 
 RELEASES = Path(__file__).with_name("releases")
+# These did not seal a report's first line, and could pass a case without judging a call.
+BEFORE_0_3 = ("0.1.0", "0.2.0")
 
 # The keys of a profile that decide which cases run.
 _DECISIVE = {"schema_version", "name", "device_type", "configurations", "unsupported", "compile"}
@@ -30,6 +33,10 @@ class Block(Record):
     ops: list[str]
     dtypes: list[str]
     modes: list[str]
+
+    @property
+    def cases(self) -> list[Case]:
+        return [Case(self.check, *rest) for rest in product(self.ops, self.dtypes, self.modes)]
 
 
 class ShippedProfile(Record):
@@ -46,13 +53,7 @@ class Release(Record):
 
     @property
     def cases(self) -> list[Case]:
-        return [
-            Case(block.check, op, dtype, mode)
-            for block in self.core
-            for op in block.ops
-            for dtype in block.dtypes
-            for mode in block.modes
-        ]
+        return [case for block in self.core for case in block.cases]
 
     def profile_of(self, run: Run) -> ShippedProfile | None:
         """None if the run had a vendor's own profile, whatever its name."""
@@ -83,7 +84,7 @@ def release_record(core: Iterable[Case], levels: Sequence[str]) -> tuple[Path, s
     profiles = [load_profile(name) for name in shipped("device_profiles")]
     record = {
         "levels": levels,
-        "core": [block.plain() for block in _blocks(core)],
+        "core": [block.plain() for block in blocks(core)],
         "profiles": [
             {"digest": p.digest, "waivers": p.waivers, "settings": _brief(p, _DECISIVE)}
             for p in profiles
@@ -93,10 +94,10 @@ def release_record(core: Iterable[Case], levels: Sequence[str]) -> tuple[Path, s
             for name, path in shipped("skiplists").items()
         },
     }
-    return RELEASES / f"{__version__}.json", f"{_laid_out(record)}\n"
+    return RELEASES / f"{__version__}.json", f"{laid_out(record)}\n"
 
 
-def _blocks(cases: Iterable[Case]) -> Iterable[Block]:
+def blocks(cases: Iterable[Case]) -> list[Block]:
     """Folds the modes, then the dtypes, then the operators of cases that are otherwise alike."""
     rows: list[tuple[Any, ...]] = sorted((c.check, c.op, c.dtype, c.mode) for c in cases)
     for position in (3, 2, 1):
@@ -104,18 +105,18 @@ def _blocks(cases: Iterable[Case]) -> Iterable[Block]:
         for row in rows:
             folded[row[:position], row[position + 1 :]].append(row[position])
         rows = [(*before, tuple(values), *after) for (before, after), values in folded.items()]
-    return (Block.model_validate(dict(zip(Block.model_fields, row, strict=True))) for row in rows)
+    return [Block.model_validate(dict(zip(Block.model_fields, row, strict=True))) for row in rows]
 
 
 def _brief(section: Profile | Entry, keys: set[str] | None = None) -> dict[str, Any]:
     return section.model_dump(mode="json", by_alias=True, include=keys, exclude_defaults=True)
 
 
-def _laid_out(value: Any, indent: str = "") -> str:
+def laid_out(value: Any, indent: str = "") -> str:
     """JSON with a line for each block, profile and waiver, so that a change can be reviewed."""
     inner = f"{indent}  "
     if isinstance(value, dict):
-        lines = [f"{inner}{json.dumps(k)}: {_laid_out(v, inner)}" for k, v in value.items()]
+        lines = [f"{inner}{json.dumps(k)}: {laid_out(v, inner)}" for k, v in value.items()]
         return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
     if value and isinstance(value[0], dict):
         return "[\n" + ",\n".join(f"{inner}{json.dumps(item)}" for item in value) + f"\n{indent}]"

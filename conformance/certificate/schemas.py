@@ -9,13 +9,12 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from conformance.certificate.journal import Line
+from conformance.certificate.journal import Header, Line
 from conformance.certificate.model import Certificate
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.profile import Profile
 from conformance.config.selector import Vocabulary
 from conformance.config.skiplist import SkipList
-from conformance.model import Run
 
 SCHEMAS = Path(__file__).with_name("schemas")
 
@@ -97,7 +96,7 @@ def _in_any_case(word: str) -> str:
 
 _DOCUMENTS: dict[str, tuple[Any, type[GenerateJsonSchema], str]] = {
     "certificate": (Certificate, _Plain, "certificate.json"),
-    "results": (Run | Line, _Plain, "A line of results.jsonl"),
+    "results": (Header | Line, _Plain, "A line of results.jsonl"),
     "profile": (Profile, _AsWritten, "A device profile"),
     "skiplist": (SkipList, _AsWritten, "A skip-list"),
 }

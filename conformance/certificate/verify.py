@@ -12,9 +12,10 @@ from typing import Any
 
 from conformance import __version__
 from conformance.certificate.files import list_files, read_file, reproducer
-from conformance.certificate.journal import RESULTS, Line, read_lines
+from conformance.certificate.journal import RESULTS, Line, edits, read_lines
+from conformance.certificate.minimum import minimum_cases
 from conformance.certificate.model import Certificate, Report
-from conformance.certificate.release import Release, load_release
+from conformance.certificate.release import BEFORE_0_3, Release, load_release
 from conformance.certificate.render import CERTIFICATE, RENDERINGS
 from conformance.certificate.scripts import own_scripts
 from conformance.certificate.verdict import cases, certify
@@ -23,6 +24,7 @@ from conformance.config.skiplist import Entry
 from conformance.model import (
     DTYPE_NAMES,
     EVERY_FLOAT32,
+    NEEDS_CAPABILITY,
     NEEDS_DTYPE,
     NEEDS_MEMORY,
     PASSING,
@@ -63,7 +65,8 @@ class Verification:
 
 def verify(directory: Path) -> Verification:
     """Raises a ConfigError if the directory cannot be read as a report at all."""
-    run, lines = read_lines(directory, Line)
+    header, lines = read_lines(directory, Line)
+    run = header.run
     release = load_release(run.kit)
     files = set(list_files(directory))
     as_written = Report(run, lines, certify(run, lines))
@@ -81,7 +84,7 @@ def verify(directory: Path) -> Verification:
     absent = [f"{case_id} has no result" for case_id in sorted(required - set(counts))]
     admitted = claims.get("missing") == len(absent)  # as after -k, -x or a lost shard
     findings: list[Iterable[str]] = [
-        (f"{line.id} was edited after the run" for line in lines if not line.intact),
+        (f"{name} was edited after the run" for name in edits(header, lines)),
         [] if admitted else absent,
         (f"{case_id} has {n} results" for case_id, n in counts.items() if n > 1),
         (f"{case_id} is not a case of this run" for case_id in sorted(set(counts) - required)),
@@ -98,11 +101,26 @@ def verify(directory: Path) -> Verification:
     return Verification(report, problems, notes)
 
 
+def misstated_facts(directory: Path, run: Run) -> Iterator[str]:
+    """Say where the directory's certificate has other facts about the run than its journal."""
+    claims, facts = _claims(directory), run.plain()
+    stated = claims.get("environment")
+    # An older certificate lacks the fields that came later.
+    known = stated.keys() & facts["environment"].keys() if isinstance(stated, dict) else ()
+    facts["environment"] = {name: facts["environment"][name] for name in sorted(known)}
+    for key in ("level", "exact", "kit", "started", "profile", "environment"):
+        yield from _differences(key, claims.get(key), facts[key])
+
+
+def _least(run: Run, release: Release) -> set[Case]:
+    return {*release.cases, *minimum_cases(run.kit, run.level, run.environment.device_type)}
+
+
 def _required(run: Run, release: Release) -> set[str]:
     """The release's list. A run's own record can add to it, and never takes from it."""
     listed = [*filter(None, map(Case.from_id, run.required))]
-    plain = set(release.cases)
-    if run.level != "core":  # above it, the list depends on the version of torch
+    plain = _least(run, release)
+    if run.level != "core":  # above it, a version of torch may have more operators
         plain.update(case.plain for case in listed)
     if known := release.profile_of(run):
         repeats = [r for case in plain for r in known.settings.repeats(case, run.environment)]
@@ -162,11 +180,17 @@ def _impossible_results(run: Run, results: Sequence[Result], release: Release) -
         is_swept = result.sweep is not None and result.sweep.inputs == EVERY_FLOAT32
         if result.case.is_sweep and result.status in PASSING and not is_swept:
             yield f"{result.id} passed without a sweep of every input"
+        if result.status in PASSING and result.calls <= 0 and run.kit not in BEFORE_0_3:
+            yield f"{result.id} passed with no call judged"
         is_too_large = result.case.is_huge and result.message.startswith(NEEDS_MEMORY)
         if result.status is not Status.UNSUPPORTED or is_too_large:
             continue
         case = _disclaimed_by(result)
-        if (case.dtype, case.mode) == ("float32", "eager"):
+        if result.message.startswith(NEEDS_CAPABILITY):
+            name = result.message.removeprefix(NEEDS_CAPABILITY)
+            if run.environment.capabilities.get(name) is not False:
+                yield f"{result.id} is unsupported, but the run does not lack {name!r:.60}"
+        elif (case.dtype, case.mode) == ("float32", "eager"):
             yield f"{result.id} is unsupported, but eager float32 cannot be disclaimed"
         elif known and not known.settings.disclaimer(case, run.environment):
             yield f"{result.id} is unsupported, but the kit's profile does not disclaim it"
@@ -235,8 +259,11 @@ def _limits(run: Run, release: Release) -> Iterator[str]:
         )
     if release.profile_of(run) is None:
         yield f"the profile {run.profile!r} is the vendor's own, not one that the kit ships"
-    if beyond := len({*run.required} - {case.id for case in release.cases}) * (run.level != "core"):
-        yield f"{cases(beyond)} above the core level are required only by the run's own list"
+    if run.level != "core" and (beyond := {*run.required} - {c.id for c in _least(run, release)}):
+        yield (
+            f"{cases(len(beyond))} beyond the least that release {run.kit} requires "
+            "come only from the run's own list"
+        )
 
 
 def _first_few(findings: Iterable[str]) -> list[str]:

@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from conformance import __version__
+from conformance.certificate.minimum import load_minimum
 from conformance.checks import scaling
 from conformance.checks.registry import EAGER, Trials, check
 from conformance.numerics import calibration
@@ -17,7 +19,7 @@ from conformance.numerics.forms import every_form, every_layout
 from conformance.numerics.layouts import COLUMN_MAJOR, DENSE, EXPANDED, Layout
 from conformance.numerics.trial import Operator, Trial
 from conformance.operators import database, digests, rulings
-from conformance.operators.database import Entry
+from conformance.operators.database import Entry, SamplesError
 from conformance.operators.host import HostRefusesError
 from conformance.operators.oracle import gradient, is_valid, undigested
 
@@ -44,6 +46,10 @@ def samples_of(
     op: Operator, data: Data, varied: bool = False
 ) -> Iterator[tuple[Entry, list[Trial]]]:
     """For each variant that has the dtype, its samples in a seeded order."""
+    # The variants share their cases, so the list of cases cannot show that one has gone.
+    required = load_minimum(__version__).variants.get(op.name, ())
+    if gone := sorted({*required} - {entry.variant for entry in ENTRIES[op.name]}):
+        raise SamplesError(f"torch's operator database lacks the variants {gone} of {op.name}")
     for entry in ENTRIES[op.name]:
         if data.dtype.name in entry.dtypes(data.device_type, varied):
             seed = int(data.rng.integers(2**31))

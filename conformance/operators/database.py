@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import random
 import warnings
 from collections import defaultdict
@@ -33,6 +34,15 @@ _PLACES = ("cpu", "cuda", "cuda:0")  # some samples name a GPU if there is one
 # The database lists no bool for these, though they take it and models scan masks with them.
 _TAKE_BOOL_TOO = ("cumsum", "cumprod")
 _SIXTEEN_BITS = {"float16", "bfloat16"}
+
+# torch's testing code reads variables that begin so as it loads. They can restrict the database to
+# one compiler's entries, or to one sample, and give it the dtypes and samples of another device.
+_TEST_VARIABLES = ("OPINFO_", "PYTORCH_OPINFO_", "PYTORCH_TEST_", "PYTORCH_TESTING_")
+_ROCM_VARIABLE = "PYTORCH_TEST_WITH_ROCM"
+
+
+class SamplesError(Exception):
+    """The database cannot give all the samples of an operator, so its case has no answer."""
 
 
 class _NotPlainDataError(Exception):
@@ -96,24 +106,38 @@ class Entry:
         return Operator(self.name, function, _no_reference, WITH_COMPLEX, in_place, takes_out)
 
     def samples(self, op: Operator, dtype: DType, seed: int, varied: bool = False) -> list[Trial]:
-        """Calls of `op`. If `varied`, they know which of their operands have a gradient."""
-        with _seeded(seed):
-            return list(self._samples(op, dtype, varied))
+        """Calls of `op`. If `varied`, they know which of their operands have a gradient.
+
+        Raises a SamplesError if the generator raises, even after it has given some.
+        """
+        try:
+            if dtype.accumulator is not dtype:
+                # Where the CPU lacks a 16-bit kernel, it may be unable to make the samples too.
+                with _seeded(seed), suppress(RuntimeError):
+                    return list(self._samples(op, dtype, dtype, varied))
+            with _seeded(seed):
+                return list(self._samples(op, dtype.accumulator, dtype, varied))
+        except Exception as error:
+            raise SamplesError(
+                f"torch's generator of samples for {self.label.removesuffix('@')} in {dtype.name} "
+                f"raised {type(error).__name__}: {error}"
+            ) from error
 
     @cached_property
     def has_plain_samples(self) -> bool:
-        usual = sorted(self.dtypes("cpu"), key=lambda name: (name != "float32", name))
-        with _seeded(0):
-            return any(any(self._samples(self.operator, DTYPES[name], False)) for name in usual[:1])
+        """Whether the kit can use any of its samples. It is asked only if the CPU has a dtype."""
+        usual = DTYPES[min(self.dtypes("cpu"), key=lambda name: (name != "float32", name))]
+        try:
+            with _seeded(0):
+                return any(self._samples(self.operator, usual, usual, False))
+        except Exception:
+            return True  # so that the entry keeps its cases, and each of them reports the error
 
-    def _samples(self, op: Operator, dtype: DType, varied: bool) -> Iterator[Trial]:
-        # Where the CPU lacks a 16-bit kernel, it may be unable to make the samples too.
-        for source in dict.fromkeys((dtype, dtype.accumulator)):
-            with suppress(RuntimeError):
-                for args, kwargs in self.info.samples(torch_dtype(source), varied):
-                    with suppress(_NotPlainDataError):
-                        yield _as_data(op(*args, **kwargs), {source: dtype})
-                return
+    def _samples(self, op: Operator, source: DType, dtype: DType, varied: bool) -> Iterator[Trial]:
+        """Generate them in the dtype `source`, and round them to `dtype`."""
+        for args, kwargs in self.info.samples(torch_dtype(source), varied):
+            with suppress(_NotPlainDataError):
+                yield _as_data(op(*args, **kwargs), {source: dtype})
 
     def _function(self, function: Function, in_place: bool) -> Function:
         """The database's own lambdas carry the source that fetches them in a script."""
@@ -134,9 +158,22 @@ class Entry:
 def entries() -> dict[str, list[Entry]]:
     """By the operator's name."""
     found = defaultdict(list)
-    for entry in map(Entry, torch_private.opinfos()):
-        found[entry.name].append(entry)
+    with _without_test_variables():
+        for entry in map(Entry, torch_private.opinfos()):
+            found[entry.name].append(entry)
     return dict(found)
+
+
+@contextmanager
+def _without_test_variables() -> Iterator[None]:
+    names = {name for name in os.environ if name.startswith(_TEST_VARIABLES)}
+    if torch.version.hip:  # there it is true, and torch 2.8 does not find that out by itself
+        names.discard(_ROCM_VARIABLE)
+    hidden = {name: os.environ.pop(name) for name in names}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 @cache

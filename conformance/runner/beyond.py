@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from conformance.certificate.minimum import DEVICE_TYPES
 from conformance.config.errors import ConfigError
 from conformance.model import LEVELS, Case
 from conformance.runner.levels import left_out_of, open_level
 
 if TYPE_CHECKING:
     from conformance.devices.device import Device
-
-# The database lists dtypes for these, and any other device type has the CPU's.
-DEVICE_TYPES = ("cpu", "cuda", "xpu", "mps")
 
 
 class Beyond:

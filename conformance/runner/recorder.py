@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timezone
@@ -15,9 +16,11 @@ import pytest
 from conformance import __version__
 from conformance.certificate.directory import ReportDirectory
 from conformance.certificate.merge import require_alike
+from conformance.certificate.minimum import in_brief, unlisted
 from conformance.certificate.model import Certificate
 from conformance.certificate.terminal import closing_lines
 from conformance.certificate.text import one_line
+from conformance.certificate.verdict import cases
 from conformance.config.errors import ConfigError
 from conformance.config.skiplist import SkipLists
 from conformance.model import Case, Result, Run, Status, Verdict
@@ -25,12 +28,20 @@ from conformance.runner.settings import Facts, Settings
 from conformance.runner.strays import Strays
 
 _COLOURS = {Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}
+_NOT_OFFERED = (
+    "This release requires it, and torch's operator database did not offer it in this run, "
+    "so the verdict is incomplete at best."
+)
 
 
 class Recorder:
     def __init__(self, settings: Settings) -> None:
         self._directory = ReportDirectory(settings.out)
-        self._earlier_run, earlier = self._directory.open(settings.resume)
+        try:
+            self._earlier_run, earlier = self._directory.open(settings.resume)
+        except ConfigError:
+            self.close()
+            raise
         if self._earlier_run and (level := self._earlier_run.level) != settings.setup.level:
             self.close()
             raise ConfigError(
@@ -39,6 +50,7 @@ class Recorder:
             )
         self.settings = settings.model_copy(update={"earlier": earlier})
         self._run: Run | None = None
+        self._lacking: list[Case] = []  # the release requires these, and the catalogue has none
         self._writing = False
         self._results: dict[str, Result] = {}
         self._certificate: Certificate | None = None
@@ -50,7 +62,7 @@ class Recorder:
         """Called for each process that has started the device. Nothing is overwritten before."""
         if isinstance(facts, ConfigError):
             raise facts
-        run = self._describe(facts)
+        run = self._with_the_minimum(self._describe(facts))
         if self._run is not None:
             require_alike(self._run, run, "the workers cannot share a certificate")
             return
@@ -120,6 +132,7 @@ class Recorder:
         if self._run is None:
             return
         self.certify()
+        self._report_lacking()
         code = session.exitstatus
         if code == pytest.ExitCode.NO_TESTS_COLLECTED and (self._results or self._run.shard):
             code = pytest.ExitCode.OK
@@ -163,6 +176,28 @@ class Recorder:
             terminal.write_line(f"Certificate: {self.settings.out / 'certificate.html'}")
             colour = {_COLOURS.get(verdict, "green"): True}
             terminal.write_line(f"Verdict: {verdict}", bold=True, **colour)
+
+    def _with_the_minimum(self, run: Run) -> Run:
+        """Keep requiring the cases of the release's minimum that the catalogue lacks."""
+        lacking, profile = unlisted(run), self.settings.setup.profile
+        repeats = [each for case in lacking for each in profile.repeats(case, run.environment)]
+        self._lacking = [*lacking, *repeats]
+        counts = sorted(Counter(case.op for case in self._lacking).items())
+        named = {f"{op} ({cases(count)})": _NOT_OFFERED for op, count in counts}
+        required = [*run.required, *(case.id for case in self._lacking)]
+        return run.model_copy(update={"required": required, "left_out": run.left_out | named})
+
+    def _report_lacking(self) -> None:
+        """Name them. They fail a run that was meant to be whole, and not one of a selection."""
+        if not self._lacking:
+            return
+        message = (
+            f"the {self.settings.setup.level} level cannot be completed: torch's operator database "
+            f"does not offer {cases(len(self._lacking))} that release {__version__} requires, "
+            f"{in_brief(self._lacking)}; an import may have pruned it, or this torch dropped them"
+        )
+        is_whole = self._certificate is not None and self._certificate.missing == len(self._lacking)
+        (self._problems if is_whole else self._notes).append(message)
 
     def _describe(self, facts: Facts) -> Run:
         settings = self.settings

@@ -1,0 +1,82 @@
+"""Keeps the least that a release's levels above the core one contain, whatever torch is installed.
+
+Those levels are built from torch's operator database, which a backend's import can prune and a
+nightly can change. The minimum is the cases that every supported torch gives.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache
+
+from packaging.version import Version
+from pydantic import Field
+
+from conformance.certificate.release import RELEASES, Block, blocks, laid_out
+from conformance.certificate.text import some
+from conformance.model import LEVELS, Case, Record, Run
+
+MINIMUMS = RELEASES / "minimum"
+# The database lists dtypes for these, and any other device type has the CPU's.
+DEVICE_TYPES = ("cpu", "cuda", "xpu", "mps")
+
+
+class Minimum(Record):
+    torch: list[str] = Field(description="The releases of torch that each give all of these cases.")
+    variants: dict[str, list[str]] = Field(
+        {}, description="For each operator that has several, those that its cases must reach."
+    )
+    everywhere: list[Block]
+    further: dict[str, list[Block]] = Field({}, description="What each device type adds.")
+
+
+@cache
+def load_minimum(kit: str) -> Minimum:
+    """Read a release's minimum. That of a release with only the core level is empty."""
+    # The name comes from a report, so it is compared and never made into a path.
+    for path in MINIMUMS.glob("*.json"):
+        if path.stem == kit:
+            return Minimum.model_validate_json(path.read_bytes())
+    return Minimum(torch=[], everywhere=[])
+
+
+def minimum_cases(kit: str, level: str, device_type: str) -> list[Case]:
+    """Return the cases above the core level that this release requires on any torch."""
+    higher = LEVELS[1 : LEVELS.index(level) + 1] if level in LEVELS else ()
+    if not higher:
+        return []
+    minimum = load_minimum(kit)
+    further = minimum.further.get(device_type if device_type in DEVICE_TYPES else "cpu", [])
+    cases = (case for block in (*minimum.everywhere, *further) for case in block.cases)
+    return [case for case in cases if case.level in higher]
+
+
+def unlisted(run: Run) -> list[Case]:
+    """Return the cases of the release's minimum that the run's own list lacks."""
+    listed = set(run.required)
+    least = minimum_cases(run.kit, run.level, run.environment.device_type)
+    return [case for case in least if case.id not in listed]
+
+
+def in_brief(cases: Collection[Case]) -> str:
+    """Name the operators of some cases, and the first few of their ids."""
+    ops = [op for op, _ in Counter(case.op for case in cases).most_common()]
+    return f"of {some(ops)}: {some(sorted(case.id for case in cases))}"
+
+
+def minimum_record(
+    torches: Iterable[str], cases: Mapping[str, set[Case]], variants: set[tuple[str, str]]
+) -> str:
+    """Return the text of the file for these cases by device type, and variants of operators."""
+    by_operator = defaultdict(list)
+    for name, variant in sorted(variants):
+        by_operator[name].append(variant)
+    everywhere = set.intersection(*cases.values())
+    minimum = Minimum(
+        torch=sorted(torches, key=Version),
+        variants={name: found for name, found in by_operator.items() if len(found) > 1},
+        everywhere=blocks(everywhere),
+        further={kind: blocks(own - everywhere) for kind, own in cases.items()},
+    )
+    return f"{laid_out(minimum.plain())}\n"
