@@ -16,12 +16,15 @@ from conformance.model import (
     DTYPE_NAMES,
     MODES,
     PASSING,
+    Answer,
     Case,
+    Encounter,
     Environment,
     Excuse,
     Result,
     Run,
     Status,
+    Symptom,
 )
 
 RELEASE = load_release(__version__)
@@ -111,10 +114,13 @@ def failed(case=RENORM, message="output 0 is wrong", **more):
 
 
 def waived(case=FUSED_SGD, **changes):
-    """A failure that quotes the CPU's waiver for fused SGD."""
-    entry = next(entry for entry in RELEASE.waivers["cpu"] if entry.selects(FUSED_SGD))
-    quote = {"reason": entry.reason, "issue": entry.issue, "source": "cpu.yaml:4"} | changes
-    return failed(case, excuse=Excuse(waiver=True, expects=Status.FAIL, **quote))
+    """A failure with the evidence of fused SGD's defect."""
+    defect = next(each for each in RELEASE.defects if each.name == "fused-sgd-skips-vectors")
+    symptom, answer = Symptom(kind="value", call=0), Answer(values=list(defect.wrong))
+    met = Encounter(defect=defect.name, reason=defect.reason, symptom=symptom, answer=answer)
+    quote = {"reason": defect.reason, "source": defect.name, "by_defects": True} | changes
+    excuse = Excuse(waiver=True, expects=Status.FAIL, **quote)
+    return failed(case, excuse=excuse, symptom=symptom, defects=[met])
 
 
 def edit_journal(directory, edit):

@@ -143,10 +143,16 @@ def _print_hashes(ids):
         print(hash_of(check_of(case).trials(case, "cpu")), flush=True)
 
 
-def _rewrite():
+def _rewrite(*prefixes):
+    """Hash anew the cases whose ids begin in one of those ways, or else all of them."""
     if torch.__version__.partition("+")[0] != TORCH:
         sys.exit(f"the snapshot is of torch {TORCH}, and this is {torch.__version__}")
-    lines = [f"# {software()}", *map(" ".join, hashes(case_ids()).items())]
+    ids, before = case_ids(), stored()[0] if prefixes else {}
+    now = before | hashes([each for each in ids if each not in before or each.startswith(prefixes)])
+    for each in ids:
+        if before.get(each, now[each]) != now[each]:
+            print(f"changed: {each}")
+    lines = [f"# {software()}", *(f"{each} {now[each]}" for each in ids)]
     FILE.write_bytes(lzma.compress("".join(f"{line}\n" for line in lines).encode()))
     print(f"wrote {FILE}")
 
@@ -155,4 +161,4 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["--hash"]:
         _print_hashes(sys.stdin.read().splitlines())
     else:
-        _rewrite()
+        _rewrite(*sys.argv[1:])

@@ -12,10 +12,12 @@ from typing import Any
 from pydantic import Field
 
 from conformance import __version__
+from conformance.config.defects import Defect, defects
+from conformance.config.document import Section
 from conformance.config.errors import ConfigError
 from conformance.config.profile import Profile, load_profile
 from conformance.config.shipped import shipped
-from conformance.config.skiplist import Entry, read_skiplist
+from conformance.config.skiplist import Entry, ListedDefect, read_listed_defects, read_skiplist
 from conformance.model import Case, Record, Run
 
 RELEASES = Path(__file__).with_name("releases")
@@ -24,6 +26,8 @@ BEFORE_0_3 = ("0.1.0", "0.2.0")
 
 # The keys of a profile that decide which cases run.
 _DECISIVE = {"schema_version", "name", "device_type", "configurations", "unsupported", "compile"}
+# The keys of a defect that `verify` holds a result's evidence against.
+_EVIDENCE = {"name", "reason", "spoils_reference", "scope", "wrong", "rtol", "raises"}
 
 
 class Block(Record):
@@ -50,6 +54,8 @@ class Release(Record):
     core: list[Block]
     profiles: list[ShippedProfile]
     waivers: dict[str, list[Entry]] = Field(description="By the name of the skip-list.")
+    defects: list[Defect] = []
+    unsteady: dict[str, list[ListedDefect]] = Field({}, description="Likewise.")
 
     @property
     def cases(self) -> list[Case]:
@@ -60,13 +66,22 @@ class Release(Record):
         return next((p for p in self.profiles if p.digest == run.profile_digest), None)
 
     def waivers_for(self, run: Run) -> dict[str, list[Entry]]:
-        """By file name. A vendor's profile may extend any shipped one of its device type."""
+        """Give the entries that hold for the run's profile, by the name of their file."""
+        return {f"{name}.yaml": self.waivers.get(name, []) for name in self._skiplists_for(run)}
+
+    def unsteady_for(self, run: Run) -> set[str]:
+        """Name the defects that hold for the run by its device and version, with no witness."""
+        listed = (each for name in self._skiplists_for(run) for each in self.unsteady.get(name, ()))
+        return {each.name for each in listed if each.when.hold(run.environment)}
+
+    def _skiplists_for(self, run: Run) -> set[str]:
+        """A vendor's profile may extend any shipped one of its device type."""
         known = self.profile_of(run)
         names = {"common"}
         for profile in [known] if known else self.profiles:
             if profile.settings.device_type == run.environment.device_type:
                 names.update(profile.waivers)
-        return {f"{name}.yaml": self.waivers.get(name, []) for name in names}
+        return names
 
 
 def load_release(version: str) -> Release:
@@ -90,8 +105,12 @@ def release_record(core: Iterable[Case], levels: Sequence[str]) -> tuple[Path, s
             for p in profiles
         ],
         "waivers": {
-            name: [_brief(listed.entry) for listed in read_skiplist(path)]
+            name: [_brief(listed.entry) for listed in read_skiplist(path, waiver=True)]
             for name, path in shipped("skiplists").items()
+        },
+        "defects": [_brief(defect, _EVIDENCE) for defect in defects().values()],
+        "unsteady": {
+            name: [*map(_brief, read_listed_defects(name))] for name in shipped("skiplists")
         },
     }
     return RELEASES / f"{__version__}.json", f"{laid_out(record)}\n"
@@ -108,7 +127,7 @@ def blocks(cases: Iterable[Case]) -> list[Block]:
     return [Block.model_validate(dict(zip(Block.model_fields, row, strict=True))) for row in rows]
 
 
-def _brief(section: Profile | Entry, keys: set[str] | None = None) -> dict[str, Any]:
+def _brief(section: Section, keys: set[str] | None = None) -> dict[str, Any]:
     return section.model_dump(mode="json", by_alias=True, include=keys, exclude_defaults=True)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from conformance import __version__
+from conformance.certificate.evidence import flaws
 from conformance.certificate.files import list_files, read_file, reproducer
 from conformance.certificate.journal import RESULTS, Line, edits, read_lines
 from conformance.certificate.minimum import minimum_cases
@@ -97,7 +99,7 @@ def verify(directory: Path) -> Verification:
     problems = [problem for found in findings for problem in _first_few(found)]
     # Once the results are in doubt, every page differs, and saying so would add nothing.
     problems = problems or list(_wrong_renderings(directory, as_written, files))
-    notes = [*_limits(run, release), *(_first_few(absent) if admitted else ())]
+    notes = [*_limits(run, release), *_on_trust(lines), *(_first_few(absent) if admitted else ())]
     return Verification(report, problems, notes)
 
 
@@ -143,7 +145,8 @@ def _unfounded_waivers(
 ) -> Iterator[tuple[str, str]]:
     waivers = release.waivers_for(run) if run.waivers else {}
     for result in results:
-        if (excuse := result.excuse) and excuse.waiver:
+        yield from ((result.id, flaw) for flaw in itertools.islice(flaws(result, run, release), 1))
+        if (excuse := result.excuse) and excuse.waiver and not excuse.by_defects:
             entries = waivers.get(excuse.source.rpartition(":")[0], [])
             if flaw := _flaw(excuse, entries, result.case, run):
                 yield result.id, f"claims the waiver {excuse.source}, {flaw}"
@@ -263,6 +266,14 @@ def _limits(run: Run, release: Release) -> Iterator[str]:
         yield (
             f"{cases(len(beyond))} beyond the least that release {run.kit} requires "
             "come only from the run's own list"
+        )
+
+
+def _on_trust(results: Sequence[Result]) -> Iterator[str]:
+    if count := sum(any(met.inherited for met in result.defects) for result in results):
+        yield (
+            f"that stock PyTorch on the CPU shares the defects of {cases(count)} is taken on "
+            "trust; their reproducers can show it"
         )
 
 

@@ -13,8 +13,10 @@ from conformance.certificate.minimum import load_minimum
 from conformance.checks import scaling
 from conformance.checks.registry import EAGER, Trials, check
 from conformance.numerics import calibration
+from conformance.numerics.approx import documented
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import DTYPES, FLOAT32, FLOATS, WITH_COMPLEX
+from conformance.numerics.expected import Anything
 from conformance.numerics.forms import every_form, every_layout
 from conformance.numerics.layouts import COLUMN_MAJOR, DENSE, EXPANDED, Layout
 from conformance.numerics.trial import Operator, Trial
@@ -85,6 +87,20 @@ def tentatively(variants: Iterable[Trial], data: Data) -> list[Trial]:
     return [replace(found[n], tentative=True) for n in data.rng.permutation(len(found))[:3]]
 
 
+def with_a_value(calls: Iterable[Trial], samples: Iterable[Trial]) -> Trials:
+    """Give the calls, and one more sample if all their results are empty or undefined."""
+
+    def has_a_value(trial: Trial) -> bool:
+        expected = documented(trial.expectation()) if is_valid(trial) else ()
+        return any(each.value.size and not isinstance(each, Anything) for each in expected)
+
+    found = False
+    for trial in calls:
+        found = found or has_a_value(trial)
+        yield trial
+    yield from itertools.islice(filter(has_a_value, () if found else samples), 1)
+
+
 @check(*operators(), dtypes=WITH_COMPLEX, modes=EAGER, basis=BASIS)
 def samples(op: Operator, data: Data) -> Trials:
     """Every sample gives the right result, in any layout, and changes no input."""
@@ -123,11 +139,15 @@ def has_forms(entry: Entry) -> bool:
 @check(*operators(has_forms), dtypes=WITH_COMPLEX, modes=EAGER, basis=BASIS)
 def forms(op: Operator, data: Data) -> Trials:
     """The in-place and out= forms write the same result, and only where they should."""
-    for _, trials in samples_of(op, data):
+
+    def calls(trials: list[Trial]) -> Trials:
         yield from itertools.islice(filter(is_valid, trials), 1)
         for trial, layouts in shares(trials, data.targets, data).items():
             for layout in layouts if is_valid(trial) else ():
                 yield from tentatively(every_form(trial, [layout]), data)
+
+    for _, trials in samples_of(op, data):
+        yield from with_a_value(calls(trials), trials)
 
 
 def computes(entry: Entry) -> bool:
@@ -138,13 +158,17 @@ def computes(entry: Entry) -> bool:
 @check(*operators(computes), dtypes=FLOATS, modes=EAGER, basis=BASIS)
 def scales(op: Operator, data: Data) -> Trials:
     """Tiny and huge inputs meet no hidden epsilon, and overflow no intermediate."""
-    for _, trials in samples_of(op, data):
+
+    def calls(trials: list[Trial]) -> Trials:
         larger_first = sorted(trials[:12], key=lambda trial: -size_of(trial))
         for trial in itertools.islice(
             filter(is_valid, larger_first), 4 if data.dtype is FLOAT32 else 2
         ):
             yield trial
             yield from scaling.rescaled(trial, data.dtype)
+
+    for _, trials in samples_of(op, data):
+        yield from with_a_value(calls(trials), trials)
 
 
 def has_gradient(entry: Entry) -> bool:

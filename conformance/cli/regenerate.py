@@ -19,9 +19,11 @@ from conformance.certificate.minimum import DEVICE_TYPES, MINIMUMS, minimum_reco
 from conformance.certificate.release import release_record
 from conformance.certificate.schemas import schema_files
 from conformance.checks.registry import catalogue
+from conformance.cli.findings import findings_page
 from conformance.devices.launch import AUTOLOAD
 from conformance.model import LEVELS, Case
 
+_FINDINGS = Path(conformance.__file__).parents[1] / "docs" / "findings.md"
 # Where the database lists a dtype only for some GPUs, a host that shows none gets the least.
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": "", AUTOLOAD: "0"}
 _PRINT_CASES = """
@@ -46,8 +48,10 @@ _BUILDS: list[tuple[str, dict[str, str], Sequence[str]]] = [
 
 
 def stale_files() -> dict[Path, str]:
-    """Of the schemas and this release's record, those that differ, with the text that is due."""
+    """Give the schemas, record and list of findings that differ, with the text that is due."""
     due = dict([release_record(catalogue(), LEVELS), *schema_files().items()])
+    if _FINDINGS.parent.is_dir():  # in a checkout
+        due[_FINDINGS] = findings_page()
     return {
         path: text
         for path, text in due.items()

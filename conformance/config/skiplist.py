@@ -112,7 +112,7 @@ class ListedDefect(Section):
                 yield Entry.model_validate(
                     {name: getattr(scope, name) for name in CASE_FIELDS}
                     | {"when": self.when, "reason": defect.reason, "issue": defect.issue}
-                    | ({"skip": True} if self.skip else {"xfail": "crash"})
+                    | ({"skip": True} if self.skip else {"xfail": "crash", "message": scope.detail})
                 )
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from conformance.config.defects import Scope
+from conformance.config.selector import ANYTHING
 from conformance.devices.call import geometry_of
 from conformance.judging.failures import WrongElements
 from conformance.judging.traits import is_strided
@@ -39,9 +40,14 @@ def reaches(scope: Scope, trial: Trial | None, traits: Sequence[str]) -> bool:
     """Say whether the call is one of the scope's, given that its case is."""
     if not set(scope.calls) <= set(traits):
         return False
+    # What a scope says of an operator's elements holds neither for a gradient nor for a program.
+    if scope.where and "gradient" in traits and "gradient" not in scope.calls:
+        return False
+    if trial and trial.op.function.__name__ == "program" and scope.check == ANYTHING:
+        return False
     if not scope.condition:
         return True
-    return trial is not None and bool(eval(_compiled(scope.condition), _about(trial, 0)))
+    return trial is not None and bool(_evaluated(scope.condition, _about(trial, 0), ()))
 
 
 def covered(scope: Scope, trial: Trial, part: WrongElements) -> Array:
@@ -65,7 +71,7 @@ def covered(scope: Scope, trial: Trial, part: WrongElements) -> Array:
         "dtype": dtype,
         "largest": dtype.real.limits[1],
     }
-    return np.broadcast_to(eval(_compiled(scope.where), names), part.got.shape)
+    return _evaluated(scope.where, names, part.got.shape)
 
 
 def _about(trial: Trial, position: int) -> dict[str, Any]:
@@ -102,6 +108,13 @@ def _holds_a_result(trial: Trial, got: Array) -> Array:
             value, error = values.take(near, mode="clip"), errors.take(near, mode="clip")
             found |= type(expected)(expected.dtype, value, error).accepts(got)
     return found
+
+
+def _evaluated(expression: str, names: dict[str, Any], shape: tuple[int, ...]) -> Array:
+    try:
+        return np.broadcast_to(eval(_compiled(expression), names), shape).astype(bool)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return np.zeros(shape, bool)  # the call is not of the form that the scope describes
 
 
 @cache

@@ -15,7 +15,7 @@ from conformance.numerics import calibration
 from conformance.numerics.calibration import Bound, Evidence
 from conformance.numerics.data import Data
 from conformance.numerics.dtypes import DTYPES, FLOAT64, Array, DType
-from conformance.numerics.expected import Expected
+from conformance.numerics.expected import Anything, Expected
 from conformance.numerics.layouts import CHANNELS_LAST, DENSE, EXPANDED, STEP_SLICED, TRANSPOSED
 from conformance.numerics.operand import Operand
 from conformance.numerics.trial import Operator, Trial
@@ -47,7 +47,7 @@ class OracleLog:
     answers: int = 0
     refusals: int = 0
     widened: bool = False  # whether the latest answer was worked out in float64
-    left_to_chance: bool = False  # whether a call's values were random or uninitialised
+    left_to_chance: bool = False  # whether a call's values were random, uninitialised or open
 
     def __enter__(self) -> None:
         _logs.append(self)
@@ -81,7 +81,7 @@ class Oracle:
         log = _logs[-1]
         log.answers += 1
         log.widened = _latest.bound not in _JUDGED_IN_OWN_DTYPES
-        log.left_to_chance |= _latest.bound is calibration.form_only
+        log.left_to_chance |= any(isinstance(each, Anything) for each in _latest.answer)
         return _latest.answer
 
     def _answer(self, trial: Trial) -> tuple[list[Expected], Bound]:

@@ -10,6 +10,12 @@ from conformance.model import MODES, Case
 _WEIGHTS = {"eager": 1, "compiled": 1, "dynamic": 2}  # a dynamic case is called at many sizes
 # Their kernels take long to compile, and attention builds a plan for each shape even eagerly.
 _FAMILY_WEIGHTS = {"sorting": 8, "programs": 8, "windows": 4, "attention": 20, "huge": 100}
+# Even the database's samples of these take long, so that they must not be the last to start.
+_SLOW_OPERATORS = {
+    *("nn.functional.scaled_dot_product_attention", "nn.functional.multi_head_attention_forward"),
+    *("grid_sampler_2d", "grid_sampler_3d", "nn.functional.grid_sample"),
+    *("quantile", "nanquantile", "linalg.eig", "linalg.eigvals"),
+}
 _SHORTEST_FAMILY = "opinfo"  # its samples are tiny
 
 
@@ -27,6 +33,8 @@ def longest_first(cases: Sequence[Case]) -> list[Case]:
     sweeps: Counter[str] = Counter()
     for case in cases:
         weight = _WEIGHTS[case.mode] * _FAMILY_WEIGHTS.get(case.family, 1)
+        if case.family == _SHORTEST_FAMILY and case.op in _SLOW_OPERATORS:
+            weight *= _FAMILY_WEIGHTS["attention"]
         (sweeps if case.is_sweep else costs)[case.batch] += weight
     ranks = {
         batch: n for each in (costs, sweeps) for n, (batch, _) in enumerate(each.most_common())

@@ -109,15 +109,17 @@ class Station:
         return Supervisor(first, start, settle, standby, witnesses, control)
 
     def _ask_witness(self, configuration: str, subject: tuple[str, bool]) -> Any:
-        """Run a witness in the worker for side jobs, also where the cases run in-process."""
+        """Run a witness in a worker that can be replaced, also where the cases run in-process."""
         supervisor = (not configuration and self._beside_local) or self._supervisors[configuration]
         seconds = max(self._settings.timeout, _LEAST_WITNESS_TIME)
+        # A new process costs seconds, and is needed only to spare a backend's one warning.
+        role = "main" if self.facts.environment.device_type in ("cpu", "cuda") else "aside"
         try:
-            reply = supervisor.call("aside", "conformance.runner.witness:testify", subject, seconds)
+            reply = supervisor.call(role, "conformance.runner.witness:testify", subject, seconds)
         except DeviceGoneError as gone:
             return {"trouble": str(gone)}
         if not reply.get("healthy"):
-            supervisor.discard("aside")
+            supervisor.discard(role)
         return reply
 
     def _withheld(self, case: Case) -> Result | None:

@@ -1,4 +1,4 @@
-"""Runs the witness of a known defect. This happens in a worker that runs no case."""
+"""Runs the witness of a known defect. This happens in a worker, between cases."""
 
 from __future__ import annotations
 

@@ -79,6 +79,16 @@ defects:
     right: 3.0
     wrong: nan
 
+  - name: compiled-remainder-of-infinities
+    reason: Inductor's remainder of an infinity by itself is that infinity, and not NaN.
+    seen: CUDA
+    scope: {op: remainder, dtype: "*float*", mode: *compiled, where: isinf(x) & (x == y) & (got == x)}
+    witness: |
+      x, y = torch.full((32,), torch.inf), torch.full((32,), torch.inf)
+      answer = torch.compile(torch.remainder)(x, y)[0]
+    right: nan
+    wrong: inf
+
   - name: compiled-erf-cancels
     reason: Inductor's vectorised erf has only an absolute accuracy.
     issue: https://github.com/pytorch/pytorch/issues/198183

@@ -295,12 +295,19 @@ defects:
   - name: attention-reads-beside-rows
     reason: A fused attention kernel takes operands whose rows are not aligned, and reads beside them.
     seen: CUDA
+    notes: A misaligned address leaves the device unusable, and can abort the process.
     scope:
-      op: *attention
-      dtype: [float16, bfloat16, float32]
-      if: any([unaligned(each) for each in (*operands, grad_output) if each])
-      shows: [value, exception]
-      raises: "(Accelerator|Runtime)Error: misaligned address|illegal memory access|mha_graph.execute"
+      - op: *attention
+        dtype: [float16, bfloat16, float32]
+        if: any([unaligned(each) for each in (*operands, grad_output) if each])
+        shows: [value, exception]
+        raises: "(Accelerator|Runtime)Error: misaligned address|illegal memory access|mha_graph.execute"
+      - check: [attention.strided, attention.odd_gradients, opinfo.samples]
+        op: *attention
+        dtype: [float16, bfloat16, float32]
+        mode: eager
+        shows: crash
+        detail: SIGABRT
     witness: |
       base = torch.full((1, 2, 19, 21), torch.nan, dtype=torch.float16)
       x = base[..., 2:18].fill_(1)
