@@ -128,7 +128,7 @@ def test_pytest_timeout_costs_one_case(kit, method, limit, status):
     limits = f"--conformance-timeout={limit}", "--conformance-skiplist=known.yaml"
     run = kit.run(*args, *CASES, *limits, **options)
     assert run.statuses == {ADDCMUL: status, ADDCDIV: "pass", RECIPROCAL: "pass"}
-    assert ("pytest-timeout" in message(run, ADDCMUL)) == (method == "signal")
+    assert ("interrupted: Timeout" in message(run, ADDCMUL)) == (method == "signal")
 
 
 @needs_sim
