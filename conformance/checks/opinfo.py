@@ -96,7 +96,7 @@ def with_a_value(calls: Iterable[Trial], samples: Iterable[Trial]) -> Trials:
 
     found = False
     for trial in calls:
-        found = found or has_a_value(trial)
+        found = found or (not trial.tentative and has_a_value(trial))
         yield trial
     yield from itertools.islice(filter(has_a_value, () if found else samples), 1)
 

@@ -8,6 +8,7 @@ from itertools import count, islice
 from typing import Literal
 from weakref import WeakKeyDictionary
 
+from conformance import host_mark
 from conformance.certificate.claim import LACKING
 from conformance.checks.registry import check_of
 from conformance.config.conventions import Convention
@@ -70,11 +71,11 @@ class Judge:
         """Give the calls that the device is to make, until the case has ended."""
         case, profile = self.case.plain, self._rules.device.profile
         most = TELLING_CALLS if self._probing and case.mode != "dynamic" else None
-        with self._oracle:
+        with self._oracle, host_mark.marked():
             device_type = self._known.inputs_for or profile.device_type
             trials = islice(check_of(case).trials(case, device_type), most)
         for number in count():
-            with self._oracle:
+            with self._oracle, host_mark.marked():
                 if self.done or (trial := next(trials, None)) is None:
                     return
                 lacking = self._rules.lacking(trial)
@@ -89,7 +90,7 @@ class Judge:
 
     def weigh(self, trial: Trial, outcome: Outcome, eager: Outcome | None = None) -> Symptom | None:
         """Judge a call. Gives its symptom, if that is now the one which the result has."""
-        with self._oracle:
+        with self._oracle, host_mark.marked():
             asked = self._oracle.answers
             expectation = trial.expectation()
         if self._oracle.answers > asked:
