@@ -62,7 +62,8 @@ def live():
 @pytest.fixture(scope="module")
 def stock(kit, live):
     cases = [ROWS[name].case for name in live]
-    return run_under(kit, "setup: simdevice.miniature:start", *cases, "--conformance-shrink-time=0")
+    setup = "setup: simdevice.second_defects:start_without_them"
+    return run_under(kit, setup, *cases, "--conformance-shrink-time=0")
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from scripts import run_script
 
 BACKENDS = Path(__file__).parent / "backends"
 LAZY = (
@@ -10,6 +11,15 @@ LAZY = (
     f"--conformance-profile={BACKENDS / 'lazy.yaml'}",
     f"--conformance-skiplist={BACKENDS / 'lazy-known.yaml'}",
 )
+
+
+def test_the_script_of_a_write_that_is_lost_in_a_view_fails_too(kit):
+    selection = "strided_statistics and float32 and eager and batch_norm"
+    run = kit.run(*LAZY[:2], "-k", selection, "--conformance-shrink-time=0")
+    (result,) = run.results
+    assert result["status"] == "fail"
+    code, output = run_script(run.out / result["repro"])
+    assert (code, "AssertionError" in output) == (1, True), output
 
 
 @pytest.mark.whole

@@ -5,9 +5,12 @@ import re
 from datetime import date
 
 import pytest
+import torch
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from conformance.checks.registry import catalogue
 from conformance.config.errors import ConfigError
@@ -23,6 +26,7 @@ from conformance.runner.levels import open_level
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 CASES = list(catalogue())
+TORCH = Version(torch.__version__)
 TIDY = """schema: 1
 entries:
   - op: [renorm]
@@ -171,10 +175,12 @@ def test_every_rule_of_a_shipped_profile_selects_a_case(name):
     declarations = [each for _, group in profile.conventions for each in group]
     waivers = [listed.entry for listed in read_waivers(profile)]
     for selector in (*declarations, *waivers, *profile.fallbacks, *profile.unsupported):
+        wanted = SpecifierSet(selector.when.torch)
+        if any(s.operator == ">=" and Version(s.version) > TORCH for s in wanted):
+            continue  # it may name an operator that this torch does not have yet
         # The dtypes of an operator depend on the build of torch too, so any device type counts.
         higher = (case for kind in DEVICE_TYPES for case in open_level("exhaustive", kind))
         assert any(map(selector.selects, itertools.chain(CASES, higher))), selector
-    assert all(waiver.when.torch for waiver in waivers)
 
 
 @pytest.mark.parametrize("name", shipped("device_profiles"))

@@ -22,8 +22,10 @@ from reports import (
     write,
 )
 
-from conformance.certificate import release, verify
+from conformance.certificate import release
 from conformance.model import NEEDS_CAPABILITY, Case, Excuse, Result, Status
+
+TRIL = Case("opinfo.forms", "tril", "float32", "eager")
 
 
 @pytest.fixture(scope="module")
@@ -118,24 +120,49 @@ def test_a_case_cannot_be_invented(tmp_path):
     assert f"{invented.id} is not a case" in problems(write(tmp_path, invented, cases=FEW))
 
 
+def listed(case=TRIL, **changes):
+    """A case that is skipped by the CPU's waiver, which goes by the device and has no witness."""
+    entry = next(each for each in RELEASE.waivers["cpu"] if each.selects(TRIL))
+    quote = {"reason": entry.reason, "issue": entry.issue, "source": "cpu.yaml:4"} | changes
+    excuse = Excuse(waiver=True, expects=Status.SKIPPED, **quote)
+    return Result.of(case, Status.SKIPPED, excuse=excuse)
+
+
 @pytest.mark.parametrize(
     ("result", "run", "flaw"),
     [
-        (waived(reason="We say so."), run_of(), "does not ship"),
-        (waived(source="acme.yaml:4"), run_of(), "does not ship"),
-        (waived(), run_of("cuda"), "does not ship"),
-        (waived(), run_of("cuda", profile_digest="the vendor's own"), "does not ship"),
-        (waived(), run_of(waivers=False), "does not ship"),
-        (waived(RENORM), run_of(), "does not select that case"),
-        (waived(), run_of(environment={"torch": "9.0"}), "conditions do not hold"),
-        (waived(), run_of(environment={"torch": "nonsense"}), "conditions do not hold"),
+        (waived(source="acme.yaml:4"), run_of(), "lists no evidence"),
+        (waived(), run_of(waivers=False), "under --conformance-no-skiplist"),
+        (waived(RENORM), run_of(), "whose scope does not have that call"),
+    ],
+)
+def test_a_defect_cannot_be_invented(tmp_path, result, run, flaw):
+    output = problems(write(tmp_path, result, run=run, cases=FEW))
+    assert f"{result.id} claims the " in output
+    assert flaw in output
+    assert "Its results give: not-conformant" in output
+
+
+@pytest.mark.parametrize(
+    ("result", "run", "flaw"),
+    [
+        (listed(reason="We say so."), run_of(), "does not ship"),
+        (listed(source="acme.yaml:4"), run_of(), "does not ship"),
+        (listed(), run_of("cuda"), "does not ship"),
+        (listed(), run_of("cuda", profile_digest="the vendor's own"), "does not ship"),
+        (listed(), run_of(waivers=False), "does not ship"),
+        (listed(RENORM), run_of(), "does not select that case"),
     ],
 )
 def test_a_waiver_cannot_be_invented(tmp_path, result, run, flaw):
     output = problems(write(tmp_path, result, run=run, cases=FEW))
     assert f"{result.id} claims the waiver" in output
     assert flaw in output
-    assert "Its results give: not-conformant" in output
+
+
+def test_a_witness_holds_on_any_device_and_any_torch(tmp_path):
+    run = run_of("cuda", environment={"torch": "9.0"})
+    assert command("verify", write(tmp_path, waived(), run=run)).exit_code == 0
 
 
 def test_a_vendors_entry_is_no_forgery_and_no_waiver(tmp_path):
@@ -207,22 +234,26 @@ def test_an_edited_reproducer_is_named(tmp_path):
 
 
 def test_an_older_release_is_held_to_its_own_list_and_waivers(tmp_path, monkeypatch):
-    older = json.loads((release.RELEASES / f"{verify.__version__}.json").read_text())
+    older = json.loads((release.RELEASES / "0.2.0.json").read_text())
     older["core"] = [block for block in older["core"] if block["check"] == FUSED_SGD.check]
-    for entry in older["waivers"]["cpu"]:
-        entry["expires"] = "2026-03-31"
+    entry = next(each for each in older["waivers"]["cpu"] if each.get("op") == [FUSED_SGD.op])
+    entry["expires"] = "2026-03-31"
     (tmp_path / "0.0.1.json").write_text(json.dumps(older))
     monkeypatch.setattr(release, "RELEASES", tmp_path)
     cases = release.load_release("0.0.1").cases
+    quote = {"reason": entry["reason"], "issue": entry.get("issue"), "source": "cpu.yaml:4"}
+    result = failed(FUSED_SGD, excuse=Excuse(waiver=True, expects=Status.FAIL, **quote))
 
     def report(**facts):
-        return write(tmp_path / "report", waived(), run=run_of(cases=cases, kit="0.0.1", **facts))
+        return write(tmp_path / "report", result, run=run_of(cases=cases, kit="0.0.1", **facts))
 
     (report() / "certificate.html").write_text("as that release drew it")
     ran = command("verify", tmp_path / "report")
     assert ran.exit_code == 0
     assert "they were not compared" in ran.output
     assert "which had expired" in problems(report(started="2026-04-02T00:00:00+00:00"))
+    for torch in ("9.0", "nonsense"):
+        assert "conditions do not hold" in problems(report(environment={"torch": torch}))
 
 
 def test_the_release_record_lists_no_case_twice():

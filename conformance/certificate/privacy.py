@@ -22,7 +22,7 @@ _SECRET_NAME = re.compile("TOKEN|SECRET|KEY|PASS(?:W|PHRASE|$)|CREDENTIAL|AUTH",
 # Shorter values, such as 1 or bfloat16, turn up in messages by chance.
 _SHORTEST_VALUE = 12
 _SHORTEST_SECRET = 6
-_FREE_TEXT = ("message", "note", "detail", "reason", "raised", "raised", "unmet")
+_FREE_TEXT = ("message", "note", "detail", "reason", "raised", "unmet")
 
 
 class Scrubber:

@@ -62,4 +62,6 @@ def _setting(value: Any) -> str:
     shown = Scrubber().paths(value) if isinstance(value, str) else value
     if shown == value:
         return repr(value)
-    return f"os.path.expandvars({shown.replace('~', '${HOME}').replace('<user>', '${USER}')!r})"
+    home, user = ("USERPROFILE", "USERNAME") if os.name == "nt" else ("HOME", "USER")
+    template = shown.replace("~", f"${{{home}}}").replace("<user>", f"${{{user}}}")
+    return f"os.path.expandvars({template!r})"

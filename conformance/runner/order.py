@@ -42,7 +42,7 @@ def longest_first(cases: Sequence[Case]) -> list[Case]:
 
     def place(case: Case) -> tuple[bool, bool, str, int, bool]:
         is_eager = case.mode == "eager" and case.level != "exhaustive"
-        is_short = is_eager and case.family == _SHORTEST_FAMILY
+        is_short = is_eager and case.family == _SHORTEST_FAMILY and case.op not in _SLOW_OPERATORS
         # A change of configuration costs a new process, so each one's batches stay together.
         return is_eager, is_short, case.configuration, ranks[case.batch], case.is_sweep
 

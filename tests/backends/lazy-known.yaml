@@ -11,9 +11,3 @@ entries:
     reason: The out= form raises.
   - check: welford.strided_statistics
     reason: Running statistics that are views are not updated.
-  - check: optimizers.fused
-    op: [optim.Adam, optim.AdamW]
-    reason: The fused step returns, and has changed nothing.
-  - check: optimizers.fused
-    op: optim.SGD
-    reason: The fused step raises, for want of a meta kernel.

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import torch
 
+from simdevice import miniature
 from simdevice.kernels import replace
 
 F = "nn.functional."
@@ -102,7 +103,7 @@ ROWS = {
     "narrow-copy-ignores-out-strides": Row(
         "opinfo::forms[narrow_copy-float32-eager]", "narrow_copy.out", when=out_is_strided
     ),
-    "matmul-resizes-out": Row("opinfo::forms[matmul-float32-eager]", "mm.out", raises),
+    "matmul-resizes-out": Row("opinfo::forms[matmul-float64-eager]", "mm.out", raises),
     "lu-solve-conjugates-out": Row(
         "opinfo::forms[linalg.lu_solve-complex128-eager]",
         "linalg_lu_solve.out",
@@ -121,7 +122,7 @@ ROWS = {
         lambda call: call.weight is not None and not call.weight.is_contiguous(),
     ),
     "nll-loss-gradient-refuses-strides": Row(
-        f"softmax::odd_gradients[{F}nll_loss-float32-eager]",
+        f"softmax::odd_gradients[{F}nll_loss-float64-eager]",
         "nll_loss2d_backward",
         raises_in_other_words,
     ),
@@ -146,11 +147,15 @@ ROWS = {
 }
 
 
+def start_without_them() -> None:
+    """Start the stock device, whose short sweeps reach the far end of float32 too."""
+    miniature.CHUNKS += (0xFF000000,)
+    miniature.start()
+
+
 def start() -> None:
     """Plant the second defects, each only while the kit is calling its row's operator."""
-    from simdevice import miniature
-
-    miniature.start()
+    start_without_them()
     for row in ROWS.values():
         op = row.case.partition("[")[2].partition("-")[0]
         replace(row.overloads, row.kernel, lambda c, row=row, op=op: _op() == op and row.when(c))

@@ -173,6 +173,8 @@ def _run_on_host(op, /, *args, **kwargs):
         for tensor, host in zip(tree_leaves(given[name]), tree_leaves(hosted[name]), strict=True):
             if tensor is not host and _geometry(tensor) != _geometry(host):
                 _point_at(tensor, host)
+            if tensor is not host:
+                _copy_flags(tensor, host)
     return tuple(values) if len(values) > 1 else next(iter(values), None)
 
 
@@ -237,9 +239,13 @@ def _to_host(value):
         return value
     host = torch.empty(0, dtype=value.dtype)
     host.set_(value.untyped_storage().host, *_geometry(value)[1:])
-    torch._C._set_conj(host, value.is_conj())
-    torch._C._set_neg(host, value.is_neg())
+    _copy_flags(host, value)
     return host
+
+
+def _copy_flags(target: torch.Tensor, source: torch.Tensor) -> None:
+    torch._C._set_conj(target, source.is_conj())
+    torch._C._set_neg(target, source.is_neg())
 
 
 def _to_device(value):
@@ -249,6 +255,7 @@ def _to_device(value):
         value = torch.zeros(value.shape, dtype=value.dtype)
     tensor = torch._C._acc.create_empty_tensor((0,), value.dtype)
     _point_at(tensor, value)
+    _copy_flags(tensor, value)
     return tensor
 
 
