@@ -138,11 +138,12 @@ def test_verify_needs_the_evidence(stock, tmp_path, edit, complaint):
 
 
 def test_a_lookalike_whose_witness_gives_another_answer_fails(kit):
-    """The kernel overflows where stock PyTorch's does, but for the witness's own input."""
-    backend = "replace('hardswish', lambda call: call.x, lambda call: call.x.numel() == 1)"
-    run = run_under(kit, "", HARDSWISH, "--conformance-shrink-time=0", backend=backend)
+    """hardsigmoid is as slightly off as CUDA's, by another amount."""
+    backend = "replace('hardsigmoid', lambda call: call() * (1 - 1e-8))"
+    case = "unary::every_value[nn.functional.hardsigmoid-float64-eager]"
+    run = run_under(kit, "", case, "--conformance-shrink-time=0", backend=backend)
     assert (run.code, run.results[0]["excuse"], run.results[0]["defects"]) == (1, None, [])
-    assert "looks like the known defect hardswish-overflows" in run.output
+    assert "looks like the known defect hardsigmoid-float32-sixth" in run.output
 
 
 def test_the_script_of_a_second_defect_is_not_about_the_known_one(kit):
@@ -160,8 +161,13 @@ def test_without_the_skiplists_nothing_is_waived_or_inherited(kit):
 
 
 def test_a_wrong_reference_blames_nobody(kit):
-    """The CPU's complex128 gradient is NaN in some rows too, where this device's is right."""
-    backend = "replace('eq.Tensor', lambda call: torch.isclose(call.x, call.other, rtol=1e-14))"
+    """Which rows the CPU's defect reaches depends on its instructions, so here it reaches all."""
+    backend = """
+stock = torch.renorm
+def renorm(x, p, *args):
+    return stock(x, p, *args) * (torch.nan if x.is_cpu and p == torch.inf else 1)
+torch.renorm = renorm
+"""
     case = "opinfo::gradients[renorm-complex128-eager]"
     run = run_under(kit, "", case, backend=backend)
     (result,) = run.results

@@ -11,6 +11,7 @@ import pytest
 from conftest import SIM
 
 from conformance.checks.registry import check_of
+from conformance.config.defects import Known
 from conformance.config.profile import load_profile
 from conformance.model import Case, Symptom
 from conformance.repro import jobs
@@ -158,7 +159,8 @@ def test_the_search_for_a_crash_blames_no_call_that_was_refused_or_never_made(tm
         device = start_device(Setup(profile=settings))
         (trail := tmp_path / "trail").touch()
         case, symptom = Case(check, op, "float32", "eager"), Symptom(kind="crash")
-        order = Order(case=case, symptom=symptom, exact=False, index=None, timeout=9, trail=trail)
+        options = {"exact": False, "known": Known(), "index": None, "timeout": 9}
+        order = Order(case=case, symptom=symptom, trail=trail, **options)
         assert "did not fail again" in jobs.shrink(device, order.plain())["problem"]
         return trail.read_text()
 

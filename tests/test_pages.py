@@ -193,11 +193,11 @@ def test_each_defect_is_one_exception_and_an_inherited_one_has_its_reproducer(vi
     assert f"| inherited | output 0 is wrong | {SCRIPT} |" in (tmp_path / "summary.md").read_text()
 
 
-def test_entries_for_one_defect_are_one_exception(visit, tmp_path):
-    second = waived(replace(FUSED_SGD, dtype="bfloat16"), source="cpu.yaml:9")
+def test_the_cases_of_one_defect_are_one_exception(visit, tmp_path):
+    second = waived(replace(FUSED_SGD, dtype="bfloat16"))
     page = visit(write(tmp_path, waived(), second, cases=FEW) / "certificate.html")
     assert page.locator("#exceptions .number").all_inner_texts() == ["2 cases"]
-    assert page.inner_text("#waivers code") == "cpu.yaml:4, cpu.yaml:9"
+    assert page.inner_text("#waivers code") == "fused-sgd-skips-vectors"
 
 
 def test_the_plots_show_what_was_measured(visit, conforming):

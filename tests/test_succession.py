@@ -126,7 +126,7 @@ def test_a_crash_that_resets_the_device_makes_no_case_flaky():
     resets = []
 
     def start():
-        def run(cases, warm_up):
+        def run(cases, *_):
             if len(resets) > seen:
                 raise BenchLostError(Status.FAIL, "the context is lost")
             if any(case.op == "crashes" for case in cases):

@@ -70,7 +70,7 @@ def vendor(kit):
 
 
 def failures(run):
-    return {r["id"]: r["message"] for r in run.results if r["status"] == "fail"}
+    return {r["id"]: r["message"] for r in run.results if r["status"] == "fail" and not r["excuse"]}
 
 
 def exceptions(run, kind):
@@ -102,8 +102,8 @@ def test_device_with_its_defects_and_fallbacks_follows_its_profile(vendor, name)
         # Of each device, an operator that warns, a gradient that does, and a silent kernel.
         (
             "xpu",
-            "samples and ([linalg.qr- or [linalg.det- or [dot-) or gradients and [lu_solve-",
-            {"linalg.qr", "linalg.det", "lu_solve"},
+            "samples and ([linalg.qr- or [linalg.lu_factor- or [dot-) or gradients and [lu_solve-",
+            {"linalg.qr", "linalg.lu_factor", "lu_solve"},
             set(),
         ),
         (

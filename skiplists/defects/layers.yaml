@@ -84,7 +84,7 @@ defects:
     scope:
       op: native_group_norm
       if: any([strided(each) for each in args[1:3] if each is not None])
-      where: output == 0
+      where: (output == 0) & (indices(got.shape)[1] > 0)  # the first channel is at offset 0
     witness: |
       x, weight = torch.tensor([[-1.0, 1.0]]), torch.tensor([1.0, 9.0] * 2)[::2]
       answer = torch.native_group_norm(x, weight, None, 1, 2, 1, 1, 0.0)[0]

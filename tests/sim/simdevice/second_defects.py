@@ -28,11 +28,6 @@ def wrong_gradient(call):
     return call() + 99
 
 
-def wrong_statistics(call):
-    result, mean, deviation = call()
-    return result, mean + 99, deviation
-
-
 def writes_nan(call):
     call()
     for parameter in call.x:
@@ -118,8 +113,7 @@ ROWS = {
     "group-norm-ignores-weight-strides": Row(
         "opinfo::samples[native_group_norm-float32-eager]",
         "native_group_norm",
-        wrong_statistics,
-        lambda call: call.weight is not None and not call.weight.is_contiguous(),
+        when=lambda call: call.weight is not None and not call.weight.is_contiguous(),
     ),
     "nll-loss-gradient-refuses-strides": Row(
         f"softmax::odd_gradients[{F}nll_loss-float64-eager]",

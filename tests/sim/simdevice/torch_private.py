@@ -32,6 +32,7 @@ _library = torch.library.Library("aten", "IMPL")
 _fallback = torch.library.Library("_", "IMPL")
 _registered: set[str] = set()
 _kernels: dict[object, Callable] = {}
+_decompositions: dict[object, Callable] = {}
 
 
 def register_device(name: str) -> None:
@@ -60,13 +61,16 @@ def register_backend(name: str, compiler_for: Callable) -> None:
 
         first = torch._guards.CompileContext.current_compile_id().frame_compile_id == 0
         compiler = compiler_for(graph, inputs, first)
-        return aot_autograd(fw_compiler=lambda g, _: make_boxed_func(compiler(g)))(graph, inputs)
+        return aot_autograd(
+            fw_compiler=lambda g, _: make_boxed_func(compiler(g)), decompositions=_decompositions
+        )(graph, inputs)
 
     register_backend(backend, name)
 
 
 def stand_in_for_inductor(backend: str, code_for: Callable | None) -> None:
     """Inductor does not run on this device. `code_for` gives the code to report for a graph."""
+    from torch._decomp import get_decompositions
     from torch._dynamo import lookup_backend
     from torch._inductor import compile_fx
     from torch._inductor.graph import GraphLowering
@@ -77,6 +81,9 @@ def stand_in_for_inductor(backend: str, code_for: Callable | None) -> None:
         return lookup_backend(backend)(module, inputs)
 
     compile_fx.compile_fx = compile_graph
+    # No backend needs a kernel for these, since Inductor always takes them apart.
+    norms = "_native_batch_norm_legit", "_native_batch_norm_legit_functional"
+    _decompositions.update(get_decompositions([getattr(aten, name) for name in norms]))
 
 
 def suppress_compile_errors() -> None:
