@@ -333,6 +333,9 @@ class Result(Record):
     company: list[str] = Field(
         [], description="If it fails only in a shared graph, the ids of the fewest cases in one."
     )
+    partial_graph: bool = Field(
+        False, description="True if the selection left out cases that share its graph."
+    )
     retry: Attempt | None = None
     flaky: bool = Field(False, description="True if the retry ended with another status.")
     note: Text = Field("", description="Something seen that does not change the status.")
@@ -386,6 +389,11 @@ class Result(Record):
     @property
     def waived(self) -> bool:
         return self.excused and self.excuse is not None and self.excuse.waiver
+
+    @property
+    def provisional(self) -> bool:
+        """Whether it may yet fail once it is compiled with all the cases that share its graph."""
+        return self.partial_graph and (self.status in PASSING or self.waived)
 
     @property
     def unexpected(self) -> bool:

@@ -1,4 +1,8 @@
-# Read from source, which has CUDA's race. defects/ describes it.
+# Defects with no steady answer in the source that ROCm shares with CUDA. defects/ describes them.
 schema: 1
 defects:
   - {name: embedding-renorm-race}
+  - {name: layer-norm-32-bit-offset}
+  - {name: adaptive-avg-pool-32-bit-product}
+  - name: compiled-transposed-copy-races
+    when: {backend: inductor, torch: ">=2.10"}

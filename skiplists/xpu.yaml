@@ -1,4 +1,6 @@
-# Read from source, which has CUDA's race. defects/ describes it.
+# Defects with no steady answer that XPU shares with CUDA, by its source. defects/ describes them.
 schema: 1
 defects:
   - {name: embedding-renorm-race}
+  - name: compiled-transposed-copy-races
+    when: {backend: inductor, torch: ">=2.10"}

@@ -28,6 +28,12 @@ OUT_OF_MEMORY = [
     "DefaultCPUAllocator: can't allocate memory",
     "RESOURCE_EXHAUSTED: Error allocating device buffer",
     "std::bad_alloc",
+    "bad allocation",
+    "CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+    "rocblas_status_memory_error",
+    "HSA_STATUS_ERROR_OUT_OF_RESOURCES",
+    "ACL_ERROR_RT_MEMORY_ALLOCATION",
+    "[Errno 28] No space left on device",
 ]
 FAULTS = [
     "an illegal memory access was encountered",
@@ -54,6 +60,10 @@ def test_out_of_memory_in_any_vendors_words(text):
         ("Failed to find C compiler.", "a C compiler"),
         ("Cannot find a working triton installation.", "Triton"),
         ("ModuleNotFoundError: No module named 'triton'", "Triton"),
+        ("fatal error: Python.h: No such file or directory", "Python's headers"),
+        ("fatal error: 'omp.h' file not found", "OpenMP"),
+        ("torch.compile is not supported on Python 3.15+", "a Python"),
+        ("GPUTooOldForTriton: Found GTX 1080", "a GPU"),
         ("AssertionError: Device lazy not supported", None),
         ("CppCompileError: C++ compile error", None),
         ("No module named 'triton.backends.mine'", None),

@@ -68,9 +68,9 @@ def test_a_profile_is_listed_without_its_device(tmp_path):
     table = rows(command("list", "coverage", "--profile", profile).output)
     assert len(table) > 600
     assert [table["sin"][dtype] for dtype in ("f32", "f64", "c64", "c128")] == [*"+U+U"]
-    assert [table[op]["f32"] for op in ("logit", "renorm", "bitwise_not")] == [*"FD."]
+    assert [table[op]["f32"] for op in ("lgamma", "renorm", "bitwise_not")] == [*"FD."]
     core = rows(command("list", "coverage", "--device", "cpu", "--level", "core").output)
-    assert ("sin" in core, core["div"]["f32"]) == (False, "W")
+    assert ("sin" in core, core["div"]["f32"]) == (False, "+")
 
 
 def test_every_operator_of_the_database_is_tested_or_left_out_with_a_reason():

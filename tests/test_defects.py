@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pytest
 from conftest import SIM
 from hypothesis import given, settings
@@ -11,17 +12,21 @@ from scripts import run_script
 
 from conformance.certificate.directory import ReportDirectory
 from conformance.certificate.journal import read_journal
-from conformance.config.defects import Defect, defects, quote
+from conformance.config.defects import Defect, Known, defects, quote
 from conformance.config.errors import ConfigError
 from conformance.config.profile import load_profile
 from conformance.config.shipped import shipped
 from conformance.config.skiplist import read_listed_defects, read_skiplist
-from conformance.model import Answer
+from conformance.devices.call import Outcome, Output
+from conformance.judging.judge import Judge
+from conformance.model import Answer, Case
+from conformance.numerics.approx import documented
+from conformance.runner.bench import start_device
 from conformance.runner.process import WorkerProcess
 from conformance.runner.settings import Setup
 
 sys.path.append(str(SIM))
-from simdevice.second_defects import ROWS
+from simdevice.second_defects import GPU_ROWS, ROWS
 
 HARDSWISH = ROWS["hardswish-overflows"].case
 
@@ -44,10 +49,8 @@ def run_under(kit, settings, *args, backend=""):
     return kit.run(*options, *args, cwd=folder, env={"PYTHONPATH": str(SIM)})
 
 
-@pytest.fixture(scope="module")
-def live():
-    """The defects whose witnesses show them on the simulated device, on this host."""
-    profile = load_profile("sim", SIM / "eager.yaml")
+def live_on(profile):
+    """The defects whose witnesses show them on a simulated device, on this host."""
     worker = WorkerProcess(Setup(profile=profile, folder=SIM))
     eager = [d for d in defects().values() if d.is_steady and "torch.compile" not in d.witness]
     try:
@@ -57,6 +60,11 @@ def live():
     finally:
         worker.stop()
     return [d.name for d, r in zip(eager, replies, strict=True) if d.is_live(Answer(**r["answer"]))]
+
+
+@pytest.fixture(scope="module")
+def live():
+    return live_on(load_profile("sim", SIM / "eager.yaml"))
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +99,38 @@ def test_a_defect_is_waived_and_a_second_one_in_its_case_is_not(name, live, stoc
     assert name in [met["defect"] for met in waived["defects"]]
     assert (failed["status"], failed["excuse"], failed["note"]) == ("fail", None, "")
     assert (stock.code, spoilt.code) == (0, 1)
+
+
+def test_a_gpus_defects_are_waived_and_second_ones_in_their_cases_are_not(kit, tmp_path):
+    gpu, spoilt = SIM / "rocm.yaml", tmp_path / "rocm.yaml"
+    assert set(live_on(load_profile("rocm", gpu))) - ROWS.keys() == GPU_ROWS.keys()
+    spoilt.write_text(
+        f"schema: 1\nname: rocm\nextends: {gpu}\nsetup: simdevice.second_defects:start_gpu\n"
+    )
+    options = "--device=rocm", "--conformance-level=full", "--conformance-shrink-time=0"
+    cases, env = [row.case for row in GPU_ROWS.values()], {"PYTHONPATH": str(SIM)}
+    before, after = (
+        by_id(kit.run(*options, f"--conformance-profile={profile}", *cases, env=env))
+        for profile in (gpu, spoilt)
+    )
+    for name, row in GPU_ROWS.items():
+        assert (before[row.case]["excuse"] or {}).get("source") == name, before[row.case]["message"]
+        assert (after[row.case]["status"], after[row.case]["excuse"]) == ("fail", None), name
+
+
+@pytest.mark.parametrize(
+    ("result", "is_waived"),
+    [(lambda x: x, True), (np.logical_not, False), (lambda x: x[None], False)],
+    ids=["right", "wrong values", "wrong shape"],
+)
+def test_a_waived_dtype_leaves_the_shape_and_the_values_to_be_judged(result, is_waived):
+    case = Case.parse("reductions::every_shape[any-uint8-compiled]")
+    device = start_device(Setup(profile=load_profile("cpu")))
+    judge = Judge(case, device, Known(on_device=frozenset(["compiled-any-of-uint8"])))
+    trial = next(judge.trials())
+    (right,) = documented(trial.expectation())
+    judge.weigh(trial, Outcome([Output(result(right.value != 0), "bool", "cpu")], {}))
+    assert (judge.result().status, judge.result().waived) == ("fail", is_waived)
 
 
 def test_the_report_of_waived_cases_holds_and_names_each_defect(stock, live):

@@ -162,11 +162,11 @@ def test_a_mistake_of_the_kit_on_the_host_fails_no_device(case, owner, name, mon
 
 
 def test_what_a_report_says_of_a_sweep_stays_text(tmp_path):
-    case = Case.parse(EXP)
+    cases = whole_level("exhaustive")
     figures = {"worst_error": None, "worst_bound": None, "errors": [-1.0, 1e300]}
     sweep = Sweep(inputs=2**32, screened_on="host", confirmed=9, worst_input=HOSTILE, **figures)
-    run = run_of(cases=whole_level("exhaustive"), level="exhaustive")
-    report = write(tmp_path, Result.of(case, Status.PASS, sweep=sweep), run=run)
+    swept = [Result.of(case, Status.PASS, sweep=sweep) for case in cases if case.is_sweep]
+    report = write(tmp_path, *swept, run=run_of(cases=cases, level="exhaustive"))
     assert "</pre></title>" not in (report / "certificate.html").read_text(encoding="utf-8")
     assert command("verify", report).exit_code == 0
 

@@ -25,11 +25,11 @@ def test_declared_fallback_is_listed_though_it_is_said_once_and_unnamed(under):
     assert run.code == 0
     assert sorted((r["op"], r["ran_on"]) for r in run.results) == [
         *[("addcdiv", "cpu")] * 2,
-        *[("addcmul", "unobserved")] * 2,
+        *[("addcmul", "device")] * 2,
     ]
     (exception,) = run.certificate["exceptions"]
     assert (exception["kind"], exception["summary"]) == ("fallback", "no kernel yet")
-    assert "cannot observe" in run.certificate["fallback_watch"]
+    assert "profiler" in run.certificate["fallback_watch"]
 
 
 @pytest.mark.whole

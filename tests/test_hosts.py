@@ -131,6 +131,21 @@ def test_pytest_timeout_costs_one_case(kit, method, limit, status):
     assert ("interrupted: Timeout" in message(run, ADDCMUL)) == (method == "signal")
 
 
+def test_a_worker_that_starts_more_slowly_than_pytest_timeout_allows_costs_no_later_case(kit):
+    args, options = acme(kit, "starts_slowly_and_hangs")
+    run = kit.run(*args, *CASES, "--timeout=3", **options)
+    assert run.statuses == {ADDCMUL: "error", ADDCDIV: "pass", RECIPROCAL: "pass"}
+
+
+def test_private_names_that_moved_give_errors_and_cost_no_worker_for_each_case(kit):
+    args, options = acme(kit, "private_names_have_moved")
+    compiled = [case.replace("eager", "compiled") for case in (ADDCMUL, ADDCDIV, RECIPROCAL)]
+    run = kit.run(*args, *compiled, "optimizers::fused[optim.Adam-float32-eager]", **options)
+    assert [r["status"] for r in run.results] == ["error"] * 4
+    assert all("whose private API has changed" in r["message"] for r in run.results)
+    assert len([*options["cwd"].glob("started-*")]) <= 3  # the first, a spare, and one to retry
+
+
 @needs_sim
 def test_lone_surrogates_stay_text_and_the_reproduce_line_adds_to_the_path(kit):
     args, options = acme(kit, "surrogates", extends=SIM / "eager.yaml")

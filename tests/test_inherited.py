@@ -4,6 +4,12 @@ import pytest
 from conftest import SIM
 from reports import command
 
+from conformance.devices.call import DeviceError
+from conformance.judging.failures import Raised
+from conformance.judging.inheritance import WrongAnswer
+from conformance.model import Case, Encounter, Result, Status, Symptom
+from conformance.runner.control import explains
+
 ADDCMUL, ADDCDIV, RECIPROCAL, POW = (
     f"arithmetic::scales[{op}-float32-eager]" for op in ("addcmul", "addcdiv", "reciprocal", "pow")
 )
@@ -77,6 +83,23 @@ def test_another_wrong_answer_is_the_devices_and_so_is_what_its_import_does(nigh
     run = nightly(ADDCDIV, POW)
     assert [(r["status"], r["excuse"]) for r in run.results] == [("fail", None)] * 2
     assert (run.code, run.certificate["verdict"]) == (1, "not-conformant")
+
+
+def test_two_exceptions_of_a_compiler_are_the_same_only_if_their_causes_are():
+    def raised(cause):
+        return Raised(None, DeviceError(f"BackendCompilerFailed: backend='x' raised:\n{cause}\nat"))
+
+    stock = WrongAnswer.of(raised("AssertionError: buf3"))
+    assert stock.is_given_by(raised("AssertionError: buf7"))
+    assert not stock.is_given_by(raised("KeyError: 'acme'"))
+
+
+@pytest.mark.parametrize(("failed_first", "is_explained"), [(5, True), (2, False)])
+def test_an_inherited_call_does_not_explain_another_that_failed_before(failed_first, is_explained):
+    case = Case.parse(ADDCMUL)
+    first = Result.of(case, Status.FAIL, symptom=Symptom(kind="value", call=failed_first))
+    met = Encounter(defect="inherited", reason="", symptom=Symptom(kind="value", call=5))
+    assert explains(Result.of(case, Status.FAIL, defects=[met]), first) == is_explained
 
 
 def test_the_cpu_inherits_nothing(nightly):

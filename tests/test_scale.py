@@ -1,15 +1,16 @@
 """Many workers, many hosts and many shards give the results of one."""
 
 import itertools
-import re
 import subprocess
 import sys
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 from conftest import SIM
+from reports import FEW, FUSED_SGD, command, failed, run_of, waived, write
 
-from conformance.checks.registry import catalogue
+from conformance.checks.registry import catalogue, groups
 from conformance.model import Case, Result, Status
 from conformance.runner.order import longest_first
 from conformance.runner.shards import shard
@@ -115,18 +116,23 @@ def test_workers_spread_over_the_devices_that_fit_them(kit, alone, tmp_path):
 )
 def test_shards_are_balanced_and_cover_the_catalogue_once(level, count):
     cases = list(catalogue(level))
-    shards = [shard(cases, number, count) for number in range(1, count + 1)]
+    shards = [shard(groups(level), number, count) for number in range(1, count + 1)]
     sizes = [len(each) for each in shards]
     assert set().union(*shards) == set(cases)
     assert sum(sizes) == len(cases)
-    assert max(sizes) <= 1.25 * min(sizes)
+    graph_sizes = Counter(groups(level)[case.id] for case in cases if case.mode != "eager")
+    assert max(sizes) <= max(1.25 * min(sizes), *graph_sizes.values())
+    graphs = [{groups(level)[c.id] for c in each if c.mode != "eager"} for each in shards]
+    assert sum(map(len, graphs)) == len(set().union(*graphs))  # no graph is cut apart
 
 
 def test_workers_start_with_the_longest_batches_and_end_with_the_database():
     ordered = longest_first(list(catalogue("full")))
     batches = [list(cases) for _, cases in itertools.groupby(ordered, lambda case: case.batch)]
     assert len(batches) == len({case.batch for case in ordered})
-    kinds = [(case.mode == "eager", case.family == "opinfo") for case in ordered]
+    slow = {case.op for case in ordered if "attention" in case.op}
+    quick = [case for case in ordered if case.op in ("sin", "sum", "matmul", *slow)]
+    kinds = [(c.mode == "eager", c.family == "opinfo" and c.op not in slow) for c in quick]
     assert kinds == sorted(kinds)
     compiled = [batch for batch in batches if batch[0].mode == "compiled"]
     assert compiled[0][0].family == "programs"  # few cases, and the slowest kernels
@@ -158,16 +164,16 @@ def test_one_bad_operator_among_32_is_found_in_a_few_graphs():
     cases = [Case("unary.x", f"op{number}", "float32", "compiled") for number in range(32)]
     graphs = []
 
-    def run(sharing, warm_up):
+    def run(sharing, warm_up, known, limits):
         graphs.append(sharing)
         status = Status.FAIL if cases[17] in sharing else Status.PASS
         return [Result.of(case, status) for case in sharing]
 
-    results = Supervisor(
-        SimpleNamespace(run=run, has_grown=False), None, lambda result: result
-    ).run(cases)
+    worker = SimpleNamespace(run=run, has_grown=False, is_healthy=lambda: True)
+    results = Supervisor(worker, None, lambda result: result).run(cases)
     assert [result.case for result in results if result.status is Status.FAIL] == [cases[17]]
-    assert len(graphs) <= 13
+    assert len(graphs) <= 14
+    assert graphs[-1] == cases[:17] + cases[18:]
 
 
 def test_merged_shards_give_the_certificate_of_one_run(kit, alone):
@@ -182,10 +188,37 @@ def test_merged_shards_give_the_certificate_of_one_run(kit, alone):
     assert (lone.code, lone.certificate["verdict"]) == (1, "incomplete")
 
 
-@pytest.mark.parametrize("fact", ["chip", "torch", "profile_digest", "kit"])
-def test_shards_that_disagree_are_refused(kit, alone, tmp_path, fact):
-    journal = (alone.out / "results.jsonl").read_text()
-    (tmp_path / "results.jsonl").write_text(re.sub(f'"{fact}":"', f'"{fact}":"9', journal, count=1))
-    merged = kit.command("merge", alone.out, tmp_path, "-o", "conformance-report")
-    assert merged.code == 4
-    assert f"the runs differ in {fact}".replace("profile_digest", "the profile's") in merged.output
+@pytest.mark.parametrize(
+    ("facts", "named"),
+    [
+        ({"environment": {"chip": "Acme X2"}}, "chip"),
+        ({"environment": {"torch": "2.14.0"}}, "torch"),
+        ({"profile_digest": "9"}, "the profile's"),
+        ({"kit": "0.2.0"}, "kit"),
+    ],
+)
+def test_shards_that_disagree_are_refused(tmp_path, facts, named):
+    one = write(tmp_path / "one", run=run_of(cases=FEW))
+    other = write(tmp_path / "other", run=run_of(cases=FEW, **facts))
+    merged = command("merge", one, other, "-o", tmp_path / "merged")
+    assert merged.exit_code == 4
+    assert f"the runs differ in {named}" in " ".join(merged.output.split())
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_waived_failure_does_not_cover_an_unwaived_one_of_its_case(tmp_path, order):
+    shards = [write(tmp_path / "a", waived()), write(tmp_path / "b", failed(FUSED_SGD))]
+    merged = command("merge", *shards[::order], "-o", tmp_path / "merged")
+    assert merged.exit_code == 4
+    assert "a waived fail" in " ".join(merged.output.split())
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_pass_in_part_of_a_graph_gives_way_to_the_result_of_the_whole(tmp_path, order):
+    case = Case.parse("arithmetic::scales[addcmul-float32-compiled]")
+    part = write(tmp_path / "part", Result.of(case, Status.PASS, partial_graph=True))
+    alone = command("merge", part, "-o", tmp_path / "alone")
+    assert (alone.exit_code, alone.output.splitlines()[-1]) == (1, "Verdict: incomplete")
+    shards = [part, write(tmp_path / "whole", failed(case))]
+    merged = command("merge", *shards[::order], "-o", tmp_path / "merged")
+    assert merged.output.splitlines()[-1] == "Verdict: not-conformant"

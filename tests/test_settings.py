@@ -103,6 +103,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(
         (TIDY.replace('"2.10"', '""'), 5, "'torch' is blank"),
         (TIDY.replace('torch: "2.10"', "versions: {driver: ''}"), 5, "'driver' is blank"),
         ("schema: 1\nentries:\n  - reason: x\n    test:\n", 4, "'test' is blank"),
+        ("schema: 1\nentries:\n  - reason: x\n    test: []\n", 4, "'test' is blank"),
         (TIDY + "    op: sum\n", 9, "appears twice"),
         (TIDY + "    OP: sum\n", 9, "appears twice"),
         (TIDY + "    skip: true\n", 3, "not both"),

@@ -7,6 +7,7 @@ import pytest
 from conftest import SIM
 from scripts import run_script
 
+from conformance.checks.registry import groups
 from conformance.model import Case, Result, Status
 from conformance.runner.bench import BenchLostError
 from conformance.runner.supervisor import Supervisor
@@ -15,6 +16,7 @@ SELECTION = "-k", "compiled and scales and float32 and (addcmul or addcdiv or re
 ADDCMUL, RECIPROCAL = (
     f"arithmetic::scales[{op}-float32-compiled]" for op in ("addcmul", "reciprocal")
 )
+QUICK = "--conformance-shrink-time=0"
 BACKEND = """
 import os
 import simdevice
@@ -33,6 +35,8 @@ def start():
                 os.abort()
             if fault == "raises":
                 raise RuntimeError("cannot fuse")
+        if os.environ.get("NO_LOWERING") in ops:
+            raise RuntimeError("no lowering")
         return run(self, *args)
 
     def is_fused(call):
@@ -50,10 +54,12 @@ def fusing(kit):
     profile = folder / "sim.yaml"
     profile.write_text(f"schema: 1\nname: sim\nextends: {SIM / 'sim.yaml'}\nsetup: acme:start\n")
 
-    def run(fault, *args):
+    def run(fault, *args, cwd=None, **env):
         # With no skip-lists there is no control, which would start Inductor.
         options = "--device=sim", f"--conformance-profile={profile}", "--conformance-no-skiplist"
-        return kit.run(*options, *args, env={"FUSION": fault, "PYTHONPATH": str(SIM)})
+        return kit.run(
+            *options, *args, cwd=cwd, env={"FUSION": fault, "PYTHONPATH": str(SIM), **env}
+        )
 
     return folder, run
 
@@ -82,6 +88,31 @@ def test_the_fewest_cases_fail_and_their_script_shows_it(fusing, fault, status, 
     assert run_script(script, folder, FUSION=fault)[0] != 0
     code, output = run_script(script, folder)
     assert code == 0, output
+
+
+def test_a_case_that_breaks_the_graph_hides_no_fault_of_the_others(fusing):
+    ran = fusing[1]("wrong", *SELECTION, QUICK, NO_LOWERING="div")
+    company = {r["op"]: r["company"] for r in not_passing(ran).values()}
+    assert (company["div"], company["addcmul"]) == ([], [ADDCMUL, RECIPROCAL])
+
+
+def test_a_resumed_run_compiles_a_case_in_the_company_of_those_it_already_has(kit, fusing):
+    cwd, run = kit.folder(), fusing[1]
+    assert [r["partial_graph"] for r in run("wrong", RECIPROCAL, cwd=cwd).results] == [True]
+    ran = run("wrong", ADDCMUL, RECIPROCAL, "--conformance-resume", QUICK, cwd=cwd)
+    assert sorted(ran.statuses.items()) == [(ADDCMUL, "fail"), (RECIPROCAL, "pass")]
+
+
+def test_a_pass_in_part_of_a_graph_runs_again_once_the_whole_graph_is_selected(kit, fusing):
+    cwd, run, graphs = kit.folder(), fusing[1], groups()
+    first = "max_norm::gradient[renorm-float32-compiled]"
+    whole = [case_id for case_id in graphs if graphs[case_id] == graphs[first]]
+    run("", first, ADDCMUL, cwd=cwd)
+    ran = run("", *whole, "--conformance-resume", cwd=cwd)
+    assert len(whole) > 1
+    assert sorted((r["id"], r["partial_graph"]) for r in ran.results) == sorted(
+        [(ADDCMUL, True), *((case_id, False) for case_id in whole)]
+    )
 
 
 @pytest.mark.parametrize(

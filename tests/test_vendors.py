@@ -112,12 +112,14 @@ def test_device_with_its_defects_and_fallbacks_follows_its_profile(vendor, name)
             {"hypot", "scatter_reduce", "nn.functional.pdist"},
             set(),
         ),
+        # Only the out= form of max falls back, and its one warning must not fail the gradient.
+        ("npu", "opinfo and [max- and (forms or gradients)", {"max"}, set()),
         ("rocm", "every_value and [exp2-", set(), {"subnormals: flushed"}),
     ],
-    ids=["xpu", "npu-a5", "rocm"],
+    ids=["xpu", "npu-a5", "npu", "rocm"],
 )
 def test_profile_declares_what_the_full_level_meets(vendor, name, selection, fallbacks, deviations):
-    run = vendor(name, "--conformance-level=full", "-n", "0", "-k", f"float32 and ({selection})")
+    run = vendor(name, "--conformance-level=full", "-k", f"float32 and ({selection})")
     assert (run.code, failures(run)) == (0, {})
     assert (ran_on_the_cpu(run), exceptions(run, "deviation")) == (fallbacks, deviations)
 

@@ -49,6 +49,14 @@ def _read_shard(shard: Path) -> tuple[Run, Sequence[Result]]:
     return run, results
 
 
+def _is_settled(result: Result) -> bool:
+    return result.status is not Status.ERROR and not result.provisional
+
+
+def _outcome(result: Result) -> str:
+    return f"a waived {result.status}" if result.waived else str(result.status)
+
+
 def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]:
     """A shard that left no results is passed over, and shows as cases that did not run."""
     shards = [shard for shard in shards if (shard / RESULTS).exists()] or shards
@@ -63,12 +71,13 @@ def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]
         for result in found:
             earlier, source = results.setdefault(result.id, (result, shard))
             # A second run may settle what was unknown, but cannot paper over a failure.
-            if len({earlier.status, result.status} - {Status.ERROR}) > 1:
+            settled = {_outcome(each) for each in (earlier, result) if _is_settled(each)}
+            if len(settled) > 1:
                 raise ConfigError(
-                    f"cannot merge {source} with {shard}: "
-                    f"{result.id} is {earlier.status} in one and {result.status} in the other"
+                    f"cannot merge {source} with {shard}: {result.id} is "
+                    f"{_outcome(earlier)} in one and {_outcome(result)} in the other"
                 )
-            if result.flaky or earlier.status is Status.ERROR:
+            if result.flaky or not (_is_settled(earlier) or result.status is Status.ERROR):
                 results[result.id] = result, shard
     if lacking := unlisted(first := journals[0][0]):
         raise ConfigError(

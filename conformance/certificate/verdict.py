@@ -60,6 +60,9 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
         "ended in an error that says nothing about the device": counts[Status.ERROR],
         "had to be skipped, with no waiver": unwaived[Status.SKIPPED],
     }
+    if not missing:  # or else this only repeats that some cases did not run
+        apart = "ran in only a part of a shared graph; resume with no selection"
+        gaps[apart] = sum(result.provisional for result in ordered)
     conventions = list(_measurements([result for result in ordered if not result.waived]))
     exceptions = list(_exceptions(ordered))
     if any(failures.values()):

@@ -34,7 +34,8 @@ def merge(
     with usage_errors():
         certificate, results = merge_shards(shards, out)
     _say(*closing_lines(certificate), f"Verdict: {certificate.verdict}")
-    raise typer.Exit(bool(certificate.missing) or any(result.unexpected for result in results))
+    is_wanting = any(result.unexpected or result.provisional for result in results)
+    raise typer.Exit(bool(certificate.missing) or is_wanting)
 
 
 def verify(

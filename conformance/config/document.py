@@ -72,7 +72,7 @@ def _keys_of(section: type[Section], in_a_file: bool) -> list[str]:
 
 
 def _refuse_blanks(key: str, value: Any) -> None:
-    if value in (None, ""):
+    if value in (None, "") or (key, value) == ("test", []):
         advice = "give it a value, or leave the key out to select everything"
         raise BadKeyError(key, f"{key!r} is blank; {advice}")
     if isinstance(value, list) and any(item in (None, "") for item in value):

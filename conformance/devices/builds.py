@@ -60,6 +60,9 @@ def _packages(profile: Profile) -> list[ModuleType]:
     names = ["torch", *profile.imports, (profile.setup or "").partition(":")[0]]
     names.append(defining_module(profile.device_type) or "")
     names += [each.module for each in metadata.entry_points(group="torch.backends")]
+    if profile.compile:
+        named = metadata.entry_points(group="torch_dynamo_backends", name=profile.compile.backend)
+        names += [each.module for each in named]
     names = [name for name in names if name.partition(".")[0] not in sys.stdlib_module_names]
     packages = {package.__name__: package for package in map(_package_of, names) if package}
     return list(packages.values())

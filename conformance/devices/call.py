@@ -24,7 +24,9 @@ _OUT_OF_MEMORY_TEXTS = (
     r"out.?of.?((device|host|gpu|global).?)?memory(?! (bounds|range))",
     r"(not enough|insufficient) ((device|host|gpu|free) )?memory",
     r"(can('t| ?not)|could not|(failed|unable) to) allocate .{0,40}(memory|bytes|\d ?[kmgt]i?b\b)",
-    r"std::bad_alloc",
+    r"std::bad_alloc|\bbad allocation|(memory|device|host).allocation.fail",
+    r"rocblas_status_memory_error|HSA_STATUS_ERROR_OUT_OF_RESOURCES|RT_MEMORY_ALLOCATION",
+    r"No space left on device",  # the host's disk, under a compile cache
     r"status_?alloc_?failed|fft_alloc_failed|ErrorMemoryAllocation",  # NVIDIA's and AMD's libraries
     r"UR_RESULT_ERROR_OUT_OF_RESOURCES",  # Intel's; a real fault can say so too, so it is unknown
     r"failed to apply for memory|memory on the device is exhausted|code is 2070(01|18)\b",  # Ascend

@@ -37,6 +37,7 @@ _LONGEST_NOTICE = 300
 class Heard:
     notice: str = ""  # of a fallback, if there was one
     certain: bool = True  # False if the backend may have kept quiet, having warned before
+    recalled: bool = False  # the notice is an earlier case's, perhaps about another overload
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class Listener:
             sighting = Sighting("warnings", self._remember(notices, dtypes))
         elif not sighting:
             sighting, heard.certain = self._recall(called, dtypes)
+            heard.recalled = sighting is not None
         if sighting:
             self.latest, heard.notice = sighting, sighting.evidence[:_LONGEST_NOTICE]
 

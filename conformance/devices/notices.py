@@ -15,15 +15,18 @@ FALLBACK = (
 # The words before a mention that make it a denial, a condition, a setting or advice.
 DENIED_BEFORE = (
     r"(?i)(\b(no|not|never|cannot|without|instead of|rather than|unable|may|might|can|could|would"
+    r"|(no|0) (operators?|ops?|kernels?)"
     r"|if|unless|(avoid|prevent|allow|forbid)(s|ing)?|(dis|en)abl(e|ing)|refus(es|ing)"
-    r"|register(ed|ing)|(set|export|pass) [^,;\n]{1,60} to)|n't|(^|[:\]] )(dis|en)abled)"
+    r"|register(ed|ing)|(set|export|pass) [^,;\n]{1,60} to)|n't|(^|[:.;\]] )(dis|en)abled)"
     r"( (to|be|an?|the|any|use|using|allowed|longer|ever|silent(ly)?|automatic(ally)?)){0,3} \Z"
 )
 # The words after one that do so.
 DENIED_AFTER = (
-    r"(?i)( (mode|support|count))?(['\"]?(:| ?=) ?| (is|are|was|were|has been|will be)? ?)"
-    r"(now |currently )?((dis|en)abled|(dis)?allowed|forbidden|(un)?available|turned|off|false"
-    r"|true|none|0|on(?! \S))\b|=| (is|are|was|were|will|has)(n't| not| never)\b"
+    r"(?i)( (mode|support|count))?"
+    r"(['\"]?(:| ?=) ?| \((?=\w{1,12}\))| (is|are|was|were|has been|will be)? ?"
+    r"| for (this )?\S{1,60} (is|are) )"
+    r"(now |\w{1,12}ly )?((dis|en)abled|(dis)?allowed|forbidden|prohibited|(un)?available|turned"
+    r"|off|false|true|none|0|on(?! \S))\b|=| (is|are|was|were|will|has)(n't| not| never)\b"
 )
 CONTEXT = 100  # the characters before a mention that can deny it
 

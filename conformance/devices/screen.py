@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
+from conformance import host_mark
 from conformance.devices.call import Output, on_device
 from conformance.devices.transfer import download, dtype_name
 from conformance.numerics.dtypes import FLOAT32, Array
@@ -78,7 +80,8 @@ class Screen:
         kept: list[torch.Tensor] = []
         for number, start in enumerate(starts):
             x = (offsets + start).view(torch.float32)
-            true = list(leaves(reference(x.double())))
+            with host_mark.marked() if self.bench.type == "cpu" else nullcontext():
+                true = list(leaves(reference(x.double())))
             with on_device():
                 got = [each.to(self.bench) for each in leaves(tested(x.to(self.place)))]
             worst = [pick for pair in zip(got, true, strict=True) for pick in _worst(*pair)]

@@ -61,6 +61,10 @@ _MISSING_TOOLS = {
     r"InvalidCxxCompiler|No working C\+\+ compiler|Failed to find C\+\+ compiler": _CXX,
     r"Compiler: .{1,260} is not found": f"{_CXX} (on Windows, put MSVC's cl on the PATH)",
     "Failed to find C compiler": "a C compiler for Triton; install gcc, or name one in CC",
+    r"Python\.h'?:? (No such file|file not found)": "Python's headers; install its -dev package",
+    r"omp\.h'?:? (No such file|file not found)": "OpenMP's headers; install libomp",
+    r"(torch\.compile|Dynamo) is not supported on Python": "a Python that this torch can compile",
+    "GPUTooOldForTriton|too old to be supported by the triton": "a GPU that Triton supports",
     "triton-ascend is not installed": _TRITON_ASCEND,
     "TritonMissing|Cannot find a working triton|No module named 'triton'|TritonUnavailableError": (
         "Triton; install the build that matches this torch"
@@ -93,6 +97,11 @@ def refuses_fused_optimizers(sample: torch.Tensor) -> bool:
     except RuntimeError:
         return True
     return False
+
+
+def require_fused_guard() -> None:
+    """Raise a PrivateApiError if the kit cannot tell whether PyTorch refuses fused optimizers."""
+    refuses_fused_optimizers(torch.empty(0))
 
 
 @_private("count compiled graphs")

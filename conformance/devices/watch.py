@@ -24,8 +24,6 @@ from conformance.devices import trace
 from conformance.numerics.operand import DENSE, Operand, Varying
 from conformance.numerics.trial import Trial, leaves
 
-# Stock PyTorch has no fallback to the CPU on these. ROCm's device type is `cuda` too.
-_NEVER_FALL_BACK = ("cpu", "cuda")
 _can_trace = cache(trace.can_trace)
 
 
@@ -44,9 +42,11 @@ def fallback_observers(profile: Profile, place: torch.device) -> list[str]:
         return []
     if profile.fallback_counter:
         _read(profile.fallback_counter)
+    # Stock CUDA and ROCm have no fallback. Other vendors' devices take that type too.
+    is_stock = place.type == "cuda" and profile.cpu_fallback == "never"
     working = {
         "warnings": profile.cpu_fallback == "warns",
-        "profiler": place.type not in _NEVER_FALL_BACK and _can_trace(place),
+        "profiler": not is_stock and _can_trace(place),
         "counter": profile.fallback_counter is not None,
     }
     return [observer for observer, works in working.items() if works]

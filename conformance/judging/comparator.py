@@ -24,7 +24,7 @@ from conformance.judging.failures import (
 )
 from conformance.model import Symptom
 from conformance.numerics.approx import outputs_of
-from conformance.numerics.expected import Comparison, Under, exactly
+from conformance.numerics.expected import Comparison, Expected, Under, exactly
 from conformance.numerics.trial import Trial
 from conformance.operators import host
 
@@ -100,6 +100,11 @@ class Comparator:
         expected = outputs_of(expectation)
         if mismatch := messages.mismatch(expected, outputs, self._device_type):
             found = excuse(WrongForm(trial, mismatch))
+            if not found.failure and (cast := _with_one_dtype_mended(expected, outputs)):
+                further = self._values(expectation, trial, cast, excuse)
+                found = replace(further, excused=found.excused + further.excused)
+                if found.failure:
+                    return found
             return replace(found, nearest=Comparison(1, error=math.inf))
         compared = [e.compare(output.values) for e, output in zip(expected, outputs, strict=True)]
         self.has_judged_a_value |= any(each.judged for each in compared)
@@ -158,6 +163,16 @@ class Comparator:
         if isinstance(found.failure, WrongValues):
             return replace(found, failure=replace(found.failure, against_eager=True))
         return found
+
+
+def _with_one_dtype_mended(expected: Sequence[Expected], outputs: Sequence[Output]) -> list[Output]:
+    """Cast the first output of a wrong dtype, so that all else can be judged. Empty if none is."""
+    for position, (wanted, output) in enumerate(zip(expected, outputs, strict=False)):
+        if output.dtype != wanted.dtype.name:
+            values = wanted.dtype.round(output.values)
+            cast = replace(output, values=values, dtype=wanted.dtype.name)
+            return [*outputs[:position], cast, *outputs[position + 1 :]]
+    return []
 
 
 def _side_effects(trial: Trial, outcome: Outcome, eager: Outcome | None) -> Iterator[Failure]:

@@ -93,7 +93,8 @@ class Raised(Failure):
     def message(self) -> str:
         text = str(self.error)[:_LONGEST_EXCEPTION]
         if self.error.out_of_memory:
-            summary = f"out of memory, so the result is unknown; try fewer workers: {text}"
+            lacking = "disk space" if "No space left" in text else "memory"
+            summary = f"out of {lacking}, so the result is unknown; try fewer workers: {text}"
         else:
             summary = f"the call raised {text}"
         return messages.failure(self.trial, summary) if self.trial else summary

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import pickle
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from conformance.judging.failures import Failure
+from conformance.judging.failures import Failure, Raised
 from conformance.model import Answer, Case
 from conformance.numerics.dtypes import Array
 from conformance.numerics.expected import identical
@@ -30,8 +31,11 @@ class WrongAnswer:
     @classmethod
     def of(cls, failure: Failure) -> WrongAnswer:
         symptom, parts = failure.symptom, failure.elements
-        if symptom.kind == "exception":
-            detail = symptom.gist
+        if isinstance(failure, Raised):
+            # Dynamo's first line names only the backend, and the next one what that raised.
+            first, _, rest = str(failure.error).partition("\n")
+            cause = rest.partition("\n")[0][:300] if first.endswith("raised:") else ""
+            detail = f"{symptom.gist} {re.sub('[0-9]+', '', cause)}".strip()
         else:
             detail = "" if parts else f"{symptom.detail} {symptom.spots or ''}".strip()
         masks = {part.position: part.wrong for part in parts}

@@ -101,7 +101,8 @@ class Judge:
                 return None
         self._calls += 1
         before = self._outcome
-        self._take(self._comparator.compare(trial, expectation, outcome, eager))
+        with host_mark.marked():
+            self._take(self._comparator.compare(trial, expectation, outcome, eager))
         return self._outcome[2] if self._outcome and self._outcome is not before else None
 
     def fail(self, failure: Failure, at: int | None = None) -> None:

@@ -65,6 +65,7 @@ def covered(scope: Scope, trial: Trial, part: WrongElements) -> Array:
         "output": part.position,
         "got": part.got,
         "right": part.expected.value,
+        "before": part.before,
         "unchanged": part.before is not None and identical(part.got, part.before),
         "near": near,
         "misplaced": lambda: _holds_a_result(trial, part.got),

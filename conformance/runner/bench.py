@@ -42,6 +42,9 @@ class Bench(Protocol):
     ) -> list[Result]:
         """Run one eager case, or compiled ones in one graph. `limits` multiplies its time."""
 
+    def prepare(self, case: Case) -> None:
+        """Load what the case needs, and start the compiler if it is a compiled one."""
+
     def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
         """The answer of `module:function(device, subject)`."""
 
@@ -81,6 +84,9 @@ class LocalBench:
             memory=self.device.adapter.memory(self.device.place.index),
         )
         self._executor = Executor(self.device, setup, beat)
+
+    def prepare(self, case: Case) -> None:
+        """Do nothing, since no time limit makes it worth doing ahead."""
 
     def warm_up(self) -> None:
         self._executor.warm_up()

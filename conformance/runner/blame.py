@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from conformance.devices import torch_private
 from conformance.devices.call import DeviceError
 from conformance.devices.device import Device
 from conformance.judging.failures import Raised
@@ -33,6 +34,8 @@ def blamed(judge: Judge, trial: Trial, device: Device, at: int | None = None) ->
             if trial.tentative and host.refuses(trial):
                 judge.dropped[REFUSED] += 1
                 return
+            if trial.kwargs.get("fused"):  # without the guard, this may be a refusal on purpose
+                torch_private.require_fused_guard()
             judge.fail(Raised(trial, error), at)
             if not judge.done and not device.is_healthy():
                 judge.drop_the_rest()

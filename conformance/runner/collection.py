@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from conformance.checks.registry import FAMILIES
+from conformance.checks.registry import FAMILIES, groups
 from conformance.config.errors import ConfigError, suggestion
 from conformance.heap import lasting_objects
 from conformance.model import FAILING, LEVEL_OF, LEVELS, PASSING, Case, Result, Status, encodable
@@ -113,7 +113,7 @@ class Suite:
             return Result.of(case, Status.SKIPPED, str(gone))
         except pytest.fail.Exception as interruption:  # as pytest-timeout raises from its alarm
             if supervised:
-                self._station.stop()  # a worker may be in the middle of the case; new ones start
+                self._station.restart(case)
             return Result.of(case, Status.ERROR, f"the case was interrupted: {interruption}")
         # Validation escapes lone surrogates, and a worker's results have been through it.
         return result if supervised else Result.model_validate(result.model_dump())
@@ -144,8 +144,8 @@ class Suite:
     def _list_cases(self) -> None:
         with usage_errors():
             try:
-                cases = self._start()
-                self._catalogue = {case: place for place, case in enumerate(self._chosen(cases))}
+                chosen = self._chosen(self._start())
+                self._catalogue = {case: place for place, case in enumerate(chosen)}
             except ConfigError as error:
                 if self._announce is None:
                     raise
@@ -198,27 +198,31 @@ class Suite:
                 vars(report)["conformance_gone"] = item.session.shouldfail = self._station.gone
         return report
 
-    def _start(self) -> list[Case]:
+    def _start(self) -> dict[str, str]:
+        """Give the id of every case of the level, with the group that may share its graph."""
         setup = self._settings.setup
         for name in self._named:
             _require_level(name, setup.level)
         if self._announce is None:
-            plain = [*open_level(setup.level, setup.profile.device_type)]
-            named = setup.profile.configurations
-            repeats = (
-                (case, name) for case in plain for name in named if named[name].selects(case)
-            )
-            return plain + [replace(case, configuration=name) for case, name in repeats]
+            cases = open_level(setup.level, setup.profile.device_type)
+            plain = groups(setup.level, setup.profile.device_type)
+            return plain | {
+                replace(case, configuration=name).id: f"{plain[case.id]} {name}"
+                for case in cases
+                for name, configuration in setup.profile.configurations.items()
+                if configuration.selects(case)
+            }
         self._station = Station(self._settings)
         self._config.add_cleanup(self._station.stop)
-        return self._station.facts.cases
+        return self._station.facts.groups
 
-    def _chosen(self, cases: list[Case]) -> list[Case]:
+    def _chosen(self, listed: dict[str, str]) -> list[Case]:
         """In the order in which they start."""
+        cases = self._station.facts.cases if self._station else [*map(Case.parse, listed)]
         named = set(self._named)
         if unknown := named and named.difference(*map(_names_of, cases)):
             raise ConfigError(_no_such_case(min(unknown, key=self._named.index), cases))
-        ours = shard(cases, *self._settings.shard) if self._settings.shard else set(cases)
+        ours = shard(listed, *self._settings.shard) if self._settings.shard else set(cases)
         chosen = [c for c in cases if c in ours and (not named or named & _names_of(c))]
         return (longest_first if hasattr(self._config, "workerinput") else quickest_first)(chosen)
 

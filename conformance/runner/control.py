@@ -31,6 +31,13 @@ def may_be_inherited(result: Result) -> bool:
     return result.symptom.kind not in _NEVER_INHERITED and result.case.level != "exhaustive"
 
 
+def explains(second: Result, first: Result) -> bool:
+    """Say whether the run with the control's answers found the first run's failure inherited."""
+    call = first.symptom.call if first.symptom else None
+    inherited = [met.symptom for met in second.defects if met.inherited and met.symptom]
+    return any(call in (None, symptom.call) for symptom in inherited)
+
+
 class Control:
     """A process of its own, without the profile's imports, variables or compile backend."""
 

@@ -33,11 +33,12 @@ class Executor:
         self._probing = setup.probing
         self._renewable = setup.supervised
         self._listener = Listener(device)
-        self._missing_tool: str | None = None
+        self._no_compiler: tuple[Status, str] | None = None  # how every compiled case then ends
 
     def warm_up(self) -> None:
         """Start the compiler, whose first use takes longer than a case should."""
-        with self._listening(()), suppress(DeviceError):  # the cases will show what is wrong
+        # The cases will show what is wrong.
+        with self._listening(()), suppress(DeviceError, torch_private.PrivateApiError):
             warm_up(self._device)
 
     def run(self, cases: Sequence[Case], known: Known) -> list[Result]:
@@ -51,8 +52,8 @@ class Executor:
         with np.errstate(all="ignore"), self._listening(case.dtype for case in cases) as heard:
             judges = self._run_eagerly(new_judges()) if is_eager else self._compile(new_judges)
         if not judges:
-            message = f"the compiled cases cannot run: torch.compile needs {self._missing_tool}"
-            return [Result.of(case, Status.SKIPPED, message) for case in cases]
+            assert self._no_compiler is not None
+            return [Result.of(case, *self._no_compiler) for case in cases]
         for judge in judges:
             if judge.case.level == "exhaustive" and (heard.certain or not self._renewable):
                 self._run_exhaustively(judge)
@@ -62,7 +63,8 @@ class Executor:
         failed = [result for result in results if result.status not in PASSING]
         if failed and not self._device.is_healthy():
             return _after_spoiling(results, failed[0])
-        if not heard.certain and self._renewable:
+        is_blamed_on_hearsay = heard.recalled and any(map(_has_undeclared_fallback, results))
+        if self._renewable and (is_blamed_on_hearsay or not heard.certain):
             raise BenchSpentError
         return results
 
@@ -85,12 +87,15 @@ class Executor:
         return judges
 
     def _compile(self, new_judges: Callable[[], list[Judge]]) -> list[Judge]:
-        """Gives no judge if the host lacks a compiler."""
+        """Gives no judge if the host lacks a compiler, or the kit cannot watch this one."""
         try:
-            return [] if self._missing_tool else judge_compiled(new_judges, self._device)
+            return [] if self._no_compiler else judge_compiled(new_judges, self._device)
         except DeviceError as error:
-            self._missing_tool = torch_private.missing_tool(error)
-            return []
+            needs = f"torch.compile needs {torch_private.missing_tool(error)}"
+            self._no_compiler = Status.SKIPPED, f"the compiled cases cannot run: {needs}"
+        except torch_private.PrivateApiError as error:
+            self._no_compiler = Status.ERROR, str(error)
+        return []
 
     def _run_exhaustively(self, judge: Judge) -> None:
         """The small calls have shown where the operator runs, and that it runs at all."""
@@ -103,6 +108,10 @@ class Executor:
                     enlarge(stage, trial)
                 gc.collect(1)  # an exception's frames may hold the tensors
                 self._device.adapter.release_memory()
+
+
+def _has_undeclared_fallback(result: Result) -> bool:
+    return any(each.to == "cpu" and each.reason is None for each in result.fallbacks)
 
 
 def _after_spoiling(results: list[Result], cause: Result) -> list[Result]:

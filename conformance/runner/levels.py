@@ -38,7 +38,9 @@ def _require_database(level: str) -> None:
         from conformance.operators import database
 
         database.entries()
-    except Exception as error:
+    except Exception as raised:
+        is_missing = isinstance(raised.__cause__, ModuleNotFoundError)
+        error = raised.__cause__ if is_missing else raised
         cause = f"{type(error).__name__} ({str(error).strip().partition(chr(10))[0][:200]})"
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
         advice = f"; install {missing}" if missing and "." not in missing else ""

@@ -62,6 +62,11 @@ class WorkerProcess:
             self._unanswered += 1
             self._channel.send({"job": "load", "subject": case.id})
 
+    def prepare(self, case: Case) -> None:
+        self.load(case)
+        self._cold &= case.mode == "eager"
+        self._ask("check" if case.mode == "eager" else "warm up", None, self._patience)
+
     def run(
         self,
         cases: Sequence[Case],

@@ -53,6 +53,7 @@ class Recorder:
         self._lacking: list[Case] = []  # the release requires these, and the catalogue has none
         self._writing = False
         self._results: dict[str, Result] = {}
+        self._provisional: dict[str, Result] = {}  # of an earlier part, unless they run again
         self._certificate: Certificate | None = None
         self._notes: list[str] = []
         self._problems: list[str] = []  # these fail the run, though no item does
@@ -77,7 +78,8 @@ class Recorder:
         strays = Strays(self.settings.setup, facts)
         strays.require_known_names()
         self._problems += strays.entries(skiplists)
-        self._results = {r.id: r for r in skiplists.carry_over(self.settings.earlier)}
+        for result in skiplists.carry_over(self.settings.earlier):
+            (self._provisional if result.provisional else self._results)[result.id] = result
         self._run = run
         # An earlier report stays until a case starts, so that a mistyped -k does not wipe it.
         if self.settings.shard or self.settings.resume or not self._directory.has_report:
@@ -93,6 +95,9 @@ class Recorder:
         if self._run is None or not self._writing:
             return
         try:
+            for case_id in sorted(self._provisional.keys() - self._results.keys()):
+                self._results[case_id] = self._provisional[case_id]
+                self._directory.append(self._results[case_id])
             self._certificate = self._directory.finish(self._run, list(self._results.values()))
         except ConfigError as error:
             self._problems.append(str(error))

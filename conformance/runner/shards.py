@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from conformance.model import Case
 
 
-def shard(catalogue: Sequence[Case], number: int, of: int) -> set[Case]:
-    """The cases of shard `number`, counted from 1. They depend on the catalogue alone.
+def shard(groups: Mapping[str, str], number: int, of: int) -> set[Case]:
+    """Give the cases of shard `number`, counted from 1. `groups` has each id's shared graph.
 
-    The cases of one operator in one batch stay together, since they share kernels. Each such lot
-    goes to the shard with the fewest cases of its mode, since a mode decides what a case costs.
+    The cases of one graph stay together, since a compiler may go wrong only where it fuses them.
+    So do the eager cases of one operator in one batch. Each such lot goes to the shard with the
+    fewest cases. The costly compiled lots are dealt first, and large ones before small ones.
     """
     lots = defaultdict(list)
-    for case in catalogue:
-        lots[case.mode, case.batch, case.op].append(case)
-    load: Counter[tuple[str, int]] = Counter()
-    total: Counter[int] = Counter()
+    for case_id, group in groups.items():
+        case = Case.parse(case_id)
+        is_eager = case.mode == "eager"
+        lots[is_eager, (case.batch, case.op) if is_eager else group].append(case)
+    load: Counter[int] = Counter()
     ours: set[Case] = set()
-    for (mode, *_), lot in lots.items():
-        _, _, lightest = min((load[mode, i], total[i], i) for i in range(min(of, len(lots))))
-        load[mode, lightest] += len(lot)
-        total[lightest] += len(lot)
+    for _, lot in sorted(lots.items(), key=lambda item: (item[0][0], -len(item[1]))):
+        lightest = min(range(min(of, len(lots))), key=load.__getitem__)
+        load[lightest] += len(lot)
         if lightest == number - 1:
             ours.update(lot)
     return ours

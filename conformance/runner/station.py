@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from conformance.config.skiplist import SkipLists
@@ -40,8 +41,9 @@ class Station:
         self._beside_local: Supervisor | None = None
         self._supervisors = {"": self._new_supervisor("", first)}
         self._ready = {r.case: r for r in self.skiplists.carry_over(settings.earlier)}
-        self._earlier = set(self._ready)
+        self._earlier = {case for case, result in self._ready.items() if not result.provisional}
         self._groups: dict[str, list[Case]] = defaultdict(list)
+        self._partial: set[str] = set()  # the groups of which some cases are not selected
 
     @property
     def gone(self) -> str | None:
@@ -58,20 +60,36 @@ class Station:
             withheld = case not in self._ready and self._withheld(case)
             if withheld:
                 self._ready[case] = withheld
-            elif case not in self._ready and case.mode != "eager":
+            # A case that is only replayed still takes its place in the graph of one that runs.
+            elif case.mode != "eager" and not (case in self._ready and self._withheld(case)):
                 self._groups[self.facts.groups[case.id]].append(case)
+        selected = set(chain.from_iterable(self._groups.values()))
+        for case in self.facts.cases:
+            group = self.facts.groups[case.id]
+            is_open = group in self._groups and group not in self._partial
+            if is_open and case not in selected and not self._withheld(case):
+                self._partial.add(group)
+        for case in selected & self._ready.keys() - self._earlier:
+            if self.facts.groups[case.id] in self._partial:
+                self._earlier.add(case)
+            else:
+                del self._ready[case]  # it was provisional, and can now be settled
 
     def result(self, case: Case) -> Result:
         if case not in self._ready:
-            company = self._groups.pop(self.facts.groups[case.id], [])
-            for result in self._supervisor(case).run(company if case in company else [case]):
-                if self._settings.exact:
-                    result = self.skiplists.settle(result.held_to_the_documentation())
-                self._ready[result.case] = result
+            self._run_with_its_group(case)
         result = self._ready.pop(case)
         if result.status in FAILING and case not in self._earlier:
             return self.reproducers.attach(result, self._supervisor(case))
         return result
+
+    def restart(self, case: Case) -> None:
+        """Replace the workers after that case was interrupted, and wait for the new one.
+
+        Left to the next case, the start would count against that one's pytest-timeout.
+        """
+        self.stop()
+        self._supervisor(case).prepare(case)
 
     def stop(self) -> None:
         for supervisor in filter(None, (*self._supervisors.values(), self._beside_local)):
@@ -83,6 +101,19 @@ class Station:
             self.stop()
             self._local = start_device(self._settings.setup)
         return self._local.place
+
+    def _run_with_its_group(self, case: Case) -> None:
+        group = self.facts.groups[case.id]
+        company = self._groups.pop(group, [])
+        # After an interruption, the rest of the group runs case by case.
+        is_partial = group in self._partial or case not in company
+        for result in self._supervisor(case).run(company if case in company else [case]):
+            if self._settings.exact:
+                result = self.skiplists.settle(result.held_to_the_documentation())
+            if case.mode != "eager" and is_partial:
+                result = result.model_copy(update={"partial_graph": True})
+            if result.case not in self._earlier:
+                self._ready[result.case] = result
 
     def _supervisor(self, case: Case) -> Supervisor:
         """Each configuration has processes of its own, and only one has any at a time."""

@@ -14,7 +14,7 @@ from conformance.config.defects import NOTHING_KNOWN, Known
 from conformance.config.errors import ConfigError
 from conformance.model import FAILING, PASSING, Case, Result, Status
 from conformance.runner.bench import Bench, BenchLostError, BenchSpentError
-from conformance.runner.control import Control, may_be_inherited
+from conformance.runner.control import Control, explains, may_be_inherited
 from conformance.runner.sharing import Sharing
 from conformance.runner.standby import Standby
 from conformance.runner.witnesses import Witnesses
@@ -59,7 +59,7 @@ class Supervisor:
 
     def run(self, cases: Sequence[Case]) -> list[Result]:
         """One eager case, or compiled ones that may share a graph."""
-        results = self._together(cases)
+        results = self._together(cases, rejoin=True)
         retried = [self._retried(r) if _is_surprise(r) and self._start else r for r in results]
         return [*map(self._controlled, retried)]
 
@@ -82,6 +82,13 @@ class Supervisor:
         finally:
             self.gone = gone
 
+    def prepare(self, case: Case) -> None:
+        """Start a worker now, and have it load all that cases like this one need."""
+        try:
+            self._bench("main").prepare(case)
+        except (BenchLostError, DeviceGoneError):  # the next case will report it
+            self.discard("main")
+
     def stop(self) -> None:
         for role in list(self._benches):
             self.discard(role)
@@ -101,8 +108,11 @@ class Supervisor:
             if not bench.is_healthy():
                 self.discard(other)
 
-    def _together(self, cases: Sequence[Case]) -> list[Result]:
-        """Run the cases in one graph, and narrow any trouble down to those that have it."""
+    def _together(self, cases: Sequence[Case], rejoin: bool = False) -> list[Result]:
+        """Run the cases in one graph, and narrow any trouble down to those that have it.
+
+        If some of them break the whole graph, `rejoin` gives the others one without them.
+        """
         shared = self._attempt("main", cases)
         results = {result.case: result for result in self._placed(cases, shared)}
         # The same kernel alone would fall back again, so that needs no narrowing.
@@ -114,6 +124,9 @@ class Supervisor:
         results |= {result.case: result for part in parts for result in self._together(part)}
         sharing = Sharing(cases, partial(self._attempt, "main"))
         results |= {result.case: result for result in sharing.failures(shared, results)}
+        sound = [case for case in cases if _is_sound(results[case])]
+        if rejoin and is_general and 1 < len(sound) < len(cases) and sound not in parts:
+            results |= {result.case: result for result in self._together(sound, rejoin=True)}
         return [results[case] for case in cases]
 
     def _placed(self, cases: Sequence[Case], results: list[Result]) -> list[Result]:
@@ -153,7 +166,7 @@ class Supervisor:
                 return result
             again = self._attempt("retry" if self._start else "main", cases, control_log=log)
         second = again[cases.index(result.case)]
-        if second.status is Status.FAIL and any(met.inherited for met in second.defects):
+        if second.status is Status.FAIL and explains(second, result):
             return second.model_copy(update={"company": result.company})
         return result
 
@@ -218,6 +231,11 @@ class Supervisor:
 
 def _is_surprise(result: Result) -> bool:
     return result.status in _TROUBLED and not result.excused
+
+
+def _is_sound(result: Result) -> bool:
+    """Say whether the case fails at most through known defects, which break no shared graph."""
+    return result.status in PASSING or bool(result.excuse and result.excuse.by_defects)
 
 
 def _fell_back(result: Result) -> bool:

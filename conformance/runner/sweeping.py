@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from conformance import host_mark
 from conformance.devices.call import DeviceError, Outcome
 from conformance.devices.screen import Catch, Screen
 from conformance.judging.messages import finite_figure
@@ -81,7 +82,8 @@ def _sifted(stage: Stage, small: Trial, screen: Screen) -> Sifted:
     with own_work, stage.tested(small) as tested:
         catch = screen.sift(tested, stage.eager(small))
     trial = _at(small, catch.inputs)
-    expectation = trial.expectation()  # once, since it may take seconds
+    with host_mark.marked():
+        expectation = trial.expectation()  # once, since it may take seconds
     return Sifted(catch, trial.judged_by(lambda *_, **__: expectation), screen.bench is not _HOST)
 
 

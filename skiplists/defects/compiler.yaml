@@ -403,10 +403,19 @@ defects:
     seen: the CPU and CUDA
     notes: "`alpha`, `eps`, the limits of `clamp` and the value of `full_like` go stale in this way."
     scope:
-      check: programs.changing_scalars
-      op: [add, addmm, clamp, full_like, nn.functional.layer_norm]
-      if: y != 1.5
-      where: isfinite(got)
+      - &stale
+        check: programs.changing_scalars
+        op: add
+        if: y != 1.5
+        where: got == x * y + 2.5 * x
+      - {<<: *stale, op: full_like, where: got == x * y + 2.5}
+      - {<<: *stale, op: clamp, where: "got == clip(x * y, -1.5, 2.5)"}
+      - {<<: *stale, op: addmm, where: "got == 1.5 * y * x[:, :3] + 2.5 * y * x @ x.T"}
+      - <<: *stale
+        op: nn.functional.layer_norm
+        where: >-
+          isclose(got * sqrt(y * y * x.var(1, keepdims=True) + 2.5),
+                  y * (x - x.mean(1, keepdims=True)), 1e-4, 1e-4)
     witness: |
       scaled = torch.compile(lambda x, s: torch.add(x * s, x, alpha=s + 1.0), dynamic=True)
       answer = [scaled(torch.ones(4), s)[0] for s in (1.5, 2.5, 7.5, 20.5)]

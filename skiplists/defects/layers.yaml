@@ -11,6 +11,8 @@ defects:
       calls: strided-target
       if: kwargs.get("max_norm") is not None
       shows: [value, damage]
+      where: &scaled-down >-
+        isfinite(got) if before is None else (abs(got) <= abs(before)) & (got * before >= 0)
     witness: |
       answer = torch.tensor([[3.0, 4.0, 12.0]] * 2)  # the weight is the first two columns
       F.embedding(torch.tensor([0]), answer[:, :2], max_norm=1)
@@ -26,7 +28,7 @@ defects:
     scope:
       op: *embeddings
       if: kwargs.get("max_norm") is not None and (p := kwargs.get("norm_type", 2)) != 1 and p % 2 != 0
-      where: isfinite(got)
+      where: *scaled-down
     witness: |
       answer = F.embedding(torch.tensor([0]), torch.tensor([[-3.0, 0.0]]), max_norm=1, norm_type=3)
     right: [-1.0, 0.0]
@@ -159,8 +161,9 @@ defects:
     scope:
       op: [nn.functional.avg_pool1d, nn.functional.avg_pool2d]
       calls: gradient
-      if: any(kwargs.get("padding", args[3:4]))
-      where: isfinite(got)
+      # A contiguous tensor can have channels-last strides where one of its sizes is 1.
+      if: any(kwargs.get("padding", args[3:4])) and (strided(args[0]) or 1 in x.shape[1:])
+      where: abs(got) <= 1.01 * abs(grad_output.values).sum()
     witness: |
       x = torch.zeros(1, 2, 4, 2).to(memory_format=torch.channels_last).requires_grad_()
       y = F.avg_pool2d(x, (3, 1), 2, (1, 0), divisor_override=1)

@@ -77,7 +77,9 @@ defects:
       op: [sort, argsort, topk]
       dtype: "*float*"
       if: (isnan(x) & signbit(x)).any()
-      where: isin(got, x) | isnan(got) if dtype.is_float else (got >= 0) & (got < max(x.shape))
+      where: >-
+        (isnan(x) & signbit(x)).any(kwargs.get("dim", -1), keepdims=True)
+        & (isin(got, x) | isnan(got) if dtype.is_float else (got >= 0) & (got < max(x.shape)))
     witness: |
       x = torch.arange(100.0)
       x[50] = -torch.nan
@@ -93,7 +95,7 @@ defects:
       op: [addbmm, addmm, baddbmm, bmm, matmul, mm, nn.functional.linear]
       dtype: bfloat16
       if: any([isinf(each.values).any() for each in operands])
-      where: isnan(got)
+      where: isnan(got) & isinf(right)
     witness: |
       a, b = torch.ones(16, 17, dtype=torch.bfloat16), torch.ones(17, 16, dtype=torch.bfloat16)
       a[-1, -1] = torch.inf

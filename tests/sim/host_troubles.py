@@ -123,3 +123,21 @@ def surrogates():
 
 def refuses():
     raise RuntimeError(f"refused {SURROGATE}")
+
+
+def starts_slowly_and_hangs():
+    time.sleep(4)
+    hangs()
+
+
+def private_names_have_moved():
+    """The fused kernel refuses too, as where PyTorch's guard would have said so."""
+    from torch._inductor.graph import GraphLowering
+
+    def refuse():
+        raise NotImplementedError("no fused kernel")
+
+    Path(f"started-{os.getpid()}").touch()
+    del GraphLowering.save_output_code
+    del sys.modules["torch.optim.optimizer"]._device_dtype_check_for_fused
+    _replace("_fused_adam_", refuse)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import torch
 
-from simdevice import miniature
+from simdevice import miniature, vendors
 from simdevice.kernels import replace
 
 F = "nn.functional."
@@ -32,6 +32,15 @@ def writes_nan(call):
     call()
     for parameter in call.x:
         parameter.fill_(torch.nan)
+
+
+def doubles(call):
+    return call().mul_(2)
+
+
+def reverses_rows_without_nan(call):
+    has_nan = call.x.isnan().any(call.dim, keepdim=True)
+    return tuple(each.where(has_nan, each.flip(call.dim)) for each in call())
 
 
 def raises(call):
@@ -141,6 +150,30 @@ ROWS = {
 }
 
 
+# For the defects that only the simulated GPUs have.
+GPU_ROWS = {
+    "embedding-renorm-strides": Row(
+        f"max_norm::layouts[{F}embedding-float32-eager]",
+        "embedding_renorm_",
+        doubles,
+        lambda call: not call.x.is_contiguous(),
+    ),
+    "embedding-renorm-sign": Row(
+        f"max_norm::orders[{F}embedding_bag-float32-eager]",
+        "embedding_renorm_",
+        doubles,
+        lambda call: call.norm_type == 3,
+    ),
+    "hardsigmoid-float32-sixth": _every_value(f"{F}hardsigmoid", "float64", "hardsigmoid"),
+    "sort-orders-nan-by-sign": Row(
+        "sorting::special_values[sort-float32-eager]",
+        "sort.stable",
+        reverses_rows_without_nan,
+        lambda call: bool((call.x.isnan() & call.x.signbit()).any()),
+    ),
+}
+
+
 def start_without_them() -> None:
     """Start the stock device, whose short sweeps reach the far end of float32 too."""
     miniature.CHUNKS += (0xFF000000,)
@@ -148,9 +181,18 @@ def start_without_them() -> None:
 
 
 def start() -> None:
-    """Plant the second defects, each only while the kit is calling its row's operator."""
     start_without_them()
-    for row in ROWS.values():
+    _plant(ROWS)
+
+
+def start_gpu() -> None:
+    vendors.rocm()
+    _plant(GPU_ROWS)
+
+
+def _plant(rows: dict[str, Row]) -> None:
+    """Plant the second defects, each only while the kit is calling its row's operator."""
+    for row in rows.values():
         op = row.case.partition("[")[2].partition("-")[0]
         replace(row.overloads, row.kernel, lambda c, row=row, op=op: _op() == op and row.when(c))
 
