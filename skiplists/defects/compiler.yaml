@@ -401,7 +401,7 @@ defects:
     reason: A float that is both a tensor's factor and an option keeps its first value as the option.
     issue: https://github.com/pytorch/pytorch/issues/197889
     seen: the CPU and CUDA
-    notes: "`alpha`, `eps`, the limits of `clamp` and the value of `full_like` go stale in this way."
+    notes: "`alpha`, the limits of `clamp` and the value of `full_like` go stale in this way."
     scope:
       - &stale
         check: programs.changing_scalars
@@ -411,16 +411,30 @@ defects:
       - {<<: *stale, op: full_like, where: got == x * y + 2.5}
       - {<<: *stale, op: clamp, where: "got == clip(x * y, -1.5, 2.5)"}
       - {<<: *stale, op: addmm, where: "got == 1.5 * y * x[:, :3] + 2.5 * y * x @ x.T"}
-      - <<: *stale
-        op: nn.functional.layer_norm
-        where: >-
-          isclose(got * sqrt(y * y * x.var(1, keepdims=True) + 2.5),
-                  y * (x - x.mean(1, keepdims=True)), 1e-4, 1e-4)
     witness: |
       scaled = torch.compile(lambda x, s: torch.add(x * s, x, alpha=s + 1.0), dynamic=True)
       answer = [scaled(torch.ones(4), s)[0] for s in (1.5, 2.5, 7.5, 20.5)]
     right: [4.0, 6.0, 16.0, 42.0]
     wrong: [4.0, 5.0, 10.0, 23.0]
+
+  - name: compiled-stale-eps
+    reason: A float that is both a tensor's factor and layer_norm's eps keeps its first value as eps.
+    issue: https://github.com/pytorch/pytorch/issues/197889
+    seen: the CPU and CUDA
+    notes: torch 2.16 has mended `compiled-stale-scalar`, and still has this.
+    scope:
+      <<: *stale
+      op: nn.functional.layer_norm
+      where: >-
+        isclose(got * sqrt(y * y * x.var(1, keepdims=True) + 2.5),
+                y * (x - x.mean(1, keepdims=True)), 1e-4, 1e-4)
+    witness: |
+      normalised = torch.compile(lambda x, s: F.layer_norm(x * s, (2,), eps=s + 1.0), dynamic=True)
+      x = torch.tensor([[-1.0, 1.0], [-1.0, 1.0]])
+      answer = [normalised(x, s)[0, 1] for s in (1.5, 2.5, 7.5, 20.5)]
+    right: [0.68824720, 0.80064077, 0.93205465, 0.97536144]
+    wrong: [0.68824720, 0.84515425, 0.97849211, 0.99703879]
+    rtol: 1e-5
 
   - name: compiled-arange-loses-its-cast
     reason: Inductor drops a cast to a narrower integer type from values that come from arange.
