@@ -115,6 +115,13 @@ def test_exception_is_a_failure_and_never_unsupported_in_process_too(kit):
     assert "RuntimeError: no such kernel" in run.output
 
 
+def test_compiled_failure_in_process_prints_no_trace_of_the_compiler(kit):
+    case = "max_norm::epsilon[renorm-float32-compiled]"
+    run = kit.sim(case, "--conformance-exact", "--conformance-shrink-time=0", "-n", "0")
+    assert run.statuses == {case: "fail"}
+    assert "torch.__trace" not in run.output
+
+
 @pytest.mark.parametrize("workers", [(), pytest.param(("-n", "1"), marks=pytest.mark.whole)])
 def test_device_that_is_gone_ends_the_run_with_a_report(kit, workers):
     run = troubled(kit, "vanish@addcmul", "-k", "eager and arithmetic and not lerp", *workers)

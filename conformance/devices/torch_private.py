@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import sys
 import warnings
@@ -110,6 +111,17 @@ def compile_counts() -> tuple[int, int]:
     from torch._dynamo.utils import counters
 
     return counters["stats"]["unique_graphs"], sum(counters["graph_break"].values())
+
+
+def keep_pytest_out_of_the_trace_log() -> None:
+    """Detach pytest's handlers from the compiler's trace log, and leave that of TORCH_TRACE.
+
+    Any handler there turns tracing on, and a failed case would print thousands of empty records.
+    """
+    trace_log = logging.getLogger("torch.__trace")
+    for handler in list(trace_log.handlers):
+        if type(handler).__module__.startswith("_pytest"):
+            trace_log.removeHandler(handler)
 
 
 @contextmanager

@@ -47,6 +47,7 @@ class Executor:
         def new_judges() -> list[Judge]:
             return [Judge(case, self._device, known, self._probing) for case in cases]
 
+        torch_private.keep_pytest_out_of_the_trace_log()
         is_eager = cases[0].mode == "eager"
         # References meet infinities on purpose.
         with np.errstate(all="ignore"), self._listening(case.dtype for case in cases) as heard:
