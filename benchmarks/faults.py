@@ -11,9 +11,9 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from conformance.config.profile import load_profile
+from conformance.config.settings import WorkerSettings
 from conformance.model import PASSING, Case, Status
-from conformance.runner.bench import LocalBench
-from conformance.runner.settings import Setup
+from conformance.worker.in_process import InProcessWorker
 
 PROFILE = Path(__file__).parents[1] / "tests" / "sim" / "sim.yaml"
 AIM = 0.9  # below this share, the exit code is 1
@@ -21,12 +21,12 @@ AIM = 0.9  # below this share, the exit code is 1
 
 def main(names: list[str]) -> int:
     profile = load_profile("sim", PROFILE)
-    setup = Setup(profile=profile, folder=profile.folder, level="full", supervised=False)
-    bench = LocalBench(setup)
+    setup = WorkerSettings(profile=profile, folder=profile.folder, level="full", supervised=False)
+    worker = InProcessWorker(setup)
     from simdevice.faults.table import ASLEEP, FAULTS
 
     cells = defaultdict(list)
-    for case in bench.facts.cases:
+    for case in worker.info.cases:
         cells[case.op, case.dtype, case.mode].append(case)
     faults = [FAULTS[name] for name in names] or [f for f in FAULTS.values() if f.level == "full"]
     ASLEEP.update(FAULTS)
@@ -35,9 +35,9 @@ def main(names: list[str]) -> int:
 
     def shows(name: str, case: Case) -> bool:
         ASLEEP.remove(name)
-        (faulty,) = bench.run([case])
+        (faulty,) = worker.run([case])
         ASLEEP.add(name)
-        return faulty.status is Status.FAIL and bench.run([case])[0].status in PASSING
+        return faulty.status is Status.FAIL and worker.run([case])[0].status in PASSING
 
     planted, caught = Counter(fault.kind for fault in faults), Counter()
     for fault in faults:

@@ -10,10 +10,10 @@ import sys
 
 from conformance.config.defects import Defect, defects
 from conformance.config.profile import load_profile
+from conformance.config.settings import WorkerSettings
 from conformance.model import Answer
-from conformance.runner.bench import BenchLostError
 from conformance.runner.process import WorkerProcess
-from conformance.runner.settings import Setup
+from conformance.worker.protocol import WorkerLostError
 
 
 def state_of(defect: Defect, answer: Answer) -> str:
@@ -27,10 +27,10 @@ def main(device: str = "cpu", *words: str) -> None:
     for name, defect in defects().items():
         if not (any(word in name for word in words) if words else defect.is_steady):
             continue
-        worker = worker or WorkerProcess(Setup(profile=load_profile(device)))
+        worker = worker or WorkerProcess(WorkerSettings(profile=load_profile(device)))
         try:
-            reply = worker.call("conformance.runner.witness:testify", (name, False))
-        except BenchLostError as lost:
+            reply = worker.call("conformance.worker.witness:testify", (name, False))
+        except WorkerLostError as lost:
             reply = {"answer": {"raised": str(lost)}}
         answer = Answer.model_validate(reply.get("answer") or {"raised": reply["trouble"]})
         state = "not run" if "trouble" in reply else state_of(defect, answer)

@@ -16,21 +16,23 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from conformance.checks.registry import check_of
 from conformance.config.profile import load_profile
+from conformance.config.settings import WorkerSettings
 from conformance.config.skiplist import SkipLists, read_waivers
 from conformance.devices.call import Call, DeviceError
-from conformance.devices.screen import chunk_size, chunk_starts
+from conformance.devices.prefilter import chunk_size, chunk_starts
+from conformance.execution.check import check_of
+from conformance.execution.sample_source import source_of
 from conformance.model import Case
 from conformance.numerics.approx import documented
-from conformance.runner.bench import LocalBench, start_device
-from conformance.runner.settings import Setup
+from conformance.runner.pool import WorkerPool
 from conformance.runner.supervisor import Supervisor
+from conformance.worker.in_process import InProcessWorker, start_device
 
 ONE_GROUP_IN = 24
 
 
-def bare(setup: Setup, calls: str) -> None:
+def bare(setup: WorkerSettings, calls: str) -> None:
     """Makes each call and compares it with its reference: no pytest, supervisor or report.
 
     The file gives each case's id with the number of its calls to make, or null for all.
@@ -38,47 +40,51 @@ def bare(setup: Setup, calls: str) -> None:
     device = start_device(setup)
     for case_id, count in json.loads(Path(calls).read_text()).items():
         case = Case.parse(case_id)
-        for trial in islice(check_of(case).trials(case, setup.profile.device_type), count):
+        for sample in islice(source_of(case).samples(case, setup.profile.device_type), count):
             with suppress(DeviceError):
-                call = Call(trial, device.place)
+                call = Call(sample, device.torch_device)
                 outputs = call.outputs(call.make())
-                for expected, output in zip(documented(trial.expectation()), outputs, strict=False):
+                for expected, output in zip(
+                    documented(sample.expectation()), outputs, strict=False
+                ):
                     if expected.value.shape == output.values.shape:
                         expected.compare(output.values)
 
 
-def compiled(setup: Setup, shared: bool) -> None:
+def compiled(setup: WorkerSettings, shared: bool) -> None:
     """A fixed share of the full level's groups, once the compiler has started."""
-    bench = LocalBench(setup.model_copy(update={"level": "full"}))
-    waivers = SkipLists(read_waivers(setup.profile), bench.facts.environment)
-    supervisor = Supervisor(bench, None, waivers.settle)  # which confirms a failure alone
+    worker = InProcessWorker(setup.model_copy(update={"level": "full"}))
+    waivers = SkipLists(read_waivers(setup.profile), worker.info.environment)
+    supervisor = Supervisor(
+        WorkerPool(worker, None), waivers.attach_expectation
+    )  # which confirms a failure alone
     groups = defaultdict(list)
-    for case in bench.facts.cases:
+    for case in worker.info.cases:
         if case.mode != "eager":
-            groups[bench.facts.groups[case.id]].append(case)
+            groups[worker.info.groups[case.id]].append(case)
     lots = list(groups.values())[::ONE_GROUP_IN]
     lots = lots if shared else [[case] for lot in lots for case in lot]
-    bench.warm_up()
+    worker.warm_up()
     start = time.perf_counter()
     statuses = {result.id: result.status for lot in lots for result in supervisor.run(lot)}
     print(json.dumps([time.perf_counter() - start, len(lots), statuses]))
 
 
-def sweep(setup: Setup) -> None:
-    bench = LocalBench(setup)
+def sweep(setup: WorkerSettings) -> None:
+    worker = InProcessWorker(setup)
     case = Case("sweeps.every_float32", "exp", "float32", "eager")
     check_of(case)
-    if bench.device.place.type != "cpu":  # the first use of a kernel loads it
-        bench.run([case])
+    if worker.device.torch_device.type != "cpu":  # the first use of a kernel loads it
+        worker.run([case])
     start = time.perf_counter()
-    (result,) = bench.run([case])
+    (result,) = worker.run([case])
     assert result.sweep is not None, result.message
     print(time.perf_counter() - start)
 
 
-def bare_sweep(setup: Setup) -> None:
+def bare_sweep(setup: WorkerSettings) -> None:
     """The largest relative error, with no care for special values, and no host."""
-    place = start_device(setup).place
+    place = start_device(setup).torch_device
     size = chunk_size(place)
     offsets = torch.arange(size, dtype=torch.int32, device=place)
     for starts in (chunk_starts(size)[:1], chunk_starts(size)):
@@ -104,4 +110,4 @@ if __name__ == "__main__":
     gc.set_threshold(50_000)  # as in a worker
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
-    JOBS[job](Setup(profile=load_profile(device), supervised=False), *rest)
+    JOBS[job](WorkerSettings(profile=load_profile(device), supervised=False), *rest)

@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from conformance.checks.registry import catalogue
+from conformance.checks.catalogue import catalogue
 from conformance.config.skiplist import SkipLists, read_skiplist
 from conformance.model import Case, Environment, Result, Status
 
@@ -31,7 +31,7 @@ def seconds(size: int, folder: Path) -> tuple[float, float]:
     entries = read_skiplist(path)
     loaded = time.process_time()
     skiplists = SkipLists(entries, Environment(torch="2.13.0", **_FACTS))
-    assert all(skiplists.settle(result).excused for result in results)
+    assert all(skiplists.attach_expectation(result).excused for result in results)
     assert not list(skiplists.unmatched(cases))
     return loaded - start, time.process_time() - loaded
 

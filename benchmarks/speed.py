@@ -21,10 +21,10 @@ from pathlib import Path
 from typing import Any
 
 from conformance.devices.torch_private import OPINFO
-from conformance.machine import processors
 from conformance.model import PASSING
+from conformance.system.machine import processors
 
-HERE = Path(__file__).resolve().parent
+DEVICE = Path(__file__).resolve().parent
 TRIES = 3  # of what takes only seconds; the quickest counts
 FULL = "--conformance-level=full"
 # The compiler's, and those of the eager kernels that a GPU builds at their first use.
@@ -32,7 +32,7 @@ CACHES = ("TORCHINDUCTOR_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "CUDA_CACHE_PA
 
 
 @dataclass(frozen=True)
-class Bench:
+class Worker:
     device: str
     one_in: int  # the share of the full level that is in a slice
     folder: Path
@@ -70,7 +70,7 @@ class Bench:
 
     def loop(self, job: str, cache: str = "cache") -> Any:
         """What a job of loops.py reports."""
-        return json.loads(self.output(HERE / "loops.py", self.device, job, cache=cache))
+        return json.loads(self.output(DEVICE / "loops.py", self.device, job, cache=cache))
 
     def pytest(self, *options: object) -> tuple[object, ...]:
         return "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--device={self.device}", *options
@@ -84,9 +84,9 @@ class Bench:
         return [*map(json.loads, lines)]
 
 
-def first_result(bench: Bench) -> tuple[float, float]:
+def first_result(worker: Worker) -> tuple[float, float]:
     def once() -> float:
-        with temporary(bench) as fresh:
+        with temporary(worker) as fresh:
             start, process = time.perf_counter(), fresh.command(*fresh.pytest())
             while not fresh.results():
                 if process.poll() is not None:
@@ -97,24 +97,24 @@ def first_result(bench: Bench) -> tuple[float, float]:
             process.communicate()
         return seconds
 
-    return quickest(once, lambda: bench.seconds("-c", "import torch"))
+    return quickest(once, lambda: worker.seconds("-c", "import torch"))
 
 
-def collecting(bench: Bench) -> tuple[float, float]:
+def collecting(worker: Worker) -> tuple[float, float]:
     return quickest(
-        lambda: bench.seconds(*bench.pytest(FULL, "--collect-only")),
-        lambda: bench.seconds("-c", f"import torch, {OPINFO}"),
+        lambda: worker.seconds(*worker.pytest(FULL, "--collect-only")),
+        lambda: worker.seconds("-c", f"import torch, {OPINFO}"),
     )
 
 
-def eager(bench: Bench) -> tuple[float, float]:
+def eager(worker: Worker) -> tuple[float, float]:
     """Both sides start the device and load the database. The kit writes its certificate too."""
-    if bench.device != "cpu":  # so that neither side builds kernels
-        bench.output(*bench.slice("-m", "eager", "-n", "auto"))
-    kit = bench.seconds(*bench.slice("-m", "eager"))
-    calls = {r["id"]: calls_made(r) for r in bench.results() if r.get("calls") or r.get("symptom")}
-    (bench.folder / "calls").write_text(json.dumps(calls))
-    return kit, bench.seconds(HERE / "loops.py", bench.device, "bare", "calls")
+    if worker.device != "cpu":  # so that neither side builds kernels
+        worker.output(*worker.slice("-m", "eager", "-n", "auto"))
+    kit = worker.seconds(*worker.slice("-m", "eager"))
+    calls = {r["id"]: calls_made(r) for r in worker.results() if r.get("calls") or r.get("symptom")}
+    (worker.folder / "calls").write_text(json.dumps(calls))
+    return kit, worker.seconds(DEVICE / "loops.py", worker.device, "bare", "calls")
 
 
 def calls_made(result: dict[str, Any]) -> int | None:
@@ -123,9 +123,9 @@ def calls_made(result: dict[str, Any]) -> int | None:
     return None if last is None else last + 1
 
 
-def shared_graphs(bench: Bench) -> tuple[float, float]:
-    shared, graphs, statuses = bench.loop("shared", cache="shared")
-    alone, cases, own = bench.loop("alone", cache="alone")
+def shared_graphs(worker: Worker) -> tuple[float, float]:
+    shared, graphs, statuses = worker.loop("shared", cache="shared")
+    alone, cases, own = worker.loop("alone", cache="alone")
     if changed := [case for case in own if own[case] != statuses[case]]:
         raise SystemExit(f"sharing a graph changed the status of {', '.join(changed)}")
     # The two times give what a graph costs whatever is in it. No sharing saves the rest.
@@ -136,28 +136,28 @@ def shared_graphs(bench: Bench) -> tuple[float, float]:
     return shared, alone
 
 
-def warm_cache(bench: Bench) -> tuple[float, float]:
-    cold, warm = (bench.seconds(*bench.pytest("-n", "auto")) for _ in range(2))
+def warm_cache(worker: Worker) -> tuple[float, float]:
+    cold, warm = (worker.seconds(*worker.pytest("-n", "auto")) for _ in range(2))
     return warm, cold
 
 
-def workers(bench: Bench) -> tuple[float, float]:
-    many, one = (bench.seconds(*bench.slice("-n", n), cache=f"cold-{n}") for n in (8, 1))
+def workers(worker: Worker) -> tuple[float, float]:
+    many, one = (worker.seconds(*worker.slice("-n", n), cache=f"cold-{n}") for n in (8, 1))
     return many, one
 
 
-def reports(bench: Bench) -> tuple[float, float]:
-    large, small = (float(bench.output(HERE / "reports.py", size)) for size in (500_000, 50_000))
+def reports(worker: Worker) -> tuple[float, float]:
+    large, small = (float(worker.output(DEVICE / "reports.py", size)) for size in (500_000, 50_000))
     return large, small
 
 
-def sweep(bench: Bench) -> tuple[float, float]:
-    return bench.loop("sweep"), bench.loop("bare-sweep")
+def sweep(worker: Worker) -> tuple[float, float]:
+    return worker.loop("sweep"), worker.loop("bare-sweep")
 
 
 @dataclass(frozen=True)
 class Row:
-    measure: Callable[[Bench], tuple[float, float]]
+    measure: Callable[[Worker], tuple[float, float]]
     what: str
     against: str
     most: float | None = None  # times as long
@@ -184,16 +184,16 @@ def quickest(*sides: Callable[[], float]) -> tuple[float, float]:
 
 
 @contextmanager
-def temporary(bench: Bench) -> Iterator[Bench]:
+def temporary(worker: Worker) -> Iterator[Worker]:
     with tempfile.TemporaryDirectory() as folder:
-        yield Bench(bench.device, bench.one_in, Path(folder))
+        yield Worker(worker.device, worker.one_in, Path(folder))
 
 
-def holds(row: Row, bench: Bench) -> bool:
+def holds(row: Row, worker: Worker) -> bool:
     if processors() < row.cores:
         print(f"{row.what}: not measured, since it needs {row.cores} cores")
         return True
-    with temporary(bench) as fresh:
+    with temporary(worker) as fresh:
         ours, theirs = row.measure(fresh)
     ratio = (
         f"{theirs / ours:.2f} times as fast" if row.least else f"{ours / theirs:.2f} times as long"
@@ -215,8 +215,8 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.benchmarks) - set(ROWS):
         parser.error(f"no benchmark {min(unknown)!r}; there are {', '.join(ROWS)}")
-    bench = Bench(options.device, options.one_in, Path())
-    outcomes = [holds(ROWS[name], bench) for name in options.benchmarks or ROWS]
+    worker = Worker(options.device, options.one_in, Path())
+    outcomes = [holds(ROWS[name], worker) for name in options.benchmarks or ROWS]
     return not all(outcomes)
 
 

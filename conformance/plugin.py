@@ -10,15 +10,15 @@ import os
 
 import pytest
 
-from conformance.model import MODES
-from conformance.runner import fixtures
+from conformance.config.settings import RunSettings
+from conformance.model import MODES, Area
+from conformance.pytest_plugin import fixtures
+from conformance.pytest_plugin.collection import Announce, Suite, usage_errors
+from conformance.pytest_plugin.options import read_options, read_setup
+from conformance.pytest_plugin.recorder import Recorder
+from conformance.pytest_plugin.user_tests import UserTests, UserTestTally
+from conformance.pytest_plugin.xdist_support import Controller, worker_settings
 from conformance.runner.capacity import workers_that_fit
-from conformance.runner.collection import Announce, Suite, usage_errors
-from conformance.runner.distribution import Controller, worker_settings
-from conformance.runner.options import read_options, read_setup
-from conformance.runner.own_tests import OwnTally, OwnTests
-from conformance.runner.recorder import Recorder
-from conformance.runner.settings import Settings
 
 _RUNS_NOTHING = ("collectonly", "setuponly", "setupplan", "showfixtures")
 
@@ -26,6 +26,8 @@ _RUNS_NOTHING = ("collectonly", "setuponly", "setupplan", "showfixtures")
 def pytest_configure(config: pytest.Config) -> None:
     for mode in MODES:
         config.addinivalue_line("markers", f"{mode}: conformance cases in the {mode} mode")
+    for area in Area:
+        config.addinivalue_line("markers", f"{area}: conformance cases of the area {area}")
     if config.option.help:
         return
     register = config.pluginmanager.register
@@ -40,7 +42,7 @@ def pytest_configure(config: pytest.Config) -> None:
         recorder = Recorder(settings)
     config.add_cleanup(recorder.close)
     register(recorder, "conformance-recorder")
-    register(OwnTally(recorder.certify), "conformance-own-tally")
+    register(UserTestTally(recorder.certify), "conformance-own-tally")
     if getattr(config.option, "dist", "no") != "no" and config.option.tx:
         register(Controller(config, recorder), "conformance-controller")
     else:
@@ -55,8 +57,8 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
         return workers_that_fit(read_setup(config))
 
 
-def _run_here(config: pytest.Config, settings: Settings, announce: Announce | None) -> None:
+def _run_here(config: pytest.Config, settings: RunSettings, announce: Announce | None) -> None:
     suite = config.stash[fixtures.SUITE] = Suite(config, settings, announce)
     config.pluginmanager.register(suite, "conformance-suite")
-    config.pluginmanager.register(OwnTests(suite, settings.setup), "conformance-own-tests")
+    config.pluginmanager.register(UserTests(suite, settings.setup), "conformance-own-tests")
     config.pluginmanager.register(fixtures, "conformance-fixtures")

@@ -20,7 +20,7 @@ from conformance.model import (
     Case,
     Encounter,
     Environment,
-    Excuse,
+    ExpectedFailure,
     Result,
     Run,
     Status,
@@ -119,7 +119,7 @@ def waived(case=FUSED_SGD, **changes):
     symptom, answer = Symptom(kind="value", call=0), Answer(values=list(defect.wrong))
     met = Encounter(defect=defect.name, reason=defect.reason, symptom=symptom, answer=answer)
     quote = {"reason": defect.reason, "source": defect.name, "by_defects": True} | changes
-    excuse = Excuse(waiver=True, expects=Status.FAIL, **quote)
+    excuse = ExpectedFailure(waiver=True, expects=Status.FAIL, **quote)
     return failed(case, excuse=excuse, symptom=symptom, defects=[met])
 
 

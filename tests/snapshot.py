@@ -19,10 +19,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from conformance.checks.registry import catalogue, check_of
+from conformance.checks.catalogue import catalogue
+from conformance.execution.check import check_of
+from conformance.execution.sample_source import SampleSource
 from conformance.model import LEVELS, Case
-from conformance.numerics.operand import Operand, Symbolic, Varying
-from conformance.numerics.trial import Stretch
+from conformance.numerics.operand import DynamicScalar, Operand, Symbolic
+from conformance.samples.sample import Enlargement
 
 FILE = Path(__file__).with_name("snapshot.txt.xz")
 TORCH = "2.13.0"
@@ -81,14 +83,20 @@ def hashes(ids):
     return dict(zip(ids, ran.stdout.split(), strict=True))
 
 
-def hash_of(trials):
+def hash_of(samples):
     """Hash the calls in their order. The references and their bounds are not inputs."""
     digest = hashlib.sha256()
-    for trial in trials:
-        op = trial.op
-        call = [op.name, _function(op.function), trial.args, trial.kwargs, trial.cotangent]
-        flags = [op.writes, op.returns, op.digest is not None, trial.output, trial.varied]
-        flags += [trial.against_eager, trial.strides, trial.tentative, trial.stretch]
+    for sample in samples:
+        op = sample.op
+        call = [op.name, _function(op.function), sample.args, sample.kwargs, sample.grad_output]
+        flags = [
+            op.writes,
+            op.returns,
+            op.canonical_form is not None,
+            sample.output,
+            sample.grad_inputs,
+        ]
+        flags += [sample.against_eager, sample.strides, sample.may_be_rejected, sample.enlargement]
         digest.update(_described([call, flags], {}).encode())
     return digest.hexdigest()[:8]
 
@@ -112,11 +120,11 @@ def _described(value, seen):
         return f"[{items}]" if isinstance(value, list) else f"({items})"
     if isinstance(value, dict):
         return _described(sorted(value.items()), seen)
-    if isinstance(value, Stretch):
+    if isinstance(value, Enlargement):
         return repr((value.bits, value.period, value.far, value.gain, value.copies))
     if isinstance(value, Symbolic):
         return f"symbolic({int(value)}, {value.step})"
-    if isinstance(value, Varying):
+    if isinstance(value, DynamicScalar):
         return f"varying({float(value)})"
     if isinstance(value, np.generic):  # whose repr depends on the release of NumPy
         return repr(value.item())
@@ -140,7 +148,9 @@ def _print_hashes(ids):
     warnings.simplefilter("ignore")
     np.seterr(all="ignore")
     for case in map(Case.parse, ids):
-        print(hash_of(check_of(case).trials(case, "cpu")), flush=True)
+        check = check_of(case)
+        has_samples = isinstance(check, SampleSource)  # a scenario's inputs follow from its id
+        print(hash_of(check.samples(case, "cpu")) if has_samples else "scenario", flush=True)
 
 
 def _rewrite(*prefixes):

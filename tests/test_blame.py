@@ -119,7 +119,7 @@ def test_a_private_operator_that_is_gone_costs_only_its_own_calls():
     script = """
 import torch
 del torch._foreach_lerp, torch.autograd._enable_record_function
-import conformance.checks.arithmetic
+import conformance.checks.core.arithmetic
 from conformance.devices import call, torch_private
 with torch_private.unrecorded():
     print("the others run", flush=True)

@@ -16,9 +16,9 @@ from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FLO
 from conformance.numerics.expected import exactly, identical
 from conformance.numerics.layouts import EXPANDED, STRIDED
 from conformance.numerics.operand import Operand
-from conformance.numerics.patterns import cancelling
 from conformance.numerics.references import lerp_forms, moments, norms, reductions
-from conformance.numerics.trial import Operator
+from conformance.samples.patterns import cancelling
+from conformance.samples.sample import Operator
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 dtypes = st.sampled_from(FLOATS)
@@ -133,6 +133,6 @@ def test_every_16_bit_pattern_travels_as_torch_reads_it(dtype):
 
 def test_a_call_names_its_inputs_in_the_order_in_which_it_lists_them():
     x, y, out = (Operand.of([n], FLOAT32) for n in range(3))
-    trial, numbers = Operator("add", torch.add, torch.add)(x, [y], out=out), iter(range(3))
-    assert trial.inputs == [x, y, out]
-    assert trial.source("f", lambda _: f"x{next(numbers)}") == "f(x0, [x1], out=x2)"
+    sample, numbers = Operator("add", torch.add, torch.add)(x, [y], out=out), iter(range(3))
+    assert sample.inputs == [x, y, out]
+    assert sample.source("f", lambda _: f"x{next(numbers)}") == "f(x0, [x1], out=x2)"

@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from conformance.numerics import calibration, values
-from conformance.numerics.calibration import Evidence
+from conformance.numerics import tolerances
 from conformance.numerics.dtypes import BFLOAT16, COMPLEX64, FLOAT16, FLOAT32, FLOAT64, FLOATS
 from conformance.numerics.expected import Expected
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.functions import UNARY
+from conformance.numerics.tolerances import Evidence
+from conformance.samples import values
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -26,8 +27,8 @@ TRUE = {
 }
 
 
-def evidence(true, yardstick, dtype=FLOAT32, shaken=()):
-    return Evidence(dtype, dtype.real, true, dtype.round(yardstick), lambda: shaken)
+def evidence(true, cpu_result, dtype=FLOAT32, perturbed=()):
+    return Evidence(dtype, dtype.real, true, dtype.round(cpu_result), lambda: perturbed)
 
 
 @pytest.mark.parametrize("name", TRUE)
@@ -58,29 +59,29 @@ def test_a_sixteen_bit_type_is_swept_whole(dtype):
 )
 def test_the_yardstick_cannot_excuse_its_own_gross_error(numbers, dtype):
     true = np.array(numbers) * (1 + 1j if dtype.is_complex else 1)
-    expected = calibration.normwise(evidence(true, true * 1.01, dtype))
+    expected = tolerances.normwise(evidence(true, true * 1.01, dtype))
     assert not expected.compare(dtype.round(true * (1 + dtype.real.eps))).wrong
     assert expected.compare(dtype.round(true * 1.01)).wrong
 
 
 def test_an_ill_conditioned_call_gets_room_and_a_steady_one_does_not():
     true, actual = np.array([1.0]), np.float32([1.001])
-    assert calibration.normwise(evidence(true, true, shaken=[true + 1e-7])).compare(actual).wrong
+    assert tolerances.normwise(evidence(true, true, perturbed=[true + 1e-7])).compare(actual).wrong
     assert (
-        not calibration.normwise(evidence(true, true, shaken=[true + 1e-3])).compare(actual).wrong
+        not tolerances.normwise(evidence(true, true, perturbed=[true + 1e-3])).compare(actual).wrong
     )
 
 
 def test_a_small_element_has_its_own_bound_only_elementwise():
     true, actual = np.array([1e6, 1.0]), np.float32([1e6, 1.01])
-    assert not calibration.normwise(evidence(true, true)).compare(actual).wrong
-    assert calibration.elementwise(evidence(true, true)).compare(actual).wrong
+    assert not tolerances.normwise(evidence(true, true)).compare(actual).wrong
+    assert tolerances.elementwise(evidence(true, true)).compare(actual).wrong
 
 
 def test_a_tiny_result_is_judged_only_where_the_cpu_gets_it_too():
     true, zero = np.array([1e-20]), np.float32([0])
-    assert calibration.where_steady(evidence(true, true)).compare(zero).wrong
-    assert not calibration.where_steady(evidence(true, zero)).compare(zero).wrong
+    assert tolerances.where_steady(evidence(true, true)).compare(zero).wrong
+    assert not tolerances.where_steady(evidence(true, zero)).compare(zero).wrong
 
 
 def test_a_complex_error_counts_in_either_part():

@@ -8,10 +8,10 @@ from dataclasses import replace
 import pytest
 from reports import FUSED_SGD, command, failed, large_run, waived, write
 
-from conformance.checks.registry import catalogue
+from conformance.checks.catalogue import catalogue
 from conformance.model import Case, Fallback, Result, Status
-from conformance.operators import database
-from conformance.operators.omissions import left_out
+from conformance.opinfo import database
+from conformance.opinfo.exclusions import left_out
 
 CASE = Case("opinfo.samples", "op1", "float32", "eager")
 

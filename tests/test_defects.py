@@ -15,15 +15,15 @@ from conformance.certificate.journal import read_journal
 from conformance.config.defects import Defect, Known, defects, quote
 from conformance.config.errors import ConfigError
 from conformance.config.profile import load_profile
+from conformance.config.settings import WorkerSettings
 from conformance.config.shipped import shipped
 from conformance.config.skiplist import read_listed_defects, read_skiplist
 from conformance.devices.call import Outcome, Output
 from conformance.judging.judge import Judge
 from conformance.model import Answer, Case
 from conformance.numerics.approx import documented
-from conformance.runner.bench import start_device
 from conformance.runner.process import WorkerProcess
-from conformance.runner.settings import Setup
+from conformance.worker.in_process import start_device
 
 sys.path.append(str(SIM))
 from simdevice.second_defects import GPU_ROWS, ROWS
@@ -51,11 +51,11 @@ def run_under(kit, settings, *args, backend=""):
 
 def live_on(profile):
     """The defects whose witnesses show them on a simulated device, on this host."""
-    worker = WorkerProcess(Setup(profile=profile, folder=SIM))
+    worker = WorkerProcess(WorkerSettings(profile=profile, folder=SIM))
     eager = [d for d in defects().values() if d.is_steady and "torch.compile" not in d.witness]
     try:
         replies = [
-            worker.call("conformance.runner.witness:testify", (d.name, False)) for d in eager
+            worker.call("conformance.worker.witness:testify", (d.name, False)) for d in eager
         ]
     finally:
         worker.stop()
@@ -125,11 +125,11 @@ def test_a_gpus_defects_are_waived_and_second_ones_in_their_cases_are_not(kit, t
 )
 def test_a_waived_dtype_leaves_the_shape_and_the_values_to_be_judged(result, is_waived):
     case = Case.parse("reductions::every_shape[any-uint8-compiled]")
-    device = start_device(Setup(profile=load_profile("cpu")))
+    device = start_device(WorkerSettings(profile=load_profile("cpu")))
     judge = Judge(case, device, Known(on_device=frozenset(["compiled-any-of-uint8"])))
-    trial = next(judge.trials())
-    (right,) = documented(trial.expectation())
-    judge.weigh(trial, Outcome([Output(result(right.value != 0), "bool", "cpu")], {}))
+    sample = next(judge.samples())
+    (right,) = documented(sample.expectation())
+    judge.compare(sample, Outcome([Output(result(right.value != 0), "bool", "cpu")], {}))
     assert (judge.result().status, judge.result().waived) == ("fail", is_waived)
 
 

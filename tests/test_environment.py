@@ -85,7 +85,7 @@ def test_the_cpu_takes_another_devices_name_only_on_purpose(tmp_path, name, kind
         open_device(load_profile(name, profile_in(tmp_path, "extends: cpu", name)))
     (tmp_path / "base.yaml").write_text("schema: 1\nname: base\nextends: cpu\ndevice_type: cpu")
     meant = load_profile(name, profile_in(tmp_path, "extends: base.yaml", name))
-    assert open_device(meant).place.type == "cpu"
+    assert open_device(meant).torch_device.type == "cpu"
 
 
 def test_an_honest_profile_of_the_cpu_still_opens(tmp_path):
@@ -100,8 +100,8 @@ def test_workers_keep_to_the_devices_that_are_like_the_first(monkeypatch):
     monkeypatch.setattr(torch, "meta", module, raising=False)
     monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: tensor)  # a meta tensor has no data
     profile = Profile(schema="1", name="meta", device_type="meta")
-    devices = [open_device(profile, seat=seat) for seat in range(3)]
-    assert [device.place.index for device in devices] == [0, 2, 0]
+    devices = [open_device(profile, local_rank=local_rank) for local_rank in range(3)]
+    assert [device.torch_device.index for device in devices] == [0, 2, 0]
     assert devices[0].environment.devices == 3
     assert open_device(profile, index=1).environment.chip == "UHD Graphics"
 

@@ -17,15 +17,15 @@ from hypothesis import strategies as st
 from reports import HOSTILE, command, run_of, whole_level, write
 from torch.overrides import TorchFunctionMode
 
-from conformance.checks import huge
+from conformance.checks.exhaustive import large_tensors
+from conformance.checks.kinds import large_tensors as large_tensor_kind
 from conformance.config.profile import load_profile
-from conformance.devices import screen
-from conformance.devices.long_tensors import distinct_slabs, stretched
-from conformance.model import NEEDS_MEMORY, Case, Result, Status, Sweep
-from conformance.numerics.trial import Stretch
-from conformance.runner import stretching
-from conformance.runner.bench import LocalBench
-from conformance.runner.settings import Setup
+from conformance.config.settings import WorkerSettings
+from conformance.devices import prefilter
+from conformance.devices.periodic_tensors import distinct_slabs, repeated_periods
+from conformance.model import Case, Result, Status, Sweep
+from conformance.samples.sample import Enlargement
+from conformance.worker.in_process import InProcessWorker
 
 LEVEL = "--conformance-level=exhaustive"
 MINIATURE = "--device=sim", f"--conformance-profile={SIM / 'miniature.yaml'}", LEVEL
@@ -132,7 +132,7 @@ def test_the_time_limit_is_a_chunks_and_a_small_device_is_told_the_size(kit):
     env = {"SIM_MINIATURE": "slow,cramped"}
     run = kit.run(*MINIATURE, "--conformance-timeout=6", EXP, LAYER_NORM, env=env)
     assert (run.code, run.statuses) == (0, {EXP: "pass", LAYER_NORM: "unsupported"})
-    assert by_id(run)[LAYER_NORM]["message"] == f"{NEEDS_MEMORY}1 GiB"
+    assert by_id(run)[LAYER_NORM]["message"].endswith("the case needs 1 GiB")
     problems = command("verify", run.out).output
     assert f"{EXP} passed without a sweep of every input" in problems
     assert "is unsupported, but" not in problems
@@ -152,20 +152,25 @@ def test_a_huge_call_after_the_one_warning_is_not_said_to_be_on_the_device(kit):
 
 @pytest.mark.parametrize(
     ("case", "owner", "name"),
-    [(EXP, screen, "_worst"), ("huge::over_31_bits[neg-int8-eager]", stretching, "Outcome")],
+    [
+        (EXP, prefilter, "_worst"),
+        ("huge::over_31_bits[neg-int8-eager]", large_tensor_kind, "Outcome"),
+    ],
 )
 def test_a_mistake_of_the_kit_on_the_host_fails_no_device(case, owner, name, monkeypatch):
-    monkeypatch.setattr(huge, "Stretch", lambda bits, *args: Stretch(bits - 10, *args))
+    monkeypatch.setattr(
+        large_tensors, "Enlargement", lambda bits, *args: Enlargement(bits - 10, *args)
+    )
     monkeypatch.setattr(owner, name, Mock(side_effect=IndexError))
-    bench = LocalBench(Setup(profile=load_profile("cpu"), supervised=False))
-    assert [result.status for result in bench.run([Case.parse(case)])] == [Status.ERROR]
+    worker = InProcessWorker(WorkerSettings(profile=load_profile("cpu"), supervised=False))
+    assert [result.status for result in worker.run([Case.parse(case)])] == [Status.ERROR]
 
 
 def test_what_a_report_says_of_a_sweep_stays_text(tmp_path):
     cases = whole_level("exhaustive")
     figures = {"worst_error": None, "worst_bound": None, "errors": [-1.0, 1e300]}
     sweep = Sweep(inputs=2**32, screened_on="host", confirmed=9, worst_input=HOSTILE, **figures)
-    swept = [Result.of(case, Status.PASS, sweep=sweep) for case in cases if case.is_sweep]
+    swept = [Result.of(case, Status.PASS, sweep=sweep) for case in cases if case.family == "sweeps"]
     report = write(tmp_path, *swept, run=run_of(cases=cases, level="exhaustive"))
     assert "</pre></title>" not in (report / "certificate.html").read_text(encoding="utf-8")
     assert command("verify", report).exit_code == 0
@@ -175,7 +180,7 @@ def test_what_a_report_says_of_a_sweep_stays_text(tmp_path):
 @given(st.integers(2, 9000), st.data())
 def test_no_changed_element_of_a_long_tensor_goes_unread(periods, data):
     small = torch.arange(2 * 3 * 1021, dtype=torch.int16).view(6, 1021)
-    long = stretched(small, periods)
+    long = repeated_periods(small, periods)
     assert long[:-3].view(-1, 3, 1021).eq(small[:3]).all()
     assert long[-3:].equal(small[3:])
     row = data.draw(st.integers(0, len(long) - 4))
@@ -187,8 +192,10 @@ def test_no_changed_element_of_a_long_tensor_goes_unread(periods, data):
 @pytest.mark.parametrize("case", [EXP, "huge::over_31_bits[neg-int8-eager]"])
 def test_no_chunk_waits_for_the_garbage_collector(case, monkeypatch):
     """A GPU would be full long before that came."""
-    monkeypatch.setattr(screen, "chunk_starts", lambda size: range(0, 9 * size, size))
-    monkeypatch.setattr(huge, "Stretch", lambda bits, *args: Stretch(bits - 10, *args))
+    monkeypatch.setattr(prefilter, "chunk_starts", lambda size: range(0, 9 * size, size))
+    monkeypatch.setattr(
+        large_tensors, "Enlargement", lambda bits, *args: Enlargement(bits - 10, *args)
+    )
     inputs, alive = [], []
 
     class Watcher(TorchFunctionMode):
@@ -200,12 +207,14 @@ def test_no_chunk_waits_for_the_garbage_collector(case, monkeypatch):
     def count():
         alive.append(sum(x() is not None for x in inputs))
 
-    bench = LocalBench(Setup(profile=load_profile("cpu"), supervised=False), beat=count)
+    worker = InProcessWorker(
+        WorkerSettings(profile=load_profile("cpu"), supervised=False), heartbeat=count
+    )
     monkeypatch.setattr(gc, "collect", lambda *_: 0)
     gc.disable()
     try:
         with Watcher():
-            (result,) = bench.run([Case.parse(case)])
+            (result,) = worker.run([Case.parse(case)])
     finally:
         gc.enable()
     count()
@@ -217,5 +226,5 @@ def test_no_chunk_waits_for_the_garbage_collector(case, monkeypatch):
 def test_the_cpu_at_the_real_sizes(kit):
     negation = "huge::over_31_bits[neg-int8-eager]"
     run = kit.run("--device=cpu", LEVEL, EXP, negation)
-    assert run.statuses[negation] == "pass" or NEEDS_MEMORY in by_id(run)[negation]["message"]
+    assert by_id(run)[negation]["status_reason"] in ("within-bounds", "device-too-small")
     assert (run.statuses[EXP], by_id(run)[EXP]["sweep"]["inputs"]) == ("pass", 2**32)

@@ -3,7 +3,7 @@
 import pytest
 from conftest import SIM
 
-from conformance.devices.kernels import routes
+from conformance.devices.inductor_code import routes
 
 CASES = "eager and scales and (addcdiv or addcmul) and (float32 or float64)"
 

@@ -17,13 +17,14 @@ from hypothesis import strategies as st
 from packaging.version import Version
 from test_supervision import ADDCDIV, ADDCMUL, CASES, RECIPROCAL, is_running, message, wait_for
 
-from conformance import machine, shell
 from conformance.config.profile import load_profile
+from conformance.config.settings import WorkerSettings
 from conformance.devices import launch
-from conformance.runner import channel, keeper
-from conformance.runner.bench import BenchLostError
+from conformance.runner import channel
 from conformance.runner.process import WorkerProcess
-from conformance.runner.settings import Setup
+from conformance.system import machine, shell
+from conformance.worker import keeper
+from conformance.worker.protocol import WorkerLostError
 
 ESCAPED = r"caf\udce9"
 
@@ -47,7 +48,9 @@ def start_worker():
     workers = []
 
     def start(**options):
-        workers.append(WorkerProcess(Setup(profile=load_profile("cpu"), folder=SIM), **options))
+        workers.append(
+            WorkerProcess(WorkerSettings(profile=load_profile("cpu"), folder=SIM), **options)
+        )
         return workers[-1]
 
     yield start
@@ -66,7 +69,7 @@ def test_crash_on_the_host_is_an_error_and_in_the_call_under_test_a_crash(kit):
 def test_hang_is_blamed_on_who_was_at_work_and_leaves_no_process(start_worker, job, status):
     worker = start_worker()
     pids = worker.call("host_troubles:start_children", True)
-    with pytest.raises(BenchLostError, match="no answer within 2 s") as lost:
+    with pytest.raises(WorkerLostError, match="no answer within 2 s") as lost:
         worker.call(f"host_troubles:{job}", seconds=2)
     assert lost.value.status == status
     assert not any(map(is_running, pids))
@@ -81,7 +84,7 @@ def test_killed_worker_leaves_no_process_and_got_no_unwanted_variable(start_work
     pids = worker.call("host_troubles:start_children", True)
     os.kill(pids[0], signal.SIGKILL)
     wait_for(lambda: not any(map(is_running, pids)))
-    with pytest.raises(BenchLostError, match="killed by SIGKILL"):
+    with pytest.raises(WorkerLostError, match="killed by SIGKILL"):
         worker.call("host_troubles:variable", "HOME")
 
 
@@ -223,7 +226,7 @@ def test_compile_threads_are_left_alone_on_windows(platform, is_set, monkeypatch
         patch.setattr(launch, "processors", lambda: 24)
         patch.setattr(os, "environ", variables := {})
         patch.setattr(sys, "platform", platform)
-        launch.prepare(profile, seats=4)
+        launch.prepare(profile, local_size=4)
     assert variables["OMP_NUM_THREADS"] == "6"
     assert ("TORCHINDUCTOR_COMPILE_THREADS" in variables) is is_set
 

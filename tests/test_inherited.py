@@ -8,7 +8,7 @@ from conformance.devices.call import DeviceError
 from conformance.judging.failures import Raised
 from conformance.judging.inheritance import WrongAnswer
 from conformance.model import Case, Encounter, Result, Status, Symptom
-from conformance.runner.control import explains
+from conformance.runner.cpu_control import explains
 
 ADDCMUL, ADDCDIV, RECIPROCAL, POW = (
     f"arithmetic::scales[{op}-float32-eager]" for op in ("addcmul", "addcdiv", "reciprocal", "pow")

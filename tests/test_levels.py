@@ -3,7 +3,7 @@
 import pytest
 from reports import FEW, RENORM, command, run_of, whole_level, write
 
-from conformance.checks.registry import catalogue
+from conformance.checks.catalogue import catalogue
 from conformance.config.skiplist import read_skiplist
 from conformance.model import Case
 

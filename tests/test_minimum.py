@@ -8,10 +8,11 @@ from reports import FEW, RELEASE, command, run_of, whole_level, write
 from conformance import __version__
 from conformance.certificate.journal import read_journal
 from conformance.certificate.minimum import DEVICE_TYPES, load_minimum, minimum_cases
-from conformance.checks.registry import catalogue
+from conformance.checks.catalogue import catalogue
+from conformance.config.families import level_of
 from conformance.model import LEVELS, Case
 from conformance.numerics.dtypes import FLOAT16, FLOAT32
-from conformance.operators import database
+from conformance.opinfo import database
 
 FULL = "--conformance-level=full"
 SINE = Case("opinfo.samples", "sin", "float32", "eager")
@@ -34,7 +35,7 @@ def test_the_installed_torch_has_the_minimum_and_that_has_every_check(device_typ
 
 def test_each_level_has_its_own_minimum():
     assert minimum_cases(__version__, "core", "cpu") == []
-    assert {case.level for case in minimum_cases(__version__, "full", "cpu")} == {"full"}
+    assert {level_of(case) for case in minimum_cases(__version__, "full", "cpu")} == {"full"}
     assert {"2.8", "2.13"} <= {v.rpartition(".")[0] for v in load_minimum(__version__).torch}
 
 
@@ -69,7 +70,7 @@ def test_the_variables_of_torchs_own_tests_change_nothing(kit):
     run = kit.run("--device=cpu", FULL, fft.id, env=variables)
     assert (run.code, run.certificate["missing"]) == (0, len(catalogue("full")) - 1)
     assert "cannot be completed" not in run.output
-    assert run.results[0]["calls"] == len([*catalogue("full")[fft].trials(fft)])
+    assert run.results[0]["calls"] == len([*catalogue("full")[fft].samples(fft)])
 
 
 BACKEND = """
@@ -138,4 +139,4 @@ def test_16_bit_samples_are_made_once_in_float32_where_the_cpu_cannot_make_them(
 
     found = database.Entry(WithoutHalf()).samples(entry.operator, FLOAT16, seed=0)
     assert len(found) == len(entry.samples(entry.operator, FLOAT32, seed=0))
-    assert {x.dtype for trial in found for x in trial.operands} == {FLOAT16}
+    assert {x.dtype for sample in found for x in sample.operands} == {FLOAT16}

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from conformance.devices import notices
-from conformance.devices.notices import reports_fallback
+from conformance.devices import fallback_warnings
+from conformance.devices.fallback_warnings import reports_fallback
 
 NOTICES = [
     "Aten Op fallback from XPU to CPU happends. This may have performance implications.",
@@ -82,7 +82,7 @@ def test_a_line_reports_a_fallback_if_any_of_its_sentences_does(sentences, shout
 
 @pytest.mark.parametrize("name", ["FALLBACK", "DENIED_BEFORE", "DENIED_AFTER"])
 def test_no_pattern_can_scan_the_rest_of_a_line(name):
-    assert not re.search(r"[*+]|,\}", getattr(notices, name))
+    assert not re.search(r"[*+]|,\}", getattr(fallback_warnings, name))
 
 
 def test_a_notice_is_found_at_the_end_of_a_long_line_of_near_misses():

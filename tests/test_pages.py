@@ -24,7 +24,15 @@ from reports import (
 )
 
 from conformance.certificate.claim import LACKING
-from conformance.model import Case, Encounter, Excuse, Fallback, Observation, Result, Status
+from conformance.model import (
+    Case,
+    Encounter,
+    ExpectedFailure,
+    Fallback,
+    Observation,
+    Result,
+    Status,
+)
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 SCRIPT_TAG = "<script>window.hacked=1</script>"
@@ -66,7 +74,9 @@ def deviation(curve=((1e-7, 0.5), (1.0, 1e-7), (1e-300, 1.0))):
 
 def met_by(case, *defects, **more):
     """A failure that these defects of stock PyTorch account for."""
-    excuse = Excuse(waiver=True, expects=Status.FAIL, reason="x", source="x", by_defects=True)
+    excuse = ExpectedFailure(
+        waiver=True, expects=Status.FAIL, reason="x", source="x", by_defects=True
+    )
     return failed(case, excuse=excuse, defects=list(defects), **more)
 
 
@@ -84,7 +94,7 @@ def failing(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def hostile(tmp_path_factory):
-    excuse = Excuse(waiver=False, expects=Status.FAIL, reason=HOSTILE, source=HOSTILE)
+    excuse = ExpectedFailure(waiver=False, expects=Status.FAIL, reason=HOSTILE, source=HOSTILE)
     fallback = Fallback(to="cpu", detail=HOSTILE, reason=HOSTILE)
     results = (
         failed(message=HOSTILE, excuse=excuse, note=HOSTILE, fallbacks=[fallback]),

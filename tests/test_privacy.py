@@ -6,7 +6,7 @@ from reports import FEW, command, failed, run_of, waived, write
 from conformance.certificate.journal import read_journal
 from conformance.certificate.merge import require_alike
 from conformance.certificate.privacy import Scrubber
-from conformance.model import Answer, Attempt, Encounter, Excuse, Fallback, Status
+from conformance.model import Answer, Attempt, Encounter, ExpectedFailure, Fallback, Status
 
 PRIVATE = {
     "HOME": "/nfs/people/x17",
@@ -70,7 +70,9 @@ def test_every_text_of_a_result_is_scrubbed_and_the_report_still_verifies(tmp_pa
         note=LEAK,
         retry=Attempt(status=Status.CRASH, message=LEAK),
         fallbacks=[Fallback(to="cpu", detail=LEAK, reason=LEAK)],
-        excuse=Excuse(waiver=False, expects=Status.FAIL, reason=LEAK, source="acme.yaml:3"),
+        excuse=ExpectedFailure(
+            waiver=False, expects=Status.FAIL, reason=LEAK, source="acme.yaml:3"
+        ),
     )
     run = run_of(environment={"details": {"toolkit": "/nfs/people/x17/sdk"}})
     write(tmp_path, result, waived(), run=run, cases=FEW)

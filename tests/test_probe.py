@@ -39,10 +39,10 @@ def start():
 if __name__ == "__main__":
     from conformance.config.profile import Profile
     from conformance.probe import survey, writer
-    from conformance.runner.settings import Setup
+    from conformance.config.settings import WorkerSettings
     head = {"schema": "1", "name": "sim", "device_type": "sim", "setup": "young:start"}
     survey._sampled = lambda *args: []
-    found = survey.survey(Setup(profile=Profile(**head), folder=Path.cwd()), [], print)
+    found = survey.survey(WorkerSettings(profile=Profile(**head), folder=Path.cwd()), [], print)
     Path("sim.yaml").write_text(writer.profile_text(head, found))
 """
 

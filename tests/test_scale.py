@@ -10,10 +10,12 @@ import pytest
 from conftest import SIM
 from reports import FEW, FUSED_SGD, command, failed, run_of, waived, write
 
-from conformance.checks.registry import catalogue, groups
+from conformance.checks.catalogue import catalogue, groups
+from conformance.config.families import batch_of
 from conformance.model import Case, Result, Status
-from conformance.runner.order import longest_first
-from conformance.runner.shards import shard
+from conformance.pytest_plugin.ordering import longest_first
+from conformance.pytest_plugin.shards import shard
+from conformance.runner.pool import WorkerPool
 from conformance.runner.supervisor import Supervisor
 
 CASES = ("-k", "scales and eager and float32")
@@ -128,8 +130,8 @@ def test_shards_are_balanced_and_cover_the_catalogue_once(level, count):
 
 def test_workers_start_with_the_longest_batches_and_end_with_the_database():
     ordered = longest_first(list(catalogue("full")))
-    batches = [list(cases) for _, cases in itertools.groupby(ordered, lambda case: case.batch)]
-    assert len(batches) == len({case.batch for case in ordered})
+    batches = [list(cases) for _, cases in itertools.groupby(ordered, lambda case: batch_of(case))]
+    assert len(batches) == len({batch_of(case) for case in ordered})
     slow = {case.op for case in ordered if "attention" in case.op}
     quick = [case for case in ordered if case.op in ("sin", "sum", "matmul", *slow)]
     kinds = [(c.mode == "eager", c.family == "opinfo" and c.op not in slow) for c in quick]
@@ -144,7 +146,7 @@ def test_huge_tensors_start_first_and_all_go_to_one_worker():
     ordered = longest_first(list(catalogue("exhaustive")))
     huge = [case for case in ordered if case.family == "huge"]
     assert ordered[: len(huge)] == huge
-    assert len({case.batch for case in huge}) == 1
+    assert len({batch_of(case) for case in huge}) == 1
 
 
 @pytest.mark.whole
@@ -170,7 +172,7 @@ def test_one_bad_operator_among_32_is_found_in_a_few_graphs():
         return [Result.of(case, status) for case in sharing]
 
     worker = SimpleNamespace(run=run, has_grown=False, is_healthy=lambda: True)
-    results = Supervisor(worker, None, lambda result: result).run(cases)
+    results = Supervisor(WorkerPool(worker, None)).run(cases)
     assert [result.case for result in results if result.status is Status.FAIL] == [cases[17]]
     assert len(graphs) <= 14
     assert graphs[-1] == cases[:17] + cases[18:]

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from conformance.checks.registry import catalogue
+from conformance.checks.catalogue import catalogue
+from conformance.checks.levels import open_level
 from conformance.config.errors import ConfigError
 from conformance.config.names import Names
 from conformance.config.profile import load_profile
@@ -21,8 +22,7 @@ from conformance.config.shipped import shipped
 from conformance.config.skiplist import read_skiplist, read_waivers
 from conformance.config.yaml_tree import MOST_BYTES, read_tree
 from conformance.model import Case, Environment
-from conformance.runner.beyond import DEVICE_TYPES
-from conformance.runner.levels import open_level
+from conformance.worker.higher_levels import DEVICE_TYPES
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 CASES = list(catalogue())

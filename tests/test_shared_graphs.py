@@ -7,10 +7,11 @@ import pytest
 from conftest import SIM
 from scripts import run_script
 
-from conformance.checks.registry import groups
-from conformance.model import Case, Result, Status
-from conformance.runner.bench import BenchLostError
+from conformance.checks.catalogue import groups
+from conformance.model import Case, Reason, Result, Status
+from conformance.runner.pool import WorkerPool
 from conformance.runner.supervisor import Supervisor
+from conformance.worker.protocol import WorkerLostError
 
 SELECTION = "-k", "compiled and scales and float32 and (addcmul or addcdiv or reciprocal or [div)"
 ADDCMUL, RECIPROCAL = (
@@ -129,12 +130,12 @@ def test_a_graph_that_hangs_fails_and_one_that_needs_more_time_is_split(limits_n
 
     def run(cases, warm_up, known, limits):
         if limits_needed({case.op for case in cases}) > (limits or min(len(cases), 2)):
-            raise BenchLostError(Status.TIMEOUT, "no answer")
+            raise WorkerLostError(Reason.WORKER_HUNG, "no answer")
         return [Result.of(case, Status.PASS) for case in cases]
 
     worker = SimpleNamespace(run=run, stop=lambda: None, has_grown=False)
     cases = [Case("unary.x", f"op{n}", "float32", "compiled") for n in range(24)]
-    results = Supervisor(None, lambda: worker, lambda result: result).run(cases)
+    results = Supervisor(WorkerPool(None, lambda: worker)).run(cases)
     assert [(r.op, r.status) for r in results if r.status != "pass"] == [
         (o, "timeout") for o in hung
     ]

@@ -12,8 +12,8 @@ from scripts import run_script
 
 from conformance.config.errors import ConfigError
 from conformance.config.profile import load_profile
-from conformance.devices import trace
-from conformance.devices.watch import fallback_observers
+from conformance.devices import execution_trace
+from conformance.devices.silent_fallbacks import fallback_observers
 
 FALL_BACK = {
     "renorm": "aten::renorm went through PyTorch's CPU fallback",
@@ -65,16 +65,16 @@ def test_only_a_warning_that_may_depend_on_the_dtype_needs_a_new_process(noticed
 @pytest.mark.parametrize(("is_generic", "is_fallback"), [(True, False), (False, True)])
 def test_a_round_trip_counts_only_in_the_backends_own_kernel(is_generic, is_fallback):
     overload = "aten::tensor_split.tensor_indices_or_sections" if is_generic else "aten::renorm"
-    here, there = [trace.Tensor(6, "cuda:0")], [trace.Tensor(6, "cpu")]
+    here, there = [execution_trace.Tensor(6, "cuda:0")], [execution_trace.Tensor(6, "cpu")]
     library = torch.library.Library("aten", "IMPL")
     library.impl("renorm", lambda *args: None, "VE")
     events = {
-        3: trace.Event(overload, overload, 2, here, here),
-        4: trace.Event("a vendor's span", "", 3, [], []),
-        5: trace.Event("aten::to", "aten::to.device", 4, here, there),
-        6: trace.Event("aten::to", "aten::to.device", 4, there, here),
+        3: execution_trace.Event(overload, overload, 2, here, here),
+        4: execution_trace.Event("a vendor's span", "", 3, [], []),
+        5: execution_trace.Event("aten::to", "aten::to.device", 4, here, there),
+        6: execution_trace.Event("aten::to", "aten::to.device", 4, there, here),
     }
-    assert bool(trace.kernel_on_cpu(events, "ve")) == is_fallback
+    assert bool(execution_trace.kernel_on_cpu(events, "ve")) == is_fallback
 
 
 def test_stock_devices_are_not_traced():

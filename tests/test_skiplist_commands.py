@@ -67,7 +67,7 @@ def update(tmp_path, file):
 def expected(file, among=CASES):
     """What the next run would expect of each case."""
     lists = SkipLists(read_skiplist(file), RUN.environment)
-    settled = (lists.settle(failed(case)) for case in among)
+    settled = (lists.attach_expectation(failed(case)) for case in among)
     return {result.case: result.excuse for result in settled if result.excuse}
 
 

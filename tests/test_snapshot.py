@@ -7,7 +7,7 @@ import pytest
 import snapshot
 import torch
 
-from conformance.checks.totals import MEAN, SUM
+from conformance.checks.core.totals import MEAN, SUM
 from conformance.numerics.dtypes import FLOAT32, FLOAT64
 from conformance.numerics.layouts import TRANSPOSED
 from conformance.numerics.operand import Operand
@@ -51,7 +51,7 @@ def test_every_part_of_a_call_changes_the_hash():
         call.backward(x),
         call.backward(x * 1),  # equal values in another tensor
         call.beside_eager(),
-        replace(call, tentative=True),
+        replace(call, may_be_rejected=True),
     ]
     assert len({snapshot.hash_of([each]) for each in calls}) == len(calls)
     assert snapshot.hash_of([call]) == snapshot.hash_of([SUM(x * 1, dim=0)])

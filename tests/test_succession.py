@@ -4,15 +4,16 @@ from unittest.mock import Mock
 
 import pytest
 
-from conformance import heap, machine
 from conformance.config.errors import ConfigError
 from conformance.config.profile import load_profile
+from conformance.config.settings import WorkerSettings
 from conformance.model import Case, Result, Status
 from conformance.runner import capacity
-from conformance.runner.bench import BenchLostError
-from conformance.runner.settings import Setup
-from conformance.runner.standby import Standby
+from conformance.runner.pool import WorkerPool
+from conformance.runner.spare_worker import SpareWorker
 from conformance.runner.supervisor import Supervisor
+from conformance.system import heap, machine
+from conformance.worker.protocol import WorkerLostError
 
 CASES = [f"max_norm::epsilon[renorm-float{bits}-eager]" for bits in (16, 32, 64)]
 EXP = Case("unary.x", "exp", "float32", "eager")
@@ -20,7 +21,7 @@ EXP = Case("unary.x", "exp", "float32", "eager")
 # dies, and passes the limit.
 SWELLING = """
 import os, pathlib, signal, time, torch
-from conformance.machine import own_memory
+from conformance.system.machine import own_memory
 
 def start():
     log, renorm, kept = pathlib.Path("started"), torch.renorm, {}
@@ -41,15 +42,15 @@ def start():
 """
 
 
-def bench(**traits):
+def worker(**traits):
     def run(cases, *options):
         return [Result.of(case, Status.PASS) for case in cases]
 
     return Mock(**{"run.side_effect": run, "is_growing": True, "has_grown": False} | traits)
 
 
-def supervisor_of(first, start, start_standby=None):
-    return Supervisor(first, start, lambda result: result, start_standby and Standby(start_standby))
+def supervisor_of(first, start, start_spare=None):
+    return Supervisor(WorkerPool(first, start, start_spare and SpareWorker(start_spare)))
 
 
 @pytest.mark.whole
@@ -88,8 +89,8 @@ def test_a_first_graph_does_not_raise_the_limit_of_growth(compiled, grown, libc,
     "trouble", [{}, {"join.side_effect": ConfigError("busy")}, {"is_healthy.return_value": False}]
 )
 def test_a_successor_takes_over_if_it_works(trouble):
-    successor, fresh = bench(**trouble), bench()
-    supervisor = supervisor_of(bench(has_grown=True), lambda: fresh, lambda: successor)
+    successor, fresh = worker(**trouble), worker()
+    supervisor = supervisor_of(worker(has_grown=True), lambda: fresh, lambda: successor)
     assert [supervisor.run([EXP])[0].status for _ in range(2)] == [Status.PASS] * 2
     assert (successor.run.called, fresh.run.called) == (not trouble, bool(trouble))
     assert successor.stop.called == bool(trouble)
@@ -97,14 +98,14 @@ def test_a_successor_takes_over_if_it_works(trouble):
 
 def test_a_successor_that_cannot_be_spawned_costs_no_result():
     spawn = Mock(side_effect=BlockingIOError)
-    supervisor = supervisor_of(bench(), bench, spawn)
+    supervisor = supervisor_of(worker(), worker, spawn)
     assert [supervisor.run([EXP])[0].status for _ in range(2)] == [Status.PASS] * 2
     spawn.assert_called_once()
 
 
 def test_a_huge_case_has_the_memory_to_itself():
     spawn = Mock()
-    supervisor = supervisor_of(bench(), bench, spawn)
+    supervisor = supervisor_of(worker(), worker, spawn)
     supervisor.run([EXP])
     supervisor.run([Case("huge.over_31_bits", "neg", "int8", "eager")])
     spawn.assert_called_once()
@@ -112,14 +113,16 @@ def test_a_huge_case_has_the_memory_to_itself():
 
 
 @pytest.mark.parametrize(
-    ("name", "seats", "admitted"),
+    ("name", "local_size", "admitted"),
     [("cuda", 1, True), ("cuda", 3, False), ("npu", 1, False), ("npu", 2, True)],
 )
-def test_a_successor_needs_room_and_a_device_that_is_shared(name, seats, admitted, monkeypatch):
+def test_a_successor_needs_room_and_a_device_that_is_shared(
+    name, local_size, admitted, monkeypatch
+):
     monkeypatch.setattr(machine, "processors", lambda: 4)
     monkeypatch.setattr(machine, "memory", lambda: 2**36)
-    setup = Setup(profile=load_profile(name), seats=seats)
-    assert capacity.admits_standbys(setup, Mock(memory=None)) is admitted
+    setup = WorkerSettings(profile=load_profile(name), local_size=local_size)
+    assert capacity.has_room_for_spares(setup, Mock(memory=None)) is admitted
 
 
 def test_a_crash_that_resets_the_device_makes_no_case_flaky():
@@ -128,15 +131,15 @@ def test_a_crash_that_resets_the_device_makes_no_case_flaky():
     def start():
         def run(cases, *_):
             if len(resets) > seen:
-                raise BenchLostError(Status.FAIL, "the context is lost")
+                raise WorkerLostError(Status.FAIL, "the context is lost")
             if any(case.op == "crashes" for case in cases):
                 resets.append(cases)
-                raise BenchLostError(Status.CRASH, "the device was reset")
+                raise WorkerLostError(Status.CRASH, "the device was reset")
             return [Result.of(c, Status.FAIL if c.op == "wrong" else Status.PASS) for c in cases]
 
         seen = len(resets)
         health = {"is_healthy.side_effect": lambda: len(resets) == seen}
-        return bench(**{"run.side_effect": run}, **health)
+        return worker(**{"run.side_effect": run}, **health)
 
     supervisor = supervisor_of(start(), start)
     lots = [["wrong"], ["crashes"], ["crashes", "right"], ["right"]]

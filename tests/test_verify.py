@@ -23,7 +23,7 @@ from reports import (
 )
 
 from conformance.certificate import release
-from conformance.model import NEEDS_CAPABILITY, Case, Excuse, Result, Status
+from conformance.model import Case, ExpectedFailure, Reason, Result, Status
 
 TRIL = Case("opinfo.forms", "tril", "float32", "eager")
 
@@ -124,7 +124,7 @@ def listed(case=TRIL, **changes):
     """A case that is skipped by the CPU's waiver, which goes by the device and has no witness."""
     entry = next(each for each in RELEASE.waivers["cpu"] if each.selects(TRIL))
     quote = {"reason": entry.reason, "issue": entry.issue, "source": "cpu.yaml:4"} | changes
-    excuse = Excuse(waiver=True, expects=Status.SKIPPED, **quote)
+    excuse = ExpectedFailure(waiver=True, expects=Status.SKIPPED, **quote)
     return Result.of(case, Status.SKIPPED, excuse=excuse)
 
 
@@ -166,7 +166,9 @@ def test_a_witness_holds_on_any_device_and_any_torch(tmp_path):
 
 
 def test_a_vendors_entry_is_no_forgery_and_no_waiver(tmp_path):
-    excuse = Excuse(waiver=False, expects=Status.FAIL, reason="Known.", source="acme.yaml:3")
+    excuse = ExpectedFailure(
+        waiver=False, expects=Status.FAIL, reason="Known.", source="acme.yaml:3"
+    )
     ran = command("verify", write(tmp_path, failed(excuse=excuse), cases=FEW))
     assert ran.output.endswith("The report holds.\nVerdict: not-conformant\n")
 
@@ -208,7 +210,7 @@ def test_a_result_that_no_run_could_give_is_named(tmp_path, case, status, facts,
 )
 def test_a_capability_excuses_a_case_only_if_the_run_lacks_it(tmp_path, capabilities, holds):
     results = [
-        Result.of(case, Status.UNSUPPORTED, f"{NEEDS_CAPABILITY}streams")
+        Result.because(case, Reason.LACKS_CAPABILITY, lacks="streams")
         for case in (RENORM, RENORM_16)
     ]
     run = run_of(environment={"capabilities": capabilities})
@@ -242,7 +244,7 @@ def test_an_older_release_is_held_to_its_own_list_and_waivers(tmp_path, monkeypa
     monkeypatch.setattr(release, "RELEASES", tmp_path)
     cases = release.load_release("0.0.1").cases
     quote = {"reason": entry["reason"], "issue": entry.get("issue"), "source": "cpu.yaml:4"}
-    result = failed(FUSED_SGD, excuse=Excuse(waiver=True, expects=Status.FAIL, **quote))
+    result = failed(FUSED_SGD, excuse=ExpectedFailure(waiver=True, expects=Status.FAIL, **quote))
 
     def report(**facts):
         return write(tmp_path / "report", result, run=run_of(cases=cases, kit="0.0.1", **facts))

@@ -46,7 +46,7 @@ def _named(met: Encounter) -> str:
 
 def _failure(result: Result, room: int) -> Failure:
     status = "waived" if result.waived else "flaky" if result.flaky else str(result.status)
-    story, excuse = result.story, ""
+    failure_text, excuse = result.failure_text, ""
     if defects := excusing_defects(result):
         status = "inherited" if is_inherited(result) else status
         excuse = " ".join(dict.fromkeys(map(_named, defects)))
@@ -55,7 +55,7 @@ def _failure(result: Result, room: int) -> Failure:
         excuse = f"{kind} {result.excuse.source}: {result.excuse.reason}"
     others = [met.defect for met in result.defects if met.on == "device" and not defects]
     if others:
-        story += f"\nthe case also met these defects of stock PyTorch: {', '.join(others)}"
-    texts = (inert(shortened(text, room)) for text in (story, excuse))
+        failure_text += f"\nthe case also met these defects of stock PyTorch: {', '.join(others)}"
+    texts = (inert(shortened(text, room)) for text in (failure_text, excuse))
     fields = map(inert, (result.id, result.op, result.dtype, result.mode))
     return Failure._make([*fields, status, *texts, reproducer(result) or ""])

@@ -15,6 +15,7 @@ from pydantic import Field
 
 from conformance.certificate.release import RELEASES, Block, blocks, laid_out
 from conformance.certificate.text import some
+from conformance.config.families import level_of
 from conformance.model import LEVELS, Case, Record, Run
 
 MINIMUMS = RELEASES / "minimum"
@@ -49,7 +50,7 @@ def minimum_cases(kit: str, level: str, device_type: str) -> list[Case]:
     minimum = load_minimum(kit)
     further = minimum.further.get(device_type if device_type in DEVICE_TYPES else "cpu", [])
     cases = (case for block in (*minimum.everywhere, *further) for case in block.cases)
-    return [case for case in cases if case.level in higher]
+    return [case for case in cases if level_of(case) in higher]
 
 
 def unlisted(run: Run) -> list[Case]:

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from conformance.certificate.coverage import WORDS
-from conformance.model import Environment, Record, Result, Run, Status, Verdict
+from conformance.model import Area, Environment, Record, Result, Run, Status, Verdict
 
 
 class Scope(Record):
@@ -21,7 +21,7 @@ class Scope(Record):
     modes: list[str]
 
 
-class Exemption(Scope):
+class CertificateException(Scope):
     """One way in which the device falls short of the documentation, and still conforms."""
 
     kind: Literal["deviation", "waiver", "inherited", "fallback", "unsupported"]
@@ -73,6 +73,15 @@ class Claim(Record):
     )
 
 
+class AreaVerdict(Record):
+    """The verdict that one area's cases would get by themselves."""
+
+    area: Area
+    verdict: Verdict
+    counts: dict[Status, int] = Field(description="Without the statuses that no case has.")
+    missing: int = Field(description="How many of its cases have no result.")
+
+
 class Certificate(Record):
     schema_version: Literal[1] = Field(1, alias="schema")
     verdict: Verdict
@@ -85,10 +94,11 @@ class Certificate(Record):
     counts: dict[Status, int]
     missing: int = Field(description="How many cases of the level have no result.")
     reasons: list[str] = Field(description="Why the verdict is not a conformant one.")
+    areas: list[AreaVerdict] = Field([], description="Those that the level has cases of.")
     conventions: list[Measurement]
     fallbacks: list[Route]
     fallback_watch: str = Field(description="How far fallbacks to the CPU could be observed.")
-    exceptions: list[Exemption]
+    exceptions: list[CertificateException]
     notes: list[str] = Field(description="What is worth knowing, and does not touch the verdict.")
     digests: dict[str, str] = Field(description="SHA-256 of the profile, cases and results.")
     left_out: dict[str, str] = Field({}, description="What the level does not test, and why.")

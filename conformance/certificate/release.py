@@ -17,8 +17,8 @@ from conformance.config.document import Section
 from conformance.config.errors import ConfigError
 from conformance.config.profile import Profile, load_profile
 from conformance.config.shipped import shipped
-from conformance.config.skiplist import Entry, ListedDefect, read_listed_defects, read_skiplist
-from conformance.model import Case, Record, Run
+from conformance.config.skiplist import Entry, LocatedDefect, read_listed_defects, read_skiplist
+from conformance.model import Case, Mode, Record, Run
 
 RELEASES = Path(__file__).with_name("releases")
 # These did not seal a report's first line, and could pass a case without judging a call.
@@ -36,7 +36,7 @@ class Block(Record):
     check: str
     ops: list[str]
     dtypes: list[str]
-    modes: list[str]
+    modes: list[Mode]
 
     @property
     def cases(self) -> list[Case]:
@@ -55,7 +55,7 @@ class Release(Record):
     profiles: list[ShippedProfile]
     waivers: dict[str, list[Entry]] = Field(description="By the name of the skip-list.")
     defects: list[Defect] = []
-    unsteady: dict[str, list[ListedDefect]] = Field({}, description="Likewise.")
+    unsteady: dict[str, list[LocatedDefect]] = Field({}, description="Likewise.")
 
     @property
     def cases(self) -> list[Case]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from conformance.certificate.marks import mark_of
-from conformance.model import MODES, Result, Sweep
+from conformance.model import Result, Sweep
 
 WIDTH, HEIGHT = 512, 96  # a unit for each sign and exponent
 # Most errors are of a few ULPs, so the lower half of the axis is theirs.
@@ -41,7 +41,7 @@ def traces(results: Sequence[Result]) -> dict[str, list[Trace]]:
     """By operator."""
     found = defaultdict(list)
     swept = (result for result in results if result.sweep)
-    for result in sorted(swept, key=lambda r: (r.op, r.configuration, r.mode != MODES[0])):
+    for result in sorted(swept, key=lambda r: (r.op, r.configuration, r.mode.is_compiled)):
         assert result.sweep is not None
         setting = "+".join(filter(None, (result.mode, result.configuration)))
         found[result.op].append(Trace(setting, mark_of(result), result.sweep))

@@ -8,7 +8,7 @@ from conformance.certificate.model import Certificate
 from conformance.certificate.text import one_line, some
 from conformance.certificate.verdict import cases
 from conformance.certificate.watch import sees_silent_fallbacks
-from conformance.certificate.wording import calls, references, scope_left
+from conformance.certificate.wording import area_counts, calls, references, scope_left
 
 _MOST_NOTES = 10
 _MOST_EXCEPTIONS = 25
@@ -24,6 +24,9 @@ def _lines(certificate: Certificate) -> Iterator[str]:
     yield f"{certificate.profile} ({chip}), torch {environment.torch}"
     counts = ", ".join(f"{count} {status}" for status, count in certificate.counts.items() if count)
     yield f"Level {certificate.level}: {counts or 'no results'}"
+    for area in certificate.areas:
+        if area.counts:
+            yield f"  {area.area}: {area.verdict} ({area_counts(area)})"
     for number, sentence in enumerate(scope_left(certificate)):
         yield f"  {sentence}" if number else f"Scope: {sentence}"
     if certificate.calls:

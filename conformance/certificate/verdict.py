@@ -15,8 +15,9 @@ from conformance.certificate.journal import digest, read_journal
 from conformance.certificate.marks import SHORTFALLS, excusing_defects, marked
 from conformance.certificate.model import (
     Accuracy,
+    AreaVerdict,
     Certificate,
-    Exemption,
+    CertificateException,
     Measurement,
     Report,
     Route,
@@ -24,12 +25,15 @@ from conformance.certificate.model import (
 from conformance.certificate.text import some
 from conformance.certificate.watch import fallback_watch
 from conformance.config.conventions import CONVENTIONS
+from conformance.config.families import area_of
 from conformance.model import (
     DTYPE_NAMES,
     FAILING,
     INHERITED,
     MODES,
     PASSING,
+    Area,
+    Case,
     Observation,
     Result,
     Run,
@@ -51,33 +55,19 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
     """The order of the results does not matter."""
     ordered = sorted(results, key=lambda result: result.id)
     counts = Counter(result.status for result in ordered)
-    missing = len(set(run.required) - {result.id for result in ordered})
-    unwaived = Counter(result.status for result in ordered if not result.waived)
-    failures = {f"ended as {status}, with no waiver": unwaived[status] for status in FAILING}
-    failures["gave another result on a second try"] = sum(result.flaky for result in ordered)
-    gaps = {
-        "did not run": missing,
-        "ended in an error that says nothing about the device": counts[Status.ERROR],
-        "had to be skipped, with no waiver": unwaived[Status.SKIPPED],
-    }
-    if not missing:  # or else this only repeats that some cases did not run
-        apart = "ran in only a part of a shared graph; resume with no selection"
-        gaps[apart] = sum(result.provisional for result in ordered)
+    absent = set(run.required) - {result.id for result in ordered}
+    missing = Counter(area_of(case) if case else None for case in map(Case.from_id, absent))
     conventions = list(_measurements([result for result in ordered if not result.waived]))
     exceptions = list(_exceptions(ordered))
-    if any(failures.values()):
-        verdict = Verdict.NOT_CONFORMANT
-    elif any(gaps.values()):
-        verdict = Verdict.INCOMPLETE
-    else:
-        verdict = Verdict.WITH_EXCEPTIONS if exceptions else Verdict.CONFORMANT
+    verdict, reasons = _verdict(ordered, missing.total(), bool(exceptions))
     return Certificate(
         verdict=verdict,
         **{fact: getattr(run, fact) for fact in ("level", "exact", "kit", "started", "profile")},
         environment=run.environment,
         counts={status: counts[status] for status in Status},
-        missing=missing,
-        reasons=[f"{cases(n)} {what}" for what, n in (failures | gaps).items() if n],
+        missing=missing.total(),
+        reasons=reasons,
+        areas=list(_areas(ordered, missing)),
         conventions=conventions,
         fallbacks=list(_routes(ordered)),
         fallback_watch=fallback_watch(run.environment, ordered),
@@ -98,6 +88,45 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
     )
 
 
+def _verdict(
+    results: Sequence[Result], missing: int, has_exceptions: bool
+) -> tuple[Verdict, list[str]]:
+    """Give the verdict on some results, and the reasons why it is not a conformant one."""
+    unwaived = Counter(result.status for result in results if not result.waived)
+    failures = {f"ended as {status}, with no waiver": unwaived[status] for status in FAILING}
+    failures["gave another result on a second try"] = sum(result.flaky for result in results)
+    errors = sum(result.status is Status.ERROR for result in results)
+    gaps = {
+        "did not run": missing,
+        "ended in an error that says nothing about the device": errors,
+        "had to be skipped, with no waiver": unwaived[Status.SKIPPED],
+    }
+    if not missing:  # or else this only repeats that some cases did not run
+        apart = "ran in only a part of a shared graph; resume with no selection"
+        gaps[apart] = sum(result.provisional for result in results)
+    reasons = [f"{cases(n)} {what}" for what, n in (failures | gaps).items() if n]
+    if any(failures.values()):
+        return Verdict.NOT_CONFORMANT, reasons
+    if any(gaps.values()):
+        return Verdict.INCOMPLETE, reasons
+    return Verdict.WITH_EXCEPTIONS if has_exceptions else Verdict.CONFORMANT, reasons
+
+
+def _areas(results: Sequence[Result], missing: Counter[Area | None]) -> Iterator[AreaVerdict]:
+    by_area = _grouped(results, lambda result: [area_of(result.case)])
+    for area in Area:
+        own = by_area.get(area, [])
+        if own or missing[area]:
+            verdict, _ = _verdict(own, missing[area], any(_exceptions(own)))
+            counts = Counter(result.status for result in own)
+            yield AreaVerdict(
+                area=area,
+                verdict=verdict,
+                counts={status: counts[status] for status in Status if counts[status]},
+                missing=missing[area],
+            )
+
+
 def read_report(directory: Path) -> Report:
     run, results = read_journal(directory)
     return Report(run, results, certify(run, results))
@@ -115,7 +144,7 @@ def share_of_bound(result: Result) -> float | None:
     return share if math.isfinite(share) else None
 
 
-def _exceptions(results: Sequence[Result]) -> Iterator[Exemption]:
+def _exceptions(results: Sequence[Result]) -> Iterator[CertificateException]:
     # One defect can take several entries, and is still one exception.
     sources = defaultdict(set)
     for excuse in (result.excuse for result in results if result.waived and result.excuse):
@@ -147,7 +176,7 @@ def _exceptions(results: Sequence[Result]) -> Iterator[Exemption]:
     grouped = _grouped(results, lambda result: set(exemptions(result)))
     for key in sorted(grouped, key=lambda key: (_ORDER.index(key[0]), *key[1:3], key[3] or "")):
         fields: dict[str, Any] = dict(zip(("kind", "name", "summary", "issue"), key, strict=True))
-        yield Exemption(**fields, **_scope(grouped[key]))
+        yield CertificateException(**fields, **_scope(grouped[key]))
 
 
 def _accuracies(results: Sequence[Result]) -> Iterator[Accuracy]:

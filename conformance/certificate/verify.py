@@ -17,21 +17,19 @@ from conformance.certificate.files import list_files, read_file, reproducer
 from conformance.certificate.journal import RESULTS, Line, edits, read_lines
 from conformance.certificate.minimum import minimum_cases
 from conformance.certificate.model import Certificate, Report
-from conformance.certificate.release import BEFORE_0_3, Release, load_release
+from conformance.certificate.release import BEFORE_0_3, Release, ShippedProfile, load_release
 from conformance.certificate.render import CERTIFICATE, RENDERINGS
 from conformance.certificate.scripts import own_scripts
 from conformance.certificate.verdict import cases, certify
 from conformance.config.errors import ConfigError
+from conformance.config.families import family_of
 from conformance.config.skiplist import Entry
 from conformance.model import (
     DTYPE_NAMES,
-    EVERY_FLOAT32,
-    NEEDS_CAPABILITY,
-    NEEDS_DTYPE,
-    NEEDS_MEMORY,
     PASSING,
     Case,
-    Excuse,
+    ExpectedFailure,
+    Reason,
     Result,
     Run,
     Status,
@@ -39,6 +37,10 @@ from conformance.model import (
 )
 
 _MOST_NAMED = 10
+_OLDER_MESSAGES = {
+    "every call needs a dtype that the profile disclaims: ": Reason.LACKS_DTYPE,
+    "the device has too little free memory: ": Reason.DEVICE_TOO_SMALL,
+}
 # What every release derives alike. The wording of the rest may change.
 _LASTING = (
     "verdict",
@@ -152,7 +154,7 @@ def _unfounded_waivers(
                 yield result.id, f"claims the waiver {excuse.source}, {flaw}"
 
 
-def _flaw(excuse: Excuse, entries: Sequence[Entry], case: Case, run: Run) -> str | None:
+def _flaw(excuse: ExpectedFailure, entries: Sequence[Entry], case: Case, run: Run) -> str | None:
     quoted = excuse.reason, excuse.issue, excuse.expects
     tests = {
         f"which release {run.kit} does not ship for this run": (
@@ -180,31 +182,43 @@ def _impossible_results(run: Run, results: Sequence[Result], release: Release) -
             yield f"{result.id} has the fields of {result.case.id}"
         if run.exact and result.status is Status.DEVIATION:
             yield f"{result.id} is a deviation, which --conformance-exact does not accept"
-        is_swept = result.sweep is not None and result.sweep.inputs == EVERY_FLOAT32
-        if result.case.is_sweep and result.status in PASSING and not is_swept:
+        due, swept = family_of(result.case).swept_inputs, result.sweep and result.sweep.inputs
+        if due and result.status in PASSING and swept != due:
             yield f"{result.id} passed without a sweep of every input"
         if result.status in PASSING and result.calls <= 0 and run.kit not in BEFORE_0_3:
             yield f"{result.id} passed with no call judged"
-        is_too_large = result.case.is_huge and result.message.startswith(NEEDS_MEMORY)
-        if result.status is not Status.UNSUPPORTED or is_too_large:
-            continue
-        case = _disclaimed_by(result)
-        if result.message.startswith(NEEDS_CAPABILITY):
-            name = result.message.removeprefix(NEEDS_CAPABILITY)
-            if run.environment.capabilities.get(name) is not False:
-                yield f"{result.id} is unsupported, but the run does not lack {name!r:.60}"
-        elif (case.dtype, case.mode) == ("float32", "eager"):
-            yield f"{result.id} is unsupported, but eager float32 cannot be disclaimed"
-        elif known and not known.settings.disclaimer(case, run.environment):
-            yield f"{result.id} is unsupported, but the kit's profile does not disclaim it"
+        if result.status is Status.UNSUPPORTED and (
+            flaw := _wrongly_unsupported(result, run, known)
+        ):
+            yield f"{result.id} is unsupported, but {flaw}"
 
 
-def _disclaimed_by(result: Result) -> Case:
-    """Above the core level a case may need another dtype than its own, as a cast does."""
-    needed = result.message.removeprefix(NEEDS_DTYPE).replace("complex32", "complex64")
-    if result.case.level == "core" or needed not in DTYPE_NAMES:
-        return result.case
-    return replace(result.case, dtype=needed)
+def _wrongly_unsupported(result: Result, run: Run, known: ShippedProfile | None) -> str | None:
+    """Say why the run has no ground to leave the case unsupported, if it has none."""
+    case, family = result.case, family_of(result.case)
+    reason, lacks = _what_it_lacks(result)
+    if reason is Reason.DEVICE_TOO_SMALL and family.fills_device:
+        return None
+    if reason is Reason.LACKS_CAPABILITY:
+        is_lacking = run.environment.capabilities.get(lacks) is False
+        return None if is_lacking else f"the run does not lack {lacks!r:.60}"
+    dtype = "complex64" if lacks == "complex32" else lacks
+    if reason is Reason.LACKS_DTYPE and family.mixes_dtypes and dtype in DTYPE_NAMES:
+        case = replace(case, dtype=dtype)
+    if case.dtype == "float32" and not case.mode.is_compiled:
+        return "eager float32 cannot be disclaimed"
+    if known and not known.settings.disclaimer(case, run.environment):
+        return "the kit's profile does not disclaim it"
+    return None
+
+
+def _what_it_lacks(result: Result) -> tuple[Reason | None, str]:
+    """Give an unsupported result's reason and `lacks`. An older one has them only in its message."""
+    if result.status_reason is None:
+        for opening, reason in _OLDER_MESSAGES.items():
+            if result.message.startswith(opening):
+                return reason, result.message.removeprefix(opening)
+    return result.status_reason, result.lacks
 
 
 def _wrong_reproducers(

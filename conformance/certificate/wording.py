@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from conformance.certificate.model import Certificate, Claim, Exemption, Measurement
+from conformance.certificate.model import (
+    AreaVerdict,
+    Certificate,
+    CertificateException,
+    Claim,
+    Measurement,
+)
 from conformance.certificate.verdict import cases
 from conformance.config.capabilities import CAPABILITIES
 from conformance.config.conventions import CONVENTIONS
@@ -13,6 +19,7 @@ __all__ = [
     "PLACES",
     "VERDICTS",
     "agreement",
+    "area_counts",
     "badge_scope",
     "builds",
     "calls",
@@ -136,7 +143,7 @@ def facts(certificate: Certificate) -> dict[str, str]:
     }
 
 
-def headline(exception: Exemption) -> str:
+def headline(exception: CertificateException) -> str:
     """A sentence. The summary of a deviation lacks a subject, so its convention leads."""
     summary = exception.summary.rstrip(".")
     if exception.kind == "deviation":
@@ -155,3 +162,11 @@ def agreement(seen: Measurement) -> tuple[str, str]:
     if seen.measured and not (seen.declared or exact):
         return "passed", "left open"
     return "failed", "differs"
+
+
+def area_counts(area: AreaVerdict) -> str:
+    """Sum up an area's cases by status, such as `812 pass, 3 fail, 40 not run`."""
+    counts = [f"{count} {status}" for status, count in area.counts.items()]
+    if area.missing:
+        counts.append(f"{area.missing} not run")
+    return ", ".join(counts)

@@ -6,6 +6,7 @@ import platform
 
 from conformance.certificate.coverage import coverage
 from conformance.certificate.marks import SHORTFALLS
+from conformance.checks.levels import left_out_of, open_level
 from conformance.cli.coverage import Covered
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.profile import Profile
@@ -13,7 +14,6 @@ from conformance.config.selector import matches
 from conformance.config.skiplist import SkipLists, read_waivers
 from conformance.model import Case, Environment
 from conformance.probe.conventions import WITNESSES
-from conformance.runner.levels import left_out_of, open_level
 
 
 def of_profile(profile: Profile, level: str) -> Covered:

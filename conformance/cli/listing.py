@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from conformance.certificate.text import one_line, some
+from conformance.checks.levels import open_level, parse_level
 from conformance.cli import coverage, forecast
 from conformance.cli.errors import usage_errors
 from conformance.config.capabilities import CAPABILITIES
@@ -18,9 +19,8 @@ from conformance.config.conventions import CONVENTIONS
 from conformance.config.errors import ConfigError, suggestion
 from conformance.config.profile import AUTO, Profile, load_profile
 from conformance.config.shipped import shipped
-from conformance.model import LEVEL_OF, LEVELS
-from conformance.runner.detection import parse_device, shipped_profile
-from conformance.runner.levels import open_level, parse_level
+from conformance.model import LEVELS
+from conformance.runner.autodetect import parse_device, shipped_profile
 
 _MOST_OPERATORS_NAMED = 10
 _COVERAGE = {"coverage": coverage.table_lines, "left-out": coverage.left_out_lines}
@@ -52,9 +52,9 @@ def _capabilities(profile: Profile) -> Iterator[tuple[str, ...]]:
 def _checks(level: str, device_type: str) -> Iterator[tuple[str, ...]]:
     yield "check", "level", "operators", "claim"
     checks = {check.name: check for check in open_level(level, device_type).values()}
-    levels = {name: LEVEL_OF[name.partition(".")[0]] for name in checks}
+    levels = {name: check.family.level for name, check in checks.items()}
     for name in sorted(checks, key=lambda name: (LEVELS.index(levels[name]), name)):
-        ops = [op.name for op in checks[name].ops]
+        ops = list(dict.fromkeys(case.op for case in checks[name].cases()))
         named = some(ops, len(ops) if len(ops) <= _MOST_OPERATORS_NAMED else 3)
         yield name, levels[name], named, checks[name].claim
 

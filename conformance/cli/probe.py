@@ -13,12 +13,12 @@ from pydantic import ValidationError
 from conformance.cli.errors import usage_errors
 from conformance.config.errors import ConfigError
 from conformance.config.profile import AUTO, Profile, inherit, load_profile
+from conformance.config.settings import WorkerSettings
 from conformance.config.shipped import shipped
 from conformance.probe.survey import survey
 from conformance.probe.writer import UNNAMED, profile_text
-from conformance.runner.detection import parse_device, shipped_profile
-from conformance.runner.settings import Setup
-from conformance.shell import quote, users_shell
+from conformance.runner.autodetect import parse_device, shipped_profile
+from conformance.system.shell import quote, users_shell
 
 
 def probe(
@@ -42,7 +42,9 @@ def probe(
         _require_writable(out)
         usual = profile.compile.backend if profile.compile else "inductor"
         backends = [compile_backend] if compile_backend else [usual, "aot_eager"]
-        where = Setup(profile=profile, folder=out.resolve().parent, index=index, probing=True)
+        where = WorkerSettings(
+            profile=profile, folder=out.resolve().parent, index=index, probing=True
+        )
         found = survey(where, backends, lambda step: typer.echo(f"{step}...", err=True))
         text = profile_text(head, found)
         _write(out, text)

@@ -18,7 +18,7 @@ import conformance
 from conformance.certificate.minimum import DEVICE_TYPES, MINIMUMS, minimum_record
 from conformance.certificate.release import release_record
 from conformance.certificate.schemas import schema_files
-from conformance.checks.registry import catalogue
+from conformance.checks.catalogue import catalogue
 from conformance.cli.findings import findings_page
 from conformance.devices.launch import AUTOLOAD
 from conformance.model import LEVELS, Case
@@ -33,10 +33,11 @@ from conformance.devices.torch_private import opinfos
 if hip:
     opinfos()  # first, since under a version of HIP its import asks for the GPU
     torch.version.hip = hip
-from conformance.checks.opinfo import ENTRIES
-from conformance.checks.registry import catalogue
+from conformance.checks.ops.opinfo import ENTRIES
+from conformance.config.families import level_of
+from conformance.checks.catalogue import catalogue
 variants = [(name, entry.variant) for name, entries in ENTRIES.items() for entry in entries]
-ids = {kind: [case.id for case in catalogue(level, kind) if case.level != "core"] for kind in kinds}
+ids = {kind: [case.id for case in catalogue(level, kind) if level_of(case) != "core"] for kind in kinds}
 print(json.dumps([torch.__version__.partition("+")[0], ids, variants]))
 """
 # For each way to load the database: a version of HIP, its variables, and the device types.

@@ -14,10 +14,10 @@ from conformance.certificate.text import one_line
 from conformance.cli.errors import usage_errors
 from conformance.config.errors import ConfigError
 from conformance.config.skiplist import read_skiplist
-from conformance.runner.beyond import Beyond
-from conformance.upkeep.audit import idle_entries
-from conformance.upkeep.editor import Editor
-from conformance.upkeep.update import plan_update
+from conformance.skiplist_tools.audit import idle_entries
+from conformance.skiplist_tools.editor import Editor
+from conformance.skiplist_tools.update import plan_update
+from conformance.worker.higher_levels import HigherLevels
 
 app = typer.Typer(no_args_is_help=True, help="Write and check a skip-list of your own.")
 
@@ -31,10 +31,10 @@ def update(
     with usage_errors():
         editor = Editor(file)
         run, results = read_journal(report)
-        beyond = Beyond([run.environment.device_type])
-        plan = plan_update(editor.listed, run, results, lambda: beyond.cases(above=run.level))
-        if beyond.trouble:
-            raise ConfigError(f"{file} may have entries for a higher level, and {beyond.trouble}")
+        higher = HigherLevels([run.environment.device_type])
+        plan = plan_update(editor.listed, run, results, lambda: higher.cases(above=run.level))
+        if higher.trouble:
+            raise ConfigError(f"{file} may have entries for a higher level, and {higher.trouble}")
         editor.write(plan.replaced, plan.added)
     pruned = sum(not entries for entries in plan.replaced.values())
     for line in plan.unlisted:
@@ -51,11 +51,11 @@ def check(file: Annotated[Path, typer.Argument(metavar="FILE", show_default=Fals
     """Find expired, shadowed and unmatched entries, without a device. Exits 1 if there are any."""
     with usage_errors():
         entries = read_skiplist(file)
-        beyond = Beyond()
-        problems = list(idle_entries(entries, load_release(__version__).cases, beyond.cases))
+        higher = HigherLevels()
+        problems = list(idle_entries(entries, load_release(__version__).cases, higher.cases))
     for problem in problems:
         typer.echo(one_line(problem))
-    if beyond.trouble:
-        typer.echo(one_line(f"Note: {beyond.trouble}"))
+    if higher.trouble:
+        typer.echo(one_line(f"Note: {higher.trouble}"))
     typer.echo(f"{file}: {len(problems)} of {len(entries)} entries need attention")
     raise typer.Exit(bool(problems))

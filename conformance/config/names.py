@@ -6,12 +6,13 @@ import difflib
 from collections.abc import Iterable, Iterator
 
 from conformance.config.errors import suggestion
+from conformance.config.families import families_up_to
 from conformance.config.selector import Selector, folded, matches
-from conformance.model import FAMILIES_OF, Case
+from conformance.model import Case
 
 _FIELDS = ("op", "check")
 _LISTINGS = {"op": "coverage", "check": "checks"}
-_CORE_CHECKS = tuple(f"{family}." for family in FAMILIES_OF["core"])
+_CORE_CHECKS = tuple(f"{family.name}." for family in families_up_to("core"))
 _USUAL_LIKENESS = 0.6  # as for any other suggestion
 
 

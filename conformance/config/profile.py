@@ -22,10 +22,10 @@ from conformance.config.sections import (
     Conventions,
     Declaration,
     DisclaimedCapabilities,
-    Disclaimer,
     FallbackRule,
     Hardware,
     Setting,
+    UnsupportedRule,
     shaped,
 )
 from conformance.config.selector import OneOrMore, Selector, applying, known
@@ -84,7 +84,7 @@ class Profile(Section):
     switches: dict[_Attribute, Setting] = {}
     details: dict[str, _Query] = {}
     compile: _Compile = Compile()
-    unsupported: Annotated[tuple[Disclaimer, ...], OneOrMore] = ()
+    unsupported: Annotated[tuple[UnsupportedRule, ...], OneOrMore] = ()
     unsupported_capabilities: DisclaimedCapabilities = {}
     conventions: Conventions = Conventions()
     cpu_fallback: Annotated[str, known(get_args(CpuFallback), "cpu_fallback")] = "unknown"
@@ -145,7 +145,7 @@ class Profile(Section):
 
     def disclaimer(self, case: Case, environment: Environment) -> str | None:
         """Why the device does not claim the case, if it does not."""
-        if self.compile is None and case.mode != "eager":
+        if self.compile is None and case.mode.is_compiled:
             return "the profile disclaims torch.compile"
         return next((d.reason for d in applying(self.unsupported, case, environment)), None)
 

@@ -76,13 +76,13 @@ _fields: dict[str, Any] = {name: (_declarations_of(c), ()) for name, c in CONVEN
 Conventions: Any = create_model("Conventions", __base__=Section, **_fields)
 
 
-class Disclaimer(Selector):
+class UnsupportedRule(Selector):
     """Cases that the device does not claim to support."""
 
     reason: str
 
     @model_validator(mode="after")
-    def _spare_eager_float32(self) -> Disclaimer:
+    def _spare_eager_float32(self) -> UnsupportedRule:
         if matches("float32", self.dtype) and matches("eager", self.mode):
             raise ValueError("eager float32 cannot be disclaimed; narrow `dtype` or `mode`")
         return self

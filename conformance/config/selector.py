@@ -16,7 +16,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from conformance.config.document import BadKeyError, Section
 from conformance.config.errors import one_of
-from conformance.model import DTYPE_NAMES, MODES, Case, Environment
+from conformance.model import DTYPE_NAMES, MODE_NAMES, Case, Environment
 
 CASE_FIELDS = ("check", "op", "dtype", "mode", "configuration")
 SYSTEMS = ("linux", "macos", "windows")
@@ -106,7 +106,7 @@ Patterns = Annotated[tuple[str, ...], Field(min_length=1), OneOrMore]
 _Ops: Any = _one_or_more(Annotated[str, AfterValidator(lambda op: op.removeprefix("torch."))])
 _Checks: Any = _one_or_more(Annotated[str, AfterValidator(lambda name: name.replace("::", "."))])
 _Dtypes: Any = _one_or_more(Annotated[str, known(DTYPE_NAMES, "dtype", globs=True)])
-_Modes: Any = _one_or_more(Annotated[str, known(MODES, "mode", globs=True)])
+_Modes: Any = _one_or_more(Annotated[str, known(MODE_NAMES, "mode", globs=True)])
 _Systems: Any = _one_or_more(Annotated[str, known(SYSTEMS, "os", globs=True)])
 _Range = Annotated[str, AfterValidator(lambda text: _version_range(text))]
 _Ranges = Annotated[dict[str, _Range], BeforeValidator(_no_blank_ranges)]

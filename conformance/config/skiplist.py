@@ -15,6 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from conformance.config.defects import defects
 from conformance.config.document import Document, Section
+from conformance.config.families import family_of
 from conformance.config.names import Names, keeps_to_the_core
 from conformance.config.profile import Profile, regular_expression
 from conformance.config.selector import (
@@ -29,8 +30,17 @@ from conformance.config.selector import (
     matches,
 )
 from conformance.config.shipped import shipped
-from conformance.heap import no_collection
-from conformance.model import FAILING, SYMPTOMS, Case, Environment, Excuse, Result, Status
+from conformance.model import (
+    FAILING,
+    PASSING,
+    SYMPTOMS,
+    Case,
+    Environment,
+    ExpectedFailure,
+    Result,
+    Status,
+)
+from conformance.system.heap import no_collection
 
 MOST_HINTS = 20  # finding the nearest spelling is slow
 
@@ -97,7 +107,7 @@ class Entry(Selector):
         return self.expires is not None and self.expires < date.today()
 
 
-class ListedDefect(Section):
+class LocatedDefect(Section):
     """A known defect that has no steady answer, and so goes by device and version."""
 
     name: str
@@ -118,12 +128,12 @@ class ListedDefect(Section):
 
 class SkipList(Section):
     schema_version: Literal["1"] = Field(alias="schema")
-    defects: tuple[ListedDefect, ...] = ()  # in the files that ship with the kit
+    defects: tuple[LocatedDefect, ...] = ()  # in the files that ship with the kit
     entries: Annotated[tuple[Entry, ...], OneOrMore] = ()
 
 
 @dataclass(frozen=True)
-class Listed:
+class LocatedEntry:
     """An entry, and where it stands."""
 
     entry: Entry
@@ -132,8 +142,8 @@ class Listed:
     waiver: bool
 
     @property
-    def excuse(self) -> Excuse:
-        return Excuse(
+    def excuse(self) -> ExpectedFailure:
+        return ExpectedFailure(
             waiver=self.waiver,
             expects=self.entry.expects,
             reason=self.entry.reason.strip(),
@@ -143,7 +153,7 @@ class Listed:
 
 
 @no_collection()
-def read_skiplist(path: Path, waiver: bool = False) -> list[Listed]:
+def read_skiplist(path: Path, waiver: bool = False) -> list[LocatedEntry]:
     document = Document(path)
     if document.is_empty:
         return []
@@ -153,15 +163,15 @@ def read_skiplist(path: Path, waiver: bool = False) -> list[Listed]:
         raise document.error("only the kit's own files list `defects`; use `entries`", "defects")
     for position, defect in enumerate(parsed.defects if waiver else ()):
         numbered += [(("defects", position), entry) for entry in defect.entries()]
-    return [Listed(entry, path, document.line(*where), waiver) for where, entry in numbered]
+    return [LocatedEntry(entry, path, document.line(*where), waiver) for where, entry in numbered]
 
 
-def read_listed_defects(name: str) -> tuple[ListedDefect, ...]:
+def read_listed_defects(name: str) -> tuple[LocatedDefect, ...]:
     """Read the defects that the shipped skip-list of that name holds by device and version."""
     return Document(shipped("skiplists")[name]).parse(SkipList).defects
 
 
-def read_waivers(profile: Profile) -> list[Listed]:
+def read_waivers(profile: Profile) -> list[LocatedEntry]:
     files = shipped("skiplists")
     names = ("common", *profile.waivers)
     return [listed for name in names for listed in read_skiplist(files[name], waiver=True)]
@@ -170,7 +180,7 @@ def read_waivers(profile: Profile) -> list[Listed]:
 class SkipLists:
     """The entries whose conditions hold in one environment."""
 
-    def __init__(self, entries: Iterable[Listed], environment: Environment) -> None:
+    def __init__(self, entries: Iterable[LocatedEntry], environment: Environment) -> None:
         relevant = [listed for listed in entries if listed.entry.when.hold(environment)]
         self._expired = [listed for listed in relevant if listed.entry.expired]
         active = [listed for listed in relevant if not listed.entry.expired]
@@ -184,30 +194,37 @@ class SkipLists:
             status: as_bits(i for i, x in enumerate(self._for_cases) if x.entry.expects is status)
             for status in Status
         }
+        self._naming_checks = as_bits(
+            i for i, x in enumerate(self._for_cases) if x.entry.check != ANYTHING
+        )
 
-    def skip(self, case: Case) -> Excuse | None:
+    def skip(self, case: Case) -> ExpectedFailure | None:
         """The entry that keeps the case from running, if any."""
         return self._first(self._index.selecting(case) & self._expecting[Status.SKIPPED])
 
     def selects(self, case: Case) -> bool:
         return bool(self._index.selecting(case))
 
-    def settle(self, result: Result) -> Result:
+    def attach_expectation(self, result: Result) -> Result:
         """Attach the entry that applies: one that expected the status, else the strictest."""
         if result.excuse and result.excuse.by_defects:
             return result
         found = 0 if result.status is Status.UNSUPPORTED else self._index.selecting(result.case)
+        if result.status in PASSING and family_of(result.case).is_new:
+            found &= self._naming_checks  # the others may be older than the case
         excuse = self._expecting_that(result, found) or self._last(found)
         return result if excuse == result.excuse else result.model_copy(update={"excuse": excuse})
 
-    def for_test(self, nodeid: str) -> Excuse | None:
+    def for_test(self, nodeid: str) -> ExpectedFailure | None:
         """The entry for one of a vendor's own tests."""
         return next((x.excuse for x in self._for_tests if x.entry.names(nodeid)), None)
 
     def carry_over(self, earlier: Iterable[Result]) -> list[Result]:
         """The results that a resumed run keeps. A case that was not judged gets another chance."""
         unjudged = Status.SKIPPED, Status.ERROR
-        return [self.settle(result) for result in earlier if result.status not in unjudged]
+        return [
+            self.attach_expectation(result) for result in earlier if result.status not in unjudged
+        ]
 
     def expired(self) -> Iterator[str]:
         for listed in self._expired:
@@ -226,14 +243,14 @@ class SkipLists:
             hint = names.misspelling(listed.entry) if number < MOST_HINTS else ""
             yield f"{listed.path}:{listed.line}: this entry matches no case{hint}"
 
-    def _idle(self, catalogue: Sequence[Case]) -> list[Listed]:
+    def _idle(self, catalogue: Sequence[Case]) -> list[LocatedEntry]:
         if all(listed.waiver for listed in self._for_cases):
             return []
         used = reduce(or_, map(self._index.selecting, catalogue), 0)
         flags = zip(self._for_cases, f"{used:0{len(self._for_cases)}b}"[::-1], strict=True)
         return [listed for listed, flag in flags if flag == "0" and not listed.waiver]
 
-    def _expecting_that(self, result: Result, selecting: int) -> Excuse | None:
+    def _expecting_that(self, result: Result, selecting: int) -> ExpectedFailure | None:
         """Find the first entry that expects the status and the symptom, or else the status."""
         bits, nearest = selecting & self._expecting[result.status], None
         while bits:
@@ -244,8 +261,8 @@ class SkipLists:
             bits &= bits - 1
         return nearest
 
-    def _first(self, bits: int) -> Excuse | None:
+    def _first(self, bits: int) -> ExpectedFailure | None:
         return self._last(bits & -bits)
 
-    def _last(self, bits: int) -> Excuse | None:
+    def _last(self, bits: int) -> ExpectedFailure | None:
         return self._for_cases[bits.bit_length() - 1].excuse if bits else None

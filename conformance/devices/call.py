@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from conformance.devices.silent_fallbacks import watch_over
 from conformance.devices.torch_private import PrivateApiError
 from conformance.devices.transfer import download_all, dtype_name, torch_dtype, upload
-from conformance.devices.watch import watch_over
 from conformance.model import Symptom
 from conformance.numerics.dtypes import Array, DType
 from conformance.numerics.expected import identical
-from conformance.numerics.operand import Operand, Varying
-from conformance.numerics.trial import HERE, Trial, leaves
+from conformance.numerics.nested import leaves
+from conformance.numerics.operand import DynamicScalar, Operand
+from conformance.samples.sample import DEVICE, Sample
 
 _OUT_OF_MEMORY_TEXTS = (
     r"out.?of.?((device|host|gpu|global).?)?memory(?! (bounds|range))",
@@ -83,12 +84,14 @@ def geometry_of(x: Operand) -> torch.Tensor:
     return x.layout.view(torch.empty(x.base().shape, device="meta"), x.values.shape)
 
 
-def misplaced(trial: Trial, outcome: Outcome, eager: Outcome | None) -> tuple[int, Strides] | None:
+def misplaced(
+    sample: Sample, outcome: Outcome, eager: Outcome | None
+) -> tuple[int, Strides] | None:
     """The first output whose strides are not those that the trial asks for, with the right ones."""
-    if trial.strides == "input":
-        wanted = [geometry_of(trial.operands[0]).stride()]
+    if sample.strides == "input":
+        wanted = [geometry_of(sample.operands[0]).stride()]
     else:
-        wanted = [output.strides for output in eager.outputs] if trial.strides and eager else []
+        wanted = [output.strides for output in eager.outputs] if sample.strides and eager else []
     for position, (output, right) in enumerate(zip(outcome.outputs, wanted, strict=False)):
         axes = zip(output.values.shape, output.strides, right, strict=False)
         if any(length > 1 and ours != theirs for length, ours, theirs in axes):
@@ -97,10 +100,10 @@ def misplaced(trial: Trial, outcome: Outcome, eager: Outcome | None) -> tuple[in
 
 
 def arguments_of(
-    trial: Trial, tensors: Mapping[Operand, torch.Tensor], place: torch.device
+    sample: Sample, tensors: Mapping[Operand, torch.Tensor], place: torch.device
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """As torch takes them."""
-    return trial.arguments(lambda leaf: _argument(leaf, tensors, place))
+    return sample.arguments(lambda leaf: _argument(leaf, tensors, place))
 
 
 def _argument(leaf: Any, tensors: Mapping[Operand, torch.Tensor], place: torch.device) -> Any:
@@ -108,43 +111,43 @@ def _argument(leaf: Any, tensors: Mapping[Operand, torch.Tensor], place: torch.d
         return tensors[leaf]
     if isinstance(leaf, DType):
         return torch_dtype(leaf)
-    if isinstance(leaf, Varying):
+    if isinstance(leaf, DynamicScalar):
         return float(leaf)
-    return place if leaf is HERE else leaf
+    return place if leaf is DEVICE else leaf
 
 
 class Call:
     """A trial with its operands on the device."""
 
-    def __init__(self, trial: Trial, place: torch.device) -> None:
-        self.trial = trial
+    def __init__(self, sample: Sample, place: torch.device) -> None:
+        self.sample = sample
         self._place = place
-        self._before = {x: x.base() for x in trial.tensors}
+        self._before = {x: x.base() for x in sample.tensors}
         with on_device():
             self._bases = {x: upload(base, x.dtype, place) for x, base in self._before.items()}
             self.tensors = {x: x.layout.view(b, x.values.shape) for x, b in self._bases.items()}
-            if trial.cotangent is not None:
-                for tensor in self.varied:
+            if sample.grad_output is not None:
+                for tensor in self.grad_inputs:
                     tensor.requires_grad_()
 
     @property
     def inputs(self) -> list[Any]:
-        return [_argument(leaf, self.tensors, self._place) for leaf in self.trial.inputs]
+        return [_argument(leaf, self.tensors, self._place) for leaf in self.sample.inputs]
 
     @property
-    def varied(self) -> list[torch.Tensor]:
-        return [self.tensors[self.trial.operands[number]] for number in self.trial.varied]
+    def grad_inputs(self) -> list[torch.Tensor]:
+        return [self.tensors[self.sample.operands[number]] for number in self.sample.grad_inputs]
 
     def run_eagerly(self) -> Outcome:
         return self.outcome(self.make())
 
     def make(self) -> Any:
         """What the eager call returns, or the gradients if the trial asks for them."""
-        args, kwargs = arguments_of(self.trial, self.tensors, self._place)
+        args, kwargs = arguments_of(self.sample, self.tensors, self._place)
         watch = watch_over(self._place)
-        with watch.eager_call(self.trial) if watch else nullcontext():
+        with watch.eager_call(self.sample) if watch else nullcontext():
             with on_device():
-                returned = self.trial.op.function(*args, **kwargs)
+                returned = self.sample.op.function(*args, **kwargs)
             return backward([self], [returned])[0]
 
     def outcome(self, returned: Any) -> Outcome:
@@ -153,14 +156,14 @@ class Call:
         return Outcome(outputs, damaged, self._shared(returned))
 
     def outputs(self, returned: Any) -> list[Output]:
-        return self._fetched(returned, self.trial.written)[0]
+        return self._fetched(returned, self.sample.written)[0]
 
     def _fetched(
         self, returned: Any, operands: list[Operand]
     ) -> tuple[list[Output], dict[Operand, Array]]:
         """The tensors returned and then those written, and the memory behind the operands."""
         with on_device():
-            results = self._judged(returned) if self.trial.op.returns else []
+            results = self._judged(returned) if self.sample.op.returns else []
             arrays = download_all(
                 [*(tensor for tensor, _, _ in results), *map(self._bases.__getitem__, operands)]
             )
@@ -169,24 +172,24 @@ class Call:
             for values, (tensor, place, strides) in zip(arrays, results, strict=False)
         ]
         after = dict(zip(operands, arrays[len(results) :], strict=True))
-        for x in self.trial.written:
+        for x in self.sample.written:
             values = x.layout.view(after[x], x.values.shape)
             outputs.append(Output(values, dtype_name(self._bases[x]), self._place.type))
         return outputs, after
 
     def _judged(self, returned: Any) -> list[tuple[torch.Tensor, str, Strides]]:
         """Each tensor with its device type and its strides. A digest's have the result's device."""
-        results, digest = list(leaves(returned)), self.trial.op.digest
-        if digest is None or self.trial.cotangent is not None:
+        results, canonical_form = list(leaves(returned)), self.sample.op.canonical_form
+        if canonical_form is None or self.sample.grad_output is not None:
             return [(tensor, tensor.device.type, tensor.stride()) for tensor in results]
         places = {t.device.type for t in results if isinstance(t, torch.Tensor)}
         place = next(iter(places - {self._place.type}), self._place.type)
-        args, kwargs = arguments_of(self.trial, self.tensors, self._place)
-        return [(tensor, place, ()) for tensor in digest(returned, *args, **kwargs)]
+        args, kwargs = arguments_of(self.sample, self.tensors, self._place)
+        return [(tensor, place, ()) for tensor in canonical_form(returned, *args, **kwargs)]
 
     def _shared(self, returned: Any) -> list[tuple[int, Operand]]:
-        trial = self.trial
-        if not trial.op.returns or trial.op.digest or trial.cotangent is not None:
+        sample = self.sample
+        if not sample.op.returns or sample.op.canonical_form or sample.grad_output is not None:
             return []
         owners = {_address(base): x for x, base in self._bases.items() if x.values.size}
         addresses = map(_address, leaves(returned))
@@ -200,7 +203,7 @@ class Call:
         if after.size < _QUICKER_AS_BYTES and after.tobytes() == self._before[x].tobytes():
             return False
         intact = identical(after, self._before[x])
-        if x in self.trial.written:
+        if x in self.sample.written:
             x.layout.view(intact, x.values.shape)[...] = True
         return not np.all(intact)
 
@@ -215,11 +218,15 @@ def _address(tensor: torch.Tensor) -> int:
 
 def backward(calls: list[Call], results: list[Any]) -> list[Any]:
     """The gradients in place of the results, if the calls ask for them. All or none do."""
-    upstream = [c.tensors[c.trial.cotangent] for c in calls if c.trial.cotangent is not None]
-    if not upstream:
+    grad_outputs = [
+        c.tensors[c.sample.grad_output] for c in calls if c.sample.grad_output is not None
+    ]
+    if not grad_outputs:
         return results
     with on_device():
-        outputs = [list(leaves(r))[c.trial.output] for c, r in zip(calls, results, strict=True)]
-        varied = [tensor for call in calls for tensor in call.varied]
-        gradients = iter(torch.autograd.grad(outputs, varied, upstream, materialize_grads=True))
-    return [[next(gradients) for _ in call.trial.varied] for call in calls]
+        outputs = [list(leaves(r))[c.sample.output] for c, r in zip(calls, results, strict=True)]
+        grad_inputs = [tensor for call in calls for tensor in call.grad_inputs]
+        gradients = iter(
+            torch.autograd.grad(outputs, grad_inputs, grad_outputs, materialize_grads=True)
+        )
+    return [[next(gradients) for _ in call.sample.grad_inputs] for call in calls]

@@ -15,7 +15,7 @@ from conformance.devices.builds import builds
 from conformance.devices.capabilities import capabilities
 from conformance.devices.identity import require_intended_device
 from conformance.devices.launch import absent, brief
-from conformance.devices.watch import fallback_observers
+from conformance.devices.silent_fallbacks import fallback_observers
 from conformance.model import Environment
 
 _BUILDS = {"cuda": "NVIDIA's CUDA", "hip": "AMD's ROCm", "xpu": "Intel's XPU"}
@@ -24,7 +24,7 @@ _BUILDS = {"cuda": "NVIDIA's CUDA", "hip": "AMD's ROCm", "xpu": "Intel's XPU"}
 @dataclass(frozen=True)
 class Device:
     profile: Profile
-    place: torch.device
+    torch_device: torch.device
     adapter: Adapter
     environment: Environment
 
@@ -32,12 +32,12 @@ class Device:
         """Whether it still works after an error. A device-side assert spoils all later calls."""
         try:
             self.adapter.synchronize()
-            return bool(torch.ones(3).to(self.place).cpu().tolist() == [1, 1, 1])
+            return bool(torch.ones(3).to(self.torch_device).cpu().tolist() == [1, 1, 1])
         except Exception:
             return False
 
 
-def open_device(profile: Profile, index: int | None = None, seat: int = 0) -> Device:
+def open_device(profile: Profile, index: int | None = None, local_rank: int = 0) -> Device:
     """Once the backend is launched. Raises a ConfigError of one sentence if it is not there.
 
     The processes that share a host sit in seats, and without an index spread over the devices
@@ -59,7 +59,7 @@ def open_device(profile: Profile, index: int | None = None, seat: int = 0) -> De
         raise absent(profile, f"there is no index {index} among its {count} device(s)")
     if index is None:
         alike = adapter.like_the_first()
-        index = alike[seat % len(alike)]
+        index = alike[local_rank % len(alike)]
     try:
         place = torch.device(kind, index)
         adapter.select(index)

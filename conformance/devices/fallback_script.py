@@ -5,10 +5,10 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable
 
-from conformance.devices import notices, trace
+from conformance.devices import execution_trace, fallback_warnings
 from conformance.devices.device import Device
-from conformance.devices.listener import listener_of
-from conformance.devices.watch import fallback_observers
+from conformance.devices.fallback_detector import detector_of
+from conformance.devices.silent_fallbacks import fallback_observers
 
 _CAPTURE = """\
 torch.set_warn_always(True)
@@ -22,13 +22,13 @@ said = log.read()
 print(said)
 for line in said.splitlines():
     for match in re.finditer(mention, line):
-        before, after = line[: match.start()][-{notices.CONTEXT}:], line[match.end() :]
+        before, after = line[: match.start()][-{fallback_warnings.CONTEXT}:], line[match.end() :]
         if not re.search(denied_before, before) and not re.match(denied_after, after):
             found.append(line)"""
 _START_TRACE = """\
 import json
 folder = tempfile.TemporaryDirectory()
-path = os.path.join(folder.name, 'trace.json')
+path = os.path.join(folder.name, 'execution_trace.json')
 observer = torch.profiler.ExecutionTraceObserver().register_callback(path)
 observer.start()"""
 _READ_TRACE = """\
@@ -52,7 +52,7 @@ def counts():
 earlier = counts()"""
 _GROWN = f"""\
 grown = [name for name, count in counts().items() if count > earlier.get(name, 0)]
-found += [f'the count of {{name}} grew' for name in grown if name != {trace.READ_SCALAR!r}]"""
+found += [f'the count of {{name}} grew' for name in grown if name != {execution_trace.READ_SCALAR!r}]"""
 
 
 def fallback_lines(
@@ -64,15 +64,15 @@ def fallback_lines(
     waits for its result. The script uses the observer that last saw a fallback in this process, or
     else all that the device has. It must import math, os, re, tempfile and warnings.
     """
-    profile, latest = device.profile, listener_of(device).latest
-    every = {"warnings", *fallback_observers(profile, device.place)}
+    profile, latest = device.profile, detector_of(device).latest
+    every = {"warnings", *fallback_observers(profile, device.torch_device)}
     observers = {latest.observer} if latest else every
     before, after, call = [], ["found = []"], list(call)
     if "warnings" in observers:
         before += [
-            _assigned("mention", notices.FALLBACK),
-            _assigned("denied_before", notices.DENIED_BEFORE),
-            _assigned("denied_after", notices.DENIED_AFTER),
+            _assigned("mention", fallback_warnings.FALLBACK),
+            _assigned("denied_before", fallback_warnings.DENIED_BEFORE),
+            _assigned("denied_after", fallback_warnings.DENIED_AFTER),
             _CAPTURE,
         ]
         after += [*wait, _RELEASE]
@@ -80,9 +80,15 @@ def fallback_lines(
             after.append(f"found += filter(re.compile({pattern!r}).search, said.splitlines())")
     if "profiler" in observers:
         callers = (
-            f"== {latest.caller!r}" if latest and latest.caller else f"!= {trace.READ_SCALAR!r}"
+            f"== {latest.caller!r}"
+            if latest and latest.caller
+            else f"!= {execution_trace.READ_SCALAR!r}"
         )
-        after += [_START_TRACE, *call, _READ_TRACE.format(to_cpu=trace.TO_CPU, callers=callers)]
+        after += [
+            _START_TRACE,
+            *call,
+            _READ_TRACE.format(to_cpu=execution_trace.TO_CPU, callers=callers),
+        ]
     if "counter" in observers:
         after += [_COUNTS.format(counter=profile.fallback_counter), *call, _GROWN]
     return before, after

@@ -15,62 +15,65 @@ import torch
 from conformance.devices import torch_private
 from conformance.devices.call import Call, backward, on_device
 from conformance.devices.device import Device
-from conformance.devices.kernels import routes
-from conformance.devices.watch import watch_over
-from conformance.numerics.operand import Operand, Symbolic, Varying
-from conformance.numerics.trial import Function, Trial
+from conformance.devices.inductor_code import routes
+from conformance.devices.silent_fallbacks import watch_over
+from conformance.model import Mode
+from conformance.numerics.operand import DynamicScalar, Operand, Symbolic
+from conformance.samples.sample import Function, Sample
 
 _MODULE = "conformance_graph"
 _FILE = "<conformance graph>"
 _FIRST_CALL_LINE = 3
 
 
-def signature(trial: Trial) -> Hashable:
+def signature(sample: Sample) -> Hashable:
     """Trials with one signature differ only in their data, and can use the same kernel."""
 
-    def describe(leaf: Operand | Varying) -> str:
-        if isinstance(leaf, Varying):
+    def describe(leaf: Operand | DynamicScalar) -> str:
+        if isinstance(leaf, DynamicScalar):
             return "float"
         sizes = ["n" if isinstance(n, Symbolic) else n for n in leaf.shape]
         return f"{leaf.dtype}{sizes}{leaf.layout.name}"
 
-    return trial.op.function, trial.source("", describe)
+    return sample.op.function, sample.source("", describe)
 
 
-def has_varying_scalars(trial: Trial) -> bool:
-    return any(isinstance(leaf, Varying) for leaf in trial.inputs)
+def has_dynamic_scalars(sample: Sample) -> bool:
+    return any(isinstance(leaf, DynamicScalar) for leaf in sample.inputs)
 
 
 class Graph:
     """A compiled function that makes one call for each of the trials given."""
 
-    def __init__(self, trials: Sequence[Trial], device: Device, mode: str) -> None:
-        self._place, self._adapter = device.place, device.adapter
+    def __init__(self, samples: Sequence[Sample], device: Device, mode: Mode) -> None:
+        self._place, self._adapter = device.torch_device, device.adapter
         self._eager_runs = 0
         self._seen_on_device: set[Hashable] = set()
         self._calls_by_node: dict[str, int] = {}
         # For each call, the places that its generated code names, with the evidence.
-        self.routes: list[dict[str, str]] = [{} for _ in trials]
-        if mode == "compiled":
+        self.routes: list[dict[str, str]] = [{} for _ in samples]
+        if mode is Mode.COMPILED:
             dynamic: bool | None = False
         else:  # None leaves every size static but those marked as symbolic
-            dynamic = any(map(has_varying_scalars, trials)) or None
+            dynamic = any(map(has_dynamic_scalars, samples)) or None
         with on_device():
             torch.compiler.reset()
             self._counts_before = torch_private.compile_counts()
-            self._function = _compiled(_function_calling(trials, device.place), device, dynamic)
+            self._function = _compiled(
+                _function_calling(samples, device.torch_device), device, dynamic
+            )
 
-    def run(self, trials: Sequence[Trial]) -> list[tuple[Call, Any]]:
+    def run(self, samples: Sequence[Sample]) -> list[tuple[Call, Any]]:
         """Each call and its result. The trials' signatures are those that it was built for."""
-        calls, watch = self._calls(trials), watch_over(self._place)
+        calls, watch = self._calls(samples), watch_over(self._place)
         with watch.compiled_call() if watch else nullcontext():
             results = self._make(calls)
         if watch:
-            watch.repeat_compiled(trials, self._seen_on_device, lambda: self._repetition(trials))
+            watch.repeat_compiled(samples, self._seen_on_device, lambda: self._repetition(samples))
         return list(zip(calls, results, strict=True))
 
-    def _calls(self, trials: Sequence[Trial]) -> list[Call]:
-        calls = [Call(trial, self._place) for trial in trials]
+    def _calls(self, samples: Sequence[Sample]) -> list[Call]:
+        calls = [Call(sample, self._place) for sample in samples]
         for call in calls:
             for operand, tensor in call.tensors.items():
                 for axis in operand.symbolic_axes:
@@ -83,9 +86,9 @@ class Graph:
             self._adapter.synchronize()
         return results
 
-    def _repetition(self, trials: Sequence[Trial]) -> tuple[list[Any], Callable[[], list[Any]]]:
+    def _repetition(self, samples: Sequence[Sample]) -> tuple[list[Any], Callable[[], list[Any]]]:
         """Upload the operands anew, since the first call may have written to them."""
-        calls = self._calls(trials)
+        calls = self._calls(samples)
         return [x for call in calls for x in call.inputs], lambda: self._make(calls)
 
     def __call__(self, *inputs: Any) -> list[Any]:
@@ -110,7 +113,7 @@ class Graph:
         return torch_private.compile_counts()[0] - self._counts_before[0]
 
     @property
-    def escape(self) -> str | None:
+    def eager_fallback(self) -> str | None:
         """How some of the work ran eagerly after all, if it did."""
         if self.count == 0:
             return "torch.compile captured no graph"
@@ -123,7 +126,7 @@ class Graph:
 
 def warm_up(device: Device) -> None:
     with on_device():
-        _compiled(lambda x: -x, device, dynamic=False)(torch.ones(8).to(device.place)).cpu()
+        _compiled(lambda x: -x, device, dynamic=False)(torch.ones(8).to(device.torch_device)).cpu()
 
 
 def _compiled(function: Function, device: Device, dynamic: bool | None) -> Function:
@@ -133,16 +136,16 @@ def _compiled(function: Function, device: Device, dynamic: bool | None) -> Funct
     return torch.compile(function, backend=settings.backend, options=options, dynamic=dynamic)
 
 
-def _function_calling(trials: Sequence[Trial], place: torch.device) -> Function:
+def _function_calling(samples: Sequence[Sample], place: torch.device) -> Function:
     """Written out as source, so that constants are literals to Dynamo, as in a user's program."""
     numbers = itertools.count()
-    calls = [t.source(f"op{i}", lambda _: f"x{next(numbers)}") for i, t in enumerate(trials)]
+    calls = [t.source(f"op{i}", lambda _: f"x{next(numbers)}") for i, t in enumerate(samples)]
     parameters = ", ".join(f"x{i}" for i in range(next(numbers)))
     lines = "".join(f"  {call},\n" for call in calls)
     source = f"def graph({parameters}):\n return (torch.compiler.is_compiling(),\n{lines})"
     # Some releases of Dynamo import the module that a function is from, and only once.
     module = sys.modules.setdefault(_MODULE, types.ModuleType(_MODULE))
-    functions = {f"op{i}": trial.op.function for i, trial in enumerate(trials)}
+    functions = {f"op{i}": sample.op.function for i, sample in enumerate(samples)}
     vars(module).update(functions, torch=torch, device=place)
     exec(compile(source, _FILE, "exec"), vars(module))
     return module.graph

@@ -16,7 +16,7 @@ from packaging.version import Version
 
 from conformance.config.errors import ConfigError
 from conformance.config.profile import Profile
-from conformance.machine import processors
+from conformance.system.machine import processors
 
 AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 _CACHE = "TORCHINDUCTOR_CACHE_DIR"
@@ -31,7 +31,7 @@ _ADVICE = {
 }
 
 
-def prepare(profile: Profile, configuration: str = "", seats: int = 1) -> None:
+def prepare(profile: Profile, configuration: str = "", local_size: int = 1) -> None:
     """Set the environment variables that torch and the backend read as they load."""
     os.environ.update(profile.variables(configuration))
     if configuration:
@@ -39,13 +39,13 @@ def prepare(profile: Profile, configuration: str = "", seats: int = 1) -> None:
         os.environ[_CACHE] = str(_cache_folder() / f"conformance-{configuration}")
     if profile.device_type in _SELF_CONTAINED:
         load_no_extensions()
-    if seats > 1:
-        _default_to(_share_of_the_host(seats, profile.device_type))
+    if local_size > 1:
+        _default_to(_share_of_the_host(local_size, profile.device_type))
 
 
-def launch(profile: Profile, configuration: str = "", seats: int = 1) -> None:
+def launch(profile: Profile, configuration: str = "", local_size: int = 1) -> None:
     """Import torch and the backend, or raise a ConfigError of one sentence."""
-    prepare(profile, configuration, seats)
+    prepare(profile, configuration, local_size)
     for package in profile.same_release_as_torch:
         _require_same_release(profile, package)
     for name in ("torch", *profile.imports):
@@ -81,8 +81,8 @@ def brief(error: BaseException) -> str:
     return f"{type(error).__name__} ({text}){advice}"
 
 
-def _share_of_the_host(seats: int, device_type: str) -> dict[str, str]:
-    share = max(1, processors() // seats)
+def _share_of_the_host(local_size: int, device_type: str) -> dict[str, str]:
+    share = max(1, processors() // local_size)
     # Two threads at least, so that the parallel kernels are tested as with one worker.
     threads = min(processors(), max(2, share))
     variables = {"OMP_NUM_THREADS": str(threads), "OMP_WAIT_POLICY": "passive"}

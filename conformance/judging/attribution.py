@@ -15,10 +15,10 @@ from conformance.judging.inheritance import ControlLog
 from conformance.judging.rules import Rules
 from conformance.judging.scopes import covered, reaches
 from conformance.judging.traits import traits_of
-from conformance.model import INHERITED, Encounter, Status, Symptom
+from conformance.model import INHERITED, Encounter, Mode, Reason, Symptom
 from conformance.numerics.approx import documented
-from conformance.numerics.trial import Trial
-from conformance.operators import host
+from conformance.opinfo import cpu
+from conformance.samples.sample import Sample
 
 _INHERITED_REASON = "Stock PyTorch on the CPU gives the same wrong answer, in the same mode."
 
@@ -27,14 +27,14 @@ class Attribution:
     """Serves one case. It takes a known defect to be live; the runner asks the witness later."""
 
     def __init__(self, rules: Rules, known: Known) -> None:
-        self.is_huge = False  # whether the calls are now made with the large tensors
+        self.at_full_size = False  # whether the calls are now made with the large tensors
         self._rules = rules
         self._known = known
         self._case = rules.case
 
     def excuse(self, failure: Failure) -> Finding:
         """Split a failure into what defects account for, and the rest."""
-        if failure.status is not Status.FAIL:
+        if failure.reason is not Reason.WRONG:
             return Finding(failure)
         if self._known.is_control:
             return self._log_for_the_device(failure)
@@ -54,12 +54,12 @@ class Attribution:
 
     def encounter(self, name: str, failure: Failure, symptom: Symptom) -> Encounter:
         """Record the first failure that a defect accounts for."""
-        trial = failure.trial
+        sample = failure.sample
         met = Encounter(
             defect=name,
             reason=_INHERITED_REASON,
-            call=messages.brief_call(trial) if trial else "",
-            traits=self._traits(trial),
+            call=messages.brief_call(sample) if sample else "",
+            traits=self._traits(sample),
             symptom=symptom,
         )
         if self._control and name == INHERITED:
@@ -75,18 +75,18 @@ class Attribution:
         return met.model_copy(update=facts)
 
     def spoilt_reference(
-        self, trial: Trial, expectation: object, widened: bool
+        self, sample: Sample, expectation: object, widened: bool
     ) -> Encounter | None:
         """Find a defect of the CPU that reaches the call which it made as the reference."""
         if not self._may_spoil:
             return None
-        call = host.as_reference(trial, widened)
+        call = cpu.as_reference(sample, widened)
         dtypes = {
             x.dtype.name: wide.dtype.name
-            for x, wide in zip(trial.operands, call.operands, strict=True)
+            for x, wide in zip(sample.operands, call.operands, strict=True)
         }
         case = replace(
-            self._case, dtype=dtypes.get(self._case.dtype, self._case.dtype), mode="eager"
+            self._case, dtype=dtypes.get(self._case.dtype, self._case.dtype), mode=Mode.EAGER
         )
         call = replace(call, kwargs={k: v for k, v in call.kwargs.items() if k != "out"})
         traits = [trait for trait in traits_of(call) if trait != "in-place"]
@@ -109,26 +109,26 @@ class Attribution:
 
     def _apart_from(self, defect: Defect, scope: Scope, failure: Failure) -> Failure | None:
         """Give what is left of the failure, which is the same object if the scope misses it."""
-        trial = failure.trial
+        sample = failure.sample
         text = str(failure.error) if isinstance(failure, Raised) else failure.symptom.detail
         if not defect.shows_as(scope, failure.symptom.kind, text):
             return failure
-        if not reaches(scope, trial, self._traits(trial)):
+        if not reaches(scope, sample, self._traits(sample)):
             return failure
-        if trial is None or not failure.elements:
+        if sample is None or not failure.elements:
             return None
-        masks = [covered(scope, trial, part) & part.wrong for part in failure.elements]
+        masks = [covered(scope, sample, part) & part.wrong for part in failure.elements]
         return failure.apart_from(masks) if any(mask.any() for mask in masks) else failure
 
     def _log_for_the_device(self, failure: Failure) -> Finding:
         """Note a failure of the control, which then goes on to the case's other calls."""
-        if self._control is None or failure.trial is None:
+        if self._control is None or failure.sample is None:
             return Finding(failure)
         self._control.add(self._case, failure)
         return Finding(None, ((INHERITED, failure),))
 
-    def _traits(self, trial: Trial | None) -> list[str]:
-        return [*(traits_of(trial) if trial else ()), *(["huge"] if self.is_huge else ())]
+    def _traits(self, sample: Sample | None) -> list[str]:
+        return [*(traits_of(sample) if sample else ()), *(["huge"] if self.at_full_size else ())]
 
     @cached_property
     def _scopes(self) -> list[tuple[Defect, Scope]]:

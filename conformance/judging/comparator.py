@@ -24,9 +24,9 @@ from conformance.judging.failures import (
 )
 from conformance.model import Symptom
 from conformance.numerics.approx import outputs_of
-from conformance.numerics.expected import Comparison, Expected, Under, exactly
-from conformance.numerics.trial import Trial
-from conformance.operators import host
+from conformance.numerics.expected import Comparison, Expected, PerConvention, exactly
+from conformance.opinfo import cpu
+from conformance.samples.sample import Sample
 
 TELLING_CALLS = 4  # a check about a convention tells its values apart in its first few
 _EXACT = Comparison(wrong=0)
@@ -62,21 +62,21 @@ class Comparator:
         self._calls = 0
 
     def compare(
-        self, trial: Trial, expectation: object, outcome: Outcome, eager: Outcome | None = None
+        self, sample: Sample, expectation: object, outcome: Outcome, eager: Outcome | None = None
     ) -> Finding:
         """Judge the values, and then all else that the call did, up to the first failure."""
         self._calls += 1
-        if isinstance(expectation, Under):
-            found = self._under(expectation, trial, outcome.outputs)
+        if isinstance(expectation, PerConvention):
+            found = self._per_convention(expectation, sample, outcome.outputs)
         else:
-            found = self._values(expectation, trial, outcome.outputs, self._excuse)
-        for failure in () if found.failure else _side_effects(trial, outcome, eager):
+            found = self._values(expectation, sample, outcome.outputs, self._excuse)
+        for failure in () if found.failure else _side_effects(sample, outcome, eager):
             side = self._excuse(failure)
             found = Finding(side.failure, found.excused + side.excused, found.nearest)
             if found.failure:
                 break
-        if eager is not None and trial.against_eager and not (found.failure or found.excused):
-            parity = self._parity(trial, expectation, outcome, eager)
+        if eager is not None and sample.against_eager and not (found.failure or found.excused):
+            parity = self._parity(sample, expectation, outcome, eager)
             return parity if parity.failure or parity.excused else found
         return found
 
@@ -95,13 +95,13 @@ class Comparator:
         return self.trackers[convention]
 
     def _values(
-        self, expectation: object, trial: Trial, outputs: Sequence[Output], excuse: Excuser
+        self, expectation: object, sample: Sample, outputs: Sequence[Output], excuse: Excuser
     ) -> Finding:
         expected = outputs_of(expectation)
         if mismatch := messages.mismatch(expected, outputs, self._device_type):
-            found = excuse(WrongForm(trial, mismatch))
+            found = excuse(WrongForm(sample, mismatch))
             if not found.failure and (cast := _with_one_dtype_mended(expected, outputs)):
-                further = self._values(expectation, trial, cast, excuse)
+                further = self._values(expectation, sample, cast, excuse)
                 found = replace(further, excused=found.excused + further.excused)
                 if found.failure:
                     return found
@@ -110,7 +110,7 @@ class Comparator:
         self.has_judged_a_value |= any(each.judged for each in compared)
         for position, worst in enumerate(compared):
             if worst.wrong:
-                found = excuse(WrongValues(trial, outputs, expected, position, worst))
+                found = excuse(WrongValues(sample, outputs, expected, position, worst))
                 rest = found.failure
                 return replace(
                     found, nearest=rest.worst if isinstance(rest, WrongValues) else worst
@@ -118,11 +118,16 @@ class Comparator:
         nearest = max(compared, key=lambda each: each.share_of_bound, default=_EXACT)
         return Finding(nearest=nearest)
 
-    def _under(self, under: Under, trial: Trial, outputs: Sequence[Output]) -> Finding:
-        tracker, arrays = self._tracker(under.convention), [output.values for output in outputs]
+    def _per_convention(
+        self, per_convention: PerConvention, sample: Sample, outputs: Sequence[Output]
+    ) -> Finding:
+        tracker, arrays = (
+            self._tracker(per_convention.convention),
+            [output.values for output in outputs],
+        )
 
         def compare(value: str, excuse: Excuser = Finding) -> Finding:
-            return self._values(under.outputs(value), trial, outputs, excuse)
+            return self._values(per_convention.outputs(value), sample, outputs, excuse)
 
         upheld_before = tracker.upheld
         if self._calls <= TELLING_CALLS:  # they matter only for explaining a failure
@@ -136,14 +141,14 @@ class Comparator:
             isinstance(found.failure, WrongForm) or found.excused for found in findings.values()
         )
         if measurable:
-            tracker.curve |= under.sample(arrays)
-        if (exact := findings.get(under.convention.exact or "")) and exact.failure:
+            tracker.curve |= per_convention.curve(arrays)
+        if (exact := findings.get(per_convention.convention.exact or "")) and exact.failure:
             tracker.departure = exact.failure
         if tracker.upheld:
             if tracker.departure and measurable and not tracker.detail:
-                tracker.detail = under.measure(arrays)
+                tracker.detail = per_convention.measure(arrays)
             return findings[tracker.upheld[0]]
-        tracker.detail = under.measure(arrays) if measurable else ""
+        tracker.detail = per_convention.measure(arrays) if measurable else ""
         tracker.fitting += [value for value in tracker.rivals if not compare(value).failure]
         found = findings[upheld_before[-1]]
         if not isinstance(found.failure, WrongValues):
@@ -155,11 +160,15 @@ class Comparator:
             return replace(found, failure=replace(failure, lead=tracker.description))
         return replace(found, failure=replace(failure, remark=tracker.description))
 
-    def _parity(self, trial: Trial, expectation: object, ours: Outcome, eager: Outcome) -> Finding:
+    def _parity(
+        self, sample: Sample, expectation: object, ours: Outcome, eager: Outcome
+    ) -> Finding:
         pairs = zip(eager.outputs, outputs_of(expectation), strict=False)
         bitwise = [exactly(output.values, expected.dtype) for output, expected in pairs]
         parities = {"bitwise": bitwise, "within-bounds": expectation}
-        found = self._under(Under(EAGER_PARITY, parities.__getitem__), trial, ours.outputs)
+        found = self._per_convention(
+            PerConvention(EAGER_PARITY, parities.__getitem__), sample, ours.outputs
+        )
         if isinstance(found.failure, WrongValues):
             return replace(found, failure=replace(found.failure, against_eager=True))
         return found
@@ -175,10 +184,10 @@ def _with_one_dtype_mended(expected: Sequence[Expected], outputs: Sequence[Outpu
     return []
 
 
-def _side_effects(trial: Trial, outcome: Outcome, eager: Outcome | None) -> Iterator[Failure]:
+def _side_effects(sample: Sample, outcome: Outcome, eager: Outcome | None) -> Iterator[Failure]:
     for operand, after in outcome.damaged.items():
-        yield Damage(trial, operand, after)
-    if view := host.stray_view(trial, outcome):
-        yield StrayView(trial, *view)
-    if strayed := misplaced(trial, outcome, eager):
-        yield WrongStrides(trial, outcome.outputs, *strayed)
+        yield Damage(sample, operand, after)
+    if view := cpu.stray_view(sample, outcome):
+        yield StrayView(sample, *view)
+    if strayed := misplaced(sample, outcome, eager):
+        yield WrongStrides(sample, outcome.outputs, *strayed)

@@ -14,11 +14,11 @@ import numpy as np
 
 from conformance.devices.call import DeviceError, Output, Strides
 from conformance.judging import messages
-from conformance.model import Status, Symptom
+from conformance.model import Reason, Symptom
 from conformance.numerics.dtypes import Array
 from conformance.numerics.expected import Comparison, Expected, RootMeanSquare, exactly, identical
 from conformance.numerics.operand import Operand
-from conformance.numerics.trial import Trial
+from conformance.samples.sample import Sample
 
 _LONGEST_EXCEPTION = 1500
 
@@ -40,11 +40,11 @@ class WrongElements:
 class Failure:
     """Something that is wrong. It has no trial if it is about a graph or a case as a whole."""
 
-    trial: Trial | None
+    sample: Sample | None
 
     @property
-    def status(self) -> Status:
-        return Status.FAIL
+    def reason(self) -> Reason:
+        return Reason.WRONG
 
     @property
     def message(self) -> str:
@@ -86,8 +86,8 @@ class Raised(Failure):
     error: DeviceError
 
     @property
-    def status(self) -> Status:
-        return Status.ERROR if self.error.out_of_memory else Status.FAIL
+    def reason(self) -> Reason:
+        return Reason.OUT_OF_MEMORY if self.error.out_of_memory else Reason.WRONG
 
     @property
     def message(self) -> str:
@@ -97,7 +97,7 @@ class Raised(Failure):
             summary = f"out of {lacking}, so the result is unknown; try fewer workers: {text}"
         else:
             summary = f"the call raised {text}"
-        return messages.failure(self.trial, summary) if self.trial else summary
+        return messages.failure(self.sample, summary) if self.sample else summary
 
     @property
     def symptom(self) -> Symptom:
@@ -108,12 +108,12 @@ class Raised(Failure):
 class WrongForm(Failure):
     """The outputs have the wrong number, dtype, shape or device."""
 
-    trial: Trial
+    sample: Sample
     summary: str
 
     @property
     def message(self) -> str:
-        return messages.failure(self.trial, self.summary)
+        return messages.failure(self.sample, self.summary)
 
     @property
     def symptom(self) -> Symptom:
@@ -122,7 +122,7 @@ class WrongForm(Failure):
 
 @dataclass(frozen=True, eq=False)
 class WrongValues(Failure):
-    trial: Trial
+    sample: Sample
     outputs: Sequence[Output]
     expected: Sequence[Expected]
     position: int  # of the first output that is wrong
@@ -135,7 +135,7 @@ class WrongValues(Failure):
 
     @property
     def message(self) -> str:
-        wrong = messages.wrong_values(self.trial, self.outputs, self.position, self.worst)
+        wrong = messages.wrong_values(self.sample, self.outputs, self.position, self.worst)
         return f"{self.lead}\n{wrong}\n{self.remark}".strip()
 
     @cached_property
@@ -151,8 +151,8 @@ class WrongValues(Failure):
 
     @cached_property
     def elements(self) -> list[WrongElements]:
-        returned = len(self.outputs) - len(self.trial.written)
-        befores = [*[None] * returned, *(x.values for x in self.trial.written)]
+        returned = len(self.outputs) - len(self.sample.written)
+        befores = [*[None] * returned, *(x.values for x in self.sample.written)]
         return [
             WrongElements(n, ~each.final.accepts(output.values), output.values, each.final, before)
             for n, (each, output, before) in enumerate(
@@ -193,17 +193,17 @@ class WrongValues(Failure):
 class Damage(Failure):
     """The call changed memory in which it had no business. `after` is that behind the operand."""
 
-    trial: Trial
+    sample: Sample
     operand: Operand
     after: Array
 
     @property
     def message(self) -> str:
-        return messages.damage(self.trial, self.operand)
+        return messages.damage(self.sample, self.operand)
 
     @property
     def symptom(self) -> Symptom:
-        number = self.trial.tensors.index(self.operand)
+        number = self.sample.tensors.index(self.operand)
         if not self.elements:
             return Symptom(kind="resize", spots=[(number, ())])
         index = _first(self.elements[0].wrong)
@@ -215,9 +215,9 @@ class Damage(Failure):
         if self.after.shape != before.shape:
             return []
         changed = np.array(~identical(self.after, before))
-        if x in self.trial.written:
+        if x in self.sample.written:
             x.layout.view(changed, x.values.shape)[...] = False
-        number = self.trial.tensors.index(x)
+        number = self.sample.tensors.index(x)
         return [WrongElements(number, changed, self.after, exactly(before, x.dtype), before)]
 
     def apart_from(self, excused: Sequence[Array]) -> Failure | None:
@@ -230,30 +230,30 @@ class Damage(Failure):
 class StrayView(Failure):
     """An output that should be a new tensor lies in an operand's memory."""
 
-    trial: Trial
+    sample: Sample
     position: int
     operand: Operand
 
     @property
     def message(self) -> str:
-        return messages.view(self.trial, self.position, self.operand)
+        return messages.view(self.sample, self.position, self.operand)
 
     @property
     def symptom(self) -> Symptom:
-        number = self.trial.tensors.index(self.operand)
+        number = self.sample.tensors.index(self.operand)
         return Symptom(kind="view", spots=[(self.position, (number,))])
 
 
 @dataclass(frozen=True, eq=False)
 class WrongStrides(Failure):
-    trial: Trial
+    sample: Sample
     outputs: Sequence[Output]
     position: int
     right: Strides
 
     @property
     def message(self) -> str:
-        return messages.strides(self.trial, self.outputs, self.position, self.right)
+        return messages.strides(self.sample, self.outputs, self.position, self.right)
 
     @property
     def symptom(self) -> Symptom:

@@ -14,7 +14,7 @@ from conformance.judging.failures import Failure, Raised
 from conformance.model import Answer, Case
 from conformance.numerics.dtypes import Array
 from conformance.numerics.expected import identical
-from conformance.numerics.trial import Trial
+from conformance.samples.sample import Sample
 
 _MOST_VALUES_SHOWN = 8
 
@@ -77,19 +77,19 @@ class ControlLog:
                 self._answers.append(pickle.load(file))
 
     def add(self, case: Case, failure: Failure) -> None:
-        assert failure.trial is not None
+        assert failure.sample is not None
         with self._path.open("ab") as file:
-            pickle.dump((_key(case, failure.trial), WrongAnswer.of(failure)), file)
+            pickle.dump((_key(case, failure.sample), WrongAnswer.of(failure)), file)
 
     def same_as(self, case: Case, failure: Failure) -> WrongAnswer | None:
         """Find the control's answer to the very same call, if the failure gives it too."""
-        key = failure.trial and _key(case, failure.trial)
+        key = failure.sample and _key(case, failure.sample)
         return next((a for k, a in self._answers if k == key and a.is_given_by(failure)), None)
 
 
-def _key(case: Case, trial: Trial) -> tuple[str, str]:
+def _key(case: Case, sample: Sample) -> tuple[str, str]:
     """Identify a call by its inputs, since a backend may have changed the database's samples."""
-    digest = hashlib.sha256(trial.source(trial.op.function.__name__, lambda _: "x").encode())
-    for x in trial.tensors:
+    digest = hashlib.sha256(sample.source(sample.op.function.__name__, lambda _: "x").encode())
+    for x in sample.tensors:
         digest.update(f"{x.dtype}{x.values.shape}{x.layout.name}".encode() + x.values.tobytes())
     return case.plain.id, digest.hexdigest()

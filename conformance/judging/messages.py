@@ -13,24 +13,24 @@ from conformance.devices.call import Output, Strides
 from conformance.numerics.expected import Comparison, Expected
 from conformance.numerics.layouts import DENSE
 from conformance.numerics.operand import Operand
-from conformance.numerics.trial import Trial
+from conformance.samples.sample import Sample
 
 _MOST_OPERANDS_SHOWN = 6
 _LONGEST_CALL = 400
 
 
-def failure(trial: Trial, summary: str, *details: str) -> str:
-    names = _names(trial)
-    call = _call(trial, names.__getitem__)
+def failure(sample: Sample, summary: str, *details: str) -> str:
+    names = _names(sample)
+    call = _call(sample, names.__getitem__)
     lines = [summary, *details, f"call:      {call}"]
     lines += [f"  {name} = {_operand(x)}" for x, name in list(names.items())[:_MOST_OPERANDS_SHOWN]]
-    if trial.op.function.__name__ == "program":
-        lines.append(f"  program: {trial.op.function.__doc__}")
-    if trial.cotangent is not None:
-        varied = ", ".join(names[trial.operands[number]] for number in trial.varied)
-        lines.append(f"  gradient for {varied}, given {_operand(trial.cotangent)}")
-    elif trial.op.digest and trial.op.digest.__doc__:
-        lines.append(f"  the outputs judged: {trial.op.digest.__doc__}")
+    if sample.op.program:
+        lines.append(f"  program: {sample.op.program}")
+    if sample.grad_output is not None:
+        grad_inputs = ", ".join(names[sample.operands[number]] for number in sample.grad_inputs)
+        lines.append(f"  gradient for {grad_inputs}, given {_operand(sample.grad_output)}")
+    elif sample.op.canonical_form and sample.op.canonical_form.__doc__:
+        lines.append(f"  the outputs judged: {sample.op.canonical_form.__doc__}")
     return "\n".join(lines)
 
 
@@ -49,12 +49,14 @@ def mismatch(expected: Sequence[Expected], outputs: Sequence[Output], device_typ
     return ""
 
 
-def wrong_values(trial: Trial, outputs: Sequence[Output], position: int, worst: Comparison) -> str:
+def wrong_values(
+    sample: Sample, outputs: Sequence[Output], position: int, worst: Comparison
+) -> str:
     output = outputs[position].values
-    names = _names(trial)
-    returned = len(outputs) - len(trial.written)
+    names = _names(sample)
+    returned = len(outputs) - len(sample.written)
     label = (
-        f"output {position}" if position < returned else names[trial.written[position - returned]]
+        f"output {position}" if position < returned else names[sample.written[position - returned]]
     )
     size = f"{worst.error:.3g} ULP" if math.isfinite(worst.error) else "unbounded"
     details = [
@@ -68,29 +70,29 @@ def wrong_values(trial: Trial, outputs: Sequence[Output], position: int, worst: 
         there = ", ".join(f"{name} = {_number(x.values[worst.index])}" for name, x in shown)
         details.append(f"inputs there: {there}")
     summary = f"{label} is wrong in {worst.wrong} of {output.size} elements"
-    return failure(trial, f"{summary}, worst at {list(worst.index)}", *details)
+    return failure(sample, f"{summary}, worst at {list(worst.index)}", *details)
 
 
-def damage(trial: Trial, operand: Operand) -> str:
-    if operand is trial.cotangent:
-        return failure(trial, "the backward pass changed the gradient that it was given")
-    name = _names(trial)[operand]
-    if operand in trial.written:
+def damage(sample: Sample, operand: Operand) -> str:
+    if operand is sample.grad_output:
+        return failure(sample, "the backward pass changed the gradient that it was given")
+    name = _names(sample)[operand]
+    if operand in sample.written:
         return failure(
-            trial, f"the call wrote outside {name}, into the tensor that it is a view of"
+            sample, f"the call wrote outside {name}, into the tensor that it is a view of"
         )
-    return failure(trial, f"the call changed its input {name}")
+    return failure(sample, f"the call changed its input {name}")
 
 
-def view(trial: Trial, position: int, operand: Operand) -> str:
-    name = _names(trial)[operand]
-    return failure(trial, f"output {position} is no new tensor: it shares the memory of {name}")
+def view(sample: Sample, position: int, operand: Operand) -> str:
+    name = _names(sample)[operand]
+    return failure(sample, f"output {position} is no new tensor: it shares the memory of {name}")
 
 
-def strides(trial: Trial, outputs: Sequence[Output], position: int, right: Strides) -> str:
-    model = "the eager call's" if trial.strides == "eager" else "its input's"
+def strides(sample: Sample, outputs: Sequence[Output], position: int, right: Strides) -> str:
+    model = "the eager call's" if sample.strides == "eager" else "its input's"
     got = outputs[position].strides
-    return failure(trial, f"output {position} has the strides {got}, and {model} are {right}")
+    return failure(sample, f"output {position} has the strides {got}, and {model} are {right}")
 
 
 def convention(
@@ -103,9 +105,9 @@ def convention(
     return f"{of.name}: {seen}; the profile says {says or 'nothing'}"
 
 
-def brief_call(trial: Trial) -> str:
+def brief_call(sample: Sample) -> str:
     """Write the call in one line, with each operand's dtype, shape and layout."""
-    return _call(trial, lambda x: _form(x).replace("], ", "] "))
+    return _call(sample, lambda x: _form(x).replace("], ", "] "))
 
 
 def finite_figure(ulps: float) -> float | None:
@@ -113,9 +115,9 @@ def finite_figure(ulps: float) -> float | None:
     return float(f"{ulps:.4g}") if math.isfinite(ulps) else None
 
 
-def _call(trial: Trial, name_of: Callable[[Operand], str]) -> str:
-    call = trial.source(
-        trial.op.function.__name__,
+def _call(sample: Sample, name_of: Callable[[Operand], str]) -> str:
+    call = sample.source(
+        sample.op.function.__name__,
         lambda x: name_of(x) if isinstance(x, Operand) else repr(float(x)),
     )
     if len(call) > _LONGEST_CALL:
@@ -123,8 +125,8 @@ def _call(trial: Trial, name_of: Callable[[Operand], str]) -> str:
     return call
 
 
-def _names(trial: Trial) -> dict[Any, str]:
-    return {x: f"x{i}" for i, x in enumerate(dict.fromkeys(trial.operands))}
+def _names(sample: Sample) -> dict[Any, str]:
+    return {x: f"x{i}" for i, x in enumerate(dict.fromkeys(sample.operands))}
 
 
 def _form(x: Operand) -> str:

@@ -2,16 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from conformance.config.conventions import Convention
+from conformance.config.families import family_of
 from conformance.config.selector import ANYTHING, applying
 from conformance.devices.device import Device
-from conformance.model import DTYPE_NAMES, NEEDS_CAPABILITY, NEEDS_DTYPE, Case
+from conformance.model import DTYPE_NAMES, Case, Reason
 from conformance.numerics.approx import documented
 from conformance.numerics.dtypes import DType
-from conformance.numerics.trial import Trial, leaves
+from conformance.numerics.nested import leaves
+from conformance.samples.sample import Sample
+
+
+@dataclass(frozen=True)
+class Lack:
+    """Names a dtype or a capability that a call needs, and the device does not have."""
+
+    reason: Reason
+    name: str
+
+    @property
+    def message(self) -> str:
+        """The message of a case that has no other calls."""
+        if self.reason is Reason.LACKS_DTYPE:
+            return f"every call needs a dtype that the profile disclaims: {self.name}"
+        return f"every call needs a capability that the device lacks: {self.name}"
 
 
 @dataclass(frozen=True)
@@ -30,15 +48,18 @@ class Rules:
     def allowed(self, convention: Convention) -> list[str]:
         return convention.allowed(self.declared(convention))
 
-    def lacking(self, trial: Trial) -> str | None:
-        """If the call needs what the device lacks, give the message of a case with no other."""
-        capabilities = self.device.environment.capabilities
-        for name in _capabilities_for(trial):
-            if not capabilities.get(name, True):
-                return f"{NEEDS_CAPABILITY}{name}"
-        if self._absent_dtypes and (dtypes := _dtypes_in(trial) & self._absent_dtypes):
-            return f"{NEEDS_DTYPE}{min(dtypes)}"
+    def lacking(self, sample: Sample) -> Lack | None:
+        """Find something that the call needs and the device lacks."""
+        if lack := self.lacking_capability(_capabilities_for(sample)):
+            return lack
+        if self._absent_dtypes and (dtypes := _dtypes_in(sample) & self._absent_dtypes):
+            return Lack(Reason.LACKS_DTYPE, min(dtypes))
         return None
+
+    def lacking_capability(self, needed: Iterable[str]) -> Lack | None:
+        capabilities = self.device.environment.capabilities
+        absent = (name for name in needed if not capabilities.get(name, True))
+        return next((Lack(Reason.LACKS_CAPABILITY, name) for name in absent), None)
 
     @cached_property
     def _absent_dtypes(self) -> set[str]:
@@ -46,7 +67,7 @@ class Rules:
 
         A disclaimer for some operators is about their data, and not about an index or a result.
         """
-        if self.case.level == "core":
+        if not family_of(self.case).mixes_dtypes:
             return set()
         profile, environment = self.device.profile, self.device.environment
         names = {
@@ -58,18 +79,18 @@ class Rules:
         return names | ({"complex32"} if "complex64" in names else set())
 
 
-def _capabilities_for(trial: Trial) -> list[str]:
+def _capabilities_for(sample: Sample) -> list[str]:
     needs = {
-        "backward": trial.cotangent is not None,
-        "fused_optimizers": trial.kwargs.get("fused") is True,
+        "backward": sample.grad_output is not None,
+        "fused_optimizers": sample.kwargs.get("fused") is True,
     }
     return [name for name, needed in needs.items() if needed]
 
 
-def _dtypes_in(trial: Trial) -> set[str]:
+def _dtypes_in(sample: Sample) -> set[str]:
     """Give the dtypes of a call's arguments and results. A float32 one may well return float64."""
-    used = {x.dtype.name for x in trial.operands}
-    used |= {x.name for x in leaves([trial.args, *trial.kwargs.values()]) if isinstance(x, DType)}
-    if trial.op.digest is None:
-        used |= {expected.dtype.name for expected in documented(trial.expectation())}
+    used = {x.dtype.name for x in sample.operands}
+    used |= {x.name for x in leaves([sample.args, *sample.kwargs.values()]) if isinstance(x, DType)}
+    if sample.op.canonical_form is None:
+        used |= {expected.dtype.name for expected in documented(sample.expectation())}
     return used

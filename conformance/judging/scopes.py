@@ -22,7 +22,7 @@ from conformance.numerics.dtypes import Array
 from conformance.numerics.expected import identical
 from conformance.numerics.layouts import DENSE
 from conformance.numerics.operand import Operand
-from conformance.numerics.trial import Trial
+from conformance.samples.sample import Sample
 
 _ALIGNMENT = 16  # bytes, of the widest load
 
@@ -36,21 +36,21 @@ def _is_unaligned(x: Operand) -> bool:
 _NAMES = {**vars(np), "strided": is_strided, "unaligned": _is_unaligned, "geometry": geometry_of}
 
 
-def reaches(scope: Scope, trial: Trial | None, traits: Sequence[str]) -> bool:
+def reaches(scope: Scope, sample: Sample | None, traits: Sequence[str]) -> bool:
     """Say whether the call is one of the scope's, given that its case is."""
     if not set(scope.calls) <= set(traits):
         return False
     # What a scope says of an operator's elements holds neither for a gradient nor for a program.
     if scope.where and "gradient" in traits and "gradient" not in scope.calls:
         return False
-    if trial and trial.op.function.__name__ == "program" and scope.check == ANYTHING:
+    if sample and sample.op.program and scope.check == ANYTHING:
         return False
     if not scope.condition:
         return True
-    return trial is not None and bool(_evaluated(scope.condition, _about(trial, 0), ()))
+    return sample is not None and bool(_evaluated(scope.condition, _about(sample, 0), ()))
 
 
-def covered(scope: Scope, trial: Trial, part: WrongElements) -> Array:
+def covered(scope: Scope, sample: Sample, part: WrongElements) -> Array:
     """Give the mask of the elements that are as the scope says that the defect leaves them."""
     if not scope.where:
         return np.ones(part.got.shape, bool)
@@ -61,46 +61,46 @@ def covered(scope: Scope, trial: Trial, part: WrongElements) -> Array:
         slack = ulps * dtype.real.ulp(np.abs(rounded)) if dtype.is_inexact else 0
         return np.asarray((a == rounded) | (np.isnan(a) & np.isnan(b)) | (abs(a - b) <= slack))
 
-    names = _about(trial, part.position) | {
+    names = _about(sample, part.position) | {
         "output": part.position,
         "got": part.got,
         "right": part.expected.value,
         "before": part.before,
         "unchanged": part.before is not None and identical(part.got, part.before),
         "near": near,
-        "misplaced": lambda: _holds_a_result(trial, part.got),
+        "misplaced": lambda: _holds_a_result(sample, part.got),
         "dtype": dtype,
         "largest": dtype.real.limits[1],
     }
     return _evaluated(scope.where, names, part.got.shape)
 
 
-def _about(trial: Trial, position: int) -> dict[str, Any]:
+def _about(sample: Sample, position: int) -> dict[str, Any]:
     def values(number: int) -> Any:
-        arg = trial.args[number] if number < len(trial.args) else None
+        arg = sample.args[number] if number < len(sample.args) else None
         if isinstance(arg, list) and position < len(arg) and isinstance(arg[position], Operand):
             arg = arg[position]  # a foreach operator has an input for each output
         return arg.values if isinstance(arg, Operand) else arg
 
     second = values(1)
-    axis = trial.kwargs.get("dim", second if isinstance(second, int | tuple | list) else None)
+    axis = sample.kwargs.get("dim", second if isinstance(second, int | tuple | list) else None)
     return _NAMES | {
-        "args": trial.args,
-        "kwargs": trial.kwargs,
-        "operands": trial.operands,
-        "grad_output": trial.cotangent,
-        "program": trial.op.function.__doc__ or "",
+        "args": sample.args,
+        "kwargs": sample.kwargs,
+        "operands": sample.operands,
+        "grad_output": sample.grad_output,
+        "program": sample.op.program,
         "x": values(0),
         "y": second,
         "axis": tuple(axis) if isinstance(axis, list) else axis,
-        "keepdim": bool(trial.kwargs.get("keepdim")),
+        "keepdim": bool(sample.kwargs.get("keepdim")),
     }
 
 
-def _holds_a_result(trial: Trial, got: Array) -> Array:
+def _holds_a_result(sample: Sample, got: Array) -> Array:
     """Mark the elements that hold a value which would be right somewhere in the call's outputs."""
     found = np.zeros(got.shape, bool)
-    for expected in (each.final for each in documented(trial.expectation())):
+    for expected in (each.final for each in documented(sample.expectation())):
         order = np.argsort(expected.value, axis=None)
         values = expected.value.ravel()[order]
         errors = np.broadcast_to(expected.error, expected.value.shape).ravel()[order]

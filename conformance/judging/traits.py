@@ -7,31 +7,31 @@ from collections.abc import Iterable
 from conformance.devices.call import geometry_of
 from conformance.numerics.layouts import DENSE
 from conformance.numerics.operand import Operand
-from conformance.numerics.trial import Trial
+from conformance.samples.sample import Sample
 
 
-def traits_of(trial: Trial) -> list[str]:
+def traits_of(sample: Sample) -> list[str]:
     """List those of `config.defects.TRAITS` that the call has, but for `huge`."""
-    out = "out" in trial.kwargs
+    out = "out" in sample.kwargs
     traits = {
         "out": out,
-        "in-place": bool(trial.written) and not out,
-        "gradient": trial.cotangent is not None,
-        "strided-input": _any_strided(x for x in trial.operands if x not in trial.written),
-        "strided-target": _any_strided(trial.written),
-        "strided-grad-output": _any_strided(filter(None, [trial.cotangent])),
+        "in-place": bool(sample.written) and not out,
+        "gradient": sample.grad_output is not None,
+        "strided-input": _any_strided(x for x in sample.operands if x not in sample.written),
+        "strided-target": _any_strided(sample.written),
+        "strided-grad-output": _any_strided(filter(None, [sample.grad_output])),
     }
     return [name for name, present in traits.items() if present]
 
 
-def manner_of(trial: Trial) -> str:
+def manner_of(sample: Sample) -> str:
     """Name the form of a call. Calls that differ in this mostly reach different kernels."""
     traits = {
-        trial.op.function.__name__: True,
-        "out=": "out" in trial.kwargs,
-        "gradient": trial.cotangent is not None,
-        "strided": any(x.layout is not DENSE for x in trial.operands),
-        **{form: trial.kwargs.get(form) is True for form in ("foreach", "fused")},
+        sample.op.function.__name__: True,
+        "out=": "out" in sample.kwargs,
+        "gradient": sample.grad_output is not None,
+        "strided": any(x.layout is not DENSE for x in sample.operands),
+        **{form: sample.kwargs.get(form) is True for form in ("foreach", "fused")},
     }
     return ", ".join(name for name, present in traits.items() if present)
 

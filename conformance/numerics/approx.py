@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conformance.numerics.dtypes import FLOAT16, Array, DType
-from conformance.numerics.expected import Expected, Under
+from conformance.numerics.expected import Expected, PerConvention
+from conformance.numerics.nested import leaves
 from conformance.numerics.operand import Operand
-from conformance.numerics.trial import leaves
 
 Axes = int | tuple[int, ...] | None
 
@@ -192,7 +192,7 @@ def outputs_of(expectation: object) -> list[Expected]:
 
 def documented(expectation: object) -> list[Expected]:
     """As `outputs_of`, under the first value of any convention."""
-    if isinstance(expectation, Under):
+    if isinstance(expectation, PerConvention):
         expectation = expectation.outputs(next(iter(expectation.convention.values)))
     return outputs_of(expectation)
 

@@ -213,7 +213,7 @@ def identical(a: Array, b: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Under:
+class PerConvention:
     """Outputs that depend on a convention: `outputs(value)` gives them for one of its values."""
 
     convention: Convention
@@ -221,4 +221,4 @@ class Under:
     # Puts into words what the actual outputs show, such as the epsilon solved from them.
     measure: Callable[[Sequence[Array]], str] = lambda _: ""
     # Points for a plot of the deviation, measured from the actual outputs.
-    sample: Callable[[Sequence[Array]], dict[float, float]] = lambda _: {}
+    curve: Callable[[Sequence[Array]], dict[float, float]] = lambda _: {}

@@ -22,7 +22,7 @@ class Symbolic(int):
         return self
 
 
-class Varying(float):
+class DynamicScalar(float):
     """A Python float that is an input of the compiled graph, rather than a constant in it."""
 
 

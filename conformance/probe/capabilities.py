@@ -26,7 +26,7 @@ def finding(device: Device, name: str) -> tuple[str, str]:
     errors = []
     for use in _USES[name]:
         try:
-            use(device.place)
+            use(device.torch_device)
             device.adapter.synchronize()
         except Exception as error:
             errors.append(error)

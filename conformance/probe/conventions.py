@@ -9,7 +9,7 @@ from typing import Any
 
 from conformance.config.conventions import DYNAMIC_GRAPHS, LERP_FORM, Convention
 from conformance.config.selector import matches
-from conformance.model import Observation, Result
+from conformance.model import Mode, Observation, Result
 
 # The checks that are built to tell a convention's values apart. Others may fail for other reasons.
 WITNESSES = {
@@ -67,9 +67,9 @@ def _alike(
     for result, seen in sightings:
         groups[result.op, result.mode, result.check].append((result, seen))
     for (op, mode, check), group in groups.items():
-        selector: dict[str, Any] = {"op": op, "mode": mode}
-        if mode == "compiled":
-            selector["mode"] = ["compiled", "dynamic"]
+        selector: dict[str, Any] = {"op": op, "mode": mode.value}
+        if mode is Mode.COMPILED:
+            selector["mode"] = [each.value for each in Mode if each.is_compiled]
         if convention is LERP_FORM:  # scalar and tensor weights take different paths
             selector["check"] = [check]
         if _fitting(group) or not any(seen.measured for _, seen in group):

@@ -16,10 +16,11 @@ from conformance.devices.device import Device
 from conformance.devices.graph import Graph
 from conformance.devices.launch import brief
 from conformance.devices.transfer import download, dtype_name, torch_dtype, upload
+from conformance.model import Mode
 from conformance.numerics.dtypes import BOOL, DTYPES, FLOAT32, FLOATS, Array
 from conformance.numerics.operand import Operand
 from conformance.numerics.references import elementwise
-from conformance.numerics.trial import Operator
+from conformance.samples.sample import Operator
 
 _FORMATS = {dtype.digits: dtype.name for dtype in FLOATS}
 
@@ -32,7 +33,7 @@ def dtype_trouble(device: Device, name: str) -> str:
     top = complex(top, -top) if dtype.is_complex else top
     values = dtype.round(np.array([top, 1], dtype.host))
     try:
-        x = upload(values, dtype, device.place)
+        x = upload(values, dtype, device.torch_device)
         if dtype_name(x) != name:
             return f"a tensor sent to the device becomes {dtype_name(x)}"
         if (back := download(x)[0]) != values[0]:
@@ -42,10 +43,10 @@ def dtype_trouble(device: Device, name: str) -> str:
     if dtype in (BOOL, FLOAT32):
         return ""
     try:
-        control = upload(np.ones(2, np.float32), FLOAT32, device.place)
+        control = upload(np.ones(2, np.float32), FLOAT32, device.torch_device)
         if (cast := dtype_name(control.to(torch_dtype(dtype)))) != name:
             return f"a cast on the device silently gives {cast}"
-        difference = download(x - upload(np.ones_like(values), dtype, device.place))[0]
+        difference = download(x - upload(np.ones_like(values), dtype, device.torch_device))[0]
     except Exception:
         return ""  # a missing kernel is for the suite to report
     return "" if difference == values[0] - 1 else f"{values[0]} - 1 gives {difference}"
@@ -59,7 +60,7 @@ def accumulator(device: Device, name: str) -> tuple[str, str]:
     def survives(bits: int) -> bool:
         tower = small * 2.0 ** (bits - 1)
         rows = np.array(list(itertools.permutations([tower, small, -tower])), dtype.host)
-        return bool((download(upload(rows, dtype, device.place).sum(1)) == small).all())
+        return bool((download(upload(rows, dtype, device.torch_device).sum(1)) == small).all())
 
     most = min(60, dtype.max_exponent + 1 - int(np.log2(small)))
     bits = _most_bits(survives, most)
@@ -73,7 +74,9 @@ def matmul_precision(device: Device, name: str) -> tuple[str, str]:
 
     def survives(bits: int) -> bool:
         x = identity * dtype.round(1 + 2.0 ** (1 - bits))
-        product = upload(x, dtype, device.place) @ upload(identity, dtype, device.place)
+        product = upload(x, dtype, device.torch_device) @ upload(
+            identity, dtype, device.torch_device
+        )
         return bool((download(product) == x).all())
 
     bits = _most_bits(survives, dtype.digits)
@@ -93,15 +96,17 @@ def compile_trouble(device: Device, backend: str) -> str:
     """Why the backend does not compile a small function to the right result; empty if it does."""
     profile = device.profile.model_copy(update={"compile": Compile(backend=backend)})
     x = Operand.of(np.arange(1, 9), FLOAT32)
-    trial = Operator("div", torch.div, elementwise.div)(x, x * 0.5)
+    sample = Operator("div", torch.div, elementwise.div)(x, x * 0.5)
     try:
-        graph = Graph([trial], replace(device, profile=profile), "compiled")
-        ((call, returned),) = graph.run([trial])
+        graph = Graph([sample], replace(device, profile=profile), Mode.COMPILED)
+        ((call, returned),) = graph.run([sample])
         values = call.outcome(returned).outputs[0].values
     except DeviceError as error:
         tool = torch_private.missing_tool(error)
         return f"this host lacks {tool}" if tool else brief(error.__cause__ or error)
-    return graph.escape or ("" if np.allclose(values, 2) else f"x / (x / 2) gives {values[0]}")
+    return graph.eager_fallback or (
+        "" if np.allclose(values, 2) else f"x / (x / 2) gives {values[0]}"
+    )
 
 
 def _most_bits(survives: Callable[[int], bool], most: int) -> int:

@@ -11,13 +11,14 @@ from conformance.config.capabilities import CAPABILITIES
 from conformance.config.errors import ConfigError
 from conformance.config.sections import Compile
 from conformance.config.selector import matches
-from conformance.model import DTYPE_NAMES, FLOAT_NAMES, Case, Environment, Result
+from conformance.config.settings import WorkerSettings
+from conformance.model import DTYPE_NAMES, FLOAT_NAMES, Case, Environment, Mode, Result
 from conformance.numerics.dtypes import DTYPES
 from conformance.probe.conventions import WITNESSES
-from conformance.runner.bench import BenchLostError
+from conformance.runner.pool import DeviceGoneError, WorkerPool
 from conformance.runner.process import WorkerProcess
-from conformance.runner.settings import Setup
-from conformance.runner.supervisor import DeviceGoneError, Supervisor
+from conformance.runner.supervisor import Supervisor
+from conformance.worker.protocol import WorkerLostError
 
 _INSTRUMENTS = "conformance.probe.instruments"
 _FINDING = "conformance.probe.capabilities:finding"
@@ -29,7 +30,7 @@ _ALSO_COMPILED_IN = {
     "arithmetic.form_with_scalar": "float64",
     "arithmetic.form_with_tensor": "float64",
 }
-_DYNAMIC = Case("totals.every_shape", "sum", "float32", "dynamic")
+_DYNAMIC = Case("totals.every_shape", "sum", "float32", Mode.DYNAMIC)
 
 
 @dataclass
@@ -47,12 +48,12 @@ class Survey:
         return next((name for name, trouble in self.backends.items() if not trouble), None)
 
 
-def survey(setup: Setup, backends: Sequence[str], say: Callable[[str], None]) -> Survey:
+def survey(setup: WorkerSettings, backends: Sequence[str], say: Callable[[str], None]) -> Survey:
     """`backends` are tried in turn, until one compiles."""
     laboratory = _Laboratory(setup)
     try:
-        found = Survey(laboratory.worker.facts.environment)
-        cases = [case for case in laboratory.worker.facts.cases if not case.configuration]
+        found = Survey(laboratory.worker.info.environment)
+        cases = [case for case in laboratory.worker.info.cases if not case.configuration]
         say("Trying the dtypes")
         for name in DTYPE_NAMES:
             part = DTYPES[name].real.name
@@ -81,15 +82,15 @@ def survey(setup: Setup, backends: Sequence[str], say: Callable[[str], None]) ->
     return found
 
 
-def _sampled(setup: Setup, backend: str | None, cases: Sequence[Case]) -> list[Result]:
+def _sampled(setup: WorkerSettings, backend: str | None, cases: Sequence[Case]) -> list[Result]:
     given = setup.profile.compile or Compile()
     settings = given.model_copy(update={"backend": backend}) if backend else None
     profile = setup.profile.model_copy(update={"compile": settings})
     start = partial(WorkerProcess, setup.model_copy(update={"profile": profile}))
-    lots = [[case] for case in cases if case.mode == "eager"]
+    lots = [[case] for case in cases if not case.mode.is_compiled]
     if backend:
         lots += [[case for case in cases if _is_compiled_witness(case)], [_DYNAMIC]]
-    supervisor = Supervisor(None, start, settle=lambda result: result)
+    supervisor = Supervisor(WorkerPool(None, start))
     try:
         return [result for lot in lots for result in supervisor.survey(lot)]
     except DeviceGoneError as gone:
@@ -100,7 +101,7 @@ def _sampled(setup: Setup, backend: str | None, cases: Sequence[Case]) -> list[R
 
 def _is_compiled_witness(case: Case) -> bool:
     return (
-        case.mode == "compiled"
+        case.mode is Mode.COMPILED
         and case.dtype in ("float32", _ALSO_COMPILED_IN.get(case.check))
         and matches(case.check, [glob for glob in WITNESSES.values() if glob != _DYNAMIC.check])
     )
@@ -109,7 +110,7 @@ def _is_compiled_witness(case: Case) -> bool:
 class _Laboratory:
     """A worker that is replaced whenever an instrument ends it, or may have spoilt it."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: WorkerSettings) -> None:
         # A parent profile's disclaimers are measured afresh.
         profile = setup.profile.model_copy(update={"compile": None, "unsupported_capabilities": {}})
         self._setup = setup.model_copy(update={"profile": profile})
@@ -145,6 +146,6 @@ class _Laboratory:
     def _read(self, function: str, subject: Any, if_lost: Callable[[str], Any]) -> Any:
         try:
             return self.worker.call(function, subject)
-        except BenchLostError as lost:
+        except WorkerLostError as lost:
             self.stop()
             return if_lost(str(lost).partition(";")[0])

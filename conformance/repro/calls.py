@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import Any
 
 from conformance.devices import torch_private
+from conformance.model import Mode
 from conformance.numerics.layouts import DENSE
-from conformance.numerics.operand import Operand, Varying
-from conformance.numerics.trial import Trial
+from conformance.numerics.operand import DynamicScalar, Operand
 from conformance.repro import functions, literals
+from conformance.samples.sample import Sample
 
 
 class _Result:
@@ -23,19 +24,19 @@ class _Result:
 class Statements:
     """For one trial, whose call leaves `result`. The names of its inputs begin with `prefix`."""
 
-    def __init__(self, trial: Trial, prefix: str = "") -> None:
-        self.trial = trial
+    def __init__(self, sample: Sample, prefix: str = "") -> None:
+        self.sample = sample
         self._prefix = prefix
-        self.function, self.definitions = functions.spelled(trial.op)
-        judges_the_result = trial.op.returns and trial.cotangent is None
-        self.digest = trial.op.digest if judges_the_result else None
-        if self.digest:
-            self.definitions += functions.definitions(self.digest)
+        self.function, self.definitions = functions.spelled(sample.op)
+        judges_the_result = sample.op.returns and sample.grad_output is None
+        self.canonical_form = sample.op.canonical_form if judges_the_result else None
+        if self.canonical_form:
+            self.definitions += functions.definitions(self.canonical_form)
 
-    def name(self, x: Operand | Varying) -> str:
-        if isinstance(x, Varying):
+    def name(self, x: Operand | DynamicScalar) -> str:
+        if isinstance(x, DynamicScalar):
             return f"{self._prefix}scalar{self._scalars.index(x) or ''}"
-        if x is self.trial.cotangent:
+        if x is self.sample.grad_output:
             return f"{self._prefix}upstream"
         return f"{self._prefix}x{self._tensors.index(x) if self._tensors[1:] else ''}"
 
@@ -45,26 +46,28 @@ class Statements:
 
     def outputs(self, count: int) -> list[str]:
         """An expression for each tensor that the reference gives."""
-        written = [self.name(x) for x in self.trial.written]
+        written = [self.name(x) for x in self.sample.written]
         returned = count - len(written)
-        is_list = self.digest or ("foreach" in self.trial.op.name and self.trial.cotangent is None)
+        is_list = self.canonical_form or (
+            self.sample.op.returns_list and self.sample.grad_output is None
+        )
         if returned == 1 and not is_list:
             return ["result", *written]
         return [*(f"result[{position}]" for position in range(returned)), *written]
 
     def fetched(self, count: int) -> list[str]:
         """As `outputs`, on the host. A written view is read from its base, as the suite does."""
-        written = [f"{self.memory(x)}.cpu(){_view_of(x)}" for x in self.trial.written]
+        written = [f"{self.memory(x)}.cpu(){_view_of(x)}" for x in self.sample.written]
         returned = self.outputs(count)[: count - len(written)]
         return [*(f"{name}.cpu()" for name in returned), *written]
 
     @property
-    def has_varying_scalars(self) -> bool:
+    def has_dynamic_scalars(self) -> bool:
         return bool(self._scalars)
 
     @property
     def expression(self) -> str:
-        return self.trial.source(self.function, self.name)
+        return self.sample.source(self.function, self.name)
 
     @property
     def parameters(self) -> str:
@@ -76,42 +79,47 @@ class Statements:
             for axis in x.symbolic_axes:
                 yield f"{torch_private.MARK_SYMBOLIC}({self.name(x)}, {axis})"
         yield from (f"{self.name(x)} = {literals.number(float(x))}" for x in self._scalars)
-        if self.trial.cotangent is not None:
-            yield from (f"{name}.requires_grad_()" for name in self.varied)
-            yield from _placed(self.name(self.trial.cotangent), self.trial.cotangent)
+        if self.sample.grad_output is not None:
+            yield from (f"{name}.requires_grad_()" for name in self.grad_inputs)
+            yield from _placed(self.name(self.sample.grad_output), self.sample.grad_output)
 
     def call(self, compiled: bool) -> Iterable[str]:
         made = f"compiled({self.parameters})" if compiled else self.expression
-        yield _wrapped(f"result = {made}" if self.trial.op.returns else made)
+        yield _wrapped(f"result = {made}" if self.sample.op.returns else made)
         yield from self._judged()
 
     def _judged(self) -> Iterator[str]:
         """Turn the call's result into what is judged: its gradients, or its digest."""
-        if self.trial.cotangent is not None:
-            yield f"result = result if torch.is_tensor(result) else result[{self.trial.output}]"
-            names, target = ", ".join(self.varied), "result" if self.varied[1:] else "(result,)"
+        if self.sample.grad_output is not None:
+            yield f"result = result if torch.is_tensor(result) else result[{self.sample.output}]"
+            names, target = (
+                ", ".join(self.grad_inputs),
+                "result" if self.grad_inputs[1:] else "(result,)",
+            )
             gradients = f"torch.autograd.grad(result, [{names}], upstream, materialize_grads=True)"
             yield f"{target} = {gradients}"
-        elif self.digest:
-            digested = replace(self.trial, args=(_Result(), *self.trial.args))
-            yield _wrapped(f"result = {digested.source(self.digest.__name__, self.name)}")
+        elif self.canonical_form:
+            canonical_call = replace(self.sample, args=(_Result(), *self.sample.args))
+            yield _wrapped(
+                f"result = {canonical_call.source(self.canonical_form.__name__, self.name)}"
+            )
 
     @property
-    def varied(self) -> list[str]:
-        return [self.name(self.trial.operands[number]) for number in self.trial.varied]
+    def grad_inputs(self) -> list[str]:
+        return [self.name(self.sample.operands[number]) for number in self.sample.grad_inputs]
 
     @cached_property
     def _tensors(self) -> list[Operand]:
-        return list(dict.fromkeys(self.trial.operands))
+        return list(dict.fromkeys(self.sample.operands))
 
     @cached_property
-    def _scalars(self) -> list[Varying]:
-        return [x for x in self.trial.inputs if isinstance(x, Varying)]
+    def _scalars(self) -> list[DynamicScalar]:
+        return [x for x in self.sample.inputs if isinstance(x, DynamicScalar)]
 
 
-def compilation(call: Statements, mode: str, arguments: Sequence[str]) -> tuple[str, str]:
+def compilation(call: Statements, mode: Mode, arguments: Sequence[str]) -> tuple[str, str]:
     """The function to compile, and the line that compiles it as `Graph` does."""
-    if mode == "compiled" or call.has_varying_scalars:
+    if mode is Mode.COMPILED or call.has_dynamic_scalars:
         arguments = [*arguments, f"dynamic={mode == 'dynamic'}"]
     return (
         f"def function({call.parameters}):\n{_wrapped(f'    return {call.expression}')}",

@@ -10,7 +10,7 @@ from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from conformance.numerics.trial import Function, Operator
+from conformance.samples.sample import Function, Operator
 
 
 def spelled(op: Operator) -> tuple[str, list[str]]:
@@ -33,10 +33,12 @@ def definitions(function: Function) -> list[str]:
 def _definitions(name: str, thing: Any) -> Iterator[str]:
     if isinstance(thing, ModuleType):
         yield _alias(f"import {thing.__name__}", thing.__name__, name)
-    elif isinstance(thing, FunctionType) and thing.__module__.startswith("conformance."):
-        for used in _names_in(thing.__code__):
-            if used in thing.__globals__ and used not in ("torch", name):
-                yield from _definitions(used, thing.__globals__[used])
+    elif isinstance(thing, FunctionType | type) and thing.__module__.startswith("conformance."):
+        members = vars(thing).values() if isinstance(thing, type) else [thing]
+        for function in (each for each in members if isinstance(each, FunctionType)):
+            for used in _names_in(function.__code__):
+                if used in function.__globals__ and used not in ("torch", name):
+                    yield from _definitions(used, function.__globals__[used])
         yield _without_annotations(inspect.getsource(thing))
     else:
         yield _alias(f"from {thing.__module__} import {thing.__name__}", thing.__name__, name)
@@ -59,4 +61,5 @@ def _without_annotations(source: str) -> str:
             node.annotation = None
         elif isinstance(node, ast.FunctionDef):
             node.returns = None
+            node.decorator_list = []  # such as the one that registers a check
     return ast.unparse(tree)

@@ -8,51 +8,64 @@ from collections.abc import Iterable, Sequence
 
 from conformance.certificate.privacy import Scrubber
 from conformance.certificate.text import one_line, shortened
+from conformance.config.script_request import ScriptRequest
 from conformance.judging.rules import Rules
 from conformance.model import Symptom
 from conformance.repro import backend
+from conformance.repro.assertions import ASSERTIONS, Scene
 from conformance.repro.calls import Statements, compilation
-from conformance.repro.endings import ENDINGS, Ending, Scene
 
 _STANDARD = ("base64", "faulthandler", "math", "os", "re", "tempfile", "warnings", "zlib")
 _LONGEST_REMARK = 400
 
+MOST_CHARACTERS = 1_000_000  # where no shorter script would do
+REPLACED = "The case's input is too long to include. Other values stand in, which may not fail."
+
 
 def script(
-    calls: Sequence[Statements],
-    symptom: Symptom,
-    rules: Rules,
-    remark: str,
-    index: int | None,
-    timeout: float,
+    calls: Sequence[Statements], symptom: Symptom, rules: Rules, remark: str, request: ScriptRequest
 ) -> str:
-    """Makes the calls in turn, and checks the last one for the symptom."""
-    device, case = rules.device, rules.case
-    ending = ENDINGS[symptom.kind](Scene(calls[-1], symptom, rules, timeout))
+    """Write a script that makes the calls in turn, and checks the last one for the symptom."""
+    device, mode = rules.device, rules.case.mode
+    assertion = ASSERTIONS[symptom.kind](Scene(calls[-1], symptom, rules, request.timeout))
     needed = list(dict.fromkeys(text for call in calls for text in call.definitions))
-    functions = [text for text in needed if text.startswith("def ")]
-    opening = ending.before
-    if case.mode != "eager":
-        arguments = backend.compile_arguments(device) + ["fullgraph=True"] * ending.whole_graph
-        function, compiling = compilation(calls[-1], case.mode, arguments)
-        functions, opening = [*functions, function], [*opening, compiling]
+    opening = assertion.before
+    if mode.is_compiled:
+        arguments = backend.compile_arguments(device)
+        if assertion.whole_graph:
+            arguments.append("fullgraph=True")
+        function, compiling = compilation(calls[-1], mode, arguments)
+        needed, opening = [*needed, function], [*opening, compiling]
+    made = [[*call.inputs(), *call.call(compiled=mode.is_compiled)] for call in calls]
+    header = header_lines(rules, assertion.headline, symptom, remark)
+    return standalone(header, needed, [opening, *made, assertion.after], rules, request)
+
+
+def standalone(
+    header: Sequence[str],
+    definitions: Sequence[str],
+    paragraphs: Sequence[Sequence[str]],
+    rules: Rules,
+    request: ScriptRequest,
+) -> str:
+    """Put the backend's start and the definitions before the paragraphs, which can use `device`."""
+    device = rules.device
+    blocks = [text for text in definitions if text.startswith(("def ", "class "))]
     body = _paragraphs(
-        backend.variables(device, case.configuration),
+        backend.variables(device, rules.case.configuration),
         backend.imports(device),
-        backend.start(device, index),
+        backend.start(device, request.index),
         # Only now, since torch's operator database freezes the switches as it loads.
-        [text for text in needed if text not in functions],
-        ["\n" + "\n\n\n".join(functions) + "\n"] if functions else [],
-        opening,
-        *([*call.inputs(), *call.call(compiled=case.mode != "eager")] for call in calls),
-        ending.after,
+        [text for text in definitions if text not in blocks],
+        ["\n" + "\n\n\n".join(blocks) + "\n"] if blocks else [],
+        *paragraphs,
     )
     used = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)}
     standard = [f"import {module}" for module in _STANDARD if module in used]
-    return _paragraphs(_header(rules, ending, symptom, remark), standard, [body]) + "\n"
+    return _paragraphs(header, standard, [body]) + "\n"
 
 
-def _header(rules: Rules, ending: Ending, symptom: Symptom, remark: str) -> list[str]:
+def header_lines(rules: Rules, headline: str, symptom: Symptom, remark: str) -> list[str]:
     """The first line is the kit's own words, since Python looks there for an encoding."""
     case, environment = rules.case, rules.device.environment
     scrubber = Scrubber()
@@ -63,7 +76,7 @@ def _header(rules: Rules, ending: Ending, symptom: Symptom, remark: str) -> list
     ]
     sentences = (shortened(one_line(fact), _LONGEST_REMARK) for fact in facts)
     return [
-        f'"""{case.op} {ending.headline} ({case.dtype}, {case.mode})."""',
+        f'"""{case.op} {headline} ({case.dtype}, {case.mode})."""',
         "",
         *(f"# {line}" for text in sentences for line in _wrapped(text)),
     ]

@@ -5,48 +5,78 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from conformance.checks.registry import check_of
-from conformance.judging.rounds import rounds
+from conformance.config.script_request import ScriptRequest
+from conformance.execution.rounds import rounds
+from conformance.execution.sample_source import source_of
 from conformance.judging.rules import Rules
 from conformance.model import Case, Symptom
-from conformance.numerics.trial import Trial
 from conformance.repro.calls import Statements
 from conformance.repro.fewest import fewest
-from conformance.repro.order import Order
-from conformance.repro.rig import Rig, is_same
+from conformance.repro.replay import Replayer, is_same
+from conformance.repro.script import MOST_CHARACTERS, REPLACED, script
 from conformance.repro.shrink import repetitive, targets
+from conformance.samples.sample import Sample
 
 _PERIOD = 16
+_SHARED = "Each call is right alone. These are the fewest that still failed in one graph."
+_SHARED_AS_IT_WAS = "Each case is right alone. This is the graph of the fewest that fail together."
+
+
+@dataclass(frozen=True)
+class SharedScript:
+    """Writes the reproducer of cases that fail only when they share a graph."""
+
+    request: ScriptRequest
+    rules: Rules
+
+    def transcribe(self) -> str:
+        """Write the graph down as it is. This does not touch the device."""
+        program = Program.of(self.request, self.rules)
+        return self._script(program, self.request.symptom, _SHARED_AS_IT_WAS)
+
+    def shrink(self) -> str:
+        """Narrow the graph down to the fewest calls that fail together."""
+        request = self.request
+        replayer = Replayer(self.rules, request.symptom, request.known)
+        program, symptom = Program.of(request, self.rules).shrunk(replayer, request.symptom)
+        return self._script(program, symptom, _SHARED)
+
+    def _script(self, program: Program, symptom: Symptom, remark: str) -> str:
+        text = script(program.statements(), symptom, self.rules, remark, self.request)
+        if len(text) <= MOST_CHARACTERS:
+            return text
+        calls = program.with_short_values(symptom).statements()
+        return script(calls, symptom, self.rules, f"{remark} {REPLACED}", self.request)
 
 
 @dataclass(frozen=True)
 class Program:
     """The runs of one compiled function. The call at `place` in the last run is the one judged."""
 
-    rounds: list[list[Trial]]
+    rounds: list[list[Sample]]
     place: int
 
     @classmethod
-    def of(cls, order: Order, rules: Rules) -> Program:
+    def of(cls, request: ScriptRequest, rules: Rules) -> Program:
         """Replay the graph's runs up to the failing call, or all if no one call is to blame."""
         made, place = [], 0
-        for turns in rounds(_numbered(replace(rules, case=case)) for case in order.company):
-            made.append([trial for trial, _ in turns])
+        for turns in rounds(_numbered(replace(rules, case=case)) for case in request.company):
+            made.append([sample for sample, _ in turns])
             for n, (_, owner) in enumerate(turns):
-                place = n if owner and owner[0] == order.case else place
-                if owner == (order.case, order.symptom.call):
+                place = n if owner and owner[0] == request.case else place
+                if owner == (request.case, request.symptom.call):
                     return cls(made, place)
         return cls(made, place)
 
-    def shrunk(self, rig: Rig, sought: Symptom) -> tuple[Program, Symptom]:
+    def shrunk(self, replayer: Replayer, sought: Symptom) -> tuple[Program, Symptom]:
         """Leave out the runs, and then the calls, that the failure does not need."""
-        shown = list(rig.symptoms(self.rounds, self.place, judging_from=len(self.rounds) - 1))
+        shown = list(replayer.symptoms(self.rounds, self.place, judging_from=len(self.rounds) - 1))
         if not is_same(symptom := shown[-1], sought):
             raise LookupError("the graph did not fail again")
 
         def fails(program: Program) -> bool:
             nonlocal symptom
-            found = rig.last_symptom(program.rounds, program.place)
+            found = replayer.last_symptom(program.rounds, program.place)
             symptom = found if is_same(found, sought) else symptom
             return is_same(found, sought)
 
@@ -65,33 +95,34 @@ class Program:
         """Make the inputs repeat, but for those of a call whose values are judged."""
         judged = self.rounds[-1][self.place] if symptom.spots else None
         short = [
-            [t if t is judged else repetitive(t, period, targets(t)) for t in trials]
-            for trials in self.rounds
+            [t if t is judged else repetitive(t, period, targets(t)) for t in samples]
+            for samples in self.rounds
         ]
         return replace(self, rounds=short)
 
     def statements(self) -> list[Statements]:
-        return [_SharedStatements(trials, self.place) for trials in self.rounds]
+        return [_SharedStatements(samples, self.place) for samples in self.rounds]
 
     def _only(self, others: Sequence[int]) -> Program:
         kept = sorted([*others, self.place])
         return Program([[each[n] for n in kept] for each in self.rounds], kept.index(self.place))
 
 
-def _numbered(rules: Rules) -> Iterator[tuple[Trial, tuple[Case, int]]]:
+def _numbered(rules: Rules) -> Iterator[tuple[Sample, tuple[Case, int]]]:
     case = rules.case
-    trials = check_of(case).trials(case.plain, rules.device.profile.device_type)
-    return ((trial, (case, n)) for n, trial in enumerate(trials) if not rules.lacking(trial))
+    samples = source_of(case).samples(case.plain, rules.device.profile.device_type)
+    return ((sample, (case, n)) for n, sample in enumerate(samples) if not rules.lacking(sample))
 
 
 class _SharedStatements(Statements):
     """Makes several calls in one function, and leaves the result of one in `result`."""
 
-    def __init__(self, trials: Sequence[Trial], place: int) -> None:
-        super().__init__(trials[place])
+    def __init__(self, samples: Sequence[Sample], place: int) -> None:
+        super().__init__(samples[place])
         self._place = place
         self._calls = [
-            Statements(trial, "" if n == place else f"call{n}_") for n, trial in enumerate(trials)
+            Statements(sample, "" if n == place else f"call{n}_")
+            for n, sample in enumerate(samples)
         ]
         # Two of the kit's functions may have one name, so each is renamed once it is defined.
         renamed = []
@@ -104,8 +135,8 @@ class _SharedStatements(Statements):
         self.definitions = [*renamed, *self.definitions]
 
     @property
-    def has_varying_scalars(self) -> bool:
-        return any(call.has_varying_scalars for call in self._calls)
+    def has_dynamic_scalars(self) -> bool:
+        return any(call.has_dynamic_scalars for call in self._calls)
 
     @property
     def expression(self) -> str:
@@ -122,19 +153,21 @@ class _SharedStatements(Statements):
         if not compiled:
             return self._calls[self._place].call(compiled)
         lines = [f"results = compiled({self.parameters})"]
-        if self.trial.cotangent is None:
+        if self.sample.grad_output is None:
             return [*lines, f"result = results[{self._place}]", *self._judged()]
         outputs = ", ".join(
-            f"results[{n}] if torch.is_tensor(results[{n}]) else results[{n}][{call.trial.output}]"
+            f"results[{n}] if torch.is_tensor(results[{n}]) else results[{n}][{call.sample.output}]"
             for n, call in enumerate(self._calls)
         )
-        varied = ", ".join(name for call in self._calls for name in call.varied)
-        upstream = ", ".join(c.name(c.trial.cotangent) for c in self._calls if c.trial.cotangent)
-        first = sum(len(call.varied) for call in self._calls[: self._place])
-        own = f"{first}:{first + len(self.varied)}" if self.varied[1:] else first
+        grad_inputs = ", ".join(name for call in self._calls for name in call.grad_inputs)
+        grad_outputs = ", ".join(
+            c.name(c.sample.grad_output) for c in self._calls if c.sample.grad_output
+        )
+        first = sum(len(call.grad_inputs) for call in self._calls[: self._place])
+        own = f"{first}:{first + len(self.grad_inputs)}" if self.grad_inputs[1:] else first
         return [
             *lines,
-            f"outputs, varied, upstreams = [{outputs}], [{varied}], [{upstream}]",
+            f"outputs, varied, upstreams = [{outputs}], [{grad_inputs}], [{grad_outputs}]",
             "gradients = torch.autograd.grad(outputs, varied, upstreams, materialize_grads=True)",
             f"result = gradients[{own}]",
         ]

@@ -15,10 +15,11 @@ import numpy as np
 from conformance.numerics.dtypes import BOOL, Array
 from conformance.numerics.expected import identical
 from conformance.numerics.layouts import DENSE
+from conformance.numerics.nested import leaves
 from conformance.numerics.operand import Operand, Symbolic
-from conformance.numerics.trial import Trial, leaves
+from conformance.samples.sample import Sample
 
-Calls = list[Trial]  # the last one fails, and the others lead up to it
+Calls = list[Sample]  # the last one fails, and the others lead up to it
 
 _READABLE = 8  # elements, which are better rounded than replaced
 _MOST_TO_ROUND = 4096
@@ -151,42 +152,42 @@ class Shrinker:
         return self._attempt([*earlier, _edited(last, number, partial(_filled, flat=flat))])
 
 
-def targets(trial: Trial) -> list[Operand]:
+def targets(sample: Sample) -> list[Operand]:
     """The indices that must keep their values: where one repeats, any of the writes may win."""
-    place = _OVERWRITING.get(trial.op.name)
-    given = [] if place is None else leaves(trial.args[place : place + 1])
+    place = _OVERWRITING.get(sample.op.name)
+    given = [] if place is None else leaves(sample.args[place : place + 1])
     return [x for x in given if isinstance(x, Operand) and x.dtype is not BOOL]
 
 
 def repetitive(
-    trial: Trial, period: int = 1, sparing: Sequence[Operand] = (), around: Sequence[int] = ()
-) -> Trial:
+    sample: Sample, period: int = 1, sparing: Sequence[Operand] = (), around: Sequence[int] = ()
+) -> Sample:
     """The trial with each long operand made of a few of its values: the first, or those that
     leave the element at an index of the result as it is."""
-    for number, x in enumerate(trial.operands):
+    for number, x in enumerate(sample.operands):
         if x.values.size > _READABLE and x not in sparing:
             index = (*[0] * x.values.ndim, *around)[-x.values.ndim :]  # as in broadcasting
             place = np.ravel_multi_index(index, x.values.shape, mode="clip")
             kept = x.values.take(place - place % period + np.arange(period), mode="wrap")
-            trial = _edited(trial, number, partial(_filled, flat=np.resize(kept, x.values.size)))
-    return trial
+            sample = _edited(sample, number, partial(_filled, flat=np.resize(kept, x.values.size)))
+    return sample
 
 
 def _filled(x: Operand, flat: Array) -> Operand:
     return replace(x, values=x.dtype.round(flat).reshape(x.values.shape)).laid_out(x.layout)
 
 
-def _edited(trial: Trial, number: int, edit: Callable[[Operand], Operand]) -> Trial:
-    old = trial.operands[number]
+def _edited(sample: Sample, number: int, edit: Callable[[Operand], Operand]) -> Sample:
+    old = sample.operands[number]
     new = edit(old)
-    return trial.substituted(lambda x: new if x is old else x)
+    return sample.substituted(lambda x: new if x is old else x)
 
 
 def _with_items(calls: Calls, length: int, kept: slice) -> Calls:
     def shortened(arg: Any) -> Any:
         return arg[kept] if isinstance(arg, list) and len(arg) == length else arg
 
-    return [replace(trial, args=tuple(map(shortened, trial.args))) for trial in calls]
+    return [replace(sample, args=tuple(map(shortened, sample.args))) for sample in calls]
 
 
 def _cut(calls: Calls, length: int, kept: slice, symbolic: bool) -> Calls:
@@ -202,9 +203,9 @@ def _cut(calls: Calls, length: int, kept: slice, symbolic: bool) -> Calls:
         shape = tuple(new if is_cut else n for n, is_cut in zip(x.shape, chosen, strict=True))
         return replace(x, values=values, shape=shape)
 
-    def cut_call(trial: Trial) -> Trial:
-        cuts = {x: cut(x) for x in trial.operands}  # so that one given twice stays one
-        cotangent = trial.cotangent and cut(trial.cotangent)
-        return replace(trial.substituted(lambda x: cuts.get(x, x)), cotangent=cotangent)
+    def cut_call(sample: Sample) -> Sample:
+        cuts = {x: cut(x) for x in sample.operands}  # so that one given twice stays one
+        grad_output = sample.grad_output and cut(sample.grad_output)
+        return replace(sample.substituted(lambda x: cuts.get(x, x)), grad_output=grad_output)
 
     return [*calls[:-1], cut_call(calls[-1])] if symbolic else [*map(cut_call, calls)]

@@ -1,1 +1,1 @@
-"""Collects the cases, runs and judges them, and records the results."""
+"""Starts and supervises the worker processes, and retries and narrows down their failures."""

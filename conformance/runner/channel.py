@@ -16,10 +16,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from conformance.host_mark import HostMark
-from conformance.model import Status, encodable
-from conformance.runner import keeper
-from conformance.runner.bench import BenchLostError, BenchSpentError
+from conformance.model import Reason, encodable
+from conformance.system.reference_flag import HostMark
+from conformance.worker import keeper
+from conformance.worker.protocol import NeedsFreshWorkerError, WorkerLostError
 
 _LAST_OUTPUT_BYTES = 3000
 _POLL_SECONDS = 0.1
@@ -62,10 +62,10 @@ class Channel:
     def receive(self, seconds: float) -> Any:
         try:
             return self._await_reply(seconds)
-        except BenchLostError as lost:
+        except WorkerLostError as lost:
             message = f"{lost}{self._last_output()}"
             self.stop()
-            raise BenchLostError(lost.status, message) from None
+            raise WorkerLostError(lost.reason, message) from None
         except BaseException:
             self.stop()
             raise
@@ -105,18 +105,20 @@ class Channel:
                 reply = self._replies.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 if code is not None:
-                    raise _lost(Status.CRASH, _cause_of_death(code), self._mark.is_set) from None
+                    raise _lost(
+                        Reason.WORKER_DIED, _cause_of_death(code), self._mark.is_set
+                    ) from None
                 marks.append(self._mark.is_set)
                 if time.monotonic() > deadline:
                     message = f"the worker gave no answer within {seconds:g} s, and was killed"
-                    raise _lost(Status.TIMEOUT, message, 2 * sum(marks) > len(marks)) from None
+                    raise _lost(Reason.WORKER_HUNG, message, 2 * sum(marks) > len(marks)) from None
                 continue
             if "died" in reply:
-                raise _lost(Status.CRASH, _cause_of_death(reply["died"]), self._mark.is_set)
+                raise _lost(Reason.WORKER_DIED, _cause_of_death(reply["died"]), self._mark.is_set)
             if "lost" in reply:
-                raise BenchLostError(Status(reply["status"]), reply["lost"])
+                raise WorkerLostError(Reason(reply["reason"]), reply["lost"])
             if "spent" in reply:
-                raise BenchSpentError
+                raise NeedsFreshWorkerError
             if "alive" not in reply:
                 return reply
             deadline = time.monotonic() + seconds  # the limit holds for each chunk of a long case
@@ -164,11 +166,11 @@ def _escaped_value(value: Any) -> Any:
     return [*map(_escaped_value, value)] if isinstance(value, list) else encodable(value)
 
 
-def _lost(status: Status, message: str, on_host: bool) -> BenchLostError:
+def _lost(reason: Reason, message: str, on_host: bool) -> WorkerLostError:
     """Blame the device, unless the worker was in the kit's own work."""
     if on_host:
-        return BenchLostError(Status.ERROR, f"in the kit's own work on the host, {message}")
-    return BenchLostError(status, message)
+        return WorkerLostError(Reason.KIT_FAULT, f"in the kit's own work on the host, {message}")
+    return WorkerLostError(reason, message)
 
 
 def _cause_of_death(code: int) -> str:

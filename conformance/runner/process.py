@@ -7,10 +7,11 @@ from typing import Any
 
 from conformance.config.defects import NOTHING_KNOWN, Known
 from conformance.config.errors import ConfigError
-from conformance.model import FAMILIES_OF, Case, Result
-from conformance.runner.bench import BenchLostError
+from conformance.config.families import families_up_to
+from conformance.config.settings import Task, WorkerInfo, WorkerSettings
+from conformance.model import Case, Result
 from conformance.runner.channel import Channel
-from conformance.runner.settings import Facts, Setup, Task
+from conformance.worker.protocol import WorkerLostError
 
 _LEAST_START_TIME = 300.0  # starting a backend, the database or a compiler is not a case's time
 _MOST_LIMITS_FOR_A_GRAPH = 2
@@ -19,11 +20,11 @@ _MOST_LIMITS_FOR_A_GRAPH = 2
 class WorkerProcess:
     """Raises a ConfigError if the device is not there. In the `background`, `join` does that."""
 
-    facts: Facts
+    info: WorkerInfo
 
     def __init__(
         self,
-        setup: Setup,
+        setup: WorkerSettings,
         timeout: float = _LEAST_START_TIME,
         patience: float | None = None,
         background: bool = False,
@@ -34,7 +35,7 @@ class WorkerProcess:
         self._name = setup.profile.name
         self._timeout = timeout
         self._cold = timeout < _LEAST_START_TIME
-        self._loaded = set(FAMILIES_OF["core"])
+        self._loaded = {family.name for family in families_up_to("core")}
         self._patience = patience or max(timeout, _LEAST_START_TIME)
         self._unanswered = 0
         variables = setup.profile.variables(setup.configuration)
@@ -47,13 +48,13 @@ class WorkerProcess:
         """Wait until it has started."""
         try:
             reply = self._channel.receive(self._patience)
-        except BenchLostError as lost:
+        except WorkerLostError as lost:
             reason = f"as it started, {lost}"
             raise ConfigError(f"device {self._name!r} is not available: {reason}") from None
         if "refused" in reply:
             self.stop()
             raise ConfigError(reply["refused"])
-        self.facts = Facts.model_validate(reply["facts"])
+        self.info = WorkerInfo.model_validate(reply["info"])
 
     def load(self, case: Case) -> None:
         """Have it import the case's family and the database, and do not wait for that."""
@@ -64,8 +65,8 @@ class WorkerProcess:
 
     def prepare(self, case: Case) -> None:
         self.load(case)
-        self._cold &= case.mode == "eager"
-        self._ask("check" if case.mode == "eager" else "warm up", None, self._patience)
+        self._cold &= not case.mode.is_compiled
+        self._ask("warm up" if case.mode.is_compiled else "check", None, self._patience)
 
     def run(
         self,
@@ -77,7 +78,7 @@ class WorkerProcess:
         self.load(cases[0])
         # The limit is a case's, and a shared graph holds many. One that hangs is tried alone.
         seconds = self._timeout * (limits or min(len(cases), _MOST_LIMITS_FOR_A_GRAPH))
-        if cases[0].mode != "eager" and self._cold:
+        if cases[0].mode.is_compiled and self._cold:
             self._cold = False
             if warm_up:
                 self._ask("warm up", None, self._patience)
@@ -94,7 +95,7 @@ class WorkerProcess:
     def is_healthy(self) -> bool:
         try:
             return bool(self._ask("check", None, self._timeout)["answer"])
-        except BenchLostError:
+        except WorkerLostError:
             return False
 
     def stop(self) -> None:

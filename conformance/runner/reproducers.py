@@ -10,22 +10,24 @@ from pathlib import Path
 
 from conformance.certificate.scripts import script_name
 from conformance.config.defects import NOTHING_KNOWN
+from conformance.config.families import family_of
+from conformance.config.script_request import ScriptRequest
+from conformance.config.settings import RunSettings
 from conformance.model import Case, Result, Status, Symptom
-from conformance.repro.order import Order
-from conformance.runner.settings import Settings
+from conformance.runner.pool import Role
 from conformance.runner.supervisor import Supervisor
 
 _SECONDS_TO_SHRINK = 15.0  # one failure
 _GRACE = 45.0  # to find the failing call, and for the attempt that is under way at the end
 _SECONDS_TO_TRANSCRIBE = 120.0  # in a run; a script takes a fraction of a second
 # Only shrinking touches the device, so it has a process in which no case runs.
-_ROLES = {"shrink": "aside", "transcribe": "main"}
+_ROLES = {"shrink": Role.ASIDE, "transcribe": Role.MAIN}
 
 Answer = dict[str, str]  # has either the "script" or the "problem"
 
 
 class Reproducers:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
         self._left = {"shrink": settings.shrink_time, "transcribe": _SECONDS_TO_TRANSCRIBE}
         self._names = {_cause(result): result.repro for result in settings.earlier if result.repro}
@@ -52,7 +54,7 @@ class Reproducers:
 
     def _write(self, result: Result, supervisor: Supervisor) -> Answer:
         settings = self._settings
-        order = Order(
+        request = ScriptRequest(
             case=result.case,
             symptom=_symptom(result),
             known=NOTHING_KNOWN.model_copy(update={"exact": settings.exact})
@@ -62,57 +64,54 @@ class Reproducers:
             index=settings.setup.index,
             timeout=settings.timeout,
         )
-        if order.symptom.kind == "inconsistency":
+        if request.symptom.kind == "inconsistency":
             return {"problem": "each call follows an allowed convention, but not all the same one"}
-        if order.company:
-            is_fatal = order.symptom.kind in ("crash", "timeout")
-            answer = (
-                {} if is_fatal else self._ask("shrink_shared", order, supervisor, order.timeout)
-            )
-            return (
-                answer if "script" in answer else self._ask("transcribe_shared", order, supervisor)
-            )
-        if result.case.is_huge:  # where the size is the point
-            return self._ask("transcribe", order, supervisor)
+        if request.company:
+            is_fatal = request.symptom.kind in ("crash", "timeout")
+            answer = {} if is_fatal else self._ask("shrink", request, supervisor, request.timeout)
+            return answer if "script" in answer else self._ask("transcribe", request, supervisor)
+        if not family_of(result.case).can_shrink:
+            return self._ask("transcribe", request, supervisor)
         # A failure that a skip-list expects is no news, and gets no time on the device if the
         # call to blame is known.
-        if result.excused and order.symptom.call is not None:
-            answer = self._ask("transcribe", order, supervisor)
+        if result.excused and request.symptom.call is not None:
+            answer = self._ask("transcribe", request, supervisor)
             if "script" in answer:
                 return answer
-        answer, last_call = self._shrink(order, supervisor)
+        answer, last_call = self._shrink(request, supervisor)
         if "script" in answer:
             return answer
-        symptom = order.symptom.model_copy(update={"call": last_call})
-        return self._ask("transcribe", order.model_copy(update={"symptom": symptom}), supervisor)
+        symptom = request.symptom.model_copy(update={"call": last_call})
+        return self._ask("transcribe", request.model_copy(update={"symptom": symptom}), supervisor)
 
-    def _shrink(self, order: Order, supervisor: Supervisor) -> tuple[Answer, int | None]:
+    def _shrink(self, request: ScriptRequest, supervisor: Supervisor) -> tuple[Answer, int | None]:
         """The answer, and the number of the call that failed, crashed or hung."""
         seconds = min(_SECONDS_TO_SHRINK, self._left["shrink"])
-        hangs = order.symptom.kind == "timeout" and order.case.mode == "eager"
-        limit = min(order.timeout, _GRACE) if hangs else seconds + _GRACE
+        hangs = request.symptom.kind == "timeout" and not request.case.mode.is_compiled
+        limit = min(request.timeout, _GRACE) if hangs else seconds + _GRACE
         with tempfile.TemporaryDirectory() as folder:
             trail = Path(folder, "trail")
             trail.touch()
-            order = order.model_copy(update={"seconds": seconds, "trail": trail})
-            answer = self._ask("shrink", order, supervisor, limit)
+            request = request.model_copy(update={"seconds": seconds, "trail": trail})
+            answer = self._ask("shrink", request, supervisor, limit)
             last_call = trail.read_text()
         if "script" not in answer:
-            supervisor.discard(_ROLES["shrink"])  # it may be in no state for the next failure
-        return answer, int(last_call) if last_call else order.symptom.call
+            supervisor.pool.discard(_ROLES["shrink"])  # it may be in no state for the next failure
+        return answer, int(last_call) if last_call else request.symptom.call
 
-    def _ask(self, job: str, order: Order, supervisor: Supervisor, limit: float = _GRACE) -> Answer:
-        kind = job.removesuffix("_shared")
-        if self._left[kind] <= 0:
+    def _ask(
+        self, job: str, request: ScriptRequest, supervisor: Supervisor, limit: float = _GRACE
+    ) -> Answer:
+        if self._left[job] <= 0:
             return {"problem": "the run's time for reproducers is used up"}
         start = time.monotonic()
         try:
             function = f"conformance.repro.jobs:{job}"
-            return supervisor.call(_ROLES[kind], function, order.plain(), limit)
+            return supervisor.pool.call(_ROLES[job], function, request.plain(), limit)
         except Exception as error:  # whatever became of the worker, the result stands
             return {"problem": str(error).partition("\n")[0]}
         finally:
-            self._left[kind] -= time.monotonic() - start
+            self._left[job] -= time.monotonic() - start
 
 
 def _cause(result: Result) -> Hashable:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from conformance.config.defects import Known, defects
-from conformance.model import Answer, Case, Encounter, Environment, Result, Status
-from conformance.runner.bench import BenchLostError
-from conformance.runner.settings import Settings
+from conformance.config.settings import RunSettings
+from conformance.model import Answer, Case, Encounter, Environment, Reason, Result, Status
+from conformance.worker.protocol import WorkerLostError
 
 # Has a disposable worker run the witness, on the host if the flag is set.
 Ask = Callable[[tuple[str, bool]], Any]
@@ -22,7 +22,7 @@ class NoAnswerError(Exception):
 class Witnesses:
     """A defect is taken to be live until a case meets it, and its witness says otherwise."""
 
-    def __init__(self, settings: Settings, environment: Environment, ask: Ask) -> None:
+    def __init__(self, settings: RunSettings, environment: Environment, ask: Ask) -> None:
         steady = {name for name, defect in defects().items() if defect.is_steady}
         listed = {each.name for each in settings.unsteady if each.when.hold(environment)}
         self.known = Known(
@@ -54,7 +54,7 @@ class Witnesses:
         except NoAnswerError as error:
             if result.status is Status.FAIL and not result.excuse:  # it fails whatever they say
                 return result.model_copy(update={"defects": []})
-            return Result.of(result.case, Status.ERROR, f"{error}\n{result.message}")
+            return Result.because(result.case, Reason.KIT_FAULT, f"{error}\n{result.message}")
         return result.model_copy(update={"defects": witnessed})
 
     def _witnessed(self, met: Encounter) -> Encounter:
@@ -69,9 +69,9 @@ class Witnesses:
         if key not in self._answers:
             try:
                 reply = self._ask((met.defect, met.on == "reference"))
-            except BenchLostError as lost:
+            except WorkerLostError as lost:
                 said = str(lost).partition(";")[0]
-                is_ours = lost.status is Status.ERROR
+                is_ours = lost.reason is Reason.KIT_FAULT
                 reply = {"trouble": said} if is_ours else {"answer": {"raised": said}}
             if "trouble" in reply:
                 raise NoAnswerError(

@@ -31,10 +31,10 @@ def _replace(name, trouble):
 
 def _on_host(trouble):
     def marked():
-        from conformance.operators import host
+        from conformance.opinfo import cpu
 
-        with host.at_work():
-            with host.at_work():
+        with cpu.at_work():
+            with cpu.at_work():
                 pass
             trouble()
 

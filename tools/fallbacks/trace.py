@@ -14,11 +14,12 @@ import numpy as np
 import torch
 
 from conformance import __version__
-from conformance.checks.registry import catalogue, check_of
+from conformance.checks.catalogue import catalogue
 from conformance.config.selector import matches
 from conformance.devices.call import Call, DeviceError
+from conformance.execution.sample_source import source_of
 from conformance.model import Case
-from conformance.numerics.trial import Trial
+from conformance.samples.sample import Sample
 from tools.fallbacks.torch_private import recorded_chains
 
 Chain = tuple[str, ...]  # an overload, preceded by those that called it
@@ -63,7 +64,7 @@ def _chains_of(case: Case) -> set[Chain]:
     chains: set[Chain] = set()
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        calls = [Call(trial, torch.device("cpu")) for trial in _first_trials(case)]
+        calls = [Call(sample, torch.device("cpu")) for sample in _first_samples(case)]
         with recorded_chains(chains):
             for call in calls:
                 with suppress(DeviceError):  # the CPU may refuse a tentative call
@@ -71,11 +72,11 @@ def _chains_of(case: Case) -> set[Chain]:
     return chains
 
 
-def _first_trials(case: Case) -> Iterator[Trial]:
+def _first_samples(case: Case) -> Iterator[Sample]:
     most = _MOST_SAMPLES if case.check in _SAMPLED else _MOST_CALLS
     elements = 0
-    for trial in itertools.islice(check_of(case).trials(case), most):
-        yield trial
-        elements += sum(operand.values.size for operand in trial.operands)
+    for sample in itertools.islice(source_of(case).samples(case), most):
+        yield sample
+        elements += sum(operand.values.size for operand in sample.operands)
         if elements > _MOST_ELEMENTS and case.check not in _SAMPLED:
             return

@@ -10,7 +10,7 @@ import numpy as np
 
 from conformance.config.conventions import SUBNORMALS
 from conformance.numerics.dtypes import FLOAT16, FLOAT32, Array, DType
-from conformance.numerics.expected import Anything, Expected, Under, exactly
+from conformance.numerics.expected import Anything, Expected, PerConvention, exactly
 from conformance.numerics.operand import Operand
 
 Function = Callable[..., Any]
@@ -40,7 +40,7 @@ class Formula:
     open: Function | None = None  # where PyTorch defines no result
     signed: bool = False  # whether the sign of a zero is defined
 
-    def __call__(self, *args: Any, **options: Any) -> Expected | Under:
+    def __call__(self, *args: Any, **options: Any) -> Expected | PerConvention:
         kept = self._expected(args, options)
         operands = [x for x in args if isinstance(x, Operand)]
         tiny = [_is_subnormal(x.values, x.dtype) for x in operands]
@@ -55,7 +55,7 @@ class Formula:
             flushed = self._expected([zeroed.get(x, x) for x in args], options)
             return kept.or_else(flushed).or_else(0, where=vanishes)
 
-        return Under(SUBNORMALS, outputs)
+        return PerConvention(SUBNORMALS, outputs)
 
     def _expected(self, args: Any, options: dict[str, Any]) -> Expected:
         source = next(x.dtype for x in args if isinstance(x, Operand))

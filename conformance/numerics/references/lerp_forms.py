@@ -11,9 +11,9 @@ import numpy as np
 from conformance.config.conventions import LERP_FORM
 from conformance.numerics.approx import exact
 from conformance.numerics.dtypes import Array
-from conformance.numerics.expected import Expected, Under
+from conformance.numerics.expected import Expected, PerConvention
+from conformance.numerics.nested import leaves
 from conformance.numerics.operand import Operand
-from conformance.numerics.trial import leaves
 
 # Where each form works from the start, rather than back from the end.
 _FROM_START: dict[str, Callable[[Array], Array]] = {
@@ -57,22 +57,22 @@ def emulate(form: str, start: Operand, end: Operand, weight: Operand | float) ->
     return result(w - 1).or_else(result((weights - 1).astype(dtype.host)), where=scalar)
 
 
-def lerp(start: Operand, end: Operand, weight: Operand | float) -> Under:
-    return Under(LERP_FORM, lambda form: emulate(form, start, end, weight))
+def lerp(start: Operand, end: Operand, weight: Operand | float) -> PerConvention:
+    return PerConvention(LERP_FORM, lambda form: emulate(form, start, end, weight))
 
 
 def foreach_lerp(
     starts: list[Operand], ends: list[Operand], weights: list[Operand] | float
-) -> Under:
+) -> PerConvention:
     each: list[Any] = weights if isinstance(weights, list) else [weights] * len(starts)
     calls = list(zip(starts, ends, each, strict=True))
-    return Under(LERP_FORM, lambda form: [emulate(form, *call) for call in calls])
+    return PerConvention(LERP_FORM, lambda form: [emulate(form, *call) for call in calls])
 
 
-def at_end_points(start: Any, end: Any, weight: Any) -> Under:
+def at_end_points(start: Any, end: Any, weight: Any) -> PerConvention:
     """For weights of 0 and 1, of one tensor or of a list of one."""
     start, end, weight = (next(leaves(argument)) for argument in (start, end, weight))
     at_end = (weight.values if isinstance(weight, Operand) else weight) == 1
     exact_ends = exact(end).where(at_end, exact(start))
     one_sided = (exact(start) + (exact(end) - exact(start))).where(at_end, exact_ends)
-    return Under(LERP_FORM, lambda form: one_sided if "one-sided" in form else exact_ends)
+    return PerConvention(LERP_FORM, lambda form: one_sided if "one-sided" in form else exact_ends)

@@ -9,7 +9,7 @@ import numpy as np
 
 from conformance.config.conventions import CENTRING, WELFORD_COMBINE
 from conformance.numerics.approx import Approx, Axes, exact, growth
-from conformance.numerics.expected import Expected, Under
+from conformance.numerics.expected import Expected, PerConvention
 from conformance.numerics.operand import Operand
 
 # Roundings on an element's way into a moment besides the additions: Welford's update and merge
@@ -81,10 +81,10 @@ def var_mean(
     return _or_infinite(_corrected(x, variance, correction), x, dim, keepdim), lenient_mean
 
 
-def var_mean_of_infinities(x: Operand, dim: int) -> Under:
+def var_mean_of_infinities(x: Operand, dim: int) -> PerConvention:
     mean, variance = moments(exact(x), dim, keepdims=False)
     means = {"guarded": mean, "unguarded": mean.where(np.isfinite(mean.value), np.nan)}
-    return Under(WELFORD_COMBINE, lambda value: (_corrected(x, variance, 1), means[value]))
+    return PerConvention(WELFORD_COMBINE, lambda value: (_corrected(x, variance, 1), means[value]))
 
 
 def _corrected(x: Operand, variance: Approx, correction: float) -> Approx:
@@ -182,9 +182,11 @@ def batch_norm(
     return [_affine(y, weight, bias, axis=1), *running]
 
 
-def normalised_constant(x: Operand, *args: object, eps: float = 1e-5, **kwargs: object) -> Under:
+def normalised_constant(
+    x: Operand, *args: object, eps: float = 1e-5, **kwargs: object
+) -> PerConvention:
     """Any normalisation layer on rows of one value, whose mean every method gets exactly."""
     scaled = exact(x) * (1 / exact(x).constant(eps).sqrt()).stored()
     zero = np.zeros_like(scaled.value)
     errors = {"subtract-first": zero, "scale-first": 2 * x.dtype.accumulator.ulp(scaled.value)}
-    return Under(CENTRING, lambda value: replace(scaled, value=zero, error=errors[value]))
+    return PerConvention(CENTRING, lambda value: replace(scaled, value=zero, error=errors[value]))

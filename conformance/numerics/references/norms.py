@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +10,8 @@ import numpy as np
 from conformance.config.conventions import NORMALIZE_EPSILON, RENORM_EPSILON
 from conformance.numerics.approx import Approx, Axes, exact, stack
 from conformance.numerics.dtypes import FLOAT16, Array, DType
-from conformance.numerics.expected import Under
+from conformance.numerics.expected import PerConvention
 from conformance.numerics.operand import Operand
-from conformance.numerics.trial import Trial
 
 _DIVISORS: dict[str, Callable[[Approx], Approx]] = {
     "none": lambda norm: norm,
@@ -43,12 +42,12 @@ def vector_norm(
     return norm_of(exact(x, dtype=dtype), ord, dim, keepdim)
 
 
-def normalize(x: Operand, p: float = 2, dim: int = 1, eps: float = 1e-12) -> Approx | Under:
+def normalize(x: Operand, p: float = 2, dim: int = 1, eps: float = 1e-12) -> Approx | PerConvention:
     norm = norm_of(exact(x), p, dim).stored()
     if x.dtype.round(eps) > 0:
         return exact(x) / norm.maximum(norm.constant(eps).stored())
     floors = {"kept": eps, "underflows": 0.0}
-    return Under(NORMALIZE_EPSILON, lambda value: exact(x) / norm.maximum(floors[value]))
+    return PerConvention(NORMALIZE_EPSILON, lambda value: exact(x) / norm.maximum(floors[value]))
 
 
 def clip_grad_norm(
@@ -87,9 +86,9 @@ class _Rescaling:
         either = np.abs(scaled.value - self.x.value) + scaled.error
         return replace(rows, error=np.where(self.borderline, either, rows.error))
 
-    def under_epsilon(self, outputs: Callable[[Approx], object], position: int) -> Under:
+    def under_epsilon(self, outputs: Callable[[Approx], object], position: int) -> PerConvention:
         """`outputs` derives every output from the rescaled rows, which are those at `position`."""
-        return Under(
+        return PerConvention(
             RENORM_EPSILON,
             lambda value: outputs(self.rows(_DIVISORS[value])),
             lambda actual: self._solve(actual[position]),
@@ -114,26 +113,14 @@ class _Rescaling:
         return f"the device adds {shown.replace('.e', 'e')} to the norm"
 
 
-def with_shortfall(trial: Trial, max_norm: float) -> Trial:
-    """Also measure by what share row 2, which has to be long, falls short of max_norm."""
-    under = trial.expectation()
-    p = trial.kwargs.get("norm_type") or trial.args[1]
-
-    def sample(outputs: Sequence[Array]) -> dict[float, float]:
-        shortfall = 1 - np.linalg.norm(outputs[-1][2].astype(np.float64) / max_norm, p)
-        return {max_norm: float(f"{shortfall:.4g}")} if np.isfinite(shortfall) else {}
-
-    return trial.judged_by(lambda *args, **kwargs: replace(under, sample=sample))
-
-
-def renorm(x: Operand, p: float, dim: int, maxnorm: float) -> Under:
+def renorm(x: Operand, p: float, dim: int, maxnorm: float) -> PerConvention:
     return _Rescaling(x, p, dim, maxnorm).under_epsilon(lambda rows: rows, 0)
 
 
-def renorm_gradient(x: Operand, p: float, dim: int, maxnorm: float, cotangent: Operand) -> Approx:
+def renorm_gradient(x: Operand, p: float, dim: int, maxnorm: float, grad_output: Operand) -> Approx:
     """Autograd composes this from whole-tensor operations, so every step rounds to the dtype."""
     axes = tuple(axis for axis in range(x.ndim) if axis != dim % x.ndim)
-    rows, grad = exact(x, x.dtype), exact(cotangent, x.dtype)
+    rows, grad = exact(x, x.dtype), exact(grad_output, x.dtype)
     norm = replace(norm_of(exact(x), p, axes).stored(), precision=x.dtype) + 0
     if p == np.inf:
         slope = rows.constant(np.sign(rows.value) * (np.abs(rows.value) == norm.value))
@@ -156,7 +143,7 @@ def embedding(
     max_norm: float,
     norm_type: float = 2,
     padding_idx: int | None = None,
-) -> Under:
+) -> PerConvention:
     rescaling = _looked_up(indices, weight, max_norm, norm_type)
     return rescaling.under_epsilon(lambda table: (table[indices.values], table), 1)
 
@@ -172,7 +159,7 @@ def embedding_bag(
     per_sample_weights: Operand | None = None,
     include_last_offset: bool = False,
     padding_idx: int | None = None,
-) -> Under:
+) -> PerConvention:
     flat = indices.values.ravel()
     starts = np.arange(0, flat.size, indices.shape[-1]) if offsets is None else offsets.values
     bags = np.split(np.arange(flat.size), starts[1:])[: len(starts) - include_last_offset]

@@ -26,14 +26,14 @@ def start():
 
 
 def _shrink():
-    from conformance.devices import long_tensors, screen
-    from conformance.numerics.trial import Stretch
+    from conformance.devices import periodic_tensors, prefilter
+    from conformance.samples.sample import Enlargement
 
-    screen.chunk_size = lambda bench: 2 * screen.RUN
-    screen.chunk_starts = lambda size: [bits - (bits >> 31 << 32) for bits in CHUNKS]
-    long_tensors._SLAB >>= 4
-    initialise = Stretch.__init__
-    Stretch.__init__ = lambda self, bits, *a, **k: initialise(self, bits - FEWER_BITS, *a, **k)
+    prefilter.chunk_size = lambda worker: 2 * prefilter.RUN
+    prefilter.chunk_starts = lambda size: [bits - (bits >> 31 << 32) for bits in CHUNKS]
+    periodic_tensors._SLAB >>= 4
+    initialise = Enlargement.__init__
+    Enlargement.__init__ = lambda self, bits, *a, **k: initialise(self, bits - FEWER_BITS, *a, **k)
 
 
 def _at_one_input(overload, chunk, change, mode="eager"):

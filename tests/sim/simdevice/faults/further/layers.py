@@ -27,9 +27,9 @@ def layer_norm_parameter_gradients_miss_the_last_rows_of_tall_inputs(call):
     result, rows = call(), call.mean.numel()
     if rows <= 256:
         return result
-    cotangent = call.x.reshape(rows, -1).clone()
-    cotangent[rows // 32 * 32 :] = 0
-    return result[0], *call(cotangent.view(call.x.shape))[1:]
+    grad_output = call.x.reshape(rows, -1).clone()
+    grad_output[rows // 32 * 32 :] = 0
+    return result[0], *call(grad_output.view(call.x.shape))[1:]
 
 
 @full_fault("nn.functional.group_norm", "float16", at="native_group_norm", kind="overflow")

@@ -55,9 +55,9 @@ def layer_norm_weight_gradient_omits_the_last_of_many_rows(call):
     rows = call.x.numel() // max(width, 1)
     if rows <= 512 or not rows % 32:
         return gradients
-    cotangent = call.x.reshape(rows, width).clone()
-    cotangent[rows // 32 * 32 :] = 0
-    return gradients[0], *call(cotangent.view(call.x.shape))[1:]
+    grad_output = call.x.reshape(rows, width).clone()
+    grad_output[rows // 32 * 32 :] = 0
+    return gradients[0], *call(grad_output.view(call.x.shape))[1:]
 
 
 @full_fault("nn.functional.group_norm", "float32", at="native_group_norm", kind="overflow")

@@ -37,9 +37,9 @@ def group_norm_parameter_gradients_miss_the_last_pixels(call):
     result = call()
     if call.HxW <= 32 or not call.x.numel():
         return result
-    cotangent = call.x.clone()
+    grad_output = call.x.clone()
     pixels = torch.arange(call.HxW).view(call.x.shape[2:])
-    return result[0], *call(cotangent.masked_fill_(pixels >= call.HxW // 16 * 16, 0))[1:]
+    return result[0], *call(grad_output.masked_fill_(pixels >= call.HxW // 16 * 16, 0))[1:]
 
 
 @full_fault(GROUP_NORM, "float32", at="native_group_norm", kind="formula")

@@ -72,10 +72,10 @@ def adaptive_max_pool3d_gradient_reads_channels_last_indices_in_order(call):
 def max_pool3d_gradient_swaps_height_and_width_in_its_grid(call):
     """A block covers 8 rows and 32 columns of the result."""
     height, width = call.x.shape[-2:]
-    cotangent = call.x.clone()
-    cotangent[..., math.ceil(width / 8) * 8 :, :] = 0
-    cotangent[..., math.ceil(height / 32) * 32 :] = 0
-    return call(cotangent)
+    grad_output = call.x.clone()
+    grad_output[..., math.ceil(width / 8) * 8 :, :] = 0
+    grad_output[..., math.ceil(height / 32) * 32 :] = 0
+    return call(grad_output)
 
 
 @full_fault("nn.functional.avg_pool3d", "float32", at="avg_pool3d_backward", kind="argument")

@@ -1,0 +1,110 @@
+"""The usual kind of check: its body yields calls, and the kit makes and judges each one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from conformance.checks.kinds.explanation import explain_samples
+from conformance.config.families import CheckOptions
+from conformance.config.script_request import ScriptRequest
+from conformance.devices.call import Call
+from conformance.execution.blame import blamed
+from conformance.execution.check import Explanation, GraphSharing, family_for, register
+from conformance.execution.compiled import run_in_one_graph
+from conformance.execution.context import Context
+from conformance.execution.sample_source import Body, Samples, SampleSource, samples_to_run
+from conformance.judging.judge import Judge
+from conformance.judging.rules import Rules
+from conformance.model import MODES, Case, Mode
+from conformance.numerics.dtypes import EVERY_DTYPE, DType
+from conformance.repro.sample_script import SampleScript
+from conformance.repro.shared import SharedScript
+from conformance.samples.sample import Operator
+
+__all__ = ["EAGER", "STATIC", "GraphSharing", "SampleCheck", "Samples", "check"]
+
+EAGER = (Mode.EAGER,)
+STATIC = (Mode.EAGER, Mode.COMPILED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleCheck(SampleSource):
+    dtypes: Sequence[DType]
+    modes: Sequence[Mode]
+    sharing: GraphSharing | Callable[[Case], GraphSharing]
+    only: Callable[[Case], bool]
+
+    def cases(self) -> Iterator[Case]:
+        for op in self.ops:
+            for dtype in self.dtypes:
+                if dtype in op.dtypes:
+                    cases = (Case(self.name, op.name, dtype.name, mode) for mode in self.modes)
+                    yield from filter(self.only, cases)
+
+    def graph_sharing(self, case: Case) -> GraphSharing:
+        return self.sharing if isinstance(self.sharing, GraphSharing) else self.sharing(case)
+
+    def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
+        if cases[0].mode.is_compiled:
+            return run_in_one_graph(cases, context)
+        (judge,) = map(context.new_judge, cases)
+        for sample in samples_to_run(judge, context):
+            with blamed(judge, sample, context.device):
+                judge.compare(sample, Call(sample, context.device.torch_device).run_eagerly())
+        return [judge]
+
+    def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
+        return self.script_writer(request, rules).transcribe()
+
+    def shrink(self, request: ScriptRequest, rules: Rules) -> str:
+        return self.script_writer(request, rules).shrink()
+
+    def script_writer(self, request: ScriptRequest, rules: Rules) -> SampleScript | SharedScript:
+        return SharedScript(request, rules) if request.company else SampleScript(request, rules)
+
+    def explain(self, case: Case, device_type: str) -> Explanation:
+        return explain_samples(self.samples(case, device_type), self.basis)
+
+
+def check(
+    *ops: Operator,
+    dtypes: Sequence[DType] = EVERY_DTYPE,
+    modes: Sequence[Mode] = MODES,
+    basis: str = "",
+    sharing: GraphSharing | Callable[[Case], GraphSharing] = GraphSharing.BATCH,
+    backward: bool = False,
+    only: Callable[[Case], bool] = lambda _: True,
+    options: CheckOptions | None = None,
+    family: str = "",
+    kind: type[SampleCheck] = SampleCheck,
+) -> Callable[[Body], Body]:
+    """Register a check with a case for each operator, each mode, and each dtype that it takes.
+
+    The body yields calls of the operator. The kit makes each one, compares its outputs with the
+    operator's reference, and sees that it changed no other memory.
+
+    `backward` leaves out the dtypes in which the device has no gradient, and `only` leaves out any
+    other cases. `options` replaces the family's. `family` is for a template that serves several
+    families, and is otherwise that of the body's module.
+    """
+
+    def decorate(body: Body) -> Body:
+        own = family_for(body, family)
+        register(
+            kind(
+                family=own,
+                body=body,
+                ops=ops,
+                dtypes=dtypes,
+                modes=modes,
+                basis=basis,
+                sharing=sharing,
+                backward=backward,
+                only=only,
+                options=options or own.options,
+            )
+        )
+        return body
+
+    return decorate

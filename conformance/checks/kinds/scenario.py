@@ -1,0 +1,133 @@
+"""The imperative kind of check: its body drives the device, and says what it expects."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from conformance.certificate.claim import LACKING
+from conformance.checks.kinds.scenario_api import Scenario, UnmetExpectationError
+from conformance.config.script_request import ScriptRequest
+from conformance.devices.call import DeviceError, on_device
+from conformance.devices.fallback_script import fallback_lines
+from conformance.devices.transfer import torch_dtype
+from conformance.execution.blame import kit_errors
+from conformance.execution.check import Check, Explanation, family_for, register
+from conformance.execution.context import Context
+from conformance.judging.failures import CaseFailure, Raised
+from conformance.judging.judge import Judge
+from conformance.judging.rules import Rules
+from conformance.model import Case, Mode, Symptom
+from conformance.numerics.dtypes import DTYPES, FLOAT32, DType
+from conformance.repro import functions
+from conformance.repro.script import header_lines, standalone
+
+__all__ = ["Scenario", "scenario"]
+
+Body = Callable[[Scenario], None]
+
+_HEADLINES = {
+    "exception": "raises an exception",
+    "crash": "ends the process",
+    "timeout": "does not return",
+    "fallback": "goes to `cpu`, against the profile",
+    "no-fallback": "does not go where the profile requires",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScenarioCheck(Check):
+    body: Body
+    op: str
+    dtypes: Sequence[DType]
+    needs: Sequence[str]
+
+    def cases(self) -> Iterator[Case]:
+        return (Case(self.name, self.op, dtype.name, Mode.EAGER) for dtype in self.dtypes)
+
+    def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
+        (judge,) = map(context.new_judge, cases)
+        judge.tally.was_traced = False  # only a sample's call is
+        if lack := judge.rules.lacking_capability(self.needs):
+            judge.tally.lack = lack
+            judge.tally.dropped[LACKING] += 1
+            return [judge]
+        with kit_errors(judge):
+            self._play(judge, context)
+        return [judge]
+
+    def _play(self, judge: Judge, context: Context) -> None:
+        case, device = judge.case, context.device
+        given = Scenario(device.torch_device, torch_dtype(DTYPES[case.dtype]), _seed(case))
+        try:
+            with on_device():
+                self.body(given)
+                device.adapter.synchronize()
+        except DeviceError as error:
+            if isinstance(error.__cause__, UnmetExpectationError):
+                text = str(error.__cause__)
+                symptom = Symptom(kind="value", detail=text.partition("\n")[0])
+                judge.fail(CaseFailure(None, text, symptom))
+            else:
+                judge.fail(Raised(None, error))
+        judge.count_own_comparisons(given.expectations)
+
+    def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
+        case, symptom = request.case, request.symptom
+        play = [f"{self.body.__name__}(Scenario(device, torch.{case.dtype}, seed={_seed(case)}))"]
+        wait = ["print(torch.zeros(1).to(device).cpu())  # waits for the device"]
+        before: list[str] = []
+        after = wait
+        if symptom.kind == "timeout":
+            before = [f"faulthandler.dump_traceback_later({request.timeout:g}, exit=True)"]
+        elif symptom.kind in ("fallback", "no-fallback"):
+            before, after = fallback_lines(rules.device, play, wait)
+            after.append(
+                "assert not found, found[0]" if symptom.kind == "fallback" else "assert found"
+            )
+        definitions = [*functions.definitions(Scenario), *functions.definitions(self.body)]
+        headline = _HEADLINES.get(symptom.kind, "does not do what is expected")
+        header = header_lines(rules, headline, symptom, "This is the whole check, as it ran.")
+        return standalone(
+            header, [*dict.fromkeys(definitions)], [before, play, after], rules, request
+        )
+
+    def explain(self, case: Case, device_type: str) -> Explanation:
+        return Explanation(
+            self.basis,
+            reference="the expectations in the check's own code",
+            bound="none: each expectation is exact",
+            calls=[functions.definitions(self.body)[-1]],
+        )
+
+
+def scenario(
+    op: str, *, basis: str, dtypes: Sequence[DType] = (FLOAT32,), needs: Sequence[str] = ()
+) -> Callable[[Body], Body]:
+    """Register a check with an eager case for each dtype. `op` names the function that it judges.
+
+    A case is unsupported on a device that lacks a capability in `needs`. The reproducer copies the
+    body, with the functions that it calls, so they may name only modules, functions and classes.
+    """
+
+    def decorate(body: Body) -> Body:
+        family = family_for(body)
+        register(
+            ScenarioCheck(
+                family=family,
+                body=body,
+                options=family.options,
+                basis=basis,
+                op=op,
+                dtypes=dtypes,
+                needs=needs,
+            )
+        )
+        return body
+
+    return decorate
+
+
+def _seed(case: Case) -> int:
+    return zlib.crc32(case.plain.id.encode())

@@ -1,0 +1,42 @@
+"""What the body of a scenario is given.
+
+A reproducer carries a copy of these classes, so that it judges exactly as the suite did. They may
+therefore use nothing but torch.
+"""
+
+from __future__ import annotations
+
+import torch
+
+
+class UnmetExpectationError(AssertionError):
+    """The device did not do what a scenario expects."""
+
+
+class Scenario:
+    """Gives the device, seeded inputs, and `expect`."""
+
+    def __init__(self, device: torch.device, dtype: torch.dtype, seed: int) -> None:
+        self.device = device
+        self.dtype = dtype
+        self.seed = seed
+        self.expectations = 0
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def random(self, *shape: int) -> torch.Tensor:
+        """Put normal values on the device. They depend only on the case's id."""
+        return torch.randn(shape, generator=self._generator).to(self.dtype).to(self.device)
+
+    def expect(self, holds: bool, claim: str) -> None:
+        """End the case as a failure unless the claim holds."""
+        self.expectations += 1
+        if not holds:
+            raise UnmetExpectationError(f"expected that {claim}")
+
+    def expect_equal(self, actual: torch.Tensor, expected: torch.Tensor, claim: str) -> None:
+        """Expect the same dtype, shape and values. A NaN equals a NaN."""
+        try:
+            torch.testing.assert_close(actual.cpu(), expected.cpu(), rtol=0, atol=0, equal_nan=True)
+        except AssertionError as difference:
+            self.expect(False, f"{claim}\n{difference}")
+        self.expect(True, claim)

@@ -1,0 +1,204 @@
+"""Every operator of torch's OpInfo database, with the arguments that it lists."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from conformance import __version__
+from conformance.certificate.minimum import load_minimum
+from conformance.checks.kinds.samples import EAGER, Samples, check
+from conformance.checks.templates import scaling
+from conformance.numerics import tolerances
+from conformance.numerics.approx import documented
+from conformance.numerics.dtypes import DTYPES, FLOAT32, FLOATS, WITH_COMPLEX
+from conformance.numerics.expected import Anything
+from conformance.numerics.layouts import COLUMN_MAJOR, DENSE, EXPANDED, Layout
+from conformance.opinfo import canonical, database, overrides
+from conformance.opinfo.cpu import HostRefusesError
+from conformance.opinfo.database import Entry, SamplesError
+from conformance.opinfo.oracle import gradient, is_valid, raw_outputs
+from conformance.samples.generator import InputGenerator
+from conformance.samples.sample import Operator, Sample
+from conformance.samples.variants import every_form, every_layout
+
+ENTRIES = {
+    name: kept
+    for name, variants in database.entries().items()
+    if (kept := [entry for entry in variants if not overrides.why_left_out(entry)])
+}
+BASIS = "the CPU in float64, within a calibrated bound"
+
+# Some entries have over a thousand samples. float32 takes them all, and each other dtype its own
+# seeded draw, with fewer layouts and forms.
+MOST_SAMPLES = 36
+MOST_VARIANTS = {FLOAT32: 36}
+FEWER_VARIANTS = 12
+LARGE = 20_000  # elements; a case takes only the smallest of such samples
+
+
+def operators(wanted: Callable[[Entry], object] = bool) -> list[Operator]:
+    return [
+        overrides.judged(entries[0]) for entries in ENTRIES.values() if any(map(wanted, entries))
+    ]
+
+
+def samples_of(
+    op: Operator, data: InputGenerator, varied: bool = False
+) -> Iterator[tuple[Entry, list[Sample]]]:
+    """For each variant that has the dtype, its samples in a seeded order."""
+    # The variants share their cases, so the list of cases cannot show that one has gone.
+    required = load_minimum(__version__).variants.get(op.name, ())
+    if gone := sorted({*required} - {entry.variant for entry in ENTRIES[op.name]}):
+        raise SamplesError(f"torch's operator database lacks the variants {gone} of {op.name}")
+    for entry in ENTRIES[op.name]:
+        if data.dtype.name in entry.dtypes(data.device_type, varied):
+            seed = int(data.rng.integers(2**31))
+            found = entry.samples(overrides.judged(entry), data.dtype, seed, varied)
+            order = data.rng.permutation(len(found))[
+                : None if data.dtype is FLOAT32 else MOST_SAMPLES
+            ]
+            samples = [overrides.adapted(entry, found[number]) for number in order]
+            large = sorted((sample for sample in samples if size_of(sample) > LARGE), key=size_of)
+            yield entry, [sample for sample in samples if sample not in large[1:]]
+
+
+def size_of(sample: Sample) -> int:
+    return sum(x.values.size for x in sample.operands)
+
+
+def shares(
+    samples: list[Sample], layouts: Sequence[Layout], data: InputGenerator
+) -> dict[Sample, list[Layout]]:
+    """Deals layouts out to the first trials that have a tensor of several elements."""
+    most = MOST_VARIANTS.get(data.dtype, FEWER_VARIANTS) // 2  # each gives about two calls
+    worthwhile = [t for t in samples if any(x.values.size > 1 for x in t.operands)][:most]
+    dealt: dict[Sample, list[Layout]] = {}
+    for turn, sample in zip(range(most), itertools.cycle(worthwhile)):
+        dims = max(x.ndim for x in sample.operands)
+        own = dealt.setdefault(sample, [])
+        left = [layout for layout in layouts if layout.min_dims <= dims and layout not in own]
+        own += [left[turn % len(left)]] if left else []
+    return dealt
+
+
+def as_optional(variants: Iterable[Sample], data: InputGenerator) -> list[Sample]:
+    """Three of them at most. The database does not say which of them an operator takes."""
+    found = list(variants)
+    return [replace(found[n], may_be_rejected=True) for n in data.rng.permutation(len(found))[:3]]
+
+
+def with_a_value(calls: Iterable[Sample], spares: Iterable[Sample]) -> Samples:
+    """Give the calls, and one more sample if all their results are empty or undefined."""
+
+    def has_a_value(sample: Sample) -> bool:
+        expected = documented(sample.expectation()) if is_valid(sample) else ()
+        return any(each.value.size and not isinstance(each, Anything) for each in expected)
+
+    found = False
+    for sample in calls:
+        found = found or (not sample.may_be_rejected and has_a_value(sample))
+        yield sample
+    yield from itertools.islice(filter(has_a_value, () if found else spares), 1)
+
+
+@check(*operators(), dtypes=WITH_COMPLEX, modes=EAGER, basis=BASIS)
+def samples(op: Operator, data: InputGenerator) -> Samples:
+    """Every sample gives the right result, in any layout, and changes no input."""
+    # Expanding changes the values, and so would spoil a matrix or a list of indices.
+    layouts = [layout for layout in data.layouts if layout is not EXPANDED]
+    for entry, samples in samples_of(op, data):
+        usable = [] if overrides.selects(overrides.BOUND_TO_STORAGE, entry) else layouts
+        dealt = shares(samples, usable, data)
+        for sample in filter(is_valid, samples):
+            yield sample
+            for layout in dealt.get(sample, ()):
+                yield from as_optional(every_layout(sample, [layout]), data)
+
+
+@check(
+    *operators(partial(overrides.selects, overrides.LINEAR_ALGEBRA)),
+    dtypes=WITH_COMPLEX,
+    modes=EAGER,
+    basis=BASIS,
+)
+def column_major(op: Operator, data: InputGenerator) -> Samples:
+    """Matrices that lie as LAPACK wants them are not taken for its workspace."""
+    for _, samples in samples_of(op, data):
+        for sample in itertools.islice(
+            filter(is_valid, sorted(samples, key=size_of, reverse=True)), 3
+        ):
+            yield sample
+            yield from as_optional(every_layout(sample, [COLUMN_MAJOR], singly=False), data)
+
+
+def has_forms(entry: Entry) -> bool:
+    op = overrides.judged(entry)
+    return bool(op.in_place or op.takes_out)
+
+
+@check(*operators(has_forms), dtypes=WITH_COMPLEX, modes=EAGER, basis=BASIS)
+def forms(op: Operator, data: InputGenerator) -> Samples:
+    """The in-place and out= forms write the same result, and only where they should."""
+
+    def calls(samples: list[Sample]) -> Samples:
+        yield from itertools.islice(filter(is_valid, samples), 1)
+        for sample, layouts in shares(samples, data.targets, data).items():
+            for layout in layouts if is_valid(sample) else ():
+                yield from as_optional(every_form(sample, [layout]), data)
+
+    for _, samples in samples_of(op, data):
+        yield from with_a_value(calls(samples), samples)
+
+
+def computes(entry: Entry) -> bool:
+    """The classes have the elementwise operators at every size."""
+    return not entry.kind and overrides.bound_of(entry, tolerances.normwise) is tolerances.normwise
+
+
+@check(*operators(computes), dtypes=FLOATS, modes=EAGER, basis=BASIS)
+def scales(op: Operator, data: InputGenerator) -> Samples:
+    """Tiny and huge inputs meet no hidden epsilon, and overflow no intermediate."""
+
+    def calls(samples: list[Sample]) -> Samples:
+        larger_first = sorted(samples[:12], key=lambda sample: -size_of(sample))
+        for sample in itertools.islice(
+            filter(is_valid, larger_first), 4 if data.dtype is FLOAT32 else 2
+        ):
+            yield sample
+            yield from scaling.rescaled(sample, data.dtype)
+
+    for _, samples in samples_of(op, data):
+        yield from with_a_value(calls(samples), samples)
+
+
+def has_gradient(entry: Entry) -> bool:
+    return bool(entry.dtypes("cpu", backward=True)) and not overrides.selects(
+        overrides.NO_UNIQUE_GRADIENT, entry
+    )
+
+
+@check(*operators(has_gradient), dtypes=WITH_COMPLEX, modes=EAGER, basis=BASIS, backward=True)
+def gradients(op: Operator, data: InputGenerator) -> Samples:
+    """The gradient of every input is right, for the first outputs that have one."""
+    for entry, samples in samples_of(op, data, varied=True):
+        most = 4 * MOST_SAMPLES if data.dtype is FLOAT32 else MOST_SAMPLES // 2
+        for sample in samples[:most] if has_gradient(entry) else ():
+            if sample.grad_inputs:
+                yield from itertools.islice(backwards(entry, sample, data), 2)
+
+
+def backwards(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
+    """One for each judged output that has a gradient."""
+    bound = overrides.usual_bound(entry, tolerances.derived)
+    with suppress(HostRefusesError):
+        outputs = raw_outputs(sample)[: 1 if sample.op.canonical_form is canonical.first else None]
+        for output, like in enumerate(outputs):
+            if DTYPES[like.dtype].is_inexact:
+                backward = gradient(sample, data, sample.grad_inputs, bound, output, like)
+                if backward.grad_output and overrides.selects(overrides.BOUND_TO_STORAGE, entry):
+                    backward = backward.backward(backward.grad_output.laid_out(DENSE))
+                yield from filter(is_valid, [backward])

@@ -1,0 +1,159 @@
+"""Softmax, the losses built on it, and the normalisation layers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from conformance.checks.core import welford
+from conformance.checks.kinds.samples import EAGER, Samples, check
+from conformance.checks.templates import dimwise, size_sweep
+from conformance.checks.templates.dimwise import Along
+from conformance.checks.templates.size_sweep import Sized
+from conformance.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, FLOATS, Array
+from conformance.numerics.references import rows
+from conformance.numerics.references.functions import F
+from conformance.opinfo.database import operator
+from conformance.samples.generator import InputGenerator
+from conformance.samples.lengths import BEYOND_A_GRID
+from conformance.samples.patterns import peaks, raised_spikes
+from conformance.samples.sample import Operator
+
+
+def troughs(data: InputGenerator, count: int, n: int) -> Array:
+    return -peaks(data, count, n)
+
+
+dimwise.register(
+    "softmax",
+    [
+        Along(operator("softmax", rows.softmax, dtypes=FLOATS), peaks, widens=True),
+        Along(operator("log_softmax", rows.log_softmax, dtypes=FLOATS), peaks, widens=True),
+        Along(operator(f"{F}softmin", rows.softmin, dtypes=FLOATS), troughs, traced=False),
+    ],
+)
+
+
+def classes(op: Operator, data: InputGenerator, n: int) -> Samples:
+    """n classes, and then n examples. The first example is ignored."""
+    targets = data.indices([-7, n - 1, 0, n // 2])
+    x, weight = data.tensor(peaks(data, 4, n), (4, n)), data.uniform(0.5, 2, n)
+    smoothing = {"label_smoothing": 0.25} if "cross" in op.name else {}
+    yield op(x, targets, weight, ignore_index=-7, reduction="none")
+    yield op(x, targets, weight, ignore_index=-7, **smoothing)
+    if smoothing:  # with a probability for each class
+        yield op(x, data.tensor(np.exp(peaks(data, 4, n) + 14.0)), weight, **smoothing)
+    if n < 5000:
+        many = data.indices(data.rng.integers(0, 5, n), (n,)).put(-1, 4)
+        for reduction in ("mean", "sum"):
+            yield op(
+                data.random(n, 5),
+                many,
+                data.uniform(0.5, 2, 5),
+                ignore_index=2,
+                reduction=reduction,
+            )
+        pixels = data.indices(data.rng.integers(0, 5, (2, 3, n))).put((..., -1), 4)
+        yield op(data.random(2, 5, 3, n), pixels, data.uniform(0.5, 2, 5), ignore_index=2)
+
+
+def many_examples(op: Operator, data: InputGenerator) -> Samples:
+    for shape in ((BEYOND_A_GRID,), (BEYOND_A_GRID, 1, 2)):
+        x = data.random(shape[0], 3, *shape[1:])
+        yield op(x, data.indices(data.rng.integers(0, 3, shape)), reduction="none")
+
+
+def many_rows(op: Operator, data: InputGenerator) -> Samples:
+    """As the batch, and as the channels."""
+    for shape in ((BEYOND_A_GRID, 2, 4), (2, BEYOND_A_GRID - 1, 4)):
+        x = data.random(*shape) + np.array([-6, 6, 2, -2])
+        more = {welford.BATCH_NORM: (None, None, None, None, True), welford.GROUP_NORM: (2,)}
+        yield op(x, *more.get(op, ()))
+
+
+def instances(op: Operator, data: InputGenerator, n: int) -> Samples:
+    x = data.tensor(raised_spikes(data.rng, 6, n), (2, 3, n))
+    yield op(x, weight=data.nonzero(3), bias=data.random(3), eps=0.375)
+    yield op(data.random(2, 3, n) + 8)
+    if data.dtype is not FLOAT16:
+        yield op(x * 2.0**-12, eps=2.0**-23)
+
+
+def neighbourhoods(op: Operator, data: InputGenerator, n: int) -> Samples:
+    yield op(data.random(2, 7, n), 4, alpha=0.5, beta=0.6, k=1.5)
+    yield op(data.random(2, n, 3), 3, alpha=0.5, beta=0.6, k=1.5)
+
+
+def angles(op: Operator, data: InputGenerator, n: int) -> Samples:
+    x, y = (data.tensor(raised_spikes(data.rng, 3, n), (3, n)) for _ in range(2))
+    if "cosine" in op.name:
+        yield op(x, y + 1, dim=1)
+        yield op(x * 2.0**-10, (y + 1) * 2.0**-10, dim=1)
+        yield op(x.transpose(), (y + 1).transpose(), dim=0, eps=30.0)
+    else:
+        yield from (op(x, y * -0.5, p=p, eps=0.25) for p in (2.0, 3.0, 1.0))
+
+
+def layers(op: Operator, data: InputGenerator, n: int) -> Samples:
+    sample = welford.with_parameters(op, data, n)
+    if op is welford.BATCH_NORM:
+        yield op(sample.args[0], None, None, **sample.kwargs)
+        yield op(data.random(n + 2, 6), None, None, **sample.kwargs)
+    else:
+        yield sample
+        yield sample.changing(weight=None, **({} if op is welford.RMS_NORM else {"bias": None}))
+    if data.dtype is not FLOAT16 and n <= 129:  # where eps is far below its default
+        x, small = sample.args[0] * 2.0**-13, {"eps": 2.0**-27}
+        if op is welford.BATCH_NORM:
+            running = sample.args[1] * 2.0**-13, sample.args[2] * 2.0**-26
+            yield op(x, *running, **sample.kwargs | small | {"training": False})
+        else:
+            yield op(x, *sample.args[1:], **sample.kwargs | small)
+    if op in (welford.LAYER_NORM, welford.RMS_NORM):  # many rows, which the weight's gradient sums
+        yield op(data.random(n, 12), weight=data.nonzero(12))
+
+
+def unit_rows(op: Operator, data: InputGenerator, n: int) -> Samples:
+    yield from (op(data.nonzero(3, n), p=p, dim=1) for p in (2.0, 3.0))
+    yield op(data.nonzero(n, 3), dim=0, eps=4.0 * np.sqrt(n).item())
+
+
+ALL = (0, 1, 2)
+size_sweep.register(
+    "softmax",
+    [
+        *(
+            Sized(
+                operator(f"{F}{name}"),
+                classes,
+                (0,),
+                expands=False,
+                local=(np.nan, -np.inf),
+                long=many_examples,
+            )
+            for name in ("cross_entropy", "nll_loss")
+        ),
+        Sized(
+            operator(f"{F}instance_norm"),
+            instances,
+            ALL,
+            least=3,
+            local=[np.nan],
+            centres=True,
+            long=many_rows,
+        ),
+        Sized(operator(f"{F}local_response_norm"), neighbourhoods, ALL, most=4099, swept=0),
+        Sized(operator(f"{F}cosine_similarity"), angles, ALL, most=4099),
+        Sized(operator(f"{F}pairwise_distance"), angles, ALL, most=1025, swept=0),
+        Sized(operator(f"{F}normalize"), unit_rows, ALL, most=1025, forward=False),
+        *(
+            Sized(op, layers, ALL, least=3, forward=False, wide=True, centres=True, long=many_rows)
+            for op in welford.LAYERS
+        ),
+    ],
+)
+
+
+@check(*welford.LAYERS, dtypes=(FLOAT32, FLOAT64), modes=EAGER)
+def small_eps(op: Operator, data: InputGenerator) -> Samples:
+    """An eps far below its default is raised to no library's minimum, also in inference."""
+    return (sample for sample in layers(op, data, 67) if sample.kwargs.get("eps", 1) < 1e-6)

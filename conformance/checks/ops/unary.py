@@ -1,0 +1,246 @@
+"""Elementwise operators of one tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from conformance.checks.kinds.samples import EAGER, STATIC, Samples, check
+from conformance.checks.templates import elementwise, scaling
+from conformance.model import FLOAT_NAMES, Case, Mode
+from conformance.numerics import tolerances
+from conformance.numerics.dtypes import (
+    BFLOAT16,
+    COMPLEXES,
+    EVERY_DTYPE,
+    FLOAT16,
+    FLOAT32,
+    FLOATS,
+    WITH_COMPLEX,
+    Array,
+)
+from conformance.numerics.expected import Anything, Expected
+from conformance.numerics.layouts import Shape
+from conformance.numerics.operand import Operand
+from conformance.numerics.references.formulas import floating
+from conformance.numerics.references.functions import UNARY, F
+from conformance.opinfo import database, overrides
+from conformance.opinfo.oracle import Oracle, by_oracle, gradient
+from conformance.samples import values
+from conformance.samples.generator import InputGenerator
+from conformance.samples.lengths import BROAD
+from conformance.samples.sample import Operator, Sample
+
+# Every optional argument at a value that is not 0, 1 or its default. Each dtype can hold them.
+OPTIONS: dict[str, list[dict[str, Any]]] = {
+    "clamp": [{"min": 2, "max": 5}, {"min": 3, "max": 2}],
+    "nan_to_num": [{"nan": 2.0, "posinf": 3.0, "neginf": -5.0}],
+    "logit": [{}, {"eps": 0.125}],
+    "polygamma": [{"n": 1}, {"n": 0}, {"n": 2}],
+    "mvlgamma": [{"p": 3}],
+    f"{F}hardtanh": [{"min_val": 2, "max_val": 5}],
+    f"{F}threshold": [{"threshold": 2, "value": 7}],
+    f"{F}hardshrink": [{"lambd": 0.75}],
+    f"{F}softshrink": [{"lambd": 0.75}],
+    f"{F}leaky_relu": [{"negative_slope": 0.1}, {"negative_slope": -2.5}],
+    f"{F}elu": [{"alpha": 1.75}],
+    f"{F}celu": [{"alpha": 1.75}],
+    f"{F}gelu": [{}, {"approximate": "tanh"}],
+    f"{F}softplus": [{"beta": 2.5, "threshold": 5.0}, {}],
+}
+# These take a second tensor, may be random or give complex32, and have only a check of their own.
+_APART: dict[str, Callable[[InputGenerator], tuple[Any, ...]]] = {
+    "chalf": lambda _: (),
+    f"{F}prelu": lambda data: (data.tensor([-0.375]),),
+    f"{F}rrelu": lambda _: (0.25, 0.5),
+}
+# A cast leaves its range, and tanhshrink is a difference that cancels by its definition.
+UNSCALED = ("byte", "char", "short", "int", "long", "half", "bfloat16", f"{F}tanhshrink")
+SATURATING = ("sigmoid", "tanh", "erf", "atan", *(name for name in UNARY if F in name))
+_PIECEWISE = tuple(F + name for name in ("relu", "relu6", "hardtanh", "softshrink"))
+# Of the operators without a formula, these are compiled.
+COMPILED_TOO = ("digamma", "erfinv", "i0", "sinc", "angle", "special.erfcx", "special.ndtr")
+# A series for a special function takes as many steps as its argument is large.
+_LARGEST_FOR_A_SERIES = 1000
+# By their definitions, these have an absolute error.
+_ABSOLUTE = ("sinc", "special.ndtr")
+
+
+def _operator(name: str) -> Operator:
+    if name in UNARY:
+        return database.operator(name, UNARY[name], tolerances.elementwise)
+    entry = database.entries()[name][0]
+    op = entry.operator
+    if name == "polygamma":  # whose function takes the order first
+        method, in_place = torch.Tensor.polygamma, torch.Tensor.polygamma_
+        op = replace(op, function=method, in_place=in_place, takes_out=False)
+    return by_oracle(op, overrides.bound_of(entry, tolerances.elementwise))
+
+
+def relatively(sample: Sample) -> Sample:
+    """Holds a small result of the oracle's to its own size.
+
+    The CPU is no authority at a pole, a subnormal number or an infinity.
+    """
+    name = sample.op.name
+    if name in UNARY:
+        return sample
+    usual = partial(tolerances.elementwise, least=int(name in _ABSOLUTE))
+    bound = overrides.bound_of(database.entries()[name][0], usual)
+
+    def reference(x: Operand, *args: Any, **options: Any) -> list[Expected]:
+        is_pole = ("gamma" in name) & (
+            np.abs(x.values - np.rint(x.values)) <= -4 * x.dtype.accumulator.eps * x.values
+        )
+        is_tiny = (x.values != 0) & (np.abs(x.values) < x.dtype.accumulator.smallest_normal)
+        is_open = is_pole | is_tiny | np.isinf(x.values)
+        answer = Oracle(sample.op, bound)(x, *args, **options)
+        return [each.or_else(Anything(each.dtype, each.value), is_open) for each in answer]
+
+    return sample.judged_by(reference)
+
+
+OPS = [
+    _operator(name)
+    for name, (entry, *_) in database.entries().items()
+    if (entry.kind == "unary" or name in UNARY)
+    and name not in _APART
+    and not overrides.why_left_out(entry)
+]
+
+
+def is_worth_a_kernel(case: Case) -> bool:
+    """A compiler converts integers in one way for all functions, and calls a library for others."""
+    if not case.mode.is_compiled:
+        return True
+    if case.op not in UNARY:
+        return (case.mode, case.dtype) == (Mode.COMPILED, "float32") and case.op in COMPILED_TOO
+    converts = UNARY[case.op].gives is floating and case.dtype not in FLOAT_NAMES
+    return not converts or (case.mode, case.dtype) == (Mode.COMPILED, "int32")
+
+
+def calls(op: Operator, x: Operand, data: InputGenerator) -> list[Sample]:
+    """Compiled, each set of options is a kernel, so float32 alone takes them all."""
+    every = data.eager or (data.mode is Mode.COMPILED and data.dtype is FLOAT32)
+    return [
+        op(x, *args, **options) for args, options in _arguments(op.name)[: None if every else 1]
+    ]
+
+
+@cache
+def _arguments(name: str) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
+    """Those of the table. For an operator that is new, those of its first sample."""
+    if name in OPTIONS or name in UNARY:
+        return [((), options) for options in OPTIONS.get(name, [{}])]
+    entry = database.entries()[name][0]
+    samples = entry.samples(entry.operator, FLOAT32, seed=0)
+    return [(sample.args[1:], sample.kwargs) for sample in samples[:1]] or [((), {})]
+
+
+def ordinary(op: Operator, data: InputGenerator, shape: Shape) -> Operand:
+    """Values well inside the operator's domain, and clear of 0, where some formulas cancel."""
+    low, high = database.entries()[op.name][0].domain
+    low = 1.5 if op.name == "mvlgamma" else 0 if "gamma" in op.name else low
+    low, high = (-4 if low is None else low + 0.1), (7 if high is None else high - 0.1)
+    if op.name == "byte":
+        low = 0
+    if data.dtype.is_inexact:
+        x = data.uniform(low, high, *shape)
+        return x.put(np.abs(x.values) < 0.5, 0.75) if data.dtype.is_float else x
+    return data.whole(int(np.ceil(low)), int(np.floor(high)), *shape)
+
+
+def at(inputs: Array, op: Operator, data: InputGenerator) -> Samples:
+    samples = (each for (x,) in elementwise.streamed([inputs], data) for each in calls(op, x, data))
+    return elementwise.with_forms(samples, data) if op.name in UNARY else map(relatively, samples)
+
+
+@check(*OPS, dtypes=WITH_COMPLEX, only=is_worth_a_kernel)
+def every_length(op: Operator, data: InputGenerator) -> Samples:
+    """Every element is right, in a kernel's body and in its tail."""
+    for shape in elementwise.shapes(data):
+        if op.name in UNARY or not shape or shape[0] in (*BROAD.eager, 4099, 70_001):
+            x = elementwise.dense_or_transposed(ordinary(op, data, shape).values, shape, data)
+            yield calls(op, x, data)[0]
+
+
+@check(
+    *OPS,
+    dtypes=EVERY_DTYPE,
+    only=lambda case: is_worth_a_kernel(case) and (case.op in UNARY or case.dtype in FLOAT_NAMES),
+)
+def every_value(op: Operator, data: InputGenerator) -> Samples:
+    """Every finite value of up to 16 bits is right, and of wider types some of every size."""
+    inputs = values.across(data.dtype, data.rng)
+    if op.name not in UNARY and data.dtype.accumulator is data.dtype:
+        inputs = inputs[np.abs(inputs.astype(float)) <= _LARGEST_FOR_A_SERIES]
+    yield from at(inputs, op, data)
+
+
+@check(
+    *(op for op in OPS if op.name in UNARY),
+    dtypes=(FLOAT32,),
+    modes=STATIC,
+)
+def moderate_values(op: Operator, data: InputGenerator) -> Samples:
+    """The values that models meet are right, whatever is amiss at the ends of the range."""
+    sizes = 2.0 ** data.rng.uniform(-30, 3, 4000)
+    yield from at(data.dtype.round(sizes * data.signs(4000)), op, data)
+
+
+@check(*map(database.operator, _APART), dtypes=[FLOAT16, BFLOAT16], modes=EAGER)
+def every_16_bit_value(op: Operator, data: InputGenerator) -> Samples:
+    """The operators that fit no other check of this class are right for all 65,536 inputs too."""
+    inputs = np.concatenate([values.across(data.dtype, data.rng), values.not_finite(data.dtype)])
+    yield by_oracle(op, partial(tolerances.elementwise, least=0))(
+        data.tensor(inputs), *_APART[op.name](data)
+    )
+
+
+@check(*OPS, dtypes=FLOATS, only=is_worth_a_kernel, basis="IEEE 754 and C99")
+def special_values(op: Operator, data: InputGenerator) -> Samples:
+    """Infinities and every NaN give the standard results, and spoil no neighbour."""
+    inputs = np.concatenate(
+        [values.not_finite(data.dtype), [np.inf, -np.inf] * 8, ordinary(op, data, (19,)).values],
+        dtype=data.dtype.host,
+    )
+    yield from at(inputs, op, data)
+
+
+@check(*(op for op in OPS if op.name not in UNSCALED), dtypes=COMPLEXES, modes=EAGER)
+def scales(op: Operator, data: InputGenerator) -> Samples:
+    """Tiny and huge complex numbers meet no hidden epsilon, and overflow no intermediate."""
+    sample = calls(op, data.nonzero(67), data)[0]
+    yield from (sample, *scaling.rescaled_complex(sample, data.dtype))
+
+
+@check(*OPS, dtypes=WITH_COMPLEX, modes=EAGER)
+def layouts(op: Operator, data: InputGenerator) -> Samples:
+    """The layout changes nothing, and the in-place and out= forms write only where they should."""
+    sample = calls(op, ordinary(op, data, (2, 3, 5, 19)), data)[0]
+    is_one_kernel = op.name in UNARY and not UNARY[op.name].stored and F not in op.name
+    for variant in elementwise.in_every_layout(sample, data, keeps_order=is_one_kernel):
+        yield replace(variant, may_be_rejected=bool(variant.written))
+    if op.name in UNARY:
+        yield from elementwise.in_mixed_layouts(
+            lambda shape: data.choice(calls(op, ordinary(op, data, shape), data)), data
+        )
+
+
+@check(*OPS, dtypes=FLOATS, modes=EAGER, backward=True)
+def gradients(op: Operator, data: InputGenerator) -> Samples:
+    """The gradient is right in a kernel's body and in its tail, for every option."""
+    for n in (7, 67, 1025, 4099):
+        for sample in calls(op, ordinary(op, data, (n,)), data):
+            yield gradient(sample, data, bound=tolerances.elementwise)
+    if op.name in SATURATING:  # beyond the range of exp, also in float64
+        far = ordinary(op, data, (67,)) * 2.0 ** data.rng.integers(2, 9, 67)
+        yield from (gradient(t, data, bound=tolerances.elementwise) for t in calls(op, far, data))
+    if op.name in _PIECEWISE:  # at a kink, the documentation gives the gradient of least size
+        for sample in calls(op, data.whole(-12, 28, 1025) * 0.25, data):
+            yield gradient(sample, data, bound=tolerances.exact)

@@ -1,0 +1,1 @@
+"""Templates that turn a family's table of operators into checks."""

@@ -1,0 +1,63 @@
+"""The command `conformance explain`, which says what one case tests and how it is judged."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from conformance.certificate.text import inert
+from conformance.checks.levels import no_such_case, open_level
+from conformance.cli.errors import usage_errors
+from conformance.config.errors import ConfigError
+from conformance.config.families import FAMILIES, area_of
+from conformance.config.profile import AUTO, load_profile
+from conformance.model import Case
+from conformance.runner.autodetect import parse_device, shipped_profile
+
+_EXAMPLE = "max_norm::epsilon[renorm-float32-eager]"
+_WIDTH = 100
+
+
+def explain(
+    case_id: Annotated[str, typer.Argument(metavar="CASE", help="The id of a case, in quotes.")],
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A shipped profile; by default cpu.")
+    ] = None,
+    profile: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A profile of your own.")
+    ] = None,
+) -> None:
+    """Show a case's claim, basis, reference, bound and first calls. It needs no device."""
+    with usage_errors():
+        case = Case.from_id(case_id.strip())
+        if case is None:
+            raise ConfigError(f"{case_id!r:.200} is not the id of a case, such as {_EXAMPLE!r}")
+        name, _ = parse_device(device or (AUTO if profile else "cpu"))
+        chosen = load_profile(name, profile) if profile else shipped_profile(name)
+        typer.echo(inert("\n".join(_lines(case.plain, chosen.device_type))))
+
+
+def _lines(case: Case, device_type: str) -> Iterator[str]:
+    family = FAMILIES.get(case.family)
+    checks = open_level(family.level if family else "full", device_type)
+    if case not in checks:
+        raise ConfigError(no_such_case(case.id, checks))
+    check = checks[case]
+    explanation = check.explain(case, device_type)
+    yield case.id
+    for label, text in {
+        "claim": check.claim,
+        "basis": explanation.basis,
+        "reference": explanation.reference,
+        "bound": explanation.bound,
+        "level": f"{check.family.level}, in the area {area_of(case)}",
+        "source": f"conformance/checks/{check.family.module.replace('.', '/')}.py",
+    }.items():
+        opening = f"{label}:".ljust(11)
+        yield textwrap.fill(text, _WIDTH, initial_indent=opening, subsequent_indent=" " * 11)
+    for call in explanation.calls:
+        yield f"\n{call}"

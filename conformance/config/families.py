@@ -1,0 +1,213 @@
+"""The families of checks, with all that a process which does not load torch knows of them.
+
+pytest schedules cases, the runner supervises them, and `verify` audits them by this table alone.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from conformance.model import EVERY_FLOAT32, FLOAT_NAMES, LEVELS, Area, Case
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    """Switches of a check. A family's row gives the defaults for its checks."""
+
+    # Make cases only in the dtypes that torch's OpInfo database lists for the device.
+    opinfo_dtypes: bool = False
+    # Compile only a few dtypes, since each kernel takes a compiler's time.
+    few_compiled_dtypes: bool = False
+    # Require a compiled result to have the strides of the eager one.
+    eager_strides: bool = False
+    # Limit how often the dynamic mode may recompile. PyTorch itself picks the kernels of some
+    # operators by their sizes, so this is only for operators that are known not to.
+    graph_limit: bool = False
+    # Build the dynamic mode's graph at a round length, which a compiler may then count on.
+    round_first_length: bool = False
+    # Add a slice along the batch axis to the layouts.
+    batch_sliced_layout: bool = False
+
+
+FOR_CHOSEN_OPERATORS = CheckOptions(graph_limit=True)
+FOR_ANY_OPERATOR = CheckOptions(
+    opinfo_dtypes=True,
+    few_compiled_dtypes=True,
+    eager_strides=True,
+    round_first_length=True,
+    batch_sliced_layout=True,
+)
+_FOR_FULL_SIZE = CheckOptions(
+    opinfo_dtypes=True, eager_strides=True, round_first_length=True, batch_sliced_layout=True
+)
+
+
+class Batching(Enum):
+    """Says which of a family's cases go to one worker, and share a graph if they are compiled."""
+
+    BY_PRECISION = auto()  # 16-bit floats, wider floats, and all else
+    BY_DTYPE = auto()  # but by operator in the eager mode, where there is no graph to share
+    BY_OPERATOR = auto()
+    ONE_BATCH = auto()
+
+
+class Duration(Enum):
+    """Says how long a family's eager cases take. With many workers, the short ones start last."""
+
+    SHORT = auto()
+    USUAL = auto()
+    LONG = auto()
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str  # the first word of its cases' ids
+    module: str  # under conformance.checks
+    level: str = "full"
+    area: Area = Area.OPERATORS  # of its eager cases
+    options: CheckOptions = FOR_ANY_OPERATOR
+    # Whether a call may take or return another dtype than its case's, as a cast does. It is then
+    # dropped if the profile disclaims that dtype.
+    mixes_dtypes: bool = True
+    # Whether it came after 0.2.0, so that an entry with no `check` need not have meant it.
+    is_new: bool = False
+    # Whether a failed case can be repeated on the CPU, to see if stock PyTorch has its defect.
+    can_inherit_defects: bool = True
+    can_shrink: bool = True
+    # Whether a case needs most of the device's memory. It may be unsupported for want of it.
+    fills_device: bool = False
+    swept_inputs: int = 0  # how many inputs a case must have tried in order to pass
+    batching: Batching = Batching.BY_DTYPE
+    cost: int = 1  # of a case, relative to other families'
+    duration: Duration = Duration.USUAL
+    slow_operators: frozenset[str] = frozenset()  # the exceptions in a family that is short
+
+
+def _core(name: str, area: Area = Area.OPERATORS) -> Family:
+    return Family(
+        name,
+        f"core.{name}",
+        level="core",
+        area=area,
+        options=FOR_CHOSEN_OPERATORS,
+        mixes_dtypes=False,
+        batching=Batching.BY_PRECISION,
+    )
+
+
+_SLOW_EVEN_WHEN_TINY = frozenset(
+    {
+        "nn.functional.scaled_dot_product_attention",
+        "nn.functional.multi_head_attention_forward",
+        "nn.functional.grid_sample",
+        "grid_sampler_2d",
+        "grid_sampler_3d",
+        "quantile",
+        "nanquantile",
+        "linalg.eig",
+        "linalg.eigvals",
+    }
+)
+
+_TABLE = [
+    _core("max_norm"),
+    _core("welford"),
+    _core("extremes"),
+    _core("totals"),
+    _core("arithmetic"),
+    _core("optimizers", Area.TRAINING),
+    Family("unary", "ops.unary"),
+    Family("binary", "ops.binary"),
+    Family("reductions", "ops.reductions"),
+    Family("scans", "ops.scans"),
+    Family("softmax", "ops.softmax"),
+    Family("sorting", "ops.sorting", cost=8),
+    Family("products", "ops.products"),
+    Family("windows", "ops.conv_pool", cost=4),
+    Family("attention", "ops.attention", cost=20),  # it builds a plan for each shape, even eagerly
+    Family("indexing", "ops.indexing"),
+    Family("foreach", "ops.foreach"),
+    Family("programs", "ops.fusion", area=Area.COMPILER, cost=8),
+    Family("sundry", "ops.fft_linalg_losses"),
+    Family("draws", "ops.random_ops"),
+    Family("opinfo", "ops.opinfo", duration=Duration.SHORT, slow_operators=_SLOW_EVEN_WHEN_TINY),
+    Family(
+        "generators",
+        "runtime.generators",
+        area=Area.RUNTIME,
+        options=CheckOptions(),
+        is_new=True,
+        can_inherit_defects=False,
+        can_shrink=False,
+    ),
+    Family(
+        "sweeps",
+        "exhaustive.every_float32",
+        level="exhaustive",
+        options=_FOR_FULL_SIZE,
+        can_inherit_defects=False,
+        swept_inputs=EVERY_FLOAT32,
+        batching=Batching.BY_OPERATOR,
+        duration=Duration.LONG,
+    ),
+    Family(
+        "huge",
+        "exhaustive.large_tensors",
+        level="exhaustive",
+        options=_FOR_FULL_SIZE,
+        can_inherit_defects=False,
+        can_shrink=False,
+        fills_device=True,
+        batching=Batching.ONE_BATCH,
+        cost=100,
+        duration=Duration.LONG,
+    ),
+]
+FAMILIES = {family.name: family for family in _TABLE}
+
+# A compiled case belongs to the compiler's area, unless its family is of one of these.
+_AREAS_WITH_COMPILED_CASES = (Area.QUANTISED, Area.DISTRIBUTED, Area.MODELS)
+
+
+def families_up_to(level: str) -> list[Family]:
+    """List the families that a run at that level has."""
+    levels = LEVELS[: LEVELS.index(level) + 1]
+    return [family for family in _TABLE if family.level in levels]
+
+
+def family_of(case: Case) -> Family:
+    """Look up a case's family. One from a later release's report gets the defaults."""
+    return FAMILIES.get(case.family) or Family(case.family, module="")
+
+
+def level_of(case: Case) -> str:
+    """Give the lowest level that has the case."""
+    return family_of(case).level
+
+
+def area_of(case: Case) -> Area:
+    area = family_of(case).area
+    if case.mode.is_compiled and area not in _AREAS_WITH_COMPILED_CASES:
+        return Area.COMPILER
+    return area
+
+
+def batch_of(case: Case) -> str:
+    """Name the batch of cases that go to one worker together with this one."""
+    batching = family_of(case).batching
+    if batching is Batching.ONE_BATCH:
+        return case.family
+    if batching is Batching.BY_PRECISION:
+        part = _precision(case.dtype)
+    elif batching is Batching.BY_DTYPE and case.mode.is_compiled:
+        part = case.dtype
+    else:
+        part = case.op
+    return f"{case.setting}-{case.family}-{part}"
+
+
+def _precision(dtype: str) -> str:
+    if dtype not in FLOAT_NAMES:
+        return "integer"
+    return "narrow" if dtype in ("float16", "bfloat16") else "wide"

@@ -1,0 +1,60 @@
+"""What a run was asked to do, in a form that can be sent to another process or host."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+
+from conformance.config.defects import Known
+from conformance.config.profile import Profile
+from conformance.config.skiplist import LocatedDefect, LocatedEntry
+from conformance.model import Case, Environment, Record, Result
+
+
+class WorkerSettings(Record):
+    """What a process needs in order to run cases."""
+
+    profile: Profile
+    folder: Path | None = None  # where the profile's own modules may lie
+    index: int | None = None  # of the device; None lets the seat choose
+    local_rank: int = 0  # this process's place among those that share its host
+    local_size: int = 1
+    level: str = "core"
+    configuration: str = ""  # the named one that the process runs under
+    supervised: bool = True  # whether the process can be replaced
+    probing: bool = False
+
+
+class Task(Record):
+    """What a worker is to run: one eager case, or compiled ones in one graph."""
+
+    cases: list[Case]
+    known: Known
+
+
+class RunSettings(Record):
+    setup: WorkerSettings
+    out: Path
+    entries: list[LocatedEntry]
+    waivers: bool
+    unsteady: list[LocatedDefect] = []  # the defects that go by device and version
+    exact: bool
+    timeout: float
+    shrink_time: float  # for all the reproducers of one process
+    shard: tuple[int, int] | None
+    resume: bool
+    earlier: list[Result] = []  # what a resumed run already has
+
+
+class WorkerInfo(Record):
+    """What a process knows once it has started the device."""
+
+    environment: Environment
+    groups: dict[str, str]  # for the id of each case, the group that may share a graph
+    left_out: dict[str, str] = {}
+    devices: int = 1
+    memory: int | None = None  # the bytes of one device that were free, or else all of them
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        return [Case.parse(case_id) for case_id in self.groups]

@@ -1,0 +1,43 @@
+"""Decides whose fault an exception is: the device's, or the kit's own."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from conformance.devices import torch_private
+from conformance.devices.call import DeviceError
+from conformance.devices.device import Device
+from conformance.judging.failures import Raised
+from conformance.judging.judge import Judge
+from conformance.judging.tally import REFUSED
+from conformance.model import Reason
+from conformance.opinfo import cpu
+from conformance.samples.sample import Sample
+
+
+@contextmanager
+def kit_errors(judge: Judge) -> Iterator[None]:
+    """End the case as the kit's own fault if the block raises."""
+    try:
+        yield
+    except Exception:
+        judge.end(Reason.KIT_FAULT, traceback.format_exc())
+
+
+@contextmanager
+def blamed(judge: Judge, sample: Sample, device: Device, at: int | None = None) -> Iterator[None]:
+    """Fail the call for an exception from the device. Any other is the kit's own fault."""
+    with kit_errors(judge):
+        try:
+            yield
+        except DeviceError as error:
+            if sample.may_be_rejected and cpu.refuses(sample):
+                judge.tally.dropped[REFUSED] += 1
+                return
+            if sample.kwargs.get("fused"):  # without the guard, this may be a refusal on purpose
+                torch_private.require_fused_guard()
+            judge.fail(Raised(sample, error), at)
+            if not judge.done and not device.is_healthy():
+                judge.drop_the_rest()

@@ -1,0 +1,122 @@
+"""The interface between a check and the worker that runs it, and the registry of checks.
+
+Each kind of check, under `conformance.checks.kinds`, is a subclass of `Check`. The worker knows
+no more than this file, and the other processes no more than `conformance.config.families`.
+"""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any
+
+from conformance.config.families import FAMILIES, CheckOptions, Family
+from conformance.config.script_request import ScriptRequest
+from conformance.model import Case
+
+if TYPE_CHECKING:  # these load torch, which pytest's own process must not
+    from conformance.execution.context import Context
+    from conformance.judging.judge import Judge
+    from conformance.judging.rules import Rules
+
+_PACKAGE = "conformance.checks"
+
+
+class GraphSharing(Enum):
+    """Says which other cases a compiled case may share a graph with."""
+
+    BATCH = auto()
+    # Only its own check's: a backward pass or a changing scalar alters how the others compile.
+    CHECK = auto()
+    NONE = auto()
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What `conformance explain` says of one case, beside its check's claim."""
+
+    basis: str
+    reference: str
+    bound: str
+    calls: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(ABC):
+    """Tests one claim, in many cases."""
+
+    family: Family
+    body: Callable[..., Any]  # its name is the check's, and its docstring the claim
+    options: CheckOptions
+    basis: str = ""  # where the claim comes from, if not from the kind of its reference
+    backward: bool = False  # whether it needs the operator's gradient
+
+    @property
+    def name(self) -> str:
+        return f"{self.family.name}.{self.body.__name__}"
+
+    @property
+    def claim(self) -> str:
+        """The first paragraph of the body's docstring."""
+        return " ".join((inspect.getdoc(self.body) or "").partition("\n\n")[0].split())
+
+    @abstractmethod
+    def cases(self) -> Iterator[Case]:
+        """Yield its cases, whatever the device."""
+
+    def graph_sharing(self, case: Case) -> GraphSharing:
+        return GraphSharing.NONE
+
+    @abstractmethod
+    def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
+        """Run one eager case, or compiled ones in one graph, and give a judge for each.
+
+        The first case is this check's own. The worker watches the whole call for fallbacks.
+        """
+
+    def follow_up(self, judge: Judge, context: Context) -> None:  # noqa: B027
+        """Do further work for a case after `run`, and watch for fallbacks only where it should."""
+
+    @abstractmethod
+    def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
+        """Write the script that reproduces a failure, without touching the device."""
+
+    def shrink(self, request: ScriptRequest, rules: Rules) -> str:
+        """Write as small a script as still fails on the device."""
+        return self.transcribe(request, rules)
+
+    @abstractmethod
+    def explain(self, case: Case, device_type: str) -> Explanation:
+        """Describe a case, without a device."""
+
+
+_CHECKS: dict[str, Check] = {}
+
+
+def register(check: Check) -> None:
+    _CHECKS[check.name] = check
+
+
+def checks_of(family: Family) -> list[Check]:
+    """Import the family's module, which registers its checks, and list them."""
+    importlib.import_module(f"{_PACKAGE}.{family.module}")
+    return [check for check in _CHECKS.values() if check.family is family]
+
+
+def check_of(case: Case) -> Check:
+    importlib.import_module(f"{_PACKAGE}.{FAMILIES[case.family].module}")
+    return _CHECKS[case.check]
+
+
+def family_for(body: Callable[..., Any], name: str = "") -> Family:
+    """Find the family of that name, or else the one whose module defines the body."""
+    if name:
+        return FAMILIES[name]
+    for family in FAMILIES.values():
+        if body.__module__ == f"{_PACKAGE}.{family.module}":
+            return family
+    raise LookupError(f"{body.__module__} needs a row in conformance/config/families.py")

@@ -1,0 +1,67 @@
+"""The vocabulary that every layer shares: cases, statuses, results and the facts of a run."""
+
+from conformance.model.case import (
+    DTYPE_NAMES,
+    FLOAT_NAMES,
+    INTEGER_NAMES,
+    LEVELS,
+    MODE_NAMES,
+    MODES,
+    Area,
+    Case,
+    Mode,
+)
+from conformance.model.record import Record, Text, Word, encodable
+from conformance.model.result import (
+    EVERY_FLOAT32,
+    INHERITED,
+    SYMPTOMS,
+    Answer,
+    Attempt,
+    Encounter,
+    ExpectedFailure,
+    Fallback,
+    Observation,
+    Result,
+    Sweep,
+    Symptom,
+)
+from conformance.model.run import CpuFallback, Environment, Run
+from conformance.model.status import FAILING, PASSING, STATUS_FOR, Reason, Status, Verdict
+
+__all__ = [
+    "DTYPE_NAMES",
+    "EVERY_FLOAT32",
+    "FAILING",
+    "FLOAT_NAMES",
+    "INHERITED",
+    "INTEGER_NAMES",
+    "LEVELS",
+    "MODES",
+    "MODE_NAMES",
+    "PASSING",
+    "STATUS_FOR",
+    "SYMPTOMS",
+    "Answer",
+    "Area",
+    "Attempt",
+    "Case",
+    "CpuFallback",
+    "Encounter",
+    "Environment",
+    "ExpectedFailure",
+    "Fallback",
+    "Mode",
+    "Observation",
+    "Reason",
+    "Record",
+    "Result",
+    "Run",
+    "Status",
+    "Sweep",
+    "Symptom",
+    "Text",
+    "Verdict",
+    "Word",
+    "encodable",
+]

@@ -1,0 +1,102 @@
+"""A case, and the words that its id is made of."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from conformance.model.record import Word
+
+LEVELS = ("core", "full", "exhaustive")  # each contains those before it
+FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
+INTEGER_NAMES = ("int8", "uint8", "int16", "int32", "int64")
+DTYPE_NAMES = (*FLOAT_NAMES, *INTEGER_NAMES, "bool", "complex64", "complex128")
+
+_CASE_ID = re.compile(r"(\w+)::(\w+)\[([^-]+)-(\w+)-(\w+)(?:\+([\w-]+))?\]")
+
+
+class Mode(Word):
+    """Says how an operator is called."""
+
+    EAGER = "eager"
+    COMPILED = "compiled"  # through torch.compile, with static sizes
+    DYNAMIC = "dynamic"  # compiled once with symbolic sizes, and called at many
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether the call goes through torch.compile."""
+        return self is not Mode.EAGER
+
+    @property
+    def has_symbolic_sizes(self) -> bool:
+        return self is Mode.DYNAMIC
+
+    @property
+    def cost(self) -> int:
+        """How long a case takes in this mode, relative to the others."""
+        return 2 if self.has_symbolic_sizes else 1
+
+
+MODES = tuple(Mode)
+MODE_NAMES = tuple(mode.value for mode in Mode)
+
+
+class Area(Word):
+    """A part of PyTorch, which gets a verdict of its own on the certificate."""
+
+    OPERATORS = "operators"
+    ERRORS = "errors"
+    COMPILER = "compiler"
+    TRAINING = "training"
+    RUNTIME = "runtime"
+    QUANTISED = "quantised"
+    DISTRIBUTED = "distributed"
+    MODELS = "models"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One check of one operator, in one dtype and one mode."""
+
+    check: str
+    op: str
+    dtype: str
+    mode: Mode
+    configuration: str = ""  # one of the profile's named configurations, if it runs under one
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mode", Mode(self.mode))
+
+    @cached_property
+    def family(self) -> str:
+        return self.check.partition(".")[0]
+
+    @cached_property
+    def id(self) -> str:
+        return f"{self.check.replace('.', '::')}[{self.op}-{self.dtype}-{self.setting}]"
+
+    @property
+    def setting(self) -> str:
+        """The mode, and the configuration if there is one, as the id spells them."""
+        return f"{self.mode}+{self.configuration}" if self.configuration else self.mode.value
+
+    @property
+    def plain(self) -> Case:
+        """The same case under no named configuration, as the catalogue has it."""
+        return replace(self, configuration="")
+
+    @classmethod
+    def from_id(cls, case_id: str) -> Case | None:
+        match = _CASE_ID.fullmatch(case_id)
+        if match is None or match[5] not in MODE_NAMES:
+            return None
+        family, name, op, dtype, mode, configuration = match.groups("")
+        return cls(f"{family}.{name}", op, dtype, Mode(mode), configuration)
+
+    @classmethod
+    def parse(cls, case_id: str) -> Case:
+        case = cls.from_id(case_id)
+        if case is None:
+            raise ValueError(f"{case_id!r} is not the id of a case")
+        return case

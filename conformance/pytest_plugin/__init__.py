@@ -1,0 +1,1 @@
+"""The pytest plugin: options, collection and recording. It never imports torch itself."""

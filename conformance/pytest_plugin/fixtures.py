@@ -1,0 +1,28 @@
+"""The plugin that gives a vendor's own tests the device."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pytest
+
+from conformance.pytest_plugin.collection import Suite
+
+if TYPE_CHECKING:
+    import torch
+
+SUITE = pytest.StashKey[Suite]()
+
+
+@pytest.fixture(scope="session")
+def conformance_device(pytestconfig: pytest.Config) -> torch.device:
+    """The device under test, with the profile's imports, set-up and switches applied."""
+    runner = pytestconfig.stash[SUITE].runner
+    assert runner is not None
+    return runner.hand_over()
+
+
+@pytest.fixture(scope="session")
+def device(conformance_device: torch.device) -> torch.device:
+    """The same as `conformance_device`, where a project has no `device` of its own."""
+    return conformance_device

@@ -1,0 +1,88 @@
+"""Turns the command line into settings, and refuses what makes no sense."""
+
+from __future__ import annotations
+
+import math
+import re
+from pathlib import Path
+
+import pytest
+
+from conformance.checks.levels import parse_level
+from conformance.config.errors import ConfigError
+from conformance.config.profile import load_profile
+from conformance.config.settings import RunSettings, WorkerSettings
+from conformance.config.skiplist import read_listed_defects, read_skiplist, read_waivers
+from conformance.runner.autodetect import parse_device, shipped_profile
+
+_DEFAULT_TIMEOUT = 300.0
+_DEFAULT_SHRINK_TIME = 120.0
+
+
+def read_setup(config: pytest.Config) -> WorkerSettings:
+    option = config.option
+    name, index = parse_device(option.conformance_device)
+    own = option.conformance_profile
+    profile = load_profile(name, _path(config, own)) if own else shipped_profile(name)
+    debugging = config.getoption("usepdb", False) or config.getoption("trace", False)
+    in_process = debugging or getattr(option, "numprocesses", None) == 0
+    return WorkerSettings(
+        profile=profile,
+        folder=profile.folder,
+        index=index,
+        supervised=not in_process,
+        level=parse_level(option.conformance_level or "core"),
+    )
+
+
+def read_options(config: pytest.Config) -> RunSettings:
+    option = config.option
+    setup = read_setup(config)
+    entries = [] if option.conformance_no_skiplist else read_waivers(setup.profile)
+    for name in option.conformance_skiplist or ():
+        entries += read_skiplist(_path(config, name))
+    return RunSettings(
+        setup=setup,
+        out=_path(config, option.conformance_out or "conformance-report"),
+        entries=entries,
+        waivers=not option.conformance_no_skiplist,
+        unsteady=[
+            listed
+            for name in ("common", *setup.profile.waivers)
+            for listed in read_listed_defects(name)
+        ],
+        exact=option.conformance_exact,
+        timeout=_timeout(option.conformance_timeout),
+        shrink_time=_shrink_time(option.conformance_shrink_time),
+        shard=_shard(option.conformance_shard),
+        resume=option.conformance_resume,
+    )
+
+
+def _path(config: pytest.Config, name: str) -> Path:
+    return config.invocation_params.dir / Path(name).expanduser()
+
+
+def _timeout(text: str | None) -> float:
+    try:
+        seconds = _DEFAULT_TIMEOUT if text is None else float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ConfigError(f"--conformance-timeout takes a positive number of seconds, not {text!r}")
+    return seconds
+
+
+def _shrink_time(text: str | None) -> float:
+    if text is not None and not re.fullmatch(r"\d{1,9}(\.\d*)?", text):
+        raise ConfigError(f"--conformance-shrink-time takes a number of seconds, not {text!r}")
+    return _DEFAULT_SHRINK_TIME if text is None else float(text)
+
+
+def _shard(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if match is None or not 1 <= int(match[1]) <= int(match[2]):
+        raise ConfigError(f"--conformance-shard takes I/N with I from 1 to N, not {text!r}")
+    return int(match[1]), int(match[2])

@@ -1,0 +1,46 @@
+"""Decides the order in which the cases start."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from conformance.config.families import Duration, batch_of, family_of
+from conformance.model import MODES, Case
+
+_SLOW_OPERATOR_COST = 20
+
+
+def quickest_first(cases: Sequence[Case]) -> list[Case]:
+    """Order cases for one process, where the eager ones give the first news."""
+    return sorted(
+        cases, key=lambda case: (family_of(case).duration is Duration.LONG, MODES.index(case.mode))
+    )
+
+
+def longest_first(cases: Sequence[Case]) -> list[Case]:
+    """Order cases for many workers, which end together if short batches are left to fill the gaps.
+
+    A sweep keeps the device busy and a compiler the host, so their batches take turns.
+    """
+    costs: Counter[str] = Counter()
+    sweeps: Counter[str] = Counter()
+    for case in cases:
+        family = family_of(case)
+        cost = case.mode.cost * family.cost
+        if case.op in family.slow_operators:
+            cost *= _SLOW_OPERATOR_COST
+        (sweeps if family.swept_inputs else costs)[batch_of(case)] += cost
+    ranks = {
+        batch: n for each in (costs, sweeps) for n, (batch, _) in enumerate(each.most_common())
+    }
+
+    def position(case: Case) -> tuple[bool, bool, str, int, bool]:
+        family = family_of(case)
+        is_quick = not case.mode.is_compiled and family.duration is not Duration.LONG
+        is_short = family.duration is Duration.SHORT and case.op not in family.slow_operators
+        is_sweep = family.swept_inputs > 0
+        # A change of configuration costs a new process, so each one's batches stay together.
+        return is_quick, is_quick and is_short, case.configuration, ranks[batch_of(case)], is_sweep
+
+    return sorted(cases, key=position)

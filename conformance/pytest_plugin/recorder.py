@@ -1,0 +1,246 @@
+"""Writes each result as it arrives, and the certificate and the verdict at the end."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timezone
+from functools import partial
+from typing import Any
+
+import pytest
+
+from conformance import __version__
+from conformance.certificate.directory import ReportDirectory
+from conformance.certificate.merge import require_alike
+from conformance.certificate.minimum import in_brief, unlisted
+from conformance.certificate.model import Certificate
+from conformance.certificate.terminal import closing_lines
+from conformance.certificate.text import one_line
+from conformance.certificate.verdict import cases
+from conformance.config.errors import ConfigError
+from conformance.config.families import area_of
+from conformance.config.settings import RunSettings, WorkerInfo
+from conformance.config.skiplist import SkipLists
+from conformance.model import Case, Reason, Result, Run, Status, Verdict
+from conformance.pytest_plugin.selector_lint import SelectorLint
+
+_COLOURS = {Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}
+_NOT_OFFERED = (
+    "This release requires it, and torch's operator database did not offer it in this run, "
+    "so the verdict is incomplete at best."
+)
+
+
+class Recorder:
+    def __init__(self, settings: RunSettings) -> None:
+        self._directory = ReportDirectory(settings.out)
+        try:
+            self._earlier_run, earlier = self._directory.open(settings.resume)
+        except ConfigError:
+            self.close()
+            raise
+        if self._earlier_run and (level := self._earlier_run.level) != settings.setup.level:
+            self.close()
+            raise ConfigError(
+                f"cannot resume {settings.out} at the {settings.setup.level} level: it was begun "
+                f"with --conformance-level={one_line(level):.40}"
+            )
+        self.settings = settings.model_copy(update={"earlier": earlier})
+        self._run: Run | None = None
+        self._lacking: list[Case] = []  # the release requires these, and the catalogue has none
+        self._writing = False
+        self._results: dict[str, Result] = {}
+        self._provisional: dict[str, Result] = {}  # of an earlier part, unless they run again
+        self._certificate: Certificate | None = None
+        self._notes: list[str] = []
+        self._problems: list[str] = []  # these fail the run, though no item does
+        self._session: pytest.Session | None = None
+
+    def begin(self, info: WorkerInfo | ConfigError) -> None:
+        """Called for each process that has started the device. Nothing is overwritten before."""
+        if isinstance(info, ConfigError):
+            raise info
+        run = self._with_the_minimum(self._describe(info))
+        if self._run is not None:
+            require_alike(self._run, run, "the workers cannot share a certificate")
+            return
+        if self._earlier_run is not None:
+            refusal = f"cannot resume {self.settings.out}"
+            require_alike(self._earlier_run, run, refusal)
+            if self._earlier_run.shard != run.shard:
+                raise ConfigError(f"{refusal}: it was begun with another --conformance-shard")
+            run = self._earlier_run
+        skiplists = SkipLists(self.settings.entries, info.environment)
+        self._notes += skiplists.expired()
+        lint = SelectorLint(self.settings.setup, info)
+        lint.require_known_names()
+        self._problems += lint.entries(skiplists)
+        for result in skiplists.carry_over(self.settings.earlier):
+            (self._provisional if result.provisional else self._results)[result.id] = result
+        self._run = run
+        # An earlier report stays until a case starts, so that a mistyped -k does not wipe it.
+        if self.settings.shard or self.settings.resume or not self._directory.has_report:
+            self._start_writing()
+
+    def _start_writing(self) -> None:
+        if self._run is not None and not self._writing:
+            self._directory.begin(self._run, self._results.values())
+            self._writing = True
+
+    def certify(self) -> None:
+        """Write the certificate for the results so far."""
+        if self._run is None or not self._writing:
+            return
+        try:
+            for case_id in sorted(self._provisional.keys() - self._results.keys()):
+                self._results[case_id] = self._provisional[case_id]
+                self._directory.append(self._results[case_id])
+            self._certificate = self._directory.finish(self._run, list(self._results.values()))
+        except ConfigError as error:
+            self._problems.append(str(error))
+
+    def close(self) -> None:
+        self._directory.close()
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self._session = session
+        if threading.current_thread() is threading.main_thread():
+            # CI systems cancel a job with SIGTERM, which then ends the run as Ctrl-C does.
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            session.config.add_cleanup(partial(_restore_sigterm, before))
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        if not self._writing and Case.from_id(nodeid):
+            with self._ending_if_unwritable():
+                self._start_writing()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        result = _result_of(report)
+        if result is None or result.id in self._results or self._run is None:
+            return
+        with self._ending_if_unwritable():
+            self._start_writing()
+            result = result.model_copy(update={"area": area_of(result.case)})
+            result = self._directory.link(result, getattr(report, "conformance_script", None))
+            self._directory.append(result)
+        self._results[result.id] = result
+        if hasattr(report, "conformance_gone"):
+            self._problems.append(report.conformance_gone)
+        elif result.status is Status.SKIPPED and result.unexpected:
+            self._problems.append(result.message)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._run is None:
+            return
+        self.certify()
+        self._report_lacking()
+        code = session.exitstatus
+        if code == pytest.ExitCode.NO_TESTS_COLLECTED and (self._results or self._run.shard):
+            code = pytest.ExitCode.OK
+        if code == pytest.ExitCode.INTERRUPTED and self._problems:  # as xdist ends such a run
+            code = pytest.ExitCode.TESTS_FAILED
+        if code == 0 and not self._problems and any(r.unexpected for r in self._results.values()):
+            self._problems.append("an earlier part of this run has unexpected results")
+        if self._problems:
+            _fail_in_junit(session.config, "\n".join(dict.fromkeys(self._problems)))
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED if self._problems and code == 0 else code
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_unconfigure(self) -> Any:
+        """Here, so that the verdict comes after pytest's own summary."""
+        terminal = self._session and self._session.config.pluginmanager.getplugin(
+            "terminalreporter"
+        )
+        if terminal and self._run is not None:
+            self._write_closing(terminal)
+        return (yield)
+
+    @contextmanager
+    def _ending_if_unwritable(self) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            self._problems.append(str(error))
+            pytest.exit(str(error), pytest.ExitCode.TESTS_FAILED)
+
+    def _write_closing(self, terminal: Any) -> None:
+        terminal.write_line("")
+        for note in self._notes:
+            terminal.write_line(note, yellow=True)
+        if self._certificate is not None:
+            for line in closing_lines(self._certificate):
+                terminal.write_line(line)
+        for problem in dict.fromkeys(self._problems):
+            terminal.write_line(f"ERROR: {problem}", red=True)
+        if self._certificate is not None:
+            verdict = self._certificate.verdict
+            terminal.write_line(f"Certificate: {self.settings.out / 'certificate.html'}")
+            colour = {_COLOURS.get(verdict, "green"): True}
+            terminal.write_line(f"Verdict: {verdict}", bold=True, **colour)
+
+    def _with_the_minimum(self, run: Run) -> Run:
+        """Keep requiring the cases of the release's minimum that the catalogue lacks."""
+        lacking, profile = unlisted(run), self.settings.setup.profile
+        repeats = [each for case in lacking for each in profile.repeats(case, run.environment)]
+        self._lacking = [*lacking, *repeats]
+        counts = sorted(Counter(case.op for case in self._lacking).items())
+        named = {f"{op} ({cases(count)})": _NOT_OFFERED for op, count in counts}
+        required = [*run.required, *(case.id for case in self._lacking)]
+        return run.model_copy(update={"required": required, "left_out": run.left_out | named})
+
+    def _report_lacking(self) -> None:
+        """Name them. They fail a run that was meant to be whole, and not one of a selection."""
+        if not self._lacking:
+            return
+        message = (
+            f"the {self.settings.setup.level} level cannot be completed: torch's operator database "
+            f"does not offer {cases(len(self._lacking))} that release {__version__} requires, "
+            f"{in_brief(self._lacking)}; an import may have pruned it, or this torch dropped them"
+        )
+        is_whole = self._certificate is not None and self._certificate.missing == len(self._lacking)
+        (self._problems if is_whole else self._notes).append(message)
+
+    def _describe(self, info: WorkerInfo) -> Run:
+        settings = self.settings
+        return Run(
+            kit=__version__,
+            started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            level=settings.setup.level,
+            exact=settings.exact,
+            waivers=settings.waivers,
+            shard=settings.shard,
+            profile=settings.setup.profile.name,
+            profile_digest=settings.setup.profile.digest,
+            environment=info.environment,
+            required=list(info.groups),
+            left_out=info.left_out,
+        )
+
+
+def _fail_in_junit(config: pytest.Config, message: str) -> None:
+    """A run that fails though no case does must not look green there."""
+    plugins: set[Any] = config.pluginmanager.get_plugins()
+    for junit in (plugin for plugin in plugins if type(plugin).__name__ == "LogXML"):
+        where: tuple[str, Any, Any] = "conformance::run", ("conformance", 0, "run"), {}
+        junit.pytest_runtest_logreport(pytest.TestReport(*where, "failed", message, "call"))
+        junit.pytest_runtest_logreport(pytest.TestReport(*where, "passed", None, "teardown"))
+
+
+def _restore_sigterm(handler: Any) -> None:
+    signal.signal(signal.SIGTERM, handler)
+
+
+def _result_of(report: pytest.TestReport) -> Result | None:
+    if hasattr(report, "conformance"):
+        return Result.model_validate_json(report.conformance)
+    case = Case.from_id(report.nodeid)
+    if case is None or not report.failed:
+        return None
+    # The kit itself raised, or one of pytest-xdist's workers died.
+    return Result.because(case, Reason.KIT_FAULT, report.longreprtext)

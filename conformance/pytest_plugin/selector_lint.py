@@ -1,0 +1,74 @@
+"""Finds what a vendor's profile and skip-lists name, and no level has."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from conformance.config.errors import ConfigError
+from conformance.config.families import level_of
+from conformance.config.names import Names
+from conformance.config.profile import load_profile
+from conformance.config.settings import WorkerInfo, WorkerSettings
+from conformance.config.skiplist import SkipLists
+from conformance.model import Case
+from conformance.runner.process import WorkerProcess
+from conformance.worker.higher_levels import HigherLevels, above_core
+from conformance.worker.protocol import WorkerLostError
+
+# Among hundreds of operators, almost any name bears some likeness to one.
+_CLOSE_LIKENESS = 0.8
+
+
+class _HigherLevelsFromAWorker(HigherLevels):
+    """The process that records a run loads neither torch nor the database."""
+
+    def _ask(self) -> tuple[list[str], list[str], str]:
+        try:
+            worker = WorkerProcess(WorkerSettings(profile=load_profile("cpu")))
+            try:
+                return worker.call(f"{above_core.__module__}:above_core", self._device_types)
+            finally:
+                worker.stop()
+        except (ConfigError, WorkerLostError) as error:
+            return [], [], str(error).partition("\n")[0]
+
+
+class SelectorLint:
+    """A higher level than the run's is consulted only for what would otherwise be an error."""
+
+    def __init__(self, setup: WorkerSettings, info: WorkerInfo) -> None:
+        self._profile = setup.profile
+        self._info = info
+        self._level = setup.level
+        self._higher = _HigherLevelsFromAWorker([setup.profile.device_type])
+
+    def entries(self, skiplists: SkipLists) -> list[str]:
+        """Complaints about a vendor's entries that select nothing."""
+        found = list(skiplists.unmatched(self._info.cases, self._higher_cases))
+        if found and self._higher.trouble:
+            found.append(self._higher.trouble)
+        return found
+
+    def require_known_names(self) -> None:
+        """Refuse a near miss. Any other name may be that of an operator the kit does not test."""
+        if not self._profile.origins:
+            return
+        cases, environment = self._info.cases, self._info.environment
+        here, every = Names(cases, self._info.left_out), cache(self._every_name)
+        core = Names(case for case in cases if level_of(case) == "core")
+        for selector, origin in self._profile.origins:
+            # Under other conditions, such as another torch, there may be other operators.
+            for name in here.unknown(selector) if selector.when.hold(environment) else ():
+                is_near = core.is_near(*name) or here.is_near(*name, _CLOSE_LIKENESS)
+                if is_near and not every().has(*name):
+                    doubt = self._higher.trouble and f" ({self._higher.trouble})"
+                    raise ConfigError(f"{origin}{every().complaint(*name)}{doubt}")
+
+    def _every_name(self) -> Names:
+        left_out = self._higher.left_out() if self._level == "core" else self._info.left_out
+        return Names([*self._info.cases, *self._higher_cases()], left_out)
+
+    def _higher_cases(self) -> list[Case]:
+        plain = self._higher.cases(above=self._level)
+        environment = self._info.environment
+        return plain + [each for c in plain for each in self._profile.repeats(c, environment)]

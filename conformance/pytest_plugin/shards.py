@@ -1,0 +1,31 @@
+"""Deals the catalogue out to the shards of a CI matrix."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from conformance.config.families import batch_of
+from conformance.model import Case
+
+
+def shard(groups: Mapping[str, str], number: int, of: int) -> set[Case]:
+    """Give the cases of shard `number`, counted from 1. `groups` has each id's shared graph.
+
+    The cases of one graph stay together, since a compiler may go wrong only where it fuses them.
+    So do the eager cases of one operator in one batch. Each such lot goes to the shard with the
+    fewest cases. The costly compiled lots are dealt first, and large ones before small ones.
+    """
+    lots = defaultdict(list)
+    for case_id, group in groups.items():
+        case = Case.parse(case_id)
+        is_eager = not case.mode.is_compiled
+        lots[is_eager, (batch_of(case), case.op) if is_eager else group].append(case)
+    load: Counter[int] = Counter()
+    ours: set[Case] = set()
+    for _, lot in sorted(lots.items(), key=lambda item: (item[0][0], -len(item[1]))):
+        lightest = min(range(min(of, len(lots))), key=load.__getitem__)
+        load[lightest] += len(lot)
+        if lightest == number - 1:
+            ours.update(lot)
+    return ours

@@ -1,0 +1,123 @@
+"""Running under pytest-xdist. Settings and facts travel by its channels, never by files."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import pytest
+from xdist.scheduler import LoadScopeScheduling
+
+from conformance.config.errors import ConfigError
+from conformance.config.families import batch_of
+from conformance.config.settings import RunSettings, WorkerInfo
+from conformance.model import Case, encodable
+from conformance.pytest_plugin.collection import Announce, usage_errors
+from conformance.pytest_plugin.recorder import Recorder
+
+
+class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
+    """Gives a worker whole batches, so that their cases can share a graph.
+
+    For each item, xdist searches the collection and counts all that the worker has ever had. Here
+    a worker's batches hold only what is pending, so no step grows with the size of the suite.
+    """
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        """xdist has checked that every worker collected the same."""
+        return {nodeid: position for position, nodeid in enumerate(self.collection)}
+
+    def _split_scope(self, nodeid: str) -> str:
+        case = Case.from_id(nodeid)
+        return batch_of(case) if case else super()._split_scope(nodeid)
+
+    def _pending_of(self, workload: dict[str, dict[str, bool]]) -> int:
+        return sum(map(len, workload.values()))
+
+    def _assign_work_unit(self, node: Any) -> None:
+        scope, unit = self.workqueue.popitem(last=False)
+        self.assigned_work.setdefault(node, {})[scope] = unit
+        node.send_runtest_some([self._positions[nodeid] for nodeid in unit])
+
+    def mark_test_complete(self, node: Any, item_index: int, duration: float = 0) -> None:
+        self._strike(node, self.collection[item_index])
+        self._reschedule(node)
+
+    def remove_node(self, node: Any) -> str | None:
+        """xdist reports the item that a dead worker was running, so it must not run again."""
+        running = next(chain.from_iterable(self.assigned_work[node].values()), None)
+        if running:
+            self._strike(node, running)
+        super().remove_node(node)
+        return running
+
+    def _strike(self, node: Any, nodeid: str) -> None:
+        workload, scope = self.assigned_work[node], self._split_scope(nodeid)
+        del workload[scope][nodeid]
+        if not workload[scope]:
+            del workload[scope]
+
+
+class Controller:
+    """The plugin of the process that pytest-xdist's workers report to."""
+
+    def __init__(self, config: pytest.Config, recorder: Recorder) -> None:
+        if config.option.dist == "each":
+            raise pytest.UsageError(
+                "--dist=each would give a case several results; use --dist=load"
+            )
+        config.option.loadscopereorder = False
+        # By default xdist soon stops replacing dead workers, and their cases never run.
+        config.option.maxworkerrestart = config.option.maxworkerrestart or "1000"
+        self._recorder = recorder
+        self._channels: dict[Any, Any] = {}
+        self._hosts: dict[str, list[Any]] = {}
+
+    def pytest_xdist_setupnodes(self, specs: list[Any]) -> None:
+        for spec in specs:
+            self._hosts.setdefault(_host(spec), []).append(spec)
+
+    def pytest_configure_node(self, node: Any) -> None:
+        spec, settings = node.gateway.spec, self._recorder.settings
+        neighbours = self._hosts[_host(spec)]
+        # A dead worker's successor takes over its spec, under a new id.
+        local_rank = next(
+            (local_rank for local_rank, each in enumerate(neighbours) if each.id == spec.id), 0
+        )
+        setup = settings.setup.model_copy(
+            update={"local_rank": local_rank, "local_size": len(neighbours)}
+        )
+        self._channels[node] = node.gateway.newchannel()
+        node.workerinput["conformance"] = (
+            settings.model_copy(update={"setup": setup}).to_json(),
+            self._channels[node],
+        )
+
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> BatchScheduling:
+        return BatchScheduling(config, log)
+
+    def pytest_xdist_node_collection_finished(self, node: Any) -> None:
+        info, refusal = self._channels.pop(node).receive(timeout=60)
+        with usage_errors():
+            self._recorder.begin(
+                WorkerInfo.model_validate_json(info) if info else ConfigError(refusal)
+            )
+
+
+def worker_settings(config: pytest.Config) -> tuple[RunSettings, Announce]:
+    settings, channel = config.workerinput["conformance"]  # type: ignore[attr-defined]
+
+    def announce(info: WorkerInfo | ConfigError) -> None:
+        if isinstance(info, WorkerInfo):
+            channel.send((info.to_json(), ""))
+        else:
+            channel.send(("", encodable(str(info))))
+
+    return RunSettings.model_validate_json(settings), announce
+
+
+def _host(spec: Any) -> str:
+    address = spec.via or spec.ssh or (spec.socket or "").rpartition(":")[0]
+    return str(address)

@@ -1,0 +1,256 @@
+"""For each kind of symptom, the lines of a script that check for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from conformance.devices import inductor_code, torch_private
+from conformance.devices.fallback_script import fallback_lines
+from conformance.judging.rules import Rules
+from conformance.model import Symptom
+from conformance.numerics.approx import outputs_of
+from conformance.numerics.dtypes import FLOAT64
+from conformance.numerics.expected import Expected, PerConvention, exactly
+from conformance.repro import literals
+from conformance.repro.calls import Statements
+from conformance.repro.literals import number, subscript
+from conformance.repro.replay import most_graphs
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The failing call, and what is known about it."""
+
+    call: Statements
+    symptom: Symptom
+    rules: Rules
+    timeout: float
+
+    @cached_property
+    def right(self) -> dict[str, list[Expected]]:
+        """Give the right outputs: one list, or one for each allowed value of a convention."""
+        expectation = self.call.sample.expectation()
+        if not isinstance(expectation, PerConvention):
+            return {"": [expected.final for expected in outputs_of(expectation)]}
+        return {
+            f"{expectation.convention.name}: {value}": [
+                expected.final for expected in outputs_of(expectation.outputs(value))
+            ]
+            for value in self.rules.allowed(expectation.convention)
+        }
+
+    @property
+    def documented(self) -> list[Expected]:
+        return next(iter(self.right.values()))
+
+    @property
+    def outputs(self) -> list[str]:
+        return self.call.outputs(len(self.documented))
+
+    @property
+    def fetched(self) -> list[str]:
+        return self.call.fetched(len(self.documented))
+
+    @property
+    def seen(self) -> str:
+        return f"  # was {self.symptom.detail}" if self.symptom.detail else ""
+
+
+@dataclass(frozen=True)
+class Assertion:
+    headline: str  # follows the operator's name
+    after: list[str]
+    before: list[str] = field(default_factory=list)  # the calls
+    whole_graph: bool = False
+
+
+def _value(scene: Scene) -> Assertion:
+    spots = scene.symptom.spots
+    names = ["got"] if len(spots) == 1 else [f"got{i}" for i in range(len(spots))]
+    lines = []
+    for name, (position, index) in zip(names, spots, strict=True):
+        expected = scene.documented[position]
+        right = expected.dtype.round(expected.value[index])
+        lines.append(f"{name} = {scene.fetched[position]}{subscript(index)}.item()")
+        lines.append(f"print('got', {name}, 'and the right value is', {number(right)})")
+    lines[0] += scene.seen
+    accepted: dict[str, str] = {}
+    for label, answer in scene.right.items():
+        tests = [_test(n, answer[p], index) for n, (p, index) in zip(names, spots, strict=True)]
+        accepted.setdefault(" and ".join(f"({t})" if names[1:] else t for t in tests), label)
+    if len(accepted) == 1:
+        return Assertion("gives a wrong value", [*lines, f"assert {next(iter(accepted))}"])
+    choices = [f"    {test},  # {label}" for test, label in accepted.items()]
+    return Assertion("gives a wrong value", [*lines, "assert any([", *choices, "])"])
+
+
+def _test(name: str, expected: Expected, index: tuple[int, ...]) -> str:
+    """Expected.accepts for one element, as source."""
+    return " or ".join(dict.fromkeys(_alternatives(name, expected, index, expected.value.shape)))
+
+
+def _alternatives(
+    name: str, expected: Expected, index: tuple[int, ...], shape: tuple[int, ...]
+) -> Iterator[str]:
+    value, error = (np.broadcast_to(x, shape)[index] for x in (expected.value, expected.error))
+    rounded = expected.dtype.round
+    if expected.dtype.is_complex:
+        radius, right = number(np.broadcast_to(expected.radius, shape)[index]), rounded(value)
+        finite = np.isfinite(right)
+        yield (
+            f"abs({name} - {number(right)}) <= {radius}"
+            if finite
+            else f"not abs({name}) < math.inf"
+        )
+    elif np.isnan(value):
+        yield f"math.isnan({name})"
+    elif error:
+        low, high = rounded(value - error), rounded(value + error)
+        within = f"{number(low)} <= {name} <= {number(high)}"
+        yield f"{name} == {number(high)}" if low == high else within
+    elif expected.dtype.is_float and rounded(value) == 0:
+        yield f"str({name}) == '{number(rounded(value))}'"
+    else:
+        yield f"{name} == {number(rounded(value))}"
+    for where, other in expected.others:
+        if np.broadcast_to(where, shape)[index]:
+            yield from _alternatives(name, other, index, shape)
+
+
+def _spread(scene: Scene) -> Assertion:
+    ((position, _),) = scene.symptom.spots
+    expected = scene.documented[position]
+    typical = np.add(expected.error, expected.dtype.ulp(expected.value) / 2)
+    lines = [
+        *literals.tensor("right", FLOAT64.round(expected.value), FLOAT64),
+        *literals.tensor("typical_error", FLOAT64.round(typical), FLOAT64),
+        f"errors = ({scene.fetched[position]}.double() - right) / typical_error",
+        "excess = errors.square().mean().sqrt().item()",
+        "print('the errors are', excess, 'times what the accumulator accounts for')",
+        "assert excess <= 1",
+    ]
+    return Assertion("loses more digits than it should", lines)
+
+
+def _form(scene: Scene) -> Assertion:
+    forms = [(f"torch.{e.dtype}", e.value.shape) for e in scene.documented]
+    lines = []
+    if "result[0]" in scene.outputs:
+        lines.append(f"assert len(result) == {len(forms) - len(scene.call.sample.written)}")
+    for output, (dtype, shape) in zip(scene.outputs, forms, strict=True):
+        place = "device.type" if scene.call.canonical_form else f"{output}.device.type"
+        lines.append(f"got = {output}.dtype, tuple({output}.shape), {place}")
+        lines.append(f"assert got == ({dtype}, {shape}, device.type), got")
+    return Assertion("gives a tensor of the wrong dtype, shape or device", lines)
+
+
+def _damage(scene: Scene) -> Assertion:
+    ((which, index),) = scene.symptom.spots
+    x = scene.call.sample.tensors[which]
+    before, memory = exactly(x.base(), x.dtype), scene.call.memory(x)
+    lines = [
+        f"got = {memory}.cpu(){subscript(index)}.item(){scene.seen}",
+        f"print('got', got, 'where it held', {number(before.value[index])}, 'before the call')",
+        f"assert {_test('got', before, index)}",
+    ]
+    return Assertion("writes to memory that it should leave alone", lines)
+
+
+def _resize(scene: Scene) -> Assertion:
+    x = scene.call.sample.tensors[scene.symptom.spots[0][0]]
+    name = scene.call.memory(x)
+    return Assertion(
+        "resizes an operand", [f"assert {name}.shape == {x.base().shape}, {name}.shape"]
+    )
+
+
+def _view(scene: Scene) -> Assertion:
+    ((position, (which,)),) = scene.symptom.spots
+    tensors = scene.outputs[position], scene.call.name(scene.call.sample.tensors[which])
+    ours, theirs = (f"{name}.untyped_storage().data_ptr()" for name in tensors)
+    return Assertion("returns its input's memory as a new tensor", [f"assert {ours} != {theirs}"])
+
+
+def _strides(scene: Scene) -> Assertion:
+    ((position, right),) = scene.symptom.spots
+    lines = [
+        f"got, right = {scene.outputs[position]}, {right}",
+        "print('got the strides', got.stride(), 'and the right ones are', right)",
+        "assert all(n < 2 or a == b for n, a, b in zip(got.shape, got.stride(), right))",
+    ]
+    return Assertion("lays its result out in the wrong order", lines)
+
+
+def _parity(scene: Scene) -> Assertion:
+    ((position, index),) = scene.symptom.spots
+    element = f"{scene.fetched[position]}{subscript(index)}.item()"
+    lines = [
+        f"got = {element}{scene.seen}",
+        *scene.call.call(compiled=False),
+        f"eager = {element}",
+        "print('got', got, 'and the eager call gives', eager)",
+        "assert str(got) == str(eager)",
+    ]
+    return Assertion("differs from the eager call, which the profile promises to match", lines)
+
+
+def _graphs(scene: Scene) -> Assertion:
+    lines = [
+        f"graphs = {torch_private.GRAPH_COUNT}",
+        "print('the function was compiled', graphs, 'times')",
+        f"assert graphs <= {most_graphs(scene.rules)}",
+    ]
+    return Assertion("is compiled anew for lengths that are symbolic", lines)
+
+
+def _route(scene: Scene) -> Assertion:
+    place, forbidden = scene.symptom.detail, scene.symptom.kind == "fallback"
+    headline = f"{'goes' if forbidden else 'does not go'} to `{place}`, against the profile"
+    if place == "eager":  # with fullgraph, torch.compile raises where it would give up
+        return Assertion(headline, [f"assert {torch_private.GRAPH_COUNT} > 0"], whole_graph=True)
+    if place == "cpu":
+        again = scene.call.call(compiled=scene.rules.case.mode.is_compiled)
+        before, after = fallback_lines(scene.rules.device, again, _awaited(scene))
+    else:
+        before, after = [torch_private.KEEP_CODE], ["said = '\\n'.join(generated)"]
+        after.append(f"found = re.search({_raw(inductor_code.sign_of(place))}, said)")
+    after.append("assert not found, found[0]" if forbidden else "assert found")
+    return Assertion(headline, after, before)
+
+
+def _raw(pattern: str) -> str:
+    is_plain = pattern.isprintable() and "'" not in pattern and not pattern.endswith("\\")
+    return f"r'{pattern}'" if is_plain else repr(pattern)
+
+
+def _awaited(scene: Scene) -> list[str]:
+    return [f"print({scene.outputs[0]}.cpu())  # waits for the device"]
+
+
+def _timeout(scene: Scene) -> Assertion:
+    alarm = f"faulthandler.dump_traceback_later({scene.timeout:g}, exit=True)"
+    return Assertion(f"takes more than {scene.timeout:g} s", _awaited(scene), [alarm])
+
+
+ASSERTIONS: dict[str, Callable[[Scene], Assertion]] = {
+    "value": _value,
+    "spread": _spread,
+    "form": _form,
+    "damage": _damage,
+    "resize": _resize,
+    "view": _view,
+    "strides": _strides,
+    "parity": _parity,
+    "graphs": _graphs,
+    "fallback": _route,
+    "no-fallback": _route,
+    "exception": lambda scene: Assertion("raises an exception", _awaited(scene)),
+    "crash": lambda scene: Assertion(
+        "ends the process", _awaited(scene), ["faulthandler.enable()"]
+    ),
+    "timeout": _timeout,
+}

@@ -1,0 +1,95 @@
+"""Runs a failed case on stock PyTorch on the CPU, to see whether its defect is inherited."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from conformance.config.defects import Known
+from conformance.config.errors import ConfigError
+from conformance.config.families import family_of
+from conformance.config.profile import load_profile
+from conformance.config.settings import RunSettings, WorkerSettings
+from conformance.config.skiplist import SkipLists, read_waivers
+from conformance.devices.launch import AUTOLOAD
+from conformance.model import Case, Result, Status
+from conformance.runner.process import WorkerProcess
+from conformance.worker.protocol import WorkerLostError
+
+_COMPILER_SETTINGS = ("TORCHINDUCTOR_", "TORCHDYNAMO_", "TORCH_COMPILE_")
+_HARMLESS = ("TORCHINDUCTOR_CACHE_DIR", "TORCHINDUCTOR_COMPILE_THREADS")
+# The control cannot show these, which depend on the profile and on the backend's own kernels.
+_NEVER_INHERITED = ("fallback", "no-fallback", "graphs", "inconsistency")
+
+
+def may_be_inherited(result: Result) -> bool:
+    """Say whether the control can try the failure. It cannot repeat a sweep or a huge call."""
+    if result.status is not Status.FAIL or result.waived or result.flaky or not result.symptom:
+        return False
+    return (
+        result.symptom.kind not in _NEVER_INHERITED and family_of(result.case).can_inherit_defects
+    )
+
+
+def explains(second: Result, first: Result) -> bool:
+    """Say whether the run with the control's answers found the first run's failure inherited."""
+    call = first.symptom.call if first.symptom else None
+    inherited = [met.symptom for met in second.defects if met.inherited and met.symptom]
+    return any(call in (None, symptom.call) for symptom in inherited)
+
+
+class CpuControl:
+    """A process of its own, without the profile's imports, variables or compile backend."""
+
+    def __init__(self, settings: RunSettings) -> None:
+        self._settings = settings
+        self._worker: WorkerProcess | None = None
+        self._cpu = load_profile("cpu").model_copy(update={"environment": {AUTOLOAD: "0"}})
+        self._is_broken = False
+
+    @contextmanager
+    def wrong_answers(self, cases: Sequence[Case]) -> Iterator[Path | None]:
+        """Give a file of all that the CPU gets wrong in the cases, or None if it gets all right."""
+        with tempfile.TemporaryDirectory() as folder:
+            log = Path(folder, "answers")
+            log.touch()
+            if not self._is_broken:
+                with suppress(WorkerLostError):  # what it logged before a crash still counts
+                    self._run([case.plain for case in cases], log)
+            yield log if log.stat().st_size else None
+
+    def stop(self) -> None:
+        if self._worker:
+            self._worker.stop()
+        self._worker = None
+
+    def _run(self, cases: Sequence[Case], log: Path) -> None:
+        try:
+            worker, self._worker = self._worker or self._start(), None
+        except ConfigError:  # this torch does not start without the vendor's extension
+            self._is_broken = True
+            return
+        skiplists = SkipLists(read_waivers(self._cpu), worker.info.environment)
+        if not any(map(skiplists.skip, cases)):  # which would corrupt its heap
+            device_type = self._settings.setup.profile.device_type
+            worker.run(cases, known=Known(control_log=log, inputs_for=device_type))
+        self._worker = worker
+        if worker.has_grown:
+            self.stop()
+
+    def _start(self) -> WorkerProcess:
+        setup = self._settings.setup
+        own = {
+            name
+            for each in ("", *setup.profile.configurations)
+            for name in setup.profile.variables(each)
+        }
+        tuning = {name for name in os.environ if name.startswith(_COMPILER_SETTINGS)}
+        without = sorted((own | tuning) - {AUTOLOAD, *_HARMLESS})
+        stock = WorkerSettings(
+            profile=self._cpu, local_rank=setup.local_rank, local_size=setup.local_size
+        )
+        return WorkerProcess(stock, self._settings.timeout, without=without)

@@ -1,0 +1,129 @@
+"""Keeps a worker for each role, and replaces one that has died, is spoilt or has grown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import Any
+
+from conformance.config.defects import Known
+from conformance.config.errors import ConfigError
+from conformance.config.families import family_of
+from conformance.model import FAILING, Case, Result, Status
+from conformance.runner.spare_worker import SpareWorker
+from conformance.worker.protocol import NeedsFreshWorkerError, Worker, WorkerLostError
+
+TROUBLED = (*FAILING, Status.ERROR)
+
+
+class Role(Enum):
+    MAIN = auto()  # runs the cases
+    RETRY = auto()  # gives a failed case its second try
+    ASIDE = auto()  # does what must not disturb the cases, such as shrinking
+
+
+class DeviceGoneError(Exception):
+    """The device worked when the run began, and no new process can use it."""
+
+
+class WorkerPool:
+    """Starts each role's worker when it is first needed. Without `start`, none can be replaced."""
+
+    def __init__(
+        self,
+        first: Worker | None,
+        start: Callable[[], Worker] | None,
+        spare: SpareWorker | None = None,
+    ) -> None:
+        self._workers = {Role.MAIN: first} if first else {}
+        self._start = start
+        self._spare = spare
+        self._one_at_a_time = False  # whether the device has turned out to admit one process only
+        self.gone: str | None = None  # why no more cases can run
+
+    @property
+    def can_start(self) -> bool:
+        return self._start is not None
+
+    def run(
+        self, role: Role, cases: Sequence[Case], known: Known, limits: int, warm_up: bool = True
+    ) -> list[Result]:
+        """Run the cases once. If that ends the worker, each of them gets that as its result."""
+        worker = self._worker(role)
+        fills_device = family_of(cases[0]).fills_device
+        if self._spare and fills_device:  # the case counts on the memory that it finds free
+            self._spare.stop()
+        try:
+            results = worker.run(cases, warm_up, known, limits)
+        except NeedsFreshWorkerError:
+            self.discard(role)
+            # Warming up might use the new worker's one warning too.
+            return self.run(role, cases, known, limits, warm_up=False)
+        except WorkerLostError as lost:
+            self._lose(role)
+            results = [Result.because(case, lost.reason, str(lost)) for case in cases]
+        else:
+            if any(result.status in TROUBLED for result in results) and not worker.is_healthy():
+                self._lose(role)
+        if self._spare and role is Role.MAIN and not (self._one_at_a_time or fills_device):
+            self._spare.follow(worker, cases[0])
+        if worker.has_grown:
+            self.discard(role)
+        return results
+
+    def call(self, role: Role, function: str, subject: Any, seconds: float) -> Any:
+        """Run a function in the process of that role. Only a case can find the device gone."""
+        gone = self.gone
+        try:
+            return self._worker(role).call(function, subject, seconds)
+        except WorkerLostError:
+            self._lose(role)
+            raise
+        finally:
+            self.gone = gone
+
+    def prepare(self, case: Case) -> None:
+        """Start a worker now, and have it load all that cases like this one need."""
+        try:
+            self._worker(Role.MAIN).prepare(case)
+        except (WorkerLostError, DeviceGoneError):  # the next case will report it
+            self.discard(Role.MAIN)
+
+    def stop(self) -> None:
+        for role in list(self._workers):
+            self.discard(role)
+        if self._spare:
+            self._spare.stop()
+
+    def discard(self, role: Role) -> None:
+        if role in self._workers:
+            self._workers.pop(role).stop()
+
+    def _lose(self, role: Role) -> None:
+        """What ended that process may have reset the device under the others."""
+        self.discard(role)
+        for other, worker in list(self._workers.items()):
+            if not worker.is_healthy():
+                self.discard(other)
+
+    def _worker(self, role: Role) -> Worker:
+        if role in self._workers:
+            return self._workers[role]
+        if self._spare and role is Role.MAIN and (successor := self._spare.take()):
+            return self._workers.setdefault(role, successor)
+        if self._start is None:
+            self.gone = "the device is unusable, and in-process no worker can be replaced"
+        if self._one_at_a_time:
+            self.stop()
+        for last_try in (False, True):
+            if self.gone or self._start is None:
+                break
+            try:
+                return self._workers.setdefault(role, self._start())
+            except ConfigError as error:
+                # Some devices admit one process only.
+                self._one_at_a_time |= bool(self._workers)
+                self.stop()
+                if last_try:
+                    self.gone = f"the device is gone: {error}"
+        raise DeviceGoneError(self.gone)

@@ -1,0 +1,44 @@
+"""Adapts a reference to inputs at the ends of a dtype's range, where a convention decides."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from conformance.config.conventions import SQUARE_RANGE, SUBNORMALS
+from conformance.numerics.approx import outputs_of
+from conformance.numerics.expected import Expected, PerConvention
+from conformance.numerics.operand import Operand
+from conformance.samples.sample import Sample
+
+
+def beyond_squares(sample: Sample, factor: float, degree: int) -> Sample:
+    """Scale the first argument by a power of two, which scales the result by factor**degree."""
+    gain = factor**degree
+    (ordinary,) = outputs_of(sample.expectation())
+    right = replace(ordinary, value=ordinary.value * gain, error=np.multiply(ordinary.error, gain))
+    lost = right.or_else(np.nan).or_else(np.inf).or_else(-np.inf).or_else(0)
+    per_convention = PerConvention(SQUARE_RANGE, {"scaled": right, "unscaled": lost}.__getitem__)
+    scaled = replace(sample, args=(sample.args[0] * factor, *sample.args[1:]))
+    return scaled.judged_by(lambda *args, **kwargs: per_convention)
+
+
+def among_subnormals(sample: Sample) -> Sample:
+    """For a trial whose arithmetic is exact: ordinary bounds allow flushing, and this does not."""
+
+    def flush(x: Any) -> Any:
+        if not isinstance(x, Operand):
+            return x
+        return x.put(np.abs(x.values) < x.dtype.smallest_normal, 0)
+
+    def within_a_division(of: Sample) -> Expected:
+        (output,) = outputs_of(of.expectation())
+        return replace(output, error=2.5 * output.dtype.accumulator.ulp(output.value))
+
+    kept = within_a_division(sample)
+    flushed = kept.or_else(within_a_division(sample.substituted(flush)))
+    flushed = flushed.or_else(0, where=np.abs(kept.value) < kept.dtype.smallest_normal)
+    per_convention = PerConvention(SUBNORMALS, {"kept": kept, "flushed": flushed}.__getitem__)
+    return sample.judged_by(lambda *args, **kwargs: per_convention)

@@ -1,0 +1,197 @@
+"""One call of an operator, as data: it can be laid out anew, compiled with others or printed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from conformance.numerics.dtypes import FLOATS, DType
+from conformance.numerics.nested import leaves
+from conformance.numerics.operand import DynamicScalar, Operand
+
+Function = Callable[..., Any]
+
+
+class DevicePlaceholder:
+    """Stands for the device under test, as an argument."""
+
+    def __repr__(self) -> str:
+        return "device"
+
+
+DEVICE = DevicePlaceholder()
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """A torch function and its reference, which takes the same arguments with Operands.
+
+    The reference gives the tensors returned and then those written, each as an Approx or an
+    Expected, or an Under around them all.
+    """
+
+    name: str  # in OpInfo's spelling
+    function: Function
+    reference: Function
+    dtypes: tuple[DType, ...] = FLOATS
+    in_place: Function | None = None
+    takes_out: bool = False
+    writes: tuple[int | str, ...] = ()  # the arguments that it changes, by position or name
+    returns: bool = True  # whether the return value is judged
+    returns_list: bool = False  # whether it returns a list even of one tensor
+    traced: Callable[[Sample], Sample] = lambda sample: sample  # adapts a trial to torch.compile
+    # Takes the result and the call's arguments, and gives the tensors to judge in its place.
+    canonical_form: Function | None = None
+    program: str = ""  # the text of `function`, if that is a generated program around the operator
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Sample:
+        return Sample(self, args, kwargs)
+
+
+@dataclass(frozen=True)
+class Enlargement:
+    """How a small call stands for one with just over 2**bits elements.
+
+    A tensor whose first axis has two periods is a long one: its first period is repeated, and its
+    second comes last.
+    """
+
+    bits: int
+    period: int
+    far: tuple[int, ...] = ()  # the operands that hold positions along that axis
+    gain: int = 0  # what each further period adds to the result
+    copies: int = 2  # of the largest tensor, that the CPU's kernel may make
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    op: Operator
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    # If given for one of the outputs, the gradients of the varied operands are judged instead.
+    grad_output: Operand | None = None
+    output: int = 0
+    grad_inputs: tuple[int, ...] = (0,)
+    # If set, the compiled outputs are also held against the eager ones.
+    against_eager: bool = False
+    # What the outputs' strides must agree with: the first operand's, or the eager outputs'.
+    strides: Literal["", "input", "eager"] = ""
+    # If set, a device may refuse the call where PyTorch on the CPU refuses it too.
+    may_be_rejected: bool = False
+    enlargement: Enlargement | None = None  # if given, the call is made with huge tensors too
+
+    def changing(self, **kwargs: Any) -> Sample:
+        return replace(self, kwargs={**self.kwargs, **kwargs})
+
+    def judged_by(self, reference: Function) -> Sample:
+        return replace(self, op=replace(self.op, reference=reference))
+
+    def in_place(self) -> Sample:
+        assert self.op.in_place is not None, f"{self.op.name} has no in-place form"
+        op = replace(self.op, function=self.op.in_place, writes=(0,), returns=False)
+        return replace(self, op=op, strides="")
+
+    def into(self, *outs: Operand) -> Sample:
+        out = outs[0] if len(outs) == 1 else outs
+        op = replace(self.op, returns=False)
+        return replace(self, op=op, kwargs={**self.kwargs, "out": out}, strides="")
+
+    def backward(self, grad_output: Operand) -> Sample:
+        return replace(self, grad_output=grad_output)
+
+    def beside_eager(self) -> Sample:
+        return replace(self, against_eager=True)
+
+    @property
+    def needs_eager(self) -> bool:
+        return self.against_eager or self.strides == "eager"
+
+    def expectation(self) -> Any:
+        kwargs = {name: value for name, value in self.kwargs.items() if name != "out"}
+        if self.grad_output is not None:
+            kwargs["grad_output"] = self.grad_output
+        return self.op.reference(*self.args, **kwargs)
+
+    @cached_property
+    def inputs(self) -> list[Operand | DynamicScalar]:
+        """The arguments that are not constants, in order."""
+        arguments = leaves([*self.args, *self.kwargs.values()])
+        return [leaf for leaf in arguments if isinstance(leaf, (Operand, DynamicScalar))]
+
+    @cached_property
+    def operands(self) -> list[Operand]:
+        return [leaf for leaf in self.inputs if isinstance(leaf, Operand)]
+
+    @cached_property
+    def tensors(self) -> list[Operand]:
+        """All that is put on the device for it: the operands, and then any cotangent."""
+        return [*leaves([self.operands, self.grad_output])]
+
+    @cached_property
+    def written(self) -> list[Operand]:
+        if not self.op.writes and "out" not in self.kwargs:
+            return []
+        given: dict[int | str, Any] = {**dict(enumerate(self.args)), **self.kwargs}  # type: ignore[dict-item]
+        targets = leaves([given.get(key) for key in (*self.op.writes, "out")])
+        return [target for target in targets if isinstance(target, Operand)]
+
+    @property
+    def step(self) -> int:
+        """The place of its symbolic length in the sequence of lengths."""
+        return max((n.step for x in self.operands for n in x.symbolic_axes.values()), default=0)
+
+    def substituted(self, substitute: Callable[[Any], Any]) -> Sample:
+        """The trial with every input passed through `substitute`, in order."""
+        return self.mapped(
+            lambda x: substitute(x) if isinstance(x, (Operand, DynamicScalar)) else x
+        )
+
+    def replacing(self, operands: Mapping[Operand, Operand]) -> Sample:
+        return self.substituted(lambda x: operands.get(x, x))
+
+    def mapped(self, change: Callable[[Any], Any]) -> Sample:
+        """The trial with every argument changed, also those within lists."""
+        args, kwargs = self.arguments(change)
+        return replace(self, args=args, kwargs=kwargs)
+
+    def arguments(self, change: Callable[[Any], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """`change` meets them in order, which is how a graph numbers its inputs."""
+        args = _changed(self.args, change)
+        return args, {name: _changed(value, change) for name, value in self.kwargs.items()}
+
+    def source(self, function: str, name_of: Callable[[Any], str]) -> str:
+        """The call as Python source, with `name_of` naming each input."""
+        named = self.substituted(lambda leaf: _Source(name_of(leaf)))
+        arguments = [*map(_literal, named.args)]
+        arguments += [f"{key}={_literal(value)}" for key, value in named.kwargs.items()]
+        return f"{function}({', '.join(arguments)})"
+
+
+# Not a closure, which would refer to itself and so keep a call's tensors until the next collection.
+def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, (list, tuple)):
+        return type(value)([_changed(item, change) for item in value])
+    return change(value)
+
+
+class _Source(str):
+    """Text that is already source code."""
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, _Source):
+        return str(value)
+    if isinstance(value, list):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
+    if isinstance(value, DType):
+        return f"torch.{value}"
+    if isinstance(value, float):
+        return repr(float(value)) if math.isfinite(value) else f"float('{value}')"
+    if isinstance(value, complex):
+        return f"complex({_literal(value.real)}, {_literal(value.imag)})"
+    return repr(value)

@@ -1,0 +1,85 @@
+"""Finds the entries of a skip-list that have no effect."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from conformance.config.names import Names, keeps_to_the_core
+from conformance.config.selector import ANYTHING, Conditions
+from conformance.config.skiplist import MOST_HINTS, Entry, LocatedEntry
+from conformance.model import Case, Status
+from conformance.skiplist_tools.grid import Grid, box_of
+
+_ALWAYS = Conditions().model_dump_json()
+
+
+def idle_entries(
+    entries: Sequence[LocatedEntry],
+    core: Sequence[Case],
+    higher: Callable[[], Sequence[Case]] = tuple,
+) -> Iterator[str]:
+    """A complaint for each entry that is expired, unmatched or shadowed, in the file's order."""
+    problems = _without_effect(entries, core)
+    if any(id(x) in problems and not keeps_to_the_core(x.entry) for x in entries):
+        problems = _without_effect(entries, [*core, *higher()])
+    problems |= {id(x): f"expired on {x.entry.expires}" for x in entries if x.entry.expired}
+    yield from (f"{x.path}:{x.line}: {problems[id(x)]}" for x in entries if id(x) in problems)
+
+
+def _without_effect(entries: Sequence[LocatedEntry], catalogue: Sequence[Case]) -> dict[int, str]:
+    """By the identity of the entry."""
+    grid, names = Grid(_under_every_configuration(catalogue, entries)), Names(catalogue)
+    shadows = _Shadows()
+    live = [listed for listed in entries if not (listed.entry.expired or listed.entry.test)]
+    problems = {}
+    unmatched = 0
+    # A skip keeps a case from running wherever it stands in the file.
+    for listed in sorted(live, key=lambda listed: not listed.entry.skip):
+        selected = grid.selected(box_of(listed.entry))
+        if not selected:
+            unmatched += 1
+            hint = names.misspelling(listed.entry) if unmatched <= MOST_HINTS else ""
+            problems[id(listed)] = f"unmatched: this entry matches no case{hint}"
+        elif line := shadows.over(listed.entry, selected):
+            others = f"other entries, such as that on line {line},"
+            problems[id(listed)] = f"shadowed: {others} already cover all its cases"
+        elif not (listed.entry.symptom or listed.entry.message):  # which leaves other failures
+            shadows.add(listed, selected)
+    return problems
+
+
+class _Shadows:
+    """The cases that entries have taken, for each expected status and set of conditions."""
+
+    def __init__(self) -> None:
+        self._taken: dict[tuple[Status, str], int] = defaultdict(int)
+        self._takers: dict[tuple[Status, str], dict[int, int]] = defaultdict(dict)
+
+    def add(self, listed: LocatedEntry, selected: int) -> None:
+        key = listed.entry.expects, listed.entry.when.model_dump_json()
+        new = selected & ~self._taken[key]
+        self._taken[key] |= selected
+        while new:
+            self._takers[key][new.bit_length()] = listed.line
+            new ^= 1 << new.bit_length() - 1
+
+    def over(self, entry: Entry, selected: int) -> int | None:
+        """The line of one of those that together leave the entry nothing, if they do."""
+        conditions = _ALWAYS, entry.when.model_dump_json()
+        keys = [(status, when) for status in (Status.SKIPPED, entry.expects) for when in conditions]
+        left = selected
+        for key in keys:
+            left &= ~self._taken[key]
+        lines = (self._takers[key].get(selected.bit_length()) for key in keys)
+        return None if left else next(filter(None, lines))
+
+
+def _under_every_configuration(
+    catalogue: Sequence[Case], entries: Sequence[LocatedEntry]
+) -> list[Case]:
+    """Only a profile knows its configurations, so each that the file names is taken to exist."""
+    named = {name for listed in entries for name in listed.entry.configuration}
+    names = ["", *sorted(named - {*ANYTHING, "default"})]
+    return [replace(case, configuration=name) for name in names for case in catalogue]

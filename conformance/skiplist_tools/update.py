@@ -1,0 +1,155 @@
+"""Works out what a run's results mean for a skip-list."""
+
+from __future__ import annotations
+
+import glob
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from pydantic import ValidationError
+
+from conformance.certificate.text import one_line, shortened
+from conformance.config.errors import ConfigError
+from conformance.config.names import keeps_to_the_core
+from conformance.config.selector import ANYTHING, as_bits
+from conformance.config.skiplist import Entry, LocatedEntry
+from conformance.model import FAILING, PASSING, Case, Result, Run, Status
+from conformance.skiplist_tools.grid import Box, Grid, box_of, cover
+
+_LONGEST_REASON = 200
+
+
+@dataclass
+class Update:
+    replaced: dict[int, list[Entry]] = field(default_factory=dict)  # by position; [] prunes
+    added: list[Entry] = field(default_factory=list)
+    unlisted: list[str] = field(default_factory=list)  # why the next run is red all the same
+
+
+class _Outcomes:
+    """A run's results, as sets of cases. A case of the level may have none."""
+
+    def __init__(self, run: Run, results: Sequence[Result], higher: Sequence[Case] = ()) -> None:
+        self.results = {result.case: result for result in results}
+        required = filter(None, map(Case.from_id, run.required))
+        self.cases = list(dict.fromkeys([*required, *self.results, *higher]))
+        self.grid = Grid(self.cases)
+
+    def where(self, condition: Callable[[Result], bool]) -> int:
+        found = (self.results.get(case) for case in self.cases)
+        return as_bits(i for i, result in enumerate(found) if result and condition(result))
+
+    def ended_as(self, *statuses: Status) -> int:
+        return self.where(lambda result: result.status in statuses)
+
+    def among(self, bits: int) -> list[Result]:
+        return [self.results[case] for case in self.grid.members(bits)]
+
+
+def plan_update(
+    entries: Sequence[LocatedEntry],
+    run: Run,
+    results: Sequence[Result],
+    higher: Callable[[], Sequence[Case]] = tuple,
+) -> Update:
+    """`higher` gives the cases of the levels above the run's, which takes seconds."""
+    outcomes, update = _Outcomes(run, results), Update()
+    if unseen := _cases_to_spare(entries, outcomes, higher):
+        outcomes = _Outcomes(run, results, unseen)
+    grid = outcomes.grid
+    passed = outcomes.ended_as(*PASSING)
+    disclaimed = outcomes.ended_as(Status.UNSUPPORTED)
+    listable = outcomes.where(lambda result: not (result.waived or result.flaky))
+    unlisted = {status: outcomes.ended_as(status) & listable for status in FAILING}
+    skipped = 0
+    for position, listed in enumerate(entries):
+        entry = listed.entry
+        if entry.test or not entry.when.hold(run.environment):
+            continue
+        selected = grid.selected(box_of(entry))
+        if entry.skip:
+            skipped |= 0 if entry.expired else selected
+            continue
+        if selected & passed:
+            kept = grid.members(selected & ~passed & ~disclaimed)
+            boxes = cover(kept, grid.members(selected & passed), box_of(entry))
+            update.replaced[position] = [entry.model_copy(update=box) for box in boxes]
+        if entry.expired and selected & unlisted[entry.expects]:
+            update.unlisted.append(
+                f"the entry that was at {listed.path}:{listed.line} expired on {entry.expires}, "
+                "and its cases still fail; give it a new date"
+            )
+        if entry.symptom or entry.message:
+            others = outcomes.among(selected & unlisted[entry.expects])
+            unmet = {result.case for result in others if entry.unmet_by(result)}
+            selected &= ~as_bits(i for i, case in enumerate(outcomes.cases) if case in unmet)
+        unlisted[entry.expects] &= ~selected
+    for status, bits in unlisted.items():
+        update.added += _new_entries(outcomes, status, bits & ~skipped)
+    update.unlisted += map(_obstacle, outcomes.among(outcomes.where(_is_beyond_xfail) & ~skipped))
+    return update
+
+
+def _cases_to_spare(
+    entries: Sequence[LocatedEntry], outcomes: _Outcomes, higher: Callable[[], Sequence[Case]]
+) -> list[Case]:
+    """If the file serves a higher level too, that level's cases are among those that did not run.
+
+    It does where it names something that selects a case there and none here. In any other file,
+    `op: sum` was written for the cases of this level, and goes once they pass.
+    """
+    grid, passed = outcomes.grid, outcomes.ended_as(*PASSING)
+    open_ended = [x.entry for x in entries if not (x.entry.test or keeps_to_the_core(x.entry))]
+    if not any(grid.selected(box_of(entry)) & passed for entry in open_ended if not entry.skip):
+        return []
+    slices = (
+        box | {name: (pattern,)}
+        for box in map(box_of, (x.entry for x in entries if not x.entry.test))
+        for name in ("check", "op", "dtype")
+        for pattern in box[name]
+    )
+    foreign = [box for box in slices if not grid.selected(box)]
+    plain = higher() if foreign else ()
+    configurations = sorted({case.configuration for case in outcomes.cases})
+    cases = [replace(case, configuration=name) for name in configurations for case in plain]
+    return cases if any(map(Grid(cases).selected, foreign)) else []
+
+
+def _new_entries(outcomes: _Outcomes, status: Status, bits: int) -> Iterator[Entry]:
+    """Entries are strict, so they select nothing but cases that were seen to end this way."""
+    by_reason = defaultdict(list)
+    for result in outcomes.among(bits):
+        excuse = result.excuse if result.excused else None  # from another file of the vendor's
+        by_reason[excuse and (excuse.reason, excuse.issue)].append(result.case)
+    grid = outcomes.grid
+    for written, cases in by_reason.items():
+        near = grid.members(grid.selected({"op": tuple({glob.escape(c.op) for c in cases})}))
+        for box in cover(cases, list(set(near) - set(cases)), {"configuration": ANYTHING}):
+            selected = grid.selected(box)
+            (first,) = outcomes.among(selected & -selected)
+            yield _entry(box, status, *(written or (_reason(first), None)))
+
+
+def _entry(box: Box, status: Status, reason: str, issue: str | None) -> Entry:
+    try:
+        return Entry.model_validate({**box, "xfail": status, "reason": reason, "issue": issue})
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"]
+        raise ConfigError(f"no entry can select these results: {problem}") from None
+
+
+def _reason(result: Result) -> str:
+    """What was seen, until someone writes down why."""
+    seen = one_line(result.message.strip().partition("\n")[0]).removesuffix("; its last output:")
+    return shortened(f"{result.op}: {seen.strip() or result.status}", _LONGEST_REASON)
+
+
+def _is_beyond_xfail(result: Result) -> bool:
+    return result.flaky or (result.status in (Status.ERROR, Status.SKIPPED) and result.unexpected)
+
+
+def _obstacle(result: Result) -> str:
+    if result.flaky:
+        return f"{result.id} is flaky, which no entry can expect; only `skip: true` avoids it"
+    return f"{result.id} ended as {result.status}, which says nothing about the device"

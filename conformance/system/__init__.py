@@ -1,0 +1,1 @@
+"""Helpers for the host: its memory, its processors and its shell."""

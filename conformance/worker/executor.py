@@ -1,0 +1,104 @@
+"""Runs cases through their checks, and watches the device for fallbacks and for lasting harm."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import numpy as np
+
+from conformance.config.defects import Known
+from conformance.config.settings import WorkerSettings
+from conformance.devices import torch_private
+from conformance.devices.call import DeviceError
+from conformance.devices.device import Device
+from conformance.devices.fallback_detector import FallbackDetector, FallbackEvidence
+from conformance.devices.graph import warm_up
+from conformance.execution.check import check_of
+from conformance.execution.context import Context
+from conformance.judging.judge import Judge
+from conformance.model import PASSING, Case, Reason, Result
+from conformance.worker.protocol import NeedsFreshWorkerError, WorkerLostError
+
+
+class Executor:
+    def __init__(
+        self, device: Device, setup: WorkerSettings, heartbeat: Callable[[], None]
+    ) -> None:
+        self._heartbeat = heartbeat
+        self._device = device
+        self._probing = setup.probing
+        self._renewable = setup.supervised
+        self._detector = FallbackDetector(device)
+        self._no_compiler: tuple[Reason, str] | None = None  # how every compiled case then ends
+
+    def warm_up(self) -> None:
+        """Start the compiler, whose first use takes longer than a case should."""
+        # The cases will show what is wrong.
+        with self._watching_fallbacks(()), suppress(DeviceError, torch_private.PrivateApiError):
+            warm_up(self._device)
+
+    def run(self, cases: Sequence[Case], known: Known) -> list[Result]:
+        """Run one eager case, or compiled ones in one graph. Trouble with the graph fails all."""
+        torch_private.keep_pytest_out_of_the_trace_log()
+        context = Context(
+            self._device, known, self._probing, self._watching_fallbacks, self._heartbeat
+        )
+        with np.errstate(all="ignore"):  # references meet infinities on purpose
+            with self._watching_fallbacks(case.dtype for case in cases) as evidence:
+                judges = self._judged(cases, context)
+            if not judges:
+                assert self._no_compiler is not None
+                return [Result.because(case, *self._no_compiler) for case in cases]
+            for judge in judges:
+                if evidence.certain or not self._renewable:  # or else a new worker starts over
+                    check_of(judge.case).follow_up(judge, context)
+                if evidence.notice:
+                    judge.tally.places = {"cpu": evidence.notice} | judge.tally.places
+                judge.tally.was_watched &= evidence.certain
+        results = [judge.result() for judge in judges]
+        failed = [result for result in results if result.status not in PASSING]
+        if failed and not self._device.is_healthy():
+            return _after_spoiling(results, failed[0])
+        is_blamed_on_hearsay = evidence.recalled and any(map(_has_undeclared_fallback, results))
+        if self._renewable and (is_blamed_on_hearsay or not evidence.certain):
+            raise NeedsFreshWorkerError
+        return results
+
+    @contextmanager
+    def _watching_fallbacks(self, dtypes: Iterable[str]) -> Iterator[FallbackEvidence]:
+        """Either way warnings stop here, since a user's -W error must not fail a device."""
+        if self._device.torch_device.type == "cpu":
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                yield FallbackEvidence()
+        else:
+            with self._detector.watching_fallbacks(frozenset(dtypes)) as evidence:
+                yield evidence
+
+    def _judged(self, cases: Sequence[Case], context: Context) -> list[Judge]:
+        """Run the cases. Give no judge if the host lacks a compiler, or the kit cannot watch it."""
+        check = check_of(cases[0])
+        if not cases[0].mode.is_compiled:
+            return check.run(cases, context)
+        try:
+            return [] if self._no_compiler else check.run(cases, context)
+        except DeviceError as error:
+            needs = f"torch.compile needs {torch_private.missing_tool(error)}"
+            self._no_compiler = Reason.NO_COMPILER, f"the compiled cases cannot run: {needs}"
+        except torch_private.PrivateApiError as error:
+            self._no_compiler = Reason.KIT_FAULT, str(error)
+        return []
+
+
+def _has_undeclared_fallback(result: Result) -> bool:
+    return any(each.to == "cpu" and each.reason is None for each in result.fallbacks)
+
+
+def _after_spoiling(results: list[Result], cause: Result) -> list[Result]:
+    """A case that is alone keeps its result. In a graph, the others' results count for nothing."""
+    message = f"{cause.message}\nafter that, the device was unusable in this process"
+    if len(results) > 1:
+        raise WorkerLostError(cause.status_reason or Reason.WRONG, message)
+    return [cause.model_copy(update={"message": message})]

@@ -1,0 +1,51 @@
+"""Looks at the levels above a run's own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from conformance.certificate.minimum import DEVICE_TYPES
+from conformance.checks.levels import left_out_of, open_level
+from conformance.config.errors import ConfigError
+from conformance.config.families import level_of
+from conformance.model import LEVELS, Case
+
+if TYPE_CHECKING:
+    from conformance.devices.device import Device
+
+
+class HigherLevels:
+    """What the higher levels add, for settings that serve them all. Asking takes seconds."""
+
+    def __init__(self, device_types: Sequence[str] = DEVICE_TYPES) -> None:
+        self._device_types = list(device_types)
+        self.trouble = ""  # why they could not be consulted, once that was tried
+
+    def cases(self, above: str = "core") -> list[Case]:
+        higher = LEVELS[LEVELS.index(above) + 1 :] if above in LEVELS else ()
+        return [case for case in self._known[0] if level_of(case) in higher] if higher else []
+
+    def left_out(self) -> list[str]:
+        return self._known[1]
+
+    @cached_property
+    def _known(self) -> tuple[list[Case], list[str]]:
+        ids, left_out, refusal = self._ask()
+        if refusal:
+            self.trouble = f"only the core level was consulted, since {refusal}"
+        return [*map(Case.parse, ids)], left_out
+
+    def _ask(self) -> tuple[list[str], list[str], str]:
+        return above_core(None, self._device_types)
+
+
+def above_core(_: Device | None, device_types: list[str]) -> tuple[list[str], list[str], str]:
+    """The ids and what is left out, or else why they cannot be had. A worker can answer this."""
+    try:
+        left_out = {what for kind in device_types for what in left_out_of("full", kind)}
+        cases = {case: None for kind in device_types for case in open_level(LEVELS[-1], kind)}
+    except ConfigError as error:
+        return [], [], str(error)
+    return [case.id for case in cases if level_of(case) != "core"], [*left_out], ""

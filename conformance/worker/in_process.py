@@ -1,0 +1,82 @@
+"""The worker that runs cases in its own process: inside a supervised one, or under `-n 0`."""
+
+from __future__ import annotations
+
+import pkgutil
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from conformance.config.defects import NOTHING_KNOWN, Known
+from conformance.config.settings import WorkerInfo, WorkerSettings
+from conformance.devices.launch import launch
+from conformance.model import Case, Result
+
+if TYPE_CHECKING:
+    from conformance.devices.device import Device
+
+
+class InProcessWorker:
+    """Runs cases in this process. Raises a ConfigError if the device is not there.
+
+    A case that goes through its data in chunks calls `beat` after each.
+    """
+
+    is_growing = has_grown = False
+
+    def __init__(self, setup: WorkerSettings, heartbeat: Callable[[], None] = lambda: None) -> None:
+        self.device = start_device(setup)
+        from conformance.checks.catalogue import groups
+        from conformance.checks.levels import left_out_of, open_level
+        from conformance.worker.executor import Executor
+
+        profile, environment = setup.profile, self.device.environment
+        open_level(setup.level, profile.device_type)
+        plain = groups(setup.level, profile.device_type)
+        repeated = {
+            case.id: f"{group} {case.configuration}"
+            for case_id, group in (plain.items() if profile.configurations else ())
+            for case in profile.repeats(Case.parse(case_id), environment)
+        }
+        self.info = WorkerInfo(
+            environment=environment,
+            groups=plain | repeated,
+            left_out=left_out_of(setup.level, profile.device_type),
+            devices=len(self.device.adapter.like_the_first()),
+            memory=self.device.adapter.memory(self.device.torch_device.index),
+        )
+        self._executor = Executor(self.device, setup, heartbeat)
+
+    def prepare(self, case: Case) -> None:
+        """Do nothing, since no time limit makes it worth doing ahead."""
+
+    def warm_up(self) -> None:
+        self._executor.warm_up()
+
+    def run(
+        self,
+        cases: Sequence[Case],
+        warm_up: bool = True,
+        known: Known = NOTHING_KNOWN,
+        limits: int = 0,
+    ) -> list[Result]:
+        return self._executor.run(cases, known)
+
+    def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
+        return pkgutil.resolve_name(function)(self.device, subject)
+
+    def is_healthy(self) -> bool:
+        return self.device.is_healthy()
+
+    def stop(self) -> None:
+        """The device stays open as long as the process."""
+
+
+def start_device(setup: WorkerSettings) -> Device:
+    """Nothing before this may import torch, which reads the environment as it loads."""
+    if setup.folder is not None and str(setup.folder) not in sys.path:
+        sys.path.append(str(setup.folder))
+    launch(setup.profile, setup.configuration, setup.local_size)
+    from conformance.devices.device import open_device
+
+    return open_device(setup.profile, setup.index, setup.local_rank)

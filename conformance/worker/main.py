@@ -1,0 +1,110 @@
+"""The supervised process: a local bench that answers requests, one JSON line each."""
+
+from __future__ import annotations
+
+import faulthandler
+import gc
+import io
+import json
+import os
+import queue
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from conformance.config.errors import ConfigError
+from conformance.config.settings import Task, WorkerSettings
+from conformance.model import Case, Mode, Reason
+from conformance.system import reference_flag
+from conformance.system.heap import Heap, lasting_objects
+from conformance.worker.in_process import InProcessWorker
+from conformance.worker.keeper import REPLY, signal_on_parent_death
+from conformance.worker.protocol import NeedsFreshWorkerError, WorkerLostError
+
+
+def main() -> None:
+    requests, replies = _take_over_standard_streams()
+    # Importing and compiling make millions of objects, and would lose a quarter to collecting.
+    gc.set_threshold(50_000)
+    faulthandler.enable(all_threads=False)
+    reference_flag.attach()
+    if sys.platform == "linux":
+        signal_on_parent_death(signal.SIGKILL)
+
+    def send(reply: dict[str, Any]) -> None:
+        sys.stdout.flush()
+        replies.write(f"\n{REPLY}{json.dumps(reply)}\n")
+        replies.flush()
+
+    for reply in _serve(_until_closed(requests), heartbeat=lambda: send({"alive": True})):
+        send(reply)
+    os._exit(0)  # a broken backend may hang or crash in its exit handlers
+
+
+def _serve(requests: Iterator[Any], heartbeat: Callable[[], None]) -> Iterator[dict[str, Any]]:
+    try:
+        with lasting_objects():
+            worker = InProcessWorker(WorkerSettings.model_validate(next(requests)), heartbeat)
+    except ConfigError as error:
+        yield {"refused": str(error)}
+        return
+    yield {"info": worker.info.plain()}
+    heap = Heap()
+    try:
+        for request in requests:
+            answer = _answer(worker, **request)
+            is_run = request["job"] == "run"
+            grown = is_run and heap.has_grown(compiled=Mode(answer[0]["mode"]).is_compiled)
+            yield {"answer": answer, "growing": heap.is_growing, "grown": grown}
+    except WorkerLostError as lost:
+        yield {"lost": str(lost), "reason": lost.reason}
+    except NeedsFreshWorkerError:
+        yield {"spent": True}
+    except Exception:  # the kit's own fault must not pass for the device's crash
+        yield {"lost": traceback.format_exc(), "reason": Reason.KIT_FAULT}
+
+
+def _answer(worker: InProcessWorker, job: str, subject: Any) -> Any:
+    if job == "run":
+        task = Task.model_validate(subject)
+        return [result.plain() for result in worker.run(task.cases, known=task.known)]
+    if job == "load":
+        from conformance.execution.check import check_of
+
+        gc.collect()
+        with lasting_objects(), reference_flag.marked():
+            return check_of(Case.parse(subject)).name
+    if job == "warm up":
+        return worker.warm_up()
+    if job == "check":
+        return worker.is_healthy()
+    return worker.call(job, subject)
+
+
+def _take_over_standard_streams() -> tuple[IO[str], IO[str]]:
+    """Keep them for the supervisor, and send what the backend prints to the log."""
+    requests = os.fdopen(os.dup(0), encoding="utf-8")
+    replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    for stream in (sys.stdout, sys.stderr):  # the log is read as UTF-8, whatever the locale
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    return requests, replies
+
+
+def _until_closed(stream: IO[str]) -> Iterator[Any]:
+    """The requests. The process ends when its keeper does, even in the middle of a case."""
+    lines: queue.SimpleQueue[str] = queue.SimpleQueue()
+
+    def read() -> None:
+        for line in stream:
+            lines.put(line)
+        os._exit(0)
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        yield json.loads(lines.get())
