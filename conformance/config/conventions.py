@@ -1,4 +1,4 @@
-"""The closed set of named behaviours that a profile chooses from."""
+"""The conventions: named numerical behaviours, from which a profile declares its device's."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, eq=False)
 class Convention:
-    """A choice that PyTorch leaves open or, if `exact` is set, deviations from that value."""
+    """A behaviour in which devices differ, with the named values that it can take.
+
+    If `exact` is None, PyTorch leaves the choice open and every value is correct. Otherwise `exact`
+    is the documented behaviour, and each other value is a deviation that a profile has to declare.
+    """
 
     name: str
     summary: str
@@ -15,7 +19,7 @@ class Convention:
     exact: str | None = None
 
     def allowed(self, declared: list[str]) -> list[str]:
-        """The values that a device may follow, given those that its profile declares."""
+        """Return the values that a device may follow, given those that its profile declares."""
         if self.exact:
             return list(dict.fromkeys([self.exact, *declared]))
         return declared or list(self.values)

@@ -1,4 +1,7 @@
-"""The known defects of stock PyTorch, as data: where each shows, and how to recognise it."""
+"""The known defects of stock PyTorch: which calls each affects, and how to recognise it.
+
+A defect's witness is a few lines of PyTorch that show whether a device has the defect.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,8 @@ from conformance.config.selector import OneOrMore, Selector, known, matches
 from conformance.config.shipped import shipped
 from conformance.model import SYMPTOMS, Answer, Record
 
-# What a scope can require of a call. A result records them, so that `verify` can check it.
+# The properties of a call that a scope's `calls` can require. A result records those of its call,
+# so that `verify` can check the match.
 TRAITS = (
     *("out", "in-place", "gradient", "huge"),
     *("strided-input", "strided-target", "strided-grad-output"),
@@ -25,18 +29,22 @@ _Texts = Annotated[tuple[str, ...], OneOrMore]
 
 
 class Scope(Selector):
-    """Some calls that a defect reaches, and how it shows in them."""
+    """A set of calls that a defect affects, and the symptoms that it causes in them."""
 
     calls: Annotated[tuple[Annotated[str, known(TRAITS, "trait")], ...], OneOrMore] = ()
     condition: str = Field("", alias="if")  # an expression about the call
     shows: Annotated[tuple[Annotated[str, known(SYMPTOMS, "symptom")], ...], OneOrMore] = ("value",)
     where: str = ""  # an expression for the elements that are wrong, and for what they hold
-    raises: str = ""  # as for the defect, whose own it replaces
-    detail: str = ""  # a pattern for the symptom's detail, such as the dtype of a wrong form
+    raises: str = ""  # replaces the defect's own `raises` in this scope
+    detail: str = ""  # a pattern for the symptom's detail, such as a wrong dtype's name
 
 
 class Defect(Section):
-    """One defect. It is steady if its witness always gives the `wrong` values, or `raises`."""
+    """One known defect of stock PyTorch.
+
+    It is called steady if its witness always gives the `wrong` values, or always raises the
+    exception that `raises` describes.
+    """
 
     name: str
     reason: str
@@ -59,7 +67,7 @@ class Defect(Section):
 
     @property
     def is_steady(self) -> bool:
-        """Say whether a witness decides. Otherwise the device's skip-list does."""
+        """Whether the witness decides if a device has the defect. If not, its skip-list does."""
         return bool(self.wrong or self.raises)
 
     def is_live(self, answer: Answer) -> bool:
@@ -69,9 +77,11 @@ class Defect(Section):
         return bool(self.wrong) and _are_close(answer.values, self.wrong, self.rtol)
 
     def is_mended(self, answer: Answer) -> bool:
+        """Say whether the witness gave the right answer."""
         return not answer.raised and _are_close(answer.values, self.right, self.rtol)
 
     def shows_as(self, scope: Scope, kind: str, detail: str) -> bool:
+        """Say whether a symptom of this kind and detail is one that the scope describes."""
         if kind not in scope.shows:
             return False
         if kind == "exception":
@@ -80,22 +90,29 @@ class Defect(Section):
 
 
 class DefectList(Section):
+    """The contents of one file in skiplists/defects/."""
+
     schema_version: Literal["1"] = Field(alias="schema")
     title: str
     defects: tuple[Defect, ...]
 
 
 class Known(Record):
-    """What a worker is told about the defects of stock PyTorch, beside the cases to run."""
+    """Tells a worker which defects of stock PyTorch to allow for when it runs cases.
+
+    A control run repeats a device's failed case on the CPU, to see whether stock PyTorch gives the
+    same wrong answer.
+    """
 
     on_device: frozenset[str] = frozenset()  # the known defects that the device may have
-    on_host: frozenset[str] = frozenset()  # and those that the CPU may have, as the reference
-    exact: bool = False
-    control_log: Path | None = None  # the wrong answers of stock PyTorch on the CPU
-    inputs_for: str = ""  # for that control: the device type whose calls it is to make
+    on_host: frozenset[str] = frozenset()  # those that the CPU reference may have
+    exact: bool = False  # whether the run is under --conformance-exact
+    control_log: Path | None = None  # the file of the wrong answers that a control run found
+    inputs_for: str = ""  # in a control run, the device type whose samples the CPU is to repeat
 
     @property
     def is_control(self) -> bool:
+        """Whether this is a control run on the CPU."""
         return bool(self.inputs_for)
 
 
@@ -104,6 +121,7 @@ NOTHING_KNOWN = Known()
 
 @cache
 def defect_lists() -> list[DefectList]:
+    """Read the files of known defects that ship with the kit."""
     return [Document(path).parse(DefectList) for path in shipped("skiplists/defects").values()]
 
 
@@ -115,11 +133,15 @@ def defects() -> dict[str, Defect]:
 
 @cache
 def scopes_of(op: str) -> list[tuple[Defect, Scope]]:
+    """List the scopes that select the operator, each with its defect."""
     return [(d, scope) for d in defects().values() for scope in d.scope if matches(op, scope.op)]
 
 
 def quote(exception: str, raises: str) -> str:
-    """Cut an exception down to the words that match `raises`. Gives nothing if none do."""
+    """Return the part of an exception that matches `raises`, or "" if it does not match.
+
+    Both arguments have the form `Type: message`. In `raises`, each half is a regular expression.
+    """
     kind, _, pattern = raises.partition(": ")
     name, _, message = exception.partition(": ")
     found = re.search(pattern, message) if raises and re.fullmatch(kind, name) else None
@@ -132,7 +154,7 @@ def _are_close(ours: list[str], theirs: tuple[str, ...], rtol: float) -> bool:
             x, y = complex(a), complex(b)
         except ValueError:  # such as the name of a dtype
             return a == b
-        if a.lstrip("-").isdigit() and b.lstrip("-").isdigit():  # a float may not hold them
+        if a.lstrip("-").isdigit() and b.lstrip("-").isdigit():  # too large for a float, maybe
             return int(a) == int(b)
         return cmath.isclose(x, y, rel_tol=rtol) or (cmath.isnan(x) and cmath.isnan(y))
 

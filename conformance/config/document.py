@@ -1,4 +1,4 @@
-"""Reads a YAML file into a schema, and reports mistakes by file and line."""
+"""Reads a YAML file into a pydantic model, and reports mistakes by file and line."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Section(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    # The keys that narrow a selection, where a blank would widen it to everything unseen.
+    # The keys that narrow a selection. A blank one is refused: it would silently select everything.
     selecting_keys: ClassVar[tuple[str, ...]] = ()
     # The fields that the kit fills in and sends to its workers, and that no file may set.
     derived_keys: ClassVar[tuple[str, ...]] = ()
@@ -53,7 +53,7 @@ class Section(BaseModel):
         known = _keys_of(cls, is_from_a_file)
         tidy: dict[str, Any] = {}
         for key, value in data.items():
-            name = _spelling(key)
+            name = _normalised(key)
             if name not in known:
                 raise BadKeyError(key, f"unknown key {key!r}; {suggestion(name, known)}")
             if name in tidy:
@@ -79,16 +79,16 @@ def _refuse_blanks(key: str, value: Any) -> None:
         raise BadKeyError(key, f"{key!r} has a blank item; give it a value, or remove it")
 
 
-def _spelling(key: str) -> str:
+def _normalised(key: str) -> str:
     return key.lower().replace("-", "_")
 
 
-def _member(tree: Any, step: str | int) -> str | int | None:
-    """The key or index as the file has it."""
+def _key_as_written(tree: Any, step: str | int) -> str | int | None:
+    """Find a key in the spelling that the file uses, or an index. Return None if it is absent."""
     lines: Iterable[str | int] = getattr(tree, "lines", ())
     if step in lines:
         return step
-    return next((key for key in lines if isinstance(key, str) and _spelling(key) == step), None)
+    return next((key for key in lines if isinstance(key, str) and _normalised(key) == step), None)
 
 
 class Document:
@@ -103,20 +103,23 @@ class Document:
         return self._tree is None
 
     def line(self, *location: str | int) -> int:
+        """Return the line of the value at a path of keys and indices, or of its nearest parent."""
         line, tree = 1, self._tree
         for step in location:
             # One value in place of a list has no index, so that step is passed over.
-            if (member := _member(tree, step)) is not None:
+            if (member := _key_as_written(tree, step)) is not None:
                 line, tree = tree.lines[member], tree[member]
         return line
 
     def error(self, message: str, *location: str | int) -> ConfigError:
+        """Make an error whose message starts with the file, and the line of that location."""
         return ConfigError(f"{self.path}:{self.line(*location)}: {message}")
 
     def parse(self, schema: type[Schema]) -> Schema:
+        """Validate the file against a model, or raise a ConfigError that lists its mistakes."""
         if not isinstance(self._tree, dict):
             raise self.error(f"expected a mapping that starts with `schema: {SCHEMA}`")
-        version = self._tree.get(str(_member(self._tree, "schema")))
+        version = self._tree.get(str(_key_as_written(self._tree, "schema")))
         if version not in (None, str(SCHEMA)):
             raise self.error(f"this kit reads schema {SCHEMA}, not {version!r:.60}", "schema")
         try:
@@ -129,6 +132,7 @@ class Document:
         raise ConfigError("\n".join(dict.fromkeys(str(self._explain(p)) for p in shown)))
 
     def _explain(self, problem: Any) -> ConfigError:
+        """Turn one of pydantic's errors into a plain message with a line number."""
         location = problem["loc"]
         cause = problem.get("ctx", {}).get("error")
         if isinstance(cause, BadKeyError):

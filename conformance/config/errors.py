@@ -11,14 +11,14 @@ class ConfigError(Exception):
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """Name the nearest right spelling, or else all of them."""
+    """Suggest the known word that is closest to `word`, or list them all if none is close."""
     options = list(known)
     nearest = difflib.get_close_matches(word, options, n=1)
     return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(options)}"
 
 
 def one_of(word: str, known: Iterable[str], what: str) -> str:
-    """Return the word, or raise the ValueError that a schema reports with its line."""
+    """Return the word if it is known. Otherwise raise a ValueError with a suggestion."""
     options = list(known)
     if word not in options:
         raise ValueError(f"unknown {what} {word!r}; {suggestion(word, options)}")

@@ -1,6 +1,7 @@
-"""The families of checks, with all that a process which does not load torch knows of them.
+"""The table of check families, with what can be known of each without importing torch.
 
-pytest schedules cases, the runner supervises them, and `verify` audits them by this table alone.
+The pytest plugin schedules cases, the runner supervises them, and `verify` audits them from this
+table alone.
 """
 
 from __future__ import annotations
@@ -17,14 +18,15 @@ class CheckOptions:
 
     # Make cases only in the dtypes that torch's OpInfo database lists for the device.
     opinfo_dtypes: bool = False
-    # Compile only a few dtypes, since each kernel takes a compiler's time.
+    # Compile only a few dtypes, since compiling each kernel is slow.
     few_compiled_dtypes: bool = False
     # Require a compiled result to have the strides of the eager one.
     eager_strides: bool = False
     # Limit how often the dynamic mode may recompile. PyTorch itself picks the kernels of some
     # operators by their sizes, so this is only for operators that are known not to.
     graph_limit: bool = False
-    # Build the dynamic mode's graph at a round length, which a compiler may then count on.
+    # Compile the dynamic mode's graph at a round length first, to catch a compiler that assumes
+    # that the later lengths are round too.
     round_first_length: bool = False
     # Add a slice along the batch axis to the layouts.
     batch_sliced_layout: bool = False
@@ -46,8 +48,8 @@ _FOR_FULL_SIZE = CheckOptions(
 class Batching(Enum):
     """Says which of a family's cases go to one worker, and share a graph if they are compiled."""
 
-    BY_PRECISION = auto()  # 16-bit floats, wider floats, and all else
-    BY_DTYPE = auto()  # but by operator in the eager mode, where there is no graph to share
+    BY_PRECISION = auto()  # three batches: 16-bit floats, wider floats, and other dtypes
+    BY_DTYPE = auto()  # eager cases share no graph, so they go by operator instead
     BY_OPERATOR = auto()
     ONE_BATCH = auto()
 
@@ -62,26 +64,29 @@ class Duration(Enum):
 
 @dataclass(frozen=True)
 class Family:
+    """A group of checks that are defined in one module and scheduled alike."""
+
     name: str  # the first word of its cases' ids
     module: str  # under conformance.checks
     level: str = "full"
     area: Area = Area.OPERATORS  # of its eager cases
     options: CheckOptions = FOR_ANY_OPERATOR
-    # Whether a call may take or return another dtype than its case's, as a cast does. It is then
-    # dropped if the profile disclaims that dtype.
+    # Whether a call may take or return a dtype other than its case's, as a cast does. Such a call
+    # is dropped if the profile disclaims that dtype.
     mixes_dtypes: bool = True
-    # Whether it came after 0.2.0, so that an entry with no `check` need not have meant it.
+    # Whether the family was added after 0.2.0. A skip-list entry that names no `check` may be older
+    # than the family, so it is not an error if such an entry selects a case that passes.
     is_new: bool = False
     # Whether a failed case can be repeated on the CPU, to see if stock PyTorch has its defect.
     can_inherit_defects: bool = True
-    can_shrink: bool = True
-    # Whether a case needs most of the device's memory. It may be unsupported for want of it.
+    can_shrink: bool = True  # whether a reproducer's inputs can be made smaller
+    # Whether a case needs most of the device's memory. On a small device it is unsupported.
     fills_device: bool = False
     swept_inputs: int = 0  # how many inputs a case must have tried in order to pass
     batching: Batching = Batching.BY_DTYPE
     cost: int = 1  # of a case, relative to other families'
     duration: Duration = Duration.USUAL
-    slow_operators: frozenset[str] = frozenset()  # the exceptions in a family that is short
+    slow_operators: frozenset[str] = frozenset()  # those that are slow in a SHORT family
 
 
 def _core(name: str, area: Area = Area.OPERATORS) -> Family:
@@ -171,13 +176,13 @@ _AREAS_WITH_COMPILED_CASES = (Area.QUANTISED, Area.DISTRIBUTED, Area.MODELS)
 
 
 def families_up_to(level: str) -> list[Family]:
-    """List the families that a run at that level has."""
+    """List the families of that level and of the levels below it."""
     levels = LEVELS[: LEVELS.index(level) + 1]
     return [family for family in _TABLE if family.level in levels]
 
 
 def family_of(case: Case) -> Family:
-    """Look up a case's family. One from a later release's report gets the defaults."""
+    """Look up a case's family. An unknown one, from a later release's report, gets the defaults."""
     return FAMILIES.get(case.family) or Family(case.family, module="")
 
 
@@ -187,6 +192,7 @@ def level_of(case: Case) -> str:
 
 
 def area_of(case: Case) -> Area:
+    """Give the area of the certificate that the case counts towards."""
     area = family_of(case).area
     if case.mode.is_compiled and area not in _AREAS_WITH_COMPILED_CASES:
         return Area.COMPILER

@@ -45,6 +45,7 @@ _SWITCH: dict[str, Any] = {"true": {}, "yes": {}, "on": {}, "false": None, "no":
 
 
 def _compile_switch(given: Any) -> Any:
+    """Read `compile: true` as the default settings, and `compile: false` as None."""
     if not isinstance(given, str | bool):
         return given
     if str(given).lower() not in _SWITCH:
@@ -53,6 +54,7 @@ def _compile_switch(given: Any) -> Any:
 
 
 def regular_expression(text: str) -> str:
+    """Return the text if it is a valid regular expression, or raise a ValueError."""
     try:
         re.compile(text)
     except re.error as error:
@@ -68,6 +70,8 @@ _Compile = Annotated[
 
 
 class Profile(Section):
+    """Says how to start a backend, and what it declares about its device."""
+
     derived_keys = ("inherits_device_type",)
 
     schema_version: Literal["1"] = Field(alias="schema")
@@ -92,7 +96,7 @@ class Profile(Section):
     fallback_counter: _Function | None = None
     fallbacks: Annotated[tuple[FallbackRule, ...], OneOrMore] = ()
     traits: dict[str, str] = {}  # what the probe saw, for the reader; no check depends on it
-    inherits_device_type: SkipJsonSchema[bool] = False  # none of the vendor's own files gives it
+    inherits_device_type: SkipJsonSchema[bool] = False  # if only a shipped parent sets it
 
     # Private, so that no file can set them.
     _waivers: tuple[str, ...] = ()
@@ -101,17 +105,17 @@ class Profile(Section):
 
     @property
     def waivers(self) -> tuple[str, ...]:
-        """The shipped profiles whose waivers apply."""
+        """The names of the shipped profiles whose skip-lists apply to this one."""
         return self._waivers
 
     @property
     def folder(self) -> Path | None:
-        """Where a vendor's own profile lies. Its `imports` may lie beside it."""
+        """The folder of a vendor's own profile, where its `imports` may be. None if shipped."""
         return self._folder
 
     @property
     def digest(self) -> str:
-        """Of the settings after inheritance, so comments and file names do not count."""
+        """The SHA-256 of the settings after inheritance. Comments and file names do not count."""
         settings = self.model_dump(mode="json", exclude=set(self.derived_keys))
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
 
@@ -124,27 +128,27 @@ class Profile(Section):
         return getattr(self.conventions, convention.name)
 
     def declared(self, convention: Convention, case: Case, environment: Environment) -> list[str]:
-        """The values declared for the case. The last declaration that applies wins."""
+        """Return the values declared for the case. The last declaration that applies wins."""
         found = [*applying(self.declarations(convention), case, environment)]
         return list(found[-1].value) if found else []
 
     def fallback_rules(self, case: Case, environment: Environment) -> dict[str, FallbackRule]:
-        """For each place, the last rule that applies."""
+        """Return the last rule that applies to the case for each target, such as `cpu`."""
         return {rule.to: rule for rule in applying(self.fallbacks, case, environment)}
 
     def repeats(self, case: Case, environment: Environment) -> Iterator[Case]:
-        """The case under each named configuration that selects it."""
+        """Yield a copy of the case for each named configuration that selects it."""
         for name, configuration in self.configurations.items():
             if configuration.applies(case, environment):
                 yield replace(case, configuration=name)
 
     def variables(self, configuration: str = "") -> dict[str, str]:
-        """Of the environment, with those of a named configuration on top."""
+        """Return the environment variables to set. A named configuration's take precedence."""
         named = self.configurations[configuration].environment if configuration else {}
         return self.environment | named
 
     def disclaimer(self, case: Case, environment: Environment) -> str | None:
-        """Why the device does not claim the case, if it does not."""
+        """Return the reason why the profile declares the case unsupported, or None."""
         if self.compile is None and case.mode.is_compiled:
             return "the profile disclaims torch.compile"
         return next((d.reason for d in applying(self.unsupported, case, environment)), None)
@@ -167,6 +171,7 @@ def load_profile(name: str, path: Path | None = None) -> Profile:
 
 
 def _resolve(document: Document, children: tuple[Path, ...]) -> Profile:
+    """Parse a profile and merge in those that it extends. `children` is for finding cycles."""
     profile = document.parse(Profile)
     path = document.path.resolve()
     origins = tuple(_origins(profile, document))
@@ -214,7 +219,11 @@ def _parent_path(document: Document, parent: str, lineage: tuple[Path, ...]) -> 
 
 
 def inherit(child: Profile, parent: Profile) -> Profile:
-    """A child's key replaces its parent's, but mappings and lists of rules are added to."""
+    """Merge a profile with the one that it extends.
+
+    The child's keys replace the parent's, except that `environment`, `configurations`, `switches`,
+    `details`, `fallbacks` and `conventions` are added to the parent's.
+    """
     if child.device_type not in ("", parent.device_type):
         parent = _without_its_hardware(parent)
     settings = {key: getattr(child, key) for key in (*child.model_fields_set, "description")}
@@ -227,6 +236,6 @@ def inherit(child: Profile, parent: Profile) -> Profile:
 
 
 def _without_its_hardware(profile: Profile) -> Profile:
-    """What another kind of device can inherit."""
+    """Remove the claims of a profile that another type of device must not inherit."""
     fallback = "unknown" if profile.cpu_fallback == "never" else profile.cpu_fallback
     return profile.model_copy(update={"hardware": Hardware(), "cpu_fallback": fallback})

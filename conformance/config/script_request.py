@@ -1,4 +1,4 @@
-"""What a worker is told in order to write a script. Importing this does not load torch."""
+"""The request that asks a worker to write a reproducer. Importing this does not load torch."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ from conformance.model import Case, Record, Symptom
 
 
 class ScriptRequest(Record):
+    """Describes the failure that a reproducer has to show, and the limits on writing it."""
+
     case: Case
     symptom: Symptom
-    known: Known  # the defects that the script must not be about
-    company: list[Case] = []  # the cases of the one graph that shows it, if none alone does
+    known: Known  # the known defects, which the script must not show in place of this failure
+    company: list[Case] = []  # the cases to compile together, if it fails only in a shared graph
     index: int | None  # of the device, if the user chose one
-    timeout: float  # of a case
-    seconds: float = 0  # for shrinking
-    trail: Path | None = None  # gets the number of each call before it is made, in case it is fatal
+    timeout: float  # for one case, in seconds
+    seconds: float = 0  # the time that may be spent on shrinking the inputs
+    # A file that gets each call's number before the call, to show which one killed the worker.
+    trail: Path | None = None

@@ -1,4 +1,4 @@
-"""The parts that a profile is made of."""
+"""The sections of a profile, as pydantic models."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _Basis = Annotated[str, known(BASES, "basis")]
 
 
 def shaped(pattern: str, description: str) -> AfterValidator:
+    """Make a validator that requires text to match the pattern, which `description` names."""
+
     def validate(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"{text!r} is not {description}")
@@ -30,6 +32,7 @@ def shaped(pattern: str, description: str) -> AfterValidator:
 
 
 def _typed(text: Any) -> Any:
+    """Convert text to a bool, an int or a float if it reads as one."""
     if str(text).lower() in ("true", "false"):
         return str(text).lower() == "true"
     for number in (int, float):
@@ -40,7 +43,7 @@ def _typed(text: Any) -> Any:
     return text
 
 
-# A value for torch, which has no schema of ours, so that its text decides its type.
+# A value that is passed on to torch. No schema gives its type, so that is inferred from its text.
 Setting = Annotated[Any, BeforeValidator(_typed)]
 
 
@@ -53,9 +56,9 @@ class Declaration(Selector):
 
 
 def _declarations_of(convention: Convention) -> Any:
-    """The type of a profile's entry for the convention: a value, a declaration or a list."""
+    """Build the type of a convention's entry in a profile: a value, a declaration or a list."""
     value: Any = Annotated[str, known(convention.values, f"{convention.name} value")]
-    # A device may follow any of several choices, but has to name its one deviation.
+    # Where the choice is open, a profile may list several values. A deviation has to be just one.
     count = Field(min_length=1, max_length=1 if convention.exact else None)
     model = create_model(
         convention.name,
@@ -64,7 +67,7 @@ def _declarations_of(convention: Convention) -> Any:
     )
 
     def spelled_out(given: Any) -> Any:
-        """A value, or a list of nothing but values, is one declaration for every case."""
+        """Expand a bare value, or a list of bare values, into one declaration for every case."""
         items = given if isinstance(given, list | tuple) else [given]
         is_bare = items and all(isinstance(item, str) for item in items)
         return [{"value": items}] if is_bare else items
@@ -82,7 +85,7 @@ class UnsupportedRule(Selector):
     reason: str
 
     @model_validator(mode="after")
-    def _spare_eager_float32(self) -> UnsupportedRule:
+    def _require_eager_float32(self) -> UnsupportedRule:
         if matches("float32", self.dtype) and matches("eager", self.mode):
             raise ValueError("eager float32 cannot be disclaimed; narrow `dtype` or `mode`")
         return self
@@ -96,7 +99,7 @@ def _reasons_by_capability(given: Any) -> Any:
         name = key.lower().replace("-", "_").removeprefix("torch.")
         if name not in CAPABILITIES:
             raise BadKeyError(key, f"unknown capability {key!r}; {suggestion(name, CAPABILITIES)}")
-        # `backward: false` could mean either, and says nothing to the profile's reader.
+        # `backward: false` could mean supported or unsupported, and gives the reader no reason.
         if not isinstance(reason, str) or reason.lower() in ("", "true", "false", "yes", "no"):
             raise BadKeyError(key, f"{key!r} needs the reason why the device lacks it")
         reasons[name] = reason
@@ -107,7 +110,7 @@ DisclaimedCapabilities = Annotated[dict[str, str], BeforeValidator(_reasons_by_c
 
 
 class FallbackRule(Selector):
-    """Whether the selected cases may, must or must not run in that place."""
+    """Says whether the selected cases may, must or must not fall back to the target in `to`."""
 
     to: Annotated[str, known(PLACES, "place")]
     rule: Annotated[str, known(("allow", "require", "forbid"), "rule")] = "allow"
@@ -122,7 +125,7 @@ class Configuration(Selector):
 
 
 class Hardware(Section):
-    """What the profile is for. Anything else refuses it."""
+    """The hardware that the profile is for. A run on any other is refused."""
 
     build: Annotated[str, known(("cuda", "hip", "xpu"), "build")] | None = None
     chip: Patterns = ANYTHING

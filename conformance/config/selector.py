@@ -47,7 +47,10 @@ def _standard(name: str) -> str:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Accepts the names in any letter case and in their usual other spellings."""
+    """Validates a name from a fixed set, and returns its standard spelling.
+
+    It accepts any letter case, and the usual aliases such as `fp16`.
+    """
 
     names: tuple[str, ...]
     what: str
@@ -65,12 +68,13 @@ class Vocabulary:
 
 
 def known(names: Iterable[str], what: str, globs: bool = False) -> AfterValidator:
+    """Make a validator that accepts only these names. `what` names their kind in its error."""
     return AfterValidator(Vocabulary(tuple(names), what, globs))
 
 
 @cache
 def _version_range(text: str) -> str:
-    """A bare `2.10` means every release of that series."""
+    """Turn text into a version specifier. A bare `2.10` means every release of that series."""
     specifier = f"=={text.removesuffix('.*')}.*" if text[:1].isdigit() else text
     try:
         SpecifierSet(specifier)
@@ -91,7 +95,9 @@ def _in_range(version: str, specifier: str) -> bool:
 
 
 def _no_blank_ranges(versions: Any) -> Any:
-    for name, text in versions.items() if isinstance(versions, dict) else ():
+    if not isinstance(versions, dict):
+        return versions
+    for name, text in versions.items():
         if text in (None, ""):
             raise BadKeyError(name, f"{name!r} is blank; give it a version range, or remove it")
     return versions
@@ -114,17 +120,17 @@ ANYTHING = ("*",)
 
 
 def folded(name: str) -> str:
-    """Letter case means nothing, except that `T` and `t` are two operators."""
+    """Lower a name's case for matching. `T` is kept, since `T` and `t` are two operators."""
     return name if name == "T" else name.lower()
 
 
 def matches(value: str, patterns: Iterable[str]) -> bool:
-    """Whether any of the globs matches, in any letter case."""
+    """Say whether any of the globs matches the value, in any letter case."""
     return any(p == "*" or fnmatchcase(folded(value), folded(p)) for p in patterns)
 
 
 class Conditions(Section):
-    """Facts about a run. All that are given must hold."""
+    """Conditions on a run's environment. All that are given must hold."""
 
     selecting_keys = ("torch", "versions", "chip", "cpu_capability", "os", "backend", "lacks")
 
@@ -147,7 +153,7 @@ class Conditions(Section):
 
 
 class Selector(Section):
-    """Each field takes a name, a glob or a list of them. One left out matches everything."""
+    """Selects cases. Each field takes a name, a glob or a list; one left out matches everything."""
 
     selecting_keys = (*CASE_FIELDS, "when", "test")  # only a skip-list's entry has `test`
 
@@ -162,58 +168,67 @@ class Selector(Section):
         return all(matches(field_of(case, name), getattr(self, name)) for name in CASE_FIELDS)
 
     def applies(self, case: Case, environment: Environment) -> bool:
+        """Say whether it selects the case, and its `when` conditions hold too."""
         return self.selects(case) and self.when.hold(environment)
 
 
 def field_of(case: Case, name: str) -> str:
-    """A case under no named configuration is under the one called `default`."""
-    return getattr(case, name) or "default"
+    """Return a field of the case as plain text. No named configuration reads as `default`."""
+    return str(getattr(case, name)) or "default"
 
 
 class Index:
     """Finds the selectors that select a case, without trying each of thousands.
 
-    A set of selectors is an integer, whose bit i stands for the i-th.
+    A set of selectors is held as an integer, in which bit i stands for selector i.
     """
 
     def __init__(self, selectors: Sequence[Selector]) -> None:
-        self._users: dict[str, dict[str, list[int]]] = {f: defaultdict(list) for f in CASE_FIELDS}
+        # For each field and pattern, the positions of the selectors that have that pattern.
+        self._positions: dict[str, dict[str, list[int]]] = {
+            f: defaultdict(list) for f in CASE_FIELDS
+        }
         for position, selector in enumerate(selectors):
-            for name, users in self._users.items():
+            for name, positions in self._positions.items():
                 for pattern in getattr(selector, name):
-                    users[folded(pattern)].append(position)
+                    positions[folded(pattern)].append(position)
         self._globs = {
-            name: [pattern for pattern in users if re.search(r"[*?[]", pattern)]
-            for name, users in self._users.items()
+            name: [pattern for pattern in positions if re.search(r"[*?[]", pattern)]
+            for name, positions in self._positions.items()
         }
         self._accepting: dict[tuple[str, str], int] = defaultdict(int)
 
     def selecting(self, case: Case) -> int:
+        """Return the bit set of the selectors that select the case."""
         found = -1
         for name in CASE_FIELDS:
             found &= self._that_accept(name, folded(field_of(case, name)))
         return found
 
     def _that_accept(self, name: str, value: str) -> int:
+        """Return the bit set of the selectors whose field `name` matches the value."""
         if (name, value) not in self._accepting:
             globs = [glob for glob in self._globs[name] if _glob(glob).match(value)]
-            users = (i for pattern in (value, *globs) for i in self._users[name].get(pattern, ()))
-            self._accepting[name, value] = as_bits(users)
+            positions = (
+                i for pattern in (value, *globs) for i in self._positions[name].get(pattern, ())
+            )
+            self._accepting[name, value] = as_bits(positions)
         return self._accepting[name, value]
 
 
 Chosen = TypeVar("Chosen", bound=Selector)
-# By identity, since selectors cannot be hashed. Holding each sequence keeps its id from reuse.
+# Keyed by id(), since selectors cannot be hashed. Each sequence is kept, so its id is not reused.
 _INDEXES: dict[int, tuple[Sequence[Selector], Index]] = {}
 
 
 @cache
 def _glob(pattern: str) -> re.Pattern[str]:
-    """fnmatch's own cache is too small for a long skip-list on older Pythons."""
+    """Compile a glob. On older Pythons, fnmatch's own cache is too small for a long skip-list."""
     return re.compile(translate(pattern))
 
 
 def as_bits(positions: Iterable[int]) -> int:
+    """Return the integer in which the bits at these positions are set."""
     octets = bytearray()
     for position in positions:
         octets.extend(bytes(max(0, position // 8 + 1 - len(octets))))
@@ -224,7 +239,10 @@ def as_bits(positions: Iterable[int]) -> int:
 def applying(
     selectors: tuple[Chosen, ...], case: Case, environment: Environment
 ) -> Iterator[Chosen]:
-    """Those that apply, in their order. A profile may have a rule for each of 700 operators."""
+    """Yield the selectors that apply to the case, in their order.
+
+    It uses an index, because a profile may have a rule for each of 700 operators.
+    """
     if not selectors:
         return
     if id(selectors) not in _INDEXES:

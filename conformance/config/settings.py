@@ -16,13 +16,13 @@ class WorkerSettings(Record):
 
     profile: Profile
     folder: Path | None = None  # where the profile's own modules may lie
-    index: int | None = None  # of the device; None lets the seat choose
-    local_rank: int = 0  # this process's place among those that share its host
+    index: int | None = None  # of the device; if None, it follows from `local_rank`
+    local_rank: int = 0  # this process's number among the pytest processes on its host
     local_size: int = 1
     level: str = "core"
-    configuration: str = ""  # the named one that the process runs under
+    configuration: str = ""  # the profile's named configuration that the process runs under
     supervised: bool = True  # whether the process can be replaced
-    probing: bool = False
+    probing: bool = False  # whether it works for `conformance probe`
 
 
 class Task(Record):
@@ -33,17 +33,19 @@ class Task(Record):
 
 
 class RunSettings(Record):
+    """The options of a whole run, with the skip-list entries that were read for it."""
+
     setup: WorkerSettings
     out: Path
     entries: list[LocatedEntry]
     waivers: bool
-    unsteady: list[LocatedDefect] = []  # the defects that go by device and version
+    unsteady: list[LocatedDefect] = []  # known defects that no witness can confirm
     exact: bool
     timeout: float
     shrink_time: float  # for all the reproducers of one process
     shard: tuple[int, int] | None
     resume: bool
-    earlier: list[Result] = []  # what a resumed run already has
+    earlier: list[Result] = []  # the results that a resumed run already has
 
 
 class WorkerInfo(Record):
@@ -53,7 +55,7 @@ class WorkerInfo(Record):
     groups: dict[str, str]  # for the id of each case, the group that may share a graph
     left_out: dict[str, str] = {}
     devices: int = 1
-    memory: int | None = None  # the bytes of one device that were free, or else all of them
+    memory: int | None = None  # one device's free bytes, or its total if that is all that is known
 
     @cached_property
     def cases(self) -> list[Case]:

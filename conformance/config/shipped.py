@@ -8,7 +8,10 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 
 
 def shipped(folder: str) -> dict[str, Path]:
-    """The files by name. A wheel has them inside the package, a source tree beside it."""
+    """Return the YAML files of a shipped folder, by name.
+
+    A wheel has the folder inside the package, and a source tree has it beside the package.
+    """
     root = _PACKAGE if (_PACKAGE / folder).is_dir() else _PACKAGE.parent
     return {
         path.stem: path for path in sorted((root / folder).glob("*.yaml"), key=lambda p: p.stem)

@@ -46,7 +46,7 @@ MOST_HINTS = 20  # finding the nearest spelling is slow
 
 
 def _status(word: Any) -> Any:
-    """`xfail: true` is the usual way to write `xfail: fail`."""
+    """Read `xfail: true` as `xfail: fail`."""
     return "fail" if str(word).lower() in ("true", "yes") else word
 
 
@@ -61,6 +61,8 @@ _Status = Annotated[str, BeforeValidator(_status), known([*map(str, FAILING)], "
 
 
 class Entry(Selector):
+    """One entry of a skip-list: the cases or tests that it skips or expects to fail, and why."""
+
     test: Annotated[tuple[str, ...], OneOrMore] = ()  # node ids of a vendor's own tests
     xfail: _Status | None = None
     skip: bool = False
@@ -83,7 +85,7 @@ class Entry(Selector):
         return self
 
     def names(self, nodeid: str) -> bool:
-        """Whether `test` gives the node id, its file or its function, or a glob that matches it."""
+        """Say whether `test` has the node id, its file, its function, or a glob that matches it."""
         return any(
             nodeid == name
             or nodeid.startswith((f"{name}::", f"{name}["))
@@ -92,7 +94,7 @@ class Entry(Selector):
         )
 
     def unmet_by(self, result: Result) -> str:
-        """Name the symptom that the entry expects and the failure does not show, if any."""
+        """Describe the symptom that the entry expects and the failure lacks, or return ""."""
         kind = result.symptom.kind if result.symptom else str(result.status)
         if self.symptom and kind not in self.symptom:
             return " or ".join(self.symptom)
@@ -108,14 +110,17 @@ class Entry(Selector):
 
 
 class LocatedDefect(Section):
-    """A known defect that has no steady answer, and so goes by device and version."""
+    """A known defect whose wrong answer varies, so that it is listed by device and version."""
 
     name: str
     when: Conditions = Conditions()
     skip: bool = False  # for one that corrupts the heap
 
     def entries(self) -> Iterator[Entry]:
-        """Give entries for the cases that it skips or crashes, where no call can be matched."""
+        """Yield entries for the cases that the defect skips or crashes.
+
+        Such a case has no wrong call that could be matched against the defect's scope.
+        """
         defect = defects()[self.name]
         for scope in defect.scope:
             if self.skip or "crash" in scope.shows:
@@ -134,7 +139,7 @@ class SkipList(Section):
 
 @dataclass(frozen=True)
 class LocatedEntry:
-    """An entry, and where it stands."""
+    """A skip-list entry with its file and line. `waiver` is true if the kit ships it."""
 
     entry: Entry
     path: Path
@@ -143,6 +148,7 @@ class LocatedEntry:
 
     @property
     def excuse(self) -> ExpectedFailure:
+        """The entry in the form that a result records."""
         return ExpectedFailure(
             waiver=self.waiver,
             expects=self.entry.expects,
@@ -167,18 +173,19 @@ def read_skiplist(path: Path, waiver: bool = False) -> list[LocatedEntry]:
 
 
 def read_listed_defects(name: str) -> tuple[LocatedDefect, ...]:
-    """Read the defects that the shipped skip-list of that name holds by device and version."""
+    """Read the defects that the shipped skip-list of that name lists by device and version."""
     return Document(shipped("skiplists")[name]).parse(SkipList).defects
 
 
 def read_waivers(profile: Profile) -> list[LocatedEntry]:
+    """Read the entries of the shipped skip-lists that apply to the profile."""
     files = shipped("skiplists")
     names = ("common", *profile.waivers)
     return [listed for name in names for listed in read_skiplist(files[name], waiver=True)]
 
 
 class SkipLists:
-    """The entries whose conditions hold in one environment."""
+    """Looks up the skip-list entries whose conditions hold in one environment."""
 
     def __init__(self, entries: Iterable[LocatedEntry], environment: Environment) -> None:
         relevant = [listed for listed in entries if listed.entry.when.hold(environment)]
@@ -199,51 +206,59 @@ class SkipLists:
         )
 
     def skip(self, case: Case) -> ExpectedFailure | None:
-        """The entry that keeps the case from running, if any."""
+        """Return the entry that keeps the case from running, if any."""
         return self._first(self._index.selecting(case) & self._expecting[Status.SKIPPED])
 
     def selects(self, case: Case) -> bool:
         return bool(self._index.selecting(case))
 
     def attach_expectation(self, result: Result) -> Result:
-        """Attach the entry that applies: one that expected the status, else the strictest."""
+        """Return the result with the entry that applies to it as its `excuse`.
+
+        An entry that expects the result's status is preferred. Otherwise it is the last one that
+        selects the case, so that a vendor's strict entry wins over a waiver.
+        """
         if result.excuse and result.excuse.by_defects:
             return result
         found = 0 if result.status is Status.UNSUPPORTED else self._index.selecting(result.case)
         if result.status in PASSING and family_of(result.case).is_new:
-            found &= self._naming_checks  # the others may be older than the case
+            found &= self._naming_checks  # an entry with no `check` may predate the case
         excuse = self._expecting_that(result, found) or self._last(found)
         return result if excuse == result.excuse else result.model_copy(update={"excuse": excuse})
 
     def for_test(self, nodeid: str) -> ExpectedFailure | None:
-        """The entry for one of a vendor's own tests."""
+        """Return the entry for one of a vendor's own tests, if any."""
         return next((x.excuse for x in self._for_tests if x.entry.names(nodeid)), None)
 
     def carry_over(self, earlier: Iterable[Result]) -> list[Result]:
-        """The results that a resumed run keeps. A case that was not judged gets another chance."""
+        """Return the results that a resumed run keeps. Skipped cases and errors run again."""
         unjudged = Status.SKIPPED, Status.ERROR
         return [
             self.attach_expectation(result) for result in earlier if result.status not in unjudged
         ]
 
     def expired(self) -> Iterator[str]:
+        """Yield a warning for each entry that is past its date."""
         for listed in self._expired:
             yield f"{listed.path}:{listed.line}: expired on {listed.entry.expires}, and is ignored"
 
     def unmatched(
         self, catalogue: Sequence[Case], higher: Callable[[], Sequence[Case]] = tuple
     ) -> Iterator[str]:
-        """Complaints about a vendor's entries that select nothing, here or at a higher level."""
-        idle = self._idle(catalogue)
-        if not all(keeps_to_the_core(listed.entry) for listed in idle):
+        """Yield a warning for each of a vendor's entries that selects no case at any level.
+
+        `higher` loads the cases of the levels above the run's, and is called only if needed.
+        """
+        unused = self._selecting_nothing(catalogue)
+        if not all(keeps_to_the_core(listed.entry) for listed in unused):
             catalogue = [*catalogue, *higher()]
-            idle = self._idle(catalogue)
-        names = Names(catalogue if idle else ())
-        for number, listed in enumerate(idle):
+            unused = self._selecting_nothing(catalogue)
+        names = Names(catalogue if unused else ())
+        for number, listed in enumerate(unused):
             hint = names.misspelling(listed.entry) if number < MOST_HINTS else ""
             yield f"{listed.path}:{listed.line}: this entry matches no case{hint}"
 
-    def _idle(self, catalogue: Sequence[Case]) -> list[LocatedEntry]:
+    def _selecting_nothing(self, catalogue: Sequence[Case]) -> list[LocatedEntry]:
         if all(listed.waiver for listed in self._for_cases):
             return []
         used = reduce(or_, map(self._index.selecting, catalogue), 0)
@@ -251,7 +266,10 @@ class SkipLists:
         return [listed for listed, flag in flags if flag == "0" and not listed.waiver]
 
     def _expecting_that(self, result: Result, selecting: int) -> ExpectedFailure | None:
-        """Find the first entry that expects the status and the symptom, or else the status."""
+        """Find the first entry that expects the result's status and symptom.
+
+        Failing that, return the first that expects its status, marked with the unmet symptom.
+        """
         bits, nearest = selecting & self._expecting[result.status], None
         while bits:
             listed = self._for_cases[(bits & -bits).bit_length() - 1]

@@ -22,7 +22,7 @@ MOST_VALUES = 2_000_000  # with every alias expanded
 
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
-_MARKS = {
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -31,10 +31,14 @@ _MARKS = {
 
 
 class Mapping(dict[str, Any]):
+    """A YAML mapping that knows the line of each key."""
+
     lines: dict[str | int, int]
 
 
 class Sequence(list[Any]):
+    """A YAML list that knows the line of each item."""
+
     lines: dict[str | int, int]
 
 
@@ -53,6 +57,7 @@ def read_tree(path: Path) -> Any:
 
 
 def read_text(path: Path) -> str:
+    """Read a file in UTF-8, UTF-16 or UTF-32, or raise a ConfigError."""
     try:
         with path.open("rb") as file:
             raw = file.read(MOST_BYTES + 1)
@@ -60,9 +65,11 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     if len(raw) > MOST_BYTES:
         raise ConfigError(f"{path}: larger than the limit of {MOST_BYTES // 2**20} MiB")
-    # Without a mark, UTF-16 shows in the zero byte of its first character.
+    # Without a byte order mark, UTF-16 is recognised by the zero byte in its first character.
     unmarked = {0: "utf-16-be", 1: "utf-16-le"}.get(raw.find(0, 0, 2), "utf-8-sig")
-    encoding = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), unmarked)
+    encoding = next(
+        (name for mark, name in _BYTE_ORDER_MARKS.items() if raw.startswith(mark)), unmarked
+    )
     try:
         return raw.decode(encoding)
     except UnicodeDecodeError as error:
@@ -71,6 +78,8 @@ def read_text(path: Path) -> str:
 
 
 class _Builder:
+    """Builds the tree from the parser's events, and enforces the limits on size and depth."""
+
     def __init__(self, path: Path, events: Iterator[Any]) -> None:
         self._path = path
         self._events = events
