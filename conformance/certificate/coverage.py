@@ -1,4 +1,4 @@
-"""How far each operator is covered in each dtype, in one word."""
+"""Sums up in one word how each operator fared in each dtype."""
 
 from __future__ import annotations
 
@@ -11,12 +11,15 @@ from conformance.model import DTYPE_NAMES, Case
 Coverage = dict[str, dict[str, str]]  # by operator, then by dtype
 
 WORDS = tuple(mark.coverage for mark in reversed(MARKS.values()))
-# A device without torch.compile still has the operator, so any case that ran counts for more.
+# Worst first, but `unsupported` last: a device without torch.compile still has the operator.
 _PRECEDENCE = sorted(MARKS, key=lambda name: name == "unsupported")
 
 
 def coverage(marks: Iterable[tuple[Case, str]]) -> Coverage:
-    """The word for the worst case. It is `unsupported` only if every case is."""
+    """Give each operator and dtype the word of its worst case.
+
+    The word is `unsupported` only if every one of those cases is.
+    """
     found: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for case, mark in marks:
         found[case.op][case.dtype].add(mark)
@@ -31,7 +34,7 @@ def coverage(marks: Iterable[tuple[Case, str]]) -> Coverage:
 
 
 def by_dtype(table: Coverage) -> dict[str, dict[str, int]]:
-    """For each word that occurs, the number of operators that have it in each dtype."""
+    """Count the operators that have each word in each dtype."""
     counts = Counter((word, dtype) for row in table.values() for dtype, word in row.items())
     words = [word for word in WORDS if any(counts[word, dtype] for dtype in DTYPE_NAMES)]
     dtypes = [dtype for dtype in DTYPE_NAMES if any(counts[word, dtype] for word in words)]
@@ -39,6 +42,7 @@ def by_dtype(table: Coverage) -> dict[str, dict[str, int]]:
 
 
 def by_reason(left_out: Mapping[str, str]) -> dict[str, list[str]]:
+    """Group the things that a level leaves out by the reason for it."""
     found = defaultdict(list)
     for what, reason in left_out.items():
         found[reason].append(what)

@@ -1,4 +1,4 @@
-"""What changed from one report to another."""
+"""Works out what changed from one report to another."""
 
 from __future__ import annotations
 
@@ -15,13 +15,15 @@ from conformance.model import FAILING, PASSING, Result, Status
 
 REGRESSIONS = "Regressions"
 
-_NOTABLE_GROWTH = 1.25  # of an error's share of its bound
+_NOTABLE_GROWTH = 1.25  # the factor by which error / bound must grow to be reported
 
 Pair = tuple[Result, Result]
 
 
 @dataclass(frozen=True)
 class Diff:
+    """The changes in the runs' environment and verdict (`facts`), and in their cases."""
+
     facts: list[str]
     sections: dict[str, list[str]]  # by title, and none of them empty
 
@@ -31,8 +33,10 @@ def diff(old: Report, new: Report) -> Diff:
     pairs = [(before[case_id], after[case_id]) for case_id in sorted(before.keys() & after.keys())]
     moves = defaultdict(list)
     for was, now in pairs:
-        if _standing(was) != _standing(now):
-            moves[_direction(was, now)].append(f"{now.id}: {_standing(was)} -> {_described(now)}")
+        if _status_text(was) != _status_text(now):
+            moves[_direction(was, now)].append(
+                f"{now.id}: {_status_text(was)} -> {_described(now)}"
+            )
     sections = {
         REGRESSIONS: moves["worse"],
         "Fixes": moves["better"],
@@ -61,7 +65,7 @@ def _facts(old: Report, new: Report) -> Iterator[str]:
     yield f"Verdict: {was} -> {now}" if was is not now else f"Verdict: {now}, as before"
 
 
-def _standing(result: Result) -> str:
+def _status_text(result: Result) -> str:
     if result.waived:
         return f"{result.status} ({'inherited' if is_inherited(result) else 'waived'})"
     return f"{result.status} (flaky)" if result.flaky else str(result.status)
@@ -69,11 +73,11 @@ def _standing(result: Result) -> str:
 
 def _described(result: Result) -> str:
     headline = result.message.partition("\n")[0]
-    return f"{_standing(result)}: {headline}" if headline else _standing(result)
+    return f"{_status_text(result)}: {headline}" if headline else _status_text(result)
 
 
 def _rank(result: Result) -> int:
-    """A case that is no longer judged ranks below one that passes, and above one that fails."""
+    """Rank a result from 0, a pass, to 3, a failure. A case that was not judged gets 2."""
     if result.flaky or result.status in FAILING:
         return 3
     return {Status.PASS: 0, Status.DEVIATION: 1}.get(result.status, 2)
@@ -111,6 +115,7 @@ def _new_defects(was: Result, now: Result) -> Iterator[str]:
 
 
 def _summed_up(pairs: list[Pair], changes: Callable[[Result, Result], Iterator[str]]) -> list[str]:
+    """Give a line for each distinct change, with its number of cases and their operators."""
     ops = defaultdict(list)
     for was, now in pairs:
         for change in changes(was, now):
@@ -122,7 +127,7 @@ def _summed_up(pairs: list[Pair], changes: Callable[[Result, Result], Iterator[s
 
 
 def _grown(pairs: list[Pair]) -> list[str]:
-    """The nearest to its bound first."""
+    """List the passing cases whose error grew notably, the nearest to its bound first."""
     found = []
     for was, now in pairs:
         old, new = share_of_bound(was), share_of_bound(now)
@@ -134,6 +139,6 @@ def _grown(pairs: list[Pair]) -> list[str]:
 
 
 def _unmatched(these: dict[str, Result], others: dict[str, Result]) -> list[str]:
-    """The failures first."""
+    """List the cases that are in `these` and not in `others`, the failures first."""
     alone = [these[case_id] for case_id in sorted(these.keys() - others.keys())]
-    return [f"{r.id}: {_standing(r)}" for r in sorted(alone, key=lambda r: -_rank(r))]
+    return [f"{r.id}: {_status_text(r)}" for r in sorted(alone, key=lambda r: -_rank(r))]

@@ -21,7 +21,7 @@ from conformance.model import Result, Run
 
 
 class ReportDirectory:
-    """Every method raises a ConfigError that names the cause if the disk refuses."""
+    """Writes the files of one report. A disk error becomes a ConfigError that names the cause."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -29,7 +29,7 @@ class ReportDirectory:
         self._scrubber = Scrubber()
 
     def open(self, resume: bool = False) -> tuple[Run | None, list[Result]]:
-        """Claim the directory. To resume, also read what it has."""
+        """Lock the directory. With `resume`, also return the run and the results that it has."""
         with self._writing():
             self._path.mkdir(parents=True, exist_ok=True)
             try:
@@ -53,7 +53,10 @@ class ReportDirectory:
             self._replace(RESULTS, header + "".join(map(self._line, results)))
 
     def link(self, result: Result, script: str | None = None) -> Result:
-        """Keep the result's script. Where there is none to be had, the result loses only that."""
+        """Save the result's reproducer, if one is given, and return the result.
+
+        If the file is missing or cannot be written, the returned result names no reproducer.
+        """
         name = reproducer(result)
         with suppress(OSError):
             if name and script is not None:
@@ -68,6 +71,7 @@ class ReportDirectory:
             journal.write(self._line(result).encode())
 
     def finish(self, run: Run, results: Sequence[Result]) -> Certificate:
+        """Work out the certificate, and write it with the pages and the badge."""
         run, results = self._scrubber.run(run), [*map(self._scrubber.result, results)]
         report = Report(run, results, certify(run, results))
         with self._writing():
@@ -90,7 +94,7 @@ class ReportDirectory:
         return f"{Line.sealed(self._scrubber.result(result)).to_json()}\n"
 
     def _refuse_foreign_files(self) -> None:
-        """A file with one of our names is ours only beside a journal that we wrote."""
+        """Refuse to overwrite a report's file names, unless the kit wrote the results.jsonl."""
         present = [name for name in (RESULTS, *RENDERINGS) if os.path.lexists(self._path / name)]
         if not present:
             return
@@ -104,6 +108,7 @@ class ReportDirectory:
             ) from None
 
     def _replace(self, name: str, text: str) -> None:
+        """Write a file atomically."""
         draft = self._path / f".{Path(name).name}.{os.getpid()}.draft"
         try:
             draft.write_bytes(text.encode())

@@ -1,4 +1,4 @@
-"""Holds the defects that a result claims to have met against the release's record of them."""
+"""Checks the known defects that a result claims against the release's record of them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from conformance.model import Encounter, Result, Run, Status
 
 
 def flaws(result: Result, run: Run, release: Release) -> Iterator[str]:
-    """Give a complaint for each claim about a defect that its evidence does not bear out."""
+    """Yield a complaint for each claim about a defect that its evidence does not support."""
     for met in result.defects:
         if flaw := _flaw(met, result, run, release):
             yield f"claims the defect {met.defect!r:.80}, {flaw}"
@@ -26,6 +26,7 @@ def flaws(result: Result, run: Run, release: Release) -> Iterator[str]:
 
 
 def _flaw(met: Encounter, result: Result, run: Run, release: Release) -> str | None:
+    """Say what is wrong with the claim to have met one defect, or return None."""
     if met.on == "device" and not run.waivers:
         return "in a run under --conformance-no-skiplist"
     if met.inherited:
@@ -48,7 +49,10 @@ def _flaw(met: Encounter, result: Result, run: Run, release: Release) -> str | N
 
 
 def _is_in_scope(met: Encounter, defect: Defect, result: Result, run: Run) -> bool:
-    """A report has no tensors, so a scope's `if` and `where` cannot be tried again."""
+    """Say whether one of the defect's scopes covers the recorded call and symptom.
+
+    A report has no tensors, so a scope's `if` and `where` cannot be evaluated again.
+    """
     return met.symptom is not None and any(
         scope.applies(result.case, run.environment)
         and set(scope.calls) <= set(met.traits)

@@ -17,7 +17,7 @@ _SHORTEST = 120
 
 
 class Failure(NamedTuple):
-    """The page's script reads these by position."""
+    """One row of the list. failures.js reads the fields by position, so their order matters."""
 
     id: str
     op: str
@@ -30,21 +30,21 @@ class Failure(NamedTuple):
 
 
 def failures(results: Sequence[Result]) -> list[Failure]:
-    """With the kit's errors and the skipped cases. What nobody expected comes first."""
+    """List the failed, flaky and skipped cases and the kit's errors, the unexpected ones first."""
     listed = (*FAILING, Status.ERROR, Status.SKIPPED)
     found = [result for result in results if result.status in listed or result.flaky]
     found.sort(
         key=lambda r: (r.waived, r.excused, not is_inherited(r), r.status not in FAILING, r.id)
     )
-    room = min(max(_BUDGET // max(len(found), 1), _SHORTEST), _LONGEST)
-    return [_failure(result, room) for result in found]
+    max_length = min(max(_BUDGET // max(len(found), 1), _SHORTEST), _LONGEST)
+    return [_failure(result, max_length) for result in found]
 
 
 def _named(met: Encounter) -> str:
     return f"Inherited: {met.reason}" if met.inherited else f"Waived by {met.defect}: {met.reason}"
 
 
-def _failure(result: Result, room: int) -> Failure:
+def _failure(result: Result, max_length: int) -> Failure:
     status = "waived" if result.waived else "flaky" if result.flaky else str(result.status)
     failure_text, excuse = result.failure_text, ""
     if defects := excusing_defects(result):
@@ -56,6 +56,6 @@ def _failure(result: Result, room: int) -> Failure:
     others = [met.defect for met in result.defects if met.on == "device" and not defects]
     if others:
         failure_text += f"\nthe case also met these defects of stock PyTorch: {', '.join(others)}"
-    texts = (inert(shortened(text, room)) for text in (failure_text, excuse))
+    texts = (inert(shortened(text, max_length)) for text in (failure_text, excuse))
     fields = map(inert, (result.id, result.op, result.dtype, result.mode))
     return Failure._make([*fields, status, *texts, reproducer(result) or ""])

@@ -14,11 +14,14 @@ SIGNATURE = "certificate.dsse.json"
 MOST_BYTES = 512 * 2**20
 
 _REPRODUCER = re.compile(r"repro/\w[\w.+-]{0,200}", re.ASCII)
-_LITTER = (".lock", ".DS_Store")
+_IGNORED = (".lock", ".DS_Store")
 
 
 def read_file(path: Path) -> bytes:
-    """A link could lead out of the directory, and a pipe or a device might never end."""
+    """Read a regular file of limited size, or raise a ConfigError.
+
+    A link could lead out of the directory, and a pipe or a device might never end.
+    """
     try:
         status = path.lstat()
         if not stat.S_ISREG(status.st_mode):
@@ -31,14 +34,14 @@ def read_file(path: Path) -> bytes:
 
 
 def list_files(directory: Path) -> list[str]:
-    """The relative path of everything but folders. A link counts as a file, and is not followed."""
+    """List the relative path of every file. A link counts as a file, and is not followed."""
     found, folders = [], [directory]
     try:
         while folders:
             for entry in list(os.scandir(folders.pop())):
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(Path(entry))
-                elif entry.name not in _LITTER:
+                elif entry.name not in _IGNORED:
                     found.append(Path(entry).relative_to(directory).as_posix())
     except OSError as error:
         raise ConfigError(f"cannot read {error.filename}: {error.strerror}") from None
@@ -46,5 +49,5 @@ def list_files(directory: Path) -> list[str]:
 
 
 def reproducer(result: Result) -> str | None:
-    """The path of the result's script, if it is one that a page can safely link to."""
+    """Return the path of the result's reproducer, if it is one that a page can safely link to."""
     return result.repro if result.repro and _REPRODUCER.fullmatch(result.repro) else None

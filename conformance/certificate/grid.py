@@ -10,11 +10,13 @@ from conformance.certificate.marks import Cell, marked
 from conformance.certificate.model import Report
 from conformance.model import DTYPE_NAMES, MODES
 
-_MOST_ROWS = 60  # beyond these, the page folds away the operators that have nothing to show
+_MOST_ROWS = 60  # with more operators, the page collapses those that have no finding
 _FINDINGS = ("failed", "waived", "fallback", "deviation")
 
 
 class Grid:
+    """The certificate's table: a row for each operator, a column for each dtype and mode."""
+
     def __init__(self, report: Report) -> None:
         self._marks = list(marked(report.run, report.results))
         self.ops = sorted({case.op for case, _ in self._marks})
@@ -24,7 +26,7 @@ class Grid:
         self.total = Cell(mark for _, mark in self._marks)
 
     def cells(self, *fields: str) -> dict[Hashable, Cell]:
-        """By the values that the cases have for these fields."""
+        """Count the marks of the cases, grouped by their values for these fields."""
         key = attrgetter(*fields)
         cells: dict[Hashable, Cell] = defaultdict(Cell)
         for case, mark in self._marks:
@@ -33,7 +35,7 @@ class Grid:
 
     @property
     def rows(self) -> tuple[list[str], list[str]]:
-        """The operators to show, and those to fold away."""
+        """The operators to show, and those to put in a collapsed section."""
         if len(self.ops) <= _MOST_ROWS:
             return self.ops, []
         notable = {case.op for case, mark in self._marks if mark in _FINDINGS}

@@ -1,4 +1,8 @@
-"""Reads and seals results.jsonl: a line of the run's facts, and then a line for each result."""
+"""Reads results.jsonl, the journal of a run, and adds the checksums to its lines.
+
+The first line describes the run, and each further line is one result. A line is called sealed once
+it has its checksum.
+"""
 
 from __future__ import annotations
 
@@ -28,9 +32,9 @@ _NEWER_FIELDS = {"dropped", "reference", "defects", "company"}
 
 
 class Header(Run):
-    """A run's facts as the file has them."""
+    """The first line of results.jsonl: the description of the run, with a checksum."""
 
-    checksum: str = Field("", description="Shows an edit of this line. Absent before 0.3.0.")
+    checksum: str = Field("", description="Detects an edit of this line. Absent before 0.3.0.")
 
     @classmethod
     def sealed(cls, run: Run) -> Header:
@@ -42,13 +46,13 @@ class Header(Run):
 
 
 class Line(Result):
-    """A result as the file has it."""
+    """A later line of results.jsonl: one result, with a checksum."""
 
-    checksum: str = Field("", description="Shows which line was edited. It is not a signature.")
+    checksum: str = Field("", description="Detects an edit of this line. It is not a signature.")
 
     @classmethod
     def sealed(cls, result: Result) -> Line:
-        # The checksum is of what a reader will get, and JSON turns an infinite error into null.
+        # Take the checksum after a round trip, because JSON turns an infinite error into null.
         line = cls.model_validate_json(result.to_json())
         return line.model_copy(update={"checksum": digest(line)[:_CHECKSUM_DIGITS]})
 
@@ -58,7 +62,10 @@ class Line(Result):
 
 
 def digest(record: Run | Result) -> str:
-    """Of the contents: neither the spacing counts, nor a field that a later release adds."""
+    """Return the SHA-256 of a record's contents.
+
+    Spacing does not count. Nor do fields at their defaults, so a later release can add fields.
+    """
     fields = record.model_dump(mode="json", exclude={"checksum"}, exclude_defaults=True)
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
@@ -67,7 +74,7 @@ def edits(header: Header, lines: Sequence[Line]) -> Iterator[str]:
     """Name each line that does not match its checksum."""
     if header.checksum:
         is_intact = header.checksum == digest(header)[:_CHECKSUM_DIGITS]
-    else:  # a newer report does not lose its seal by taking an old release's name
+    else:  # only old releases wrote none, so check that the report really is an old one
         is_newer = _NEWER_FACTS & header.environment.model_fields_set or any(
             _NEWER_FIELDS & line.model_fields_set for line in lines
         )
@@ -78,12 +85,17 @@ def edits(header: Header, lines: Sequence[Line]) -> Iterator[str]:
 
 
 def read_journal(directory: Path) -> tuple[Run, list[Result]]:
+    """Read the run and its results, without checking the checksums."""
     header, results = read_lines(directory, Result)
     return header.run, results
 
 
 def read_unedited(directory: Path, action: str) -> tuple[Run, Sequence[Result]]:
-    """Read a journal whose lines are to be sealed again, which would hide an edit for good."""
+    """Read the run and its results, and refuse them if a line was edited.
+
+    Resuming and merging write new checksums, which would hide the edit for good. `action` is the
+    verb for the error message.
+    """
     header, lines = read_lines(directory, Line)
     if edited := [one_line(name)[:200] for name in edits(header, lines)]:
         load_release(header.kit)  # a later release's checksums cover fields that this one lacks
@@ -95,7 +107,10 @@ def read_unedited(directory: Path, action: str) -> tuple[Run, Sequence[Result]]:
 
 
 def read_lines(directory: Path, model: type[Read]) -> tuple[Header, list[Read]]:
-    """A last line without its line break was torn by a kill or a full disk, and is left out."""
+    """Read the header, and each result as an instance of `model`.
+
+    An invalid last line without a line break was cut off by a kill or a full disk, and is ignored.
+    """
     path = directory / RESULTS
     first, *lines = read_file(path).split(b"\n")
     header = read_header(path, first)
@@ -107,7 +122,9 @@ def read_lines(directory: Path, model: type[Read]) -> tuple[Header, list[Read]]:
                 _require_known_conventions(results[-1], path, number)
         except ValidationError as error:
             if number <= len(lines):
-                raise ConfigError(f"{path}:{number}: not a result: {_first(error)}") from None
+                raise ConfigError(
+                    f"{path}:{number}: not a result: {_first_problem(error)}"
+                ) from None
     return header, results
 
 
@@ -118,7 +135,7 @@ def read_header(path: Path, line: bytes) -> Header:
         if error.errors()[0]["loc"] == ("schema",):
             schema = error.errors()[0]["input"]
             raise ConfigError(f"{path}:1: this kit reads schema 1, not {schema!r:.60}") from None
-        raise ConfigError(f"{path}:1: not the start of a report: {_first(error)}") from None
+        raise ConfigError(f"{path}:1: not the start of a report: {_first_problem(error)}") from None
 
 
 def _require_known_conventions(result: Result, path: Path, number: int) -> None:
@@ -131,6 +148,6 @@ def _require_known_conventions(result: Result, path: Path, number: int) -> None:
             raise ConfigError(f"{path}:{number}: this kit knows no convention {unknown}")
 
 
-def _first(error: ValidationError) -> str:
+def _first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     return one_line(f"{'.'.join(map(str, problem['loc'])):.100} {problem['msg']}".strip())

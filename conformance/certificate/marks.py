@@ -1,4 +1,4 @@
-"""Sums up a result, or several, in one mark."""
+"""The marks that sum up a result, or several, in the certificate's tables."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from conformance.model import FAILING, Case, Encounter, Result, Run, Status
 
-# The other fallbacks stay on the device and stay compiled, and so are only recorded.
+# The fallbacks that count as exceptions on the certificate. The others stay on the device and stay
+# compiled, so they are only recorded.
 SHORTFALLS = {"cpu": "runs on the CPU", "eager": "is not compiled"}
 
 
@@ -36,7 +37,7 @@ MARKS = {
 
 
 class Cell(Counter[str]):
-    """How many cases have each mark."""
+    """Counts how many cases have each mark."""
 
     @property
     def parts(self) -> list[tuple[Mark, int]]:
@@ -52,6 +53,7 @@ class Cell(Counter[str]):
 
 
 def mark_of(result: Result) -> str:
+    """Return the name of the result's mark, which is a key of MARKS."""
     if result.waived:
         return "waived"
     if result.flaky or result.status in FAILING:
@@ -70,11 +72,12 @@ def excusing_defects(result: Result) -> list[Encounter]:
 
 
 def is_inherited(result: Result) -> bool:
+    """Say whether the result is waived because stock PyTorch on the CPU fails the same way."""
     return any(met.inherited for met in excusing_defects(result))
 
 
 def marked(run: Run, results: Sequence[Result]) -> Iterator[tuple[Case, str]]:
-    """Every case of the run with its mark, whether it has a result or not."""
+    """Yield every case of the run with its mark. A case without a result is `unjudged`."""
     yield from ((result.case, mark_of(result)) for result in results)
     absent = set(run.required) - {result.id for result in results}
     yield from ((case, "unjudged") for case in map(Case.from_id, absent) if case)

@@ -17,7 +17,7 @@ from conformance.model import MODES
 
 
 def write_matrix(directories: Sequence[Path], out: Path) -> list[Verification]:
-    """Each column has the verdict that `verify` finds, whatever its report claims."""
+    """Write the page. Each column shows the verdict that `verify` finds, not the claimed one."""
     columns = [verify(directory) for directory in directories]
     certificates = [column.report.certificate for column in columns]
     grids = [Grid(column.report) for column in columns]
@@ -41,7 +41,7 @@ def write_matrix(directories: Sequence[Path], out: Path) -> list[Verification]:
 
 
 def mixed_levels(certificates: Sequence[Certificate]) -> str:
-    """A warning, if the reports are not all of one level."""
+    """Return a warning if the reports are not all of one level, or else ""."""
     levels = sorted({certificate.level for certificate in certificates})
     warning = f"The reports are of different levels ({', '.join(levels)}), so their cases differ."
     return warning if levels[1:] else ""
@@ -68,7 +68,7 @@ def _operators(grids: Sequence[Grid]) -> dict[str, list[dict[str, Cell | None]]]
 
 
 def _conventions(certificates: Sequence[Certificate]) -> dict[str, list[list[str]]]:
-    """For each convention and report, what was measured. A narrower finding hides a wider one."""
+    """List the measured values of each convention in each report."""
     found: dict[str, list[set[tuple[str, ...]]]] = defaultdict(
         lambda: [set() for _ in certificates]
     )
@@ -79,6 +79,7 @@ def _conventions(certificates: Sequence[Certificate]) -> dict[str, list[list[str
 
 
 def _narrowest(findings: set[tuple[str, ...]]) -> list[str]:
+    """Describe each set of measured values, except those that contain a smaller one."""
     return sorted(
         " or ".join(values) or "no named value"
         for values in findings
@@ -87,7 +88,7 @@ def _narrowest(findings: set[tuple[str, ...]]) -> list[str]:
 
 
 def _exceptions(certificates: Sequence[Certificate]) -> dict[tuple[str, str], list[int]]:
-    """For each kind and summary, the number of cases in each report."""
+    """Count the cases in each report for each kind and headline of exception."""
     counts: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * len(certificates))
     for column, certificate in enumerate(certificates):
         for exception in certificate.exceptions:

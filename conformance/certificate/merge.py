@@ -28,10 +28,11 @@ IN_WORDS = {
 
 
 def require_alike(first: Run, second: Run, refusal: str) -> None:
+    """Raise a ConfigError that starts with `refusal` if the runs' settings or cases differ."""
     if first.level != second.level:
         levels = f"{first.level!r:.40} and {second.level!r:.40}"
         raise ConfigError(f"{refusal}: the runs are of different levels ({levels})")
-    first, second = map(Scrubber().run, (first, second))  # one may come from a report
+    first, second = map(Scrubber().run, (first, second))  # a stored run is already scrubbed
     differences = [
         IN_WORDS.get(name) or f"{name} ({one!r} and {other!r})"
         for name, (one, other) in first.differences(second).items()
@@ -58,7 +59,10 @@ def _outcome(result: Result) -> str:
 
 
 def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]:
-    """A shard that left no results is passed over, and shows as cases that did not run."""
+    """Merge the shards' reports into `out`, and return its certificate and results.
+
+    A shard that left no results is ignored, and its cases count as not run.
+    """
     shards = [shard for shard in shards if (shard / RESULTS).exists()] or shards
     journals = [_read_shard(shard) for shard in shards]
     results: dict[str, tuple[Result, Path]] = {}
@@ -70,7 +74,7 @@ def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]
         scripts.update(read_scripts(shard, found))
         for result in found:
             earlier, source = results.setdefault(result.id, (result, shard))
-            # A second run may settle what was unknown, but cannot paper over a failure.
+            # A second result may replace an error or a provisional one, but cannot hide a failure.
             settled = {_outcome(each) for each in (earlier, result) if _is_settled(each)}
             if len(settled) > 1:
                 raise ConfigError(

@@ -1,7 +1,7 @@
-"""Keeps the least that a release's levels above the core one contain, whatever torch is installed.
+"""Records the cases above the core level that a release requires, whatever torch is installed.
 
-Those levels are built from torch's operator database, which a backend's import can prune and a
-nightly can change. The minimum is the cases that every supported torch gives.
+Those levels are built from torch's OpInfo database, which a backend's import can prune and a
+nightly can change. The minimum is the set of cases that every supported torch gives.
 """
 
 from __future__ import annotations
@@ -24,12 +24,16 @@ DEVICE_TYPES = ("cpu", "cuda", "xpu", "mps")
 
 
 class Minimum(Record):
+    """The contents of one file in releases/minimum/."""
+
     torch: list[str] = Field(description="The releases of torch that each give all of these cases.")
     variants: dict[str, list[str]] = Field(
-        {}, description="For each operator that has several, those that its cases must reach."
+        {}, description="The OpInfo variants that must be tested, for operators with several."
     )
     everywhere: list[Block]
-    further: dict[str, list[Block]] = Field({}, description="What each device type adds.")
+    further: dict[str, list[Block]] = Field(
+        {}, description="The further cases of each device type."
+    )
 
 
 @cache
@@ -69,7 +73,10 @@ def in_brief(cases: Collection[Case]) -> str:
 def minimum_record(
     torches: Iterable[str], cases: Mapping[str, set[Case]], variants: set[tuple[str, str]]
 ) -> str:
-    """Return the text of the file for these cases by device type, and variants of operators."""
+    """Return the text of a minimum's file.
+
+    `cases` is keyed by device type, and `variants` has pairs of an operator and an OpInfo variant.
+    """
     by_operator = defaultdict(list)
     for name, variant in sorted(variants):
         by_operator[name].append(variant)

@@ -13,7 +13,7 @@ from conformance.model import Area, Environment, Record, Result, Run, Status, Ve
 
 
 class Scope(Record):
-    """A set of cases, in brief."""
+    """Sums up a set of cases by their number, operators, dtypes and modes."""
 
     cases: int
     ops: list[str]
@@ -31,7 +31,7 @@ class CertificateException(Scope):
 
 
 class Measurement(Scope):
-    """What the profile declares for a convention, beside what these cases showed."""
+    """The values that the profile declares for a convention, and those that these cases showed."""
 
     convention: str
     declared: list[str]
@@ -40,7 +40,7 @@ class Measurement(Scope):
 
 
 class Route(Scope):
-    """Cases whose work went somewhere else than was asked for, or down a named kernel path."""
+    """Cases that fell back to one target, such as the CPU, or took one named kernel path."""
 
     to: str
     declared: bool
@@ -60,16 +60,16 @@ class Accuracy(Record):
 
 
 class Claim(Record):
-    """The part of its level that is left, once the unsupported cases are taken away."""
+    """The part of the level that the device claims: all but the unsupported cases."""
 
     cases: int = Field(0, description="How many cases have a result.")
     claimed: int = Field(0, description="How many of those are not unsupported.")
-    dtypes: list[str] = Field([], description="Those with a claimed case.")
-    modes: list[str] = Field([], description="Those with a claimed case.")
-    without_dtypes: list[str] = Field([], description="Those whose every case is unsupported.")
-    without_modes: list[str] = Field([], description="Those whose every case is unsupported.")
+    dtypes: list[str] = Field([], description="The dtypes that have a claimed case.")
+    modes: list[str] = Field([], description="The modes that have a claimed case.")
+    without_dtypes: list[str] = Field([], description="The dtypes whose every case is unsupported.")
+    without_modes: list[str] = Field([], description="The modes whose every case is unsupported.")
     without_capabilities: list[str] = Field(
-        [], description="Those that the profile disclaims, or that PyTorch refuses to the device."
+        [], description="The capabilities that the profile disclaims, or PyTorch denies the device."
     )
 
 
@@ -78,11 +78,13 @@ class AreaVerdict(Record):
 
     area: Area
     verdict: Verdict
-    counts: dict[Status, int] = Field(description="Without the statuses that no case has.")
+    counts: dict[Status, int] = Field(description="The number of cases of each status that occurs.")
     missing: int = Field(description="How many of its cases have no result.")
 
 
 class Certificate(Record):
+    """The verdict on a run, with everything that qualifies it."""
+
     schema_version: Literal[1] = Field(1, alias="schema")
     verdict: Verdict
     level: str
@@ -94,12 +96,14 @@ class Certificate(Record):
     counts: dict[Status, int]
     missing: int = Field(description="How many cases of the level have no result.")
     reasons: list[str] = Field(description="Why the verdict is not a conformant one.")
-    areas: list[AreaVerdict] = Field([], description="Those that the level has cases of.")
+    areas: list[AreaVerdict] = Field(
+        [], description="One for each area in which the level has cases."
+    )
     conventions: list[Measurement]
     fallbacks: list[Route]
     fallback_watch: str = Field(description="How far fallbacks to the CPU could be observed.")
     exceptions: list[CertificateException]
-    notes: list[str] = Field(description="What is worth knowing, and does not touch the verdict.")
+    notes: list[str] = Field(description="Remarks that do not affect the verdict.")
     digests: dict[str, str] = Field(description="SHA-256 of the profile, cases and results.")
     left_out: dict[str, str] = Field({}, description="What the level does not test, and why.")
     coverage: dict[str, dict[str, str]] = Field(
@@ -116,7 +120,7 @@ class Certificate(Record):
 
 @dataclass(frozen=True)
 class Report:
-    """What the files of a report directory are rendered from."""
+    """Holds everything that the files of a report directory are rendered from."""
 
     run: Run
     results: Sequence[Result]

@@ -1,4 +1,8 @@
-"""The figures behind the certificate's two plots. Positions are fractions of an axis."""
+"""Computes the data of the certificate's two plots. Positions are fractions of an axis.
+
+One shows each family's errors as shares of their bounds. The other shows how far renorm's rows fall
+short of max_norm.
+"""
 
 from __future__ import annotations
 
@@ -17,12 +21,13 @@ _BINS = 60  # so that the plot has the same size for any number of cases
 
 @dataclass(frozen=True)
 class LogAxis:
-    """Between two powers of ten. What lies outside is drawn at the nearer end."""
+    """An axis from 10**low to 10**high. A value outside it is drawn at the nearer end."""
 
     low: int
     high: int
 
     def place(self, value: float) -> float:
+        """Return the value's position along the axis, from 0 to 1."""
         exponent = math.log10(value) if value > 0 else self.low
         return min(max((exponent - self.low) / (self.high - self.low), 0.0), 1.0)
 
@@ -44,13 +49,13 @@ class Bar:
 
 @dataclass(frozen=True)
 class Family:
-    """How the worst errors of a family's cases lie against their bounds."""
+    """A histogram of error / bound over the cases of one family."""
 
     name: str
     bars: list[Bar]
-    nearest: Result | None  # of the cases within their bounds
-    share: float
-    beyond: int
+    nearest: Result | None  # the passing case that is nearest to its bound
+    share: float  # that case's error / bound
+    beyond: int  # how many cases exceed their bounds
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ def families(results: Sequence[Result]) -> list[Family]:
 
 
 def _plotted_share(result: Result) -> float | None:
-    """None for a failure that is not a matter of size, such as an exception."""
+    """Return error / bound, or None for a failure of another kind, such as an exception."""
     share = share_of_bound(result)
     if result.status in PASSING:
         return 0.0 if result.error == 0 else share
@@ -99,7 +104,7 @@ def _family(name: str, shares: list[tuple[float, Result]]) -> Family:
 
 
 def curves(results: Sequence[Result]) -> list[Curve]:
-    """For each dtype, what renorm itself gave in the first mode that has any points."""
+    """Give renorm's measured shortfall for each dtype, from the first mode that has any points."""
     measured = {
         (result.dtype, result.mode): sorted(
             {(x, y) for x, y in seen.curve if MAX_NORMS.covers(x) and math.isfinite(y)}

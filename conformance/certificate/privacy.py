@@ -1,4 +1,4 @@
-"""Takes the user's name, home and environment out of what goes into a report."""
+"""Removes the user's name, home directory and environment variables from a report."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ AnyRecord = TypeVar("AnyRecord", bound=Record)
 # These also find the users of other hosts, whose workers send results here.
 _ANY_HOME = r"(?:/home/|/Users/|[A-Za-z]:[\\/]+Users[\\/]+)[\w.@$-]+"
 _ANY_CACHE = re.compile(r"(?<=torchinductor_)[\w.-]+|(?<=pytest-of-)[\w.-]+")
-# Accounts with these names are hidden in paths only, or "square root" would lose a word.
+# User names that are also ordinary words are hidden only in paths, so that "square root" survives.
 _ORDINARY_WORDS = {"root", "user", "test", "build", "runner", "worker", "torch", "pytorch", "max"}
 _SECRET_NAME = re.compile("TOKEN|SECRET|KEY|PASS(?:W|PHRASE|$)|CREDENTIAL|AUTH", re.IGNORECASE)
 # Shorter values, such as 1 or bfloat16, turn up in messages by chance.
@@ -26,6 +26,8 @@ _FREE_TEXT = ("message", "note", "detail", "reason", "raised", "unmet")
 
 
 class Scrubber:
+    """Replaces private text with `~`, `<user>` or `<hidden>`."""
+
     def __init__(self) -> None:
         own = os.path.expanduser("~").rstrip("/\\")
         spellings = {own, own.replace("\\", "/"), own.replace("\\", "\\\\")} if own else ()
@@ -36,11 +38,16 @@ class Scrubber:
         self._values = sorted(private - {own, *self._users}, key=lambda v: (-len(v), v))
 
     def run(self, run: Run) -> Run:
-        """Only paths, since a driver's version may well be the value of a variable too."""
+        """Scrub only the paths in a run's environment.
+
+        The values of environment variables stay, since one of them may be a driver's version.
+        """
         environment = _edited(run.environment, lambda _, text: self.paths(text))
         return run.model_copy(update={"environment": environment})
 
     def result(self, result: Result) -> Result:
+        """Scrub the free text in a result, such as its messages."""
+
         def edit(field: str, text: str) -> str:
             return self.text(text) if field in _FREE_TEXT else text
 
@@ -57,6 +64,7 @@ class Scrubber:
         return scrubbed.model_copy(update=kept) if kept else scrubbed
 
     def text(self, text: str) -> str:
+        """Hide the values of private environment variables, home directories and user names."""
         for value in self._values:
             text = text.replace(value, "<hidden>")
         text = self.paths(text)
@@ -66,13 +74,16 @@ class Scrubber:
         return text
 
     def paths(self, text: str) -> str:
+        """Hide home directories, and user names where they are part of a path."""
         text = _ANY_CACHE.sub("<user>", self._home.sub("~", text))
         if any(user in text for user in self._users):
             return re.sub(r"\S+", lambda word: self._path(word[0]), text)
         return text
 
     def _path(self, word: str) -> str:
-        for user in self._users if "/" in word or "\\" in word else ():
+        if "/" not in word and "\\" not in word:
+            return word
+        for user in self._users:
             word = _without(user, word)
         return word
 
@@ -89,14 +100,18 @@ def _user_names() -> list[str]:
 
 
 def _is_private(name: str, value: str) -> bool:
-    """A path such as CUDA_HOME explains a compiler's error, and loses its private part anyway."""
+    """Say whether an environment variable's value has to be hidden.
+
+    An existing path such as CUDA_HOME stays, since it helps to explain a compiler's error. The
+    user's name and home are removed from it anyway.
+    """
     if _SECRET_NAME.search(name):
         return len(value) >= _SHORTEST_SECRET
     return len(value) >= _SHORTEST_VALUE and not os.path.exists(value)
 
 
 def _edited(record: AnyRecord, edit: Callable[[str, str], str]) -> AnyRecord:
-    """The record with each text in it, however deep, passed through `edit` with its field."""
+    """Return the record with `edit(field, text)` applied to every string in it, at any depth."""
 
     def walk(field: str, value: Any) -> Any:
         if type(value) is str:

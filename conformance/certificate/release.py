@@ -1,4 +1,4 @@
-"""What each release of the kit required and waived, so that any later one can verify its work."""
+"""Records what each release of the kit required and waived, so that later ones can verify it."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ from conformance.config.skiplist import Entry, LocatedDefect, read_listed_defect
 from conformance.model import Case, Mode, Record, Run
 
 RELEASES = Path(__file__).with_name("releases")
-# These did not seal a report's first line, and could pass a case without judging a call.
+# These wrote no checksum on a report's first line, and could pass a case without judging a call.
 BEFORE_0_3 = ("0.1.0", "0.2.0")
 
 # The keys of a profile that decide which cases run.
 _DECISIVE = {"schema_version", "name", "device_type", "configurations", "unsupported", "compile"}
-# The keys of a defect that `verify` holds a result's evidence against.
+# The keys of a defect that `verify` compares a result's evidence with.
 _EVIDENCE = {"name", "reason", "spoils_reference", "scope", "wrong", "rtol", "raises"}
 
 
@@ -50,19 +50,26 @@ class ShippedProfile(Record):
 
 
 class Release(Record):
+    """The contents of one file in releases/."""
+
     levels: list[str]
     core: list[Block]
     profiles: list[ShippedProfile]
     waivers: dict[str, list[Entry]] = Field(description="By the name of the skip-list.")
     defects: list[Defect] = []
-    unsteady: dict[str, list[LocatedDefect]] = Field({}, description="Likewise.")
+    unsteady: dict[str, list[LocatedDefect]] = Field(
+        {}, description="The defects listed by device and version, by skip-list."
+    )
 
     @property
     def cases(self) -> list[Case]:
         return [case for block in self.core for case in block.cases]
 
     def profile_of(self, run: Run) -> ShippedProfile | None:
-        """None if the run had a vendor's own profile, whatever its name."""
+        """Return the shipped profile that the run used, or None if it used a vendor's own.
+
+        Profiles are matched by digest, so the name does not matter.
+        """
         return next((p for p in self.profiles if p.digest == run.profile_digest), None)
 
     def waivers_for(self, run: Run) -> dict[str, list[Entry]]:
@@ -70,12 +77,15 @@ class Release(Record):
         return {f"{name}.yaml": self.waivers.get(name, []) for name in self._skiplists_for(run)}
 
     def unsteady_for(self, run: Run) -> set[str]:
-        """Name the defects that hold for the run by its device and version, with no witness."""
+        """Name the defects that are listed for the run's device and version, with no witness."""
         listed = (each for name in self._skiplists_for(run) for each in self.unsteady.get(name, ()))
         return {each.name for each in listed if each.when.hold(run.environment)}
 
     def _skiplists_for(self, run: Run) -> set[str]:
-        """A vendor's profile may extend any shipped one of its device type."""
+        """Name the shipped skip-lists that the run may have used.
+
+        A vendor's own profile may extend any shipped one of its device type.
+        """
         known = self.profile_of(run)
         names = {"common"}
         for profile in [known] if known else self.profiles:
@@ -95,7 +105,7 @@ def load_release(version: str) -> Release:
 
 
 def release_record(core: Iterable[Case], levels: Sequence[str]) -> tuple[Path, str]:
-    """The file for the release in hand, and the text that it should have."""
+    """Return the path of the current release's record, and the text that it should have."""
     profiles = [load_profile(name) for name in shipped("device_profiles")]
     record = {
         "levels": levels,
@@ -117,7 +127,7 @@ def release_record(core: Iterable[Case], levels: Sequence[str]) -> tuple[Path, s
 
 
 def blocks(cases: Iterable[Case]) -> list[Block]:
-    """Folds the modes, then the dtypes, then the operators of cases that are otherwise alike."""
+    """Compress cases into blocks, by merging over modes, then dtypes, then operators."""
     rows: list[tuple[Any, ...]] = sorted((c.check, c.op, c.dtype, c.mode) for c in cases)
     for position in (3, 2, 1):
         folded = defaultdict(list)
@@ -132,7 +142,7 @@ def _brief(section: Section, keys: set[str] | None = None) -> dict[str, Any]:
 
 
 def laid_out(value: Any, indent: str = "") -> str:
-    """JSON with a line for each block, profile and waiver, so that a change can be reviewed."""
+    """Format JSON with a line for each block, profile and waiver, so that diffs are readable."""
     inner = f"{indent}  "
     if isinstance(value, dict):
         lines = [f"{inner}{json.dumps(k)}: {laid_out(v, inner)}" for k, v in value.items()]

@@ -1,4 +1,4 @@
-"""The files that are derived from the results. The same results always give the same bytes."""
+"""Renders the files that are derived from the results. Equal results give equal bytes."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _LONGEST_IN_SUMMARY = 300  # GitHub drops a job summary of more than 1 MiB
 
 
 def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Environment:
-    """Every value that a template prints passes through `finalize`."""
+    """Make a Jinja environment in which every printed value passes through `finalize`."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=autoescape,

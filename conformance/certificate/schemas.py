@@ -1,4 +1,4 @@
-"""The JSON Schemas that ship with the kit."""
+"""Generates the JSON Schemas that ship with the kit."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from conformance.config.skiplist import SkipList
 
 SCHEMAS = Path(__file__).with_name("schemas")
 
-# What the loaders take for these keys, beside what their types say.
+# The shorthand values that the loaders accept for these keys, in addition to their declared types.
 _SHORTHANDS: dict[str, JsonSchemaValue] = {
     "schema": {"const": 1},
     "compile": {"enum": [False, True, "off", "on", "no", "yes"]},
@@ -28,6 +28,8 @@ _SHORTHANDS: dict[str, JsonSchemaValue] = {
 
 
 class _Plain(GenerateJsonSchema):
+    """Generates a schema without a title for each field."""
+
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
@@ -36,7 +38,7 @@ class _AsWritten(_Plain):
     """Describes a settings file as an editor's YAML parser sees it, not as the kit holds it."""
 
     def generate(self, schema: Any, mode: Any = "validation") -> JsonSchemaValue:
-        """Many sections have a selector's keys. All but the first refer to that one."""
+        """Generate the schema, with a `$ref` in place of each repeat of a selector's key."""
         whole = super().generate(schema, mode)
         places: dict[tuple[str, str], str] = {}
         for name, section in whole["$defs"].items():
@@ -65,11 +67,11 @@ class _AsWritten(_Plain):
             return super().function_after_schema(schema)
         # An editor offers the enum, and accepts the pattern too.
         spellings = "|".join(map(_in_any_case, words.spellings))
-        pattern = rf"^(torch\.)?({spellings})$" + "|[*?\\[]" * words.globs
+        pattern = rf"^(torch\.)?({spellings})$" + ("|[*?\\[]" if words.globs else "")
         return {"anyOf": [{"enum": list(words.names)}, {"type": "string", "pattern": pattern}]}
 
     def default_schema(self, schema: Any) -> JsonSchemaValue:
-        """A key with nothing after it counts as left out."""
+        """Allow null for an optional key, since one with nothing after it counts as left out."""
         return _either(self.generate_inner(schema["schema"]), {"type": "null"})
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
@@ -98,7 +100,7 @@ def _either(*schemas: JsonSchemaValue) -> JsonSchemaValue:
 
 
 def _in_any_case(word: str) -> str:
-    """JSON Schema's patterns have no flags."""
+    """Make a pattern that matches the word in any letter case. JSON Schema has no regex flags."""
     return "".join(f"[{c}{c.upper()}]" if c.isalpha() else c for c in word)
 
 
@@ -111,7 +113,7 @@ _DOCUMENTS: dict[str, tuple[Any, type[GenerateJsonSchema], str]] = {
 
 
 def schema_files() -> dict[Path, str]:
-    """Each file, with the text that the models give it."""
+    """Return the path of each schema file, with the text that it should have."""
     files = {}
     for name, (model, generator, title) in _DOCUMENTS.items():
         body = TypeAdapter(model).json_schema(schema_generator=generator)

@@ -1,7 +1,7 @@
-"""The reproducers in a report directory.
+"""Names and reads the reproducers in a report directory.
 
-A script's name ends in a digest of its text. So shards never disagree about a name, and a file
-that someone has added or edited is known not to be the kit's.
+A script's name ends in a hash of its text. So shards never give one name to two scripts, and a file
+that someone has added or edited can be told from the kit's.
 """
 
 from __future__ import annotations
@@ -21,11 +21,11 @@ FOLDER = "repro"
 
 def script_name(case: Case, text: str) -> str:
     label = re.sub(r"\W", "_", f"{case.op}_{case.dtype}_{case.mode}", flags=re.ASCII)
-    return f"{FOLDER}/{label}{_ending(text.encode())}"
+    return f"{FOLDER}/{label}{_hash_suffix(text.encode())}"
 
 
 def read_scripts(directory: Path, results: Iterable[Result]) -> dict[str | None, str]:
-    """By name, those of the results that the directory still has."""
+    """Read the results' reproducers that the directory still has, by name."""
     scripts: dict[str | None, str] = {}
     for name in filter(None, set(map(reproducer, results))):
         with suppress(ConfigError, UnicodeDecodeError):
@@ -35,12 +35,12 @@ def read_scripts(directory: Path, results: Iterable[Result]) -> dict[str | None,
 
 
 def own_scripts(directory: Path) -> Iterator[str]:
-    """The names of the files that are as the kit wrote them."""
+    """Yield the names of the reproducers whose text still matches the hash in their name."""
     for path in sorted((directory / FOLDER).glob("*.py")):
         with suppress(ConfigError):
-            if path.name.endswith(_ending(read_file(path))):
+            if path.name.endswith(_hash_suffix(read_file(path))):
                 yield f"{FOLDER}/{path.name}"
 
 
-def _ending(content: bytes) -> str:
+def _hash_suffix(content: bytes) -> str:
     return f"_{hashlib.sha256(content).hexdigest()[:8]}.py"

@@ -76,7 +76,7 @@ def sign(directory: Path, certificate: Certificate, key: Path) -> str:
 
 
 def check_signature(directory: Path, key: Path) -> tuple[str, list[str]]:
-    """The id of the key, and what is wrong with the signature or with the files under it."""
+    """Return the id of the key, and the problems with the signature or the signed files."""
     load = serialization.load_pem_public_key
     public = SSlibKey.from_crypto(_read_key(key, "public", load, ed25519.Ed25519PublicKey))
     return public.keyid, list(_problems(directory, public, key))
@@ -112,7 +112,7 @@ def _verified(stored: Any, public: SSlibKey) -> Envelope:
     """Return the envelope if the key made any of its signatures, or raise a VerificationError.
 
     In DSSE a keyid is an optional hint, but securesystemslib tries only a signature whose keyid is
-    the one that it would give the key. So each signature is tried under that.
+    the one that it would give the key. So each is tried with that keyid.
     """
     for signature in stored["signatures"]:
         alone = [{"keyid": public.keyid, "sig": signature["sig"]}]

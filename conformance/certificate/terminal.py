@@ -15,6 +15,7 @@ _MOST_EXCEPTIONS = 25
 
 
 def closing_lines(certificate: Certificate) -> Iterator[str]:
+    """Yield the summary that is printed at the end of a run, and by `merge` and `verify`."""
     return map(one_line, _lines(certificate))
 
 

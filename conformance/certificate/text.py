@@ -1,4 +1,4 @@
-"""Keeps what a device or a vendor wrote as text, wherever it is shown."""
+"""Escapes and shortens text from a device or a vendor, so that it is safe to display."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import html
 import re
 from collections.abc import Sequence
 
-# Control codes but for tab and line break, and the marks that reverse the direction of text.
-_STEERING = re.compile(
+# Control codes other than tab and line break, and the marks that reverse the direction of text.
+_CONTROL_CODES = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _MARKDOWN = re.compile(
@@ -18,16 +18,17 @@ _MARKDOWN = re.compile(
 
 
 def inert(text: str) -> str:
-    return _STEERING.sub(" ", text)
+    """Replace control codes and text-direction marks with spaces. Tabs and line breaks stay."""
+    return _CONTROL_CODES.sub(" ", text)
 
 
 def one_line(text: str) -> str:
-    """Text that can neither steer a terminal nor pose as a line of the kit's."""
+    """Replace unprintable characters, so that text cannot control a terminal or start a line."""
     return "".join(c if c.isprintable() else " " for c in text)
 
 
 def markdown(text: str) -> str:
-    """For the middle of a line, or a cell of a table."""
+    """Escape text for use inside a line of Markdown, or in a cell of a table."""
     return html.escape(_MARKDOWN.sub(r"\\\g<0>", " ".join(inert(text).split())), quote=False)
 
 
@@ -36,5 +37,7 @@ def shortened(text: str, most: int) -> str:
 
 
 def some(names: Sequence[str], most: int = 4) -> str:
+    """Join the first `most` names, and say how many more there are."""
     more = len(names) - most
-    return ", ".join(names[:most]) + f" and {more} more" * (more > 0)
+    shown = ", ".join(names[:most])
+    return f"{shown} and {more} more" if more > 0 else shown

@@ -30,7 +30,7 @@ from conformance.model import (
     DTYPE_NAMES,
     FAILING,
     INHERITED,
-    MODES,
+    MODE_NAMES,
     PASSING,
     Area,
     Case,
@@ -52,7 +52,7 @@ _ORDER = ("deviation", "fallback", "unsupported", "inherited", "waiver")
 
 
 def certify(run: Run, results: Iterable[Result]) -> Certificate:
-    """The order of the results does not matter."""
+    """Derive the certificate of a run. The order of the results does not matter."""
     ordered = sorted(results, key=lambda result: result.id)
     counts = Counter(result.status for result in ordered)
     absent = set(run.required) - {result.id for result in ordered}
@@ -102,8 +102,8 @@ def _verdict(
         "had to be skipped, with no waiver": unwaived[Status.SKIPPED],
     }
     if not missing:  # or else this only repeats that some cases did not run
-        apart = "ran in only a part of a shared graph; resume with no selection"
-        gaps[apart] = sum(result.provisional for result in results)
+        partial_graph = "ran in only a part of a shared graph; resume with no selection"
+        gaps[partial_graph] = sum(result.provisional for result in results)
     reasons = [f"{cases(n)} {what}" for what, n in (failures | gaps).items() if n]
     if any(failures.values()):
         return Verdict.NOT_CONFORMANT, reasons
@@ -128,16 +128,18 @@ def _areas(results: Sequence[Result], missing: Counter[Area | None]) -> Iterator
 
 
 def read_report(directory: Path) -> Report:
+    """Read a directory's results.jsonl, and derive its certificate afresh."""
     run, results = read_journal(directory)
     return Report(run, results, certify(run, results))
 
 
 def cases(count: int) -> str:
-    return f"{count} case{'s' * (count != 1)}"
+    """Write a number of cases in words, such as `1 case` or `3 cases`."""
+    return "1 case" if count == 1 else f"{count} cases"
 
 
 def share_of_bound(result: Result) -> float | None:
-    """None where no error was measured, or none is allowed."""
+    """Return error / bound, or None if there is no finite error or no bound above 0."""
     if result.error is None or not result.bound:
         return None
     share = result.error / result.bound
@@ -152,7 +154,8 @@ def _exceptions(results: Sequence[Result]) -> Iterator[CertificateException]:
             sources[excuse.reason, excuse.issue].add(excuse.source)
     names = {defect: some(sorted(found)) for defect, found in sources.items()}
 
-    def exemptions(result: Result) -> Iterator[tuple[str, str, str, str | None]]:
+    def exceptions_of(result: Result) -> Iterator[tuple[str, str, str, str | None]]:
+        """Yield the kind, name, summary and issue of each exception that the result needs."""
         if result.status is Status.DEVIATION:
             for seen in filter(_deviates, result.conventions):
                 meaning = CONVENTIONS[seen.convention].values[seen.measured[0]]
@@ -173,7 +176,7 @@ def _exceptions(results: Sequence[Result]) -> Iterator[CertificateException]:
         elif result.dropped.get(LACKING):
             yield "unsupported", "in part", _IN_PART, None
 
-    grouped = _grouped(results, lambda result: set(exemptions(result)))
+    grouped = _grouped(results, lambda result: set(exceptions_of(result)))
     for key in sorted(grouped, key=lambda key: (_ORDER.index(key[0]), *key[1:3], key[3] or "")):
         fields: dict[str, Any] = dict(zip(("kind", "name", "summary", "issue"), key, strict=True))
         yield CertificateException(**fields, **_scope(grouped[key]))
@@ -199,18 +202,19 @@ def _routes(results: Sequence[Result]) -> Iterator[Route]:
 
 
 def _deviates(seen: Observation) -> bool:
+    """Say whether the outputs fit a named deviation, and not the documented behaviour."""
     exact = CONVENTIONS[seen.convention].exact
     return exact is not None and bool(seen.measured) and exact not in seen.measured
 
 
 def _measurements(results: Sequence[Result]) -> Iterator[Measurement]:
-    def telling(result: Result) -> Iterator[tuple[str, tuple[str, ...], tuple[str, ...]]]:
+    def informative(result: Result) -> Iterator[tuple[str, tuple[str, ...], tuple[str, ...]]]:
         for seen in result.conventions:
             # A case in which a deviation is too small to show says nothing about it.
             if len(seen.measured) < 2 or not CONVENTIONS[seen.convention].exact:
                 yield seen.convention, tuple(seen.declared), tuple(seen.measured)
 
-    for (name, declared, measured), group in sorted(_grouped(results, telling).items()):
+    for (name, declared, measured), group in sorted(_grouped(results, informative).items()):
         details = Counter(
             seen.detail for r in group for seen in r.conventions if seen.convention == name
         )
@@ -224,12 +228,14 @@ def _measurements(results: Sequence[Result]) -> Iterator[Measurement]:
 
 
 def _notes(results: Sequence[Result]) -> Iterator[str]:
-    """Declarations and waivers that the device has outgrown, and what the runner remarked."""
+    """Yield notes on declarations and waivers that are no longer needed, and each result's own."""
     needed, refuted = set(), set()
     for result in results:
         for seen in result.conventions:
             exact = CONVENTIONS[seen.convention].exact
-            for value in set(seen.declared) - {exact} if exact else ():
+            if not exact:
+                continue
+            for value in set(seen.declared) - {exact}:
                 if _deviates(seen):
                     needed.add((seen.convention, value, result.op))
                 elif seen.measured == [exact]:
@@ -240,22 +246,22 @@ def _notes(results: Sequence[Result]) -> Iterator[str]:
     for declaration, ops in stale.items():
         yield f"stale declaration {declaration}; the device is exact for {', '.join(ops)}"
 
-    def outgrown(result: Result) -> list[str]:
+    def unneeded_waiver(result: Result) -> list[str]:
         excuse = result.excuse
         return [excuse.source] if excuse and excuse.waiver and result.status in PASSING else []
 
-    for source, group in _grouped(results, outgrown).items():
+    for source, group in _grouped(results, unneeded_waiver).items():
         yield f"{cases(len(group))} passed that the waiver at {source} expects to fail"
     yield from (f"{result.id}: {result.note}" for result in results if result.note)
 
 
 def _notes_on_dropped_calls(results: Sequence[Result]) -> Iterator[str]:
-    """Name the defects that spoilt a reference, and the cases that rest on few of their calls."""
+    """Yield notes on defects in the CPU reference, and on cases that dropped most calls."""
 
-    def spoilers(result: Result) -> set[tuple[str, str]]:
+    def reference_defects(result: Result) -> set[tuple[str, str]]:
         return {(met.defect, met.reason) for met in result.defects if met.on == "reference"}
 
-    for (defect, reason), group in sorted(_grouped(results, spoilers).items()):
+    for (defect, reason), group in sorted(_grouped(results, reference_defects).items()):
         ops = some(sorted({result.op for result in group}))
         yield (
             f"{cases(len(group))} of {ops} dropped calls, since the CPU's reference is wrong "
@@ -263,8 +269,10 @@ def _notes_on_dropped_calls(results: Sequence[Result]) -> Iterator[str]:
         )
 
     def chief_cause(result: Result) -> list[str]:
-        is_thin = 0 < result.calls < sum(result.dropped.values())
-        return [max(sorted(result.dropped), key=result.dropped.__getitem__)] if is_thin else []
+        mostly_dropped = 0 < result.calls < sum(result.dropped.values())
+        return (
+            [max(sorted(result.dropped), key=result.dropped.__getitem__)] if mostly_dropped else []
+        )
 
     for cause, group in sorted(_grouped(results, chief_cause).items()):
         ids = some([result.id for result in group], 3)
@@ -274,6 +282,7 @@ def _notes_on_dropped_calls(results: Sequence[Result]) -> Iterator[str]:
 def _grouped(
     results: Iterable[Result], keys: Callable[[Result], Iterable[Key]]
 ) -> dict[Key, list[Result]]:
+    """Group results by key. A result goes into the group of each key that `keys` gives for it."""
     groups = defaultdict(list)
     for result in results:
         for key in keys(result):
@@ -287,7 +296,7 @@ def _scope(results: Sequence[Result]) -> dict[str, Any]:
         "cases": len(results),
         "ops": sorted({result.op for result in results}),
         "dtypes": [dtype for dtype in DTYPE_NAMES if dtype in dtypes],
-        "modes": [mode for mode in MODES if mode in modes],
+        "modes": [mode for mode in MODE_NAMES if mode in modes],
     }
 
 

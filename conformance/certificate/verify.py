@@ -1,4 +1,4 @@
-"""Holds a report directory against its own results, and against what its release required."""
+"""Checks a report directory against its own results, and against what its release required."""
 
 from __future__ import annotations
 
@@ -41,8 +41,8 @@ _OLDER_MESSAGES = {
     "every call needs a dtype that the profile disclaims: ": Reason.LACKS_DTYPE,
     "the device has too little free memory: ": Reason.DEVICE_TOO_SMALL,
 }
-# What every release derives alike. The wording of the rest may change.
-_LASTING = (
+# The certificate's fields that every release derives alike. The wording of the rest may change.
+_STABLE_FIELDS = (
     "verdict",
     "level",
     "exact",
@@ -57,7 +57,9 @@ _LASTING = (
 
 @dataclass(frozen=True)
 class Verification:
-    report: Report  # with the kit's own list of cases, and without the waivers that do not hold
+    """What `verify` found. A problem makes the report invalid, and a note does not."""
+
+    report: Report  # recomputed with the release's list of cases, and without invalid waivers
     problems: list[str]
     notes: list[str]
 
@@ -68,7 +70,7 @@ class Verification:
 
 
 def verify(directory: Path) -> Verification:
-    """Raises a ConfigError if the directory cannot be read as a report at all."""
+    """Check a report directory. Raise a ConfigError if it cannot be read as a report at all."""
     header, lines = read_lines(directory, Line)
     run = header.run
     release = load_release(run.kit)
@@ -80,9 +82,9 @@ def verify(directory: Path) -> Verification:
     unfounded = dict(_unfounded_waivers(run, lines, release))
     report = as_written
     if unfounded or required != set(run.required):
-        run_due = run.model_copy(update={"required": sorted(required)})
-        upheld = [r.model_copy(update={"excuse": None}) if r.id in unfounded else r for r in lines]
-        report = Report(run_due, upheld, certify(run_due, upheld))
+        corrected_run = run.model_copy(update={"required": sorted(required)})
+        checked = [r.model_copy(update={"excuse": None}) if r.id in unfounded else r for r in lines]
+        report = Report(corrected_run, checked, certify(corrected_run, checked))
 
     counts = Counter(line.id for line in lines)
     absent = [f"{case_id} has no result" for case_id in sorted(required - set(counts))]
@@ -106,7 +108,7 @@ def verify(directory: Path) -> Verification:
 
 
 def misstated_facts(directory: Path, run: Run) -> Iterator[str]:
-    """Say where the directory's certificate has other facts about the run than its journal."""
+    """Yield each fact about the run on which certificate.json and results.jsonl disagree."""
     claims, facts = _claims(directory), run.plain()
     stated = claims.get("environment")
     # An older certificate lacks the fields that came later.
@@ -116,14 +118,15 @@ def misstated_facts(directory: Path, run: Run) -> Iterator[str]:
         yield from _differences(key, claims.get(key), facts[key])
 
 
-def _least(run: Run, release: Release) -> set[Case]:
+def _release_cases(run: Run, release: Release) -> set[Case]:
+    """Return the cases that the release requires at the run's level, on any torch."""
     return {*release.cases, *minimum_cases(run.kit, run.level, run.environment.device_type)}
 
 
 def _required(run: Run, release: Release) -> set[str]:
-    """The release's list. A run's own record can add to it, and never takes from it."""
+    """Return the ids of the required cases. A run's own list can only add to the release's."""
     listed = [*filter(None, map(Case.from_id, run.required))]
-    plain = _least(run, release)
+    plain = _release_cases(run, release)
     if run.level != "core":  # above it, a version of torch may have more operators
         plain.update(case.plain for case in listed)
     if known := release.profile_of(run):
@@ -145,6 +148,7 @@ def _wrong_list(run: Run, required: set[str], release: Release) -> Iterator[str]
 def _unfounded_waivers(
     run: Run, results: Sequence[Result], release: Release
 ) -> Iterator[tuple[str, str]]:
+    """Yield a case's id and a complaint for each waiver that the release does not support."""
     waivers = release.waivers_for(run) if run.waivers else {}
     for result in results:
         yield from ((result.id, flaw) for flaw in itertools.islice(flaws(result, run, release), 1))
@@ -155,6 +159,7 @@ def _unfounded_waivers(
 
 
 def _flaw(excuse: ExpectedFailure, entries: Sequence[Entry], case: Case, run: Run) -> str | None:
+    """Say why none of the shipped entries backs the claimed waiver, or return None."""
     quoted = excuse.reason, excuse.issue, excuse.expects
     tests = {
         f"which release {run.kit} does not ship for this run": (
@@ -171,11 +176,15 @@ def _flaw(excuse: ExpectedFailure, entries: Sequence[Entry], case: Case, run: Ru
 
 
 def _had_expired(entry: Entry, run: Run) -> bool:
-    """The run went by the local date and its start is in UTC, so the two can be a day apart."""
+    """Say whether the entry had expired when the run started.
+
+    One day is allowed, since the run used the local date and its start is recorded in UTC.
+    """
     return entry.expires is not None and run.started[:10] > str(entry.expires + timedelta(days=1))
 
 
 def _impossible_results(run: Run, results: Sequence[Result], release: Release) -> Iterator[str]:
+    """Yield a complaint for each result that the kit could not have produced in this run."""
     known = release.profile_of(run)
     for result in results:
         if result.case.id != result.id:
@@ -194,7 +203,7 @@ def _impossible_results(run: Run, results: Sequence[Result], release: Release) -
 
 
 def _wrongly_unsupported(result: Result, run: Run, known: ShippedProfile | None) -> str | None:
-    """Say why the run has no ground to leave the case unsupported, if it has none."""
+    """Say why the case may not be unsupported in this run, or return None if it may."""
     case, family = result.case, family_of(result.case)
     reason, lacks = _what_it_lacks(result)
     if reason is Reason.DEVICE_TOO_SMALL and family.fills_device:
@@ -213,7 +222,7 @@ def _wrongly_unsupported(result: Result, run: Run, known: ShippedProfile | None)
 
 
 def _what_it_lacks(result: Result) -> tuple[Reason | None, str]:
-    """Give an unsupported result's reason and `lacks`. An older one has them only in its message."""
+    """Give an unsupported result's reason and `lacks`. An old report has them only in `message`."""
     if result.status_reason is None:
         for opening, reason in _OLDER_MESSAGES.items():
             if result.message.startswith(opening):
@@ -245,7 +254,7 @@ def _claims(directory: Path) -> dict[str, Any]:
 
 def _false_claims(claims: dict[str, Any], certificate: Certificate) -> Iterator[str]:
     derived = certificate.plain()
-    for key in derived if certificate.kit == __version__ else _LASTING:
+    for key in derived if certificate.kit == __version__ else _STABLE_FIELDS:
         yield from _differences(key, claims.get(key), derived[key])
 
 
@@ -260,7 +269,9 @@ def _differences(key: str, claimed: Any, derived: Any) -> Iterator[str]:
 
 
 def _wrong_renderings(directory: Path, report: Report, files: set[str]) -> Iterator[str]:
-    for name, render in RENDERINGS.items() if report.run.kit == __version__ else ():
+    if report.run.kit != __version__:
+        return
+    for name, render in RENDERINGS.items():
         if name not in files:
             yield f"{name} is missing"
         elif read_file(directory / name) != render(report).encode():
@@ -268,7 +279,7 @@ def _wrong_renderings(directory: Path, report: Report, files: set[str]) -> Itera
 
 
 def _limits(run: Run, release: Release) -> Iterator[str]:
-    """What has to be taken on trust."""
+    """Yield a note for each part of the report that could not be checked."""
     if run.kit != __version__:
         yield (
             f"release {run.kit} wrote the pages and the badge, so they were not compared with "
@@ -276,9 +287,11 @@ def _limits(run: Run, release: Release) -> Iterator[str]:
         )
     if release.profile_of(run) is None:
         yield f"the profile {run.profile!r} is the vendor's own, not one that the kit ships"
-    if run.level != "core" and (beyond := {*run.required} - {c.id for c in _least(run, release)}):
+    if run.level != "core" and (
+        extra := {*run.required} - {c.id for c in _release_cases(run, release)}
+    ):
         yield (
-            f"{cases(len(beyond))} beyond the least that release {run.kit} requires "
+            f"{cases(len(extra))} beyond the least that release {run.kit} requires "
             "come only from the run's own list"
         )
 
@@ -294,4 +307,4 @@ def _on_trust(results: Sequence[Result]) -> Iterator[str]:
 def _first_few(findings: Iterable[str]) -> list[str]:
     found = list(findings)
     more = len(found) - _MOST_NAMED
-    return found[:_MOST_NAMED] + [f"and {more} more of that kind"] * (more > 0)
+    return [*found[:_MOST_NAMED], f"and {more} more of that kind"] if more > 0 else found

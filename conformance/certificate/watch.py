@@ -1,4 +1,4 @@
-"""Says how far a run could see fallbacks to the CPU, and claims no more than that."""
+"""Describes how well a run could detect fallbacks to the CPU."""
 
 from __future__ import annotations
 
@@ -14,14 +14,16 @@ _OBSERVERS = {
 
 
 def sees_silent_fallbacks(environment: Environment) -> bool:
+    """Say whether the run would have noticed a fallback that gives no warning."""
     is_watched = not {"profiler", "counter"}.isdisjoint(environment.fallback_observers)
     return is_watched or environment.device_type == "cpu"
 
 
 def fallback_watch(environment: Environment, results: Sequence[Result]) -> str:
+    """Write the certificate's sentences on how fallbacks were detected, and what was missed."""
     if environment.device_type == "cpu":
         return "The device is the CPU, so it cannot fall back to it."
-    # Every release has listened for warnings, also those that did not say so.
+    # Older releases recorded no observers, but all of them watched the backend's warnings.
     observers = environment.fallback_observers or ["warnings"]
     means = "; ".join(_OBSERVERS.get(observer, observer) for observer in observers)
     sentences = [f"Fallbacks to the CPU were watched for through {means}."]

@@ -64,6 +64,7 @@ def device(certificate: Certificate) -> str:
 
 
 def meaning(certificate: Certificate) -> str:
+    """Explain the verdict in a sentence or two."""
     if certificate.reasons:
         return " ".join(f"{reason}." for reason in certificate.reasons)
     scope, level = certificate.scope, certificate.level
@@ -75,7 +76,7 @@ def meaning(certificate: Certificate) -> str:
 
 
 def scope_left(certificate: Certificate) -> list[str]:
-    """Say in sentences what the verdict covers. There are none if the device claims everything."""
+    """List sentences on what the device does not claim. There are none if it claims everything."""
     scope, sentences = certificate.scope, []
     if scope.claimed < scope.cases:
         which = "cases with a result" if certificate.missing else "cases"
@@ -106,7 +107,7 @@ def badge_scope(certificate: Certificate) -> str:
 
 
 def references(certificate: Certificate) -> str:
-    """Say what the cases were held against. It is empty for a report that does not record it."""
+    """Say which references the cases were compared with, or return "" if that is not recorded."""
     parts = [f"{_REFERENCES[kind]} in {cases(n)}" for kind, n in certificate.references.items()]
     return f"The reference was {'; '.join(parts)}." if parts else ""
 
@@ -123,7 +124,7 @@ def builds(certificate: Certificate) -> dict[str, str]:
 
 
 def _share(scope: Claim) -> str:
-    """Round down, so that nothing short of the whole reads as 100%."""
+    """Format the claimed share of cases, rounded down so that only the whole reads as 100%."""
     percent = 100 * scope.claimed // scope.cases
     return "<1%" if scope.claimed and not percent else f"{percent}%"
 
@@ -144,7 +145,7 @@ def facts(certificate: Certificate) -> dict[str, str]:
 
 
 def headline(exception: CertificateException) -> str:
-    """A sentence. The summary of a deviation lacks a subject, so its convention leads."""
+    """Describe an exception in one sentence. A deviation's starts with its convention's name."""
     summary = exception.summary.rstrip(".")
     if exception.kind == "deviation":
         return f"{exception.name.partition(':')[0].replace('_', ' ').capitalize()}: {summary}."
@@ -153,7 +154,7 @@ def headline(exception: CertificateException) -> str:
 
 
 def agreement(seen: Measurement) -> tuple[str, str]:
-    """The mark and the words for how a measurement stands to its declaration."""
+    """Return a mark and a few words for how the measured values compare with the declared ones."""
     exact = CONVENTIONS[seen.convention].exact
     if exact in seen.measured:
         return "passed", "exact"
