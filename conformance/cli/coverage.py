@@ -1,4 +1,4 @@
-"""`conformance list coverage` and `left-out`, as lines of text."""
+"""Formats the output of `conformance list coverage` and `conformance list left-out`."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _WIDTH = 100
 
 @dataclass(frozen=True)
 class Covered:
+    """A coverage table with its heading, taken from a report or forecast from a profile."""
+
     title: str
     level: str
     table: Coverage
@@ -48,7 +50,7 @@ def table_lines(covered: Covered) -> Iterator[str]:
     yield from ("", line("operators", header))
     for word, counts in by_dtype(covered.table).items():
         yield line(f"{word} ({_SIGNS[word]})", [str(counts[d]) for d in dtypes])
-    yield from ("", f"A {_NO_CASE!r} has no case.")
+    yield from ("", f"A {_NO_CASE!r} means that the operator has no case in that dtype.")
     yield from summary_lines(covered)
     yield from textwrap.wrap(covered.caveat, _WIDTH)
 

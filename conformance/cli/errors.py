@@ -1,4 +1,4 @@
-"""How a command ends on input that the user has to correct."""
+"""Ends a command cleanly on input that the user has to correct."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ import typer
 from conformance.certificate.text import inert
 from conformance.config.errors import ConfigError
 
-_USAGE_ERROR = 4  # as pytest's
+_USAGE_ERROR = 4  # pytest's exit status for a usage error
 
 
 @contextmanager
 def usage_errors() -> Iterator[None]:
+    """Print a ConfigError from the block without a traceback, and exit with status 4."""
     try:
         yield
     except ConfigError as error:

@@ -1,4 +1,4 @@
-"""The coverage that a profile and its waivers lead one to expect, with no device."""
+"""Predicts the coverage of a run from a profile and its waivers, without a device."""
 
 from __future__ import annotations
 
@@ -44,14 +44,16 @@ def _without_a_device(profile: Profile) -> Environment:
 
 
 def _expected(case: Case, profile: Profile, waivers: SkipLists, environment: Environment) -> str:
+    """Predict the name of the case's mark."""
     if profile.disclaimer(case, environment):
         return "unsupported"
-    if waivers.selects(case):  # one that is skipped; the others depend on their witnesses
+    # This finds only the defects that skip or crash a case. The others need a run on the device.
+    if waivers.selects(case):
         return "waived"
     rules = profile.fallback_rules(case, environment)
     if any(to in SHORTFALLS and rule.rule != "forbid" for to, rule in rules.items()):
         return "fallback"
-    # A declaration may select every case, and bears only on the checks that can show it.
+    # A declaration may select every case, but matters only in the checks that can detect it.
     for name, checks in WITNESSES.items():
         convention = CONVENTIONS[name]
         is_shown = convention.exact and matches(case.check, [checks])

@@ -1,4 +1,4 @@
-"""`conformance list`."""
+"""The command `conformance list`."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def _say(lines: Iterable[str]) -> None:
 
 
 def _highest_level() -> str:
-    """A broken operator database does not keep the core level from being listed."""
+    """Return the highest level, or `core` with a note if torch's OpInfo database fails to load."""
     try:
         open_level(LEVELS[-1], "cpu")
     except ConfigError as error:
@@ -95,7 +95,8 @@ def list_things(
         str | None, typer.Option("--level", metavar="LEVEL", help="core, full or exhaustive.")
     ] = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Take coverage or left-out from a report.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Read `coverage` or `left-out` from this report."),
     ] = None,
 ) -> None:
     """Show the kit's profiles, conventions, capabilities and checks, and what they cover."""

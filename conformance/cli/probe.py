@@ -1,4 +1,4 @@
-"""`conformance probe`."""
+"""The command `conformance probe`."""
 
 from __future__ import annotations
 
@@ -27,11 +27,17 @@ def probe(
     ],
     out: Annotated[Path, typer.Option("-o", "--out", metavar="FILE", show_default=False)],
     imports: Annotated[
-        list[str] | None, typer.Option("--import", metavar="MODULE", help="Repeatable.")
+        list[str] | None,
+        typer.Option(
+            "--import", metavar="MODULE", help="Import this module to load the backend. Repeatable."
+        ),
     ] = None,
-    setup: Annotated[str | None, typer.Option(metavar="MODULE:FUNCTION")] = None,
+    setup: Annotated[
+        str | None, typer.Option(metavar="MODULE:FUNCTION", help="Call this to set the backend up.")
+    ] = None,
     compile_backend: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default inductor, or else aot_eager.")
+        str | None,
+        typer.Option(metavar="NAME", help="By default inductor, and aot_eager if that fails."),
     ] = None,
 ) -> None:
     """Measure a device, and write its profile."""
@@ -42,10 +48,10 @@ def probe(
         _require_writable(out)
         usual = profile.compile.backend if profile.compile else "inductor"
         backends = [compile_backend] if compile_backend else [usual, "aot_eager"]
-        where = WorkerSettings(
+        settings = WorkerSettings(
             profile=profile, folder=out.resolve().parent, index=index, probing=True
         )
-        found = survey(where, backends, lambda step: typer.echo(f"{step}...", err=True))
+        found = survey(settings, backends, lambda step: typer.echo(f"{step}...", err=True))
         text = profile_text(head, found)
         _write(out, text)
     typer.echo(text)
@@ -56,7 +62,10 @@ def probe(
 
 
 def _head(name: str, imports: list[str], setup: str | None) -> dict[str, Any]:
-    """A shipped profile is extended, which keeps its waivers and its way to start."""
+    """Return the first keys of the new profile, which say how to start the backend.
+
+    If a shipped profile has that name, the new one extends it, and so keeps its waivers and setup.
+    """
     head: dict[str, Any] = {"schema": 1, "name": name, "device_type": name}
     if name.lower() in (AUTO, *shipped("device_profiles")):
         parent = shipped_profile(name)
@@ -74,12 +83,13 @@ def _profile(head: dict[str, Any]) -> Profile:
 
 
 def _require_writable(out: Path) -> None:
-    """Before the measuring, so that it is not done in vain."""
+    """Raise a ConfigError now, so that a bad path does not waste the measurements."""
     if out.is_dir() or not os.access(out.resolve().parent, os.W_OK):
         raise ConfigError(f"cannot write the file {out}; does its directory exist?")
 
 
 def _write(out: Path, text: str) -> None:
+    """Write the profile, and keep a different file that was there as a numbered backup."""
     try:
         if out.is_file() and out.read_bytes() != text.encode():
             names = (out.with_name(f"{out.name}.{n}.bak") for n in itertools.count(1))

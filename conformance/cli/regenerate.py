@@ -1,7 +1,7 @@
 """`python -m conformance.cli.regenerate` rewrites the files that the kit derives from itself.
 
-With `--minimum PYTHON...`, an interpreter for each supported torch, it also rewrites the least
-that this release's levels contain.
+With `--minimum PYTHON...`, given an interpreter for each supported torch, it also rewrites the list
+of the cases that this release requires on any torch.
 """
 
 from __future__ import annotations
@@ -24,24 +24,27 @@ from conformance.devices.launch import AUTOLOAD
 from conformance.model import LEVELS, Case
 
 _FINDINGS = Path(conformance.__file__).parents[1] / "docs" / "findings.md"
-# Where the database lists a dtype only for some GPUs, a host that shows none gets the least.
+# OpInfo lists some dtypes only for certain GPUs. Hiding the GPUs gives the dtypes that all have.
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": "", AUTOLOAD: "0"}
 _PRINT_CASES = """
 import json, sys, torch
 hip, level, *kinds = sys.argv[1:]
 from conformance.devices.torch_private import opinfos
 if hip:
-    opinfos()  # first, since under a version of HIP its import asks for the GPU
+    opinfos()  # import OpInfo first: once torch.version.hip is set, that would query the GPU
     torch.version.hip = hip
 from conformance.checks.ops.opinfo import ENTRIES
 from conformance.config.families import level_of
 from conformance.checks.catalogue import catalogue
 variants = [(name, entry.variant) for name, entries in ENTRIES.items() for entry in entries]
-ids = {kind: [case.id for case in catalogue(level, kind) if level_of(case) != "core"] for kind in kinds}
+ids = {
+    kind: [case.id for case in catalogue(level, kind) if level_of(case) != "core"]
+    for kind in kinds
+}
 print(json.dumps([torch.__version__.partition("+")[0], ids, variants]))
 """
 # For each way to load the database: a version of HIP, its variables, and the device types.
-# ROCm's device type is cuda too, and torch 2.8 takes its own dtypes only under that variable.
+# ROCm's device type is cuda too, and torch 2.8 lists ROCm's dtypes only under that variable.
 _BUILDS: list[tuple[str, dict[str, str], Sequence[str]]] = [
     ("", {}, DEVICE_TYPES),
     ("6.4.0", {"PYTORCH_TEST_WITH_ROCM": "1"}, ["cuda"]),
@@ -49,13 +52,13 @@ _BUILDS: list[tuple[str, dict[str, str], Sequence[str]]] = [
 
 
 def stale_files() -> dict[Path, str]:
-    """Give the schemas, record and list of findings that differ, with the text that is due."""
-    due = dict([release_record(catalogue(), LEVELS), *schema_files().items()])
+    """Return each generated file that is out of date, with the text that it should have."""
+    expected = dict([release_record(catalogue(), LEVELS), *schema_files().items()])
     if _FINDINGS.parent.is_dir():  # in a checkout
-        due[_FINDINGS] = findings_page()
+        expected[_FINDINGS] = findings_page()
     return {
         path: text
-        for path, text in due.items()
+        for path, text in expected.items()
         if not path.exists() or path.read_text(encoding="utf-8") != text
     }
 

@@ -34,8 +34,8 @@ def merge(
     with usage_errors():
         certificate, results = merge_shards(shards, out)
     _say(*closing_lines(certificate), f"Verdict: {certificate.verdict}")
-    is_wanting = any(result.unexpected or result.provisional for result in results)
-    raise typer.Exit(bool(certificate.missing) or is_wanting)
+    has_bad_result = any(result.unexpected or result.provisional for result in results)
+    raise typer.Exit(bool(certificate.missing) or has_bad_result)
 
 
 def verify(
@@ -45,16 +45,16 @@ def verify(
         typer.Option(metavar="FILE", help="Also check the signature, with this public key."),
     ] = None,
 ) -> None:
-    """Recompute the verdict. Exits 0 only if the report holds and the device conforms."""
-    signer, forgeries = None, list[str]()
+    """Recompute the verdict. Exits 0 only if the report is valid and the device conforms."""
+    signer, signature_problems = None, list[str]()
     with usage_errors():
         if key is not None:
             from conformance.certificate.signature import check_signature  # needs an extra
 
-            signer, forgeries = check_signature(directory, key)
+            signer, signature_problems = check_signature(directory, key)
         found = check(directory)
     certificate = found.report.certificate
-    if problems := [*forgeries, *found.problems]:
+    if problems := [*signature_problems, *found.problems]:
         _refuse(problems, f"The report does not hold. Its results give: {certificate.verdict}")
     _say(*closing_lines(certificate), *(f"Note: {note}" for note in found.notes))
     if signer:
@@ -76,7 +76,7 @@ def sign(
         ),
     ],
 ) -> None:
-    """Sign every file of a report that holds, whatever its verdict."""
+    """Sign every file of a report that passes `verify`'s checks, whatever its verdict."""
     with usage_errors():
         from conformance.certificate import signature  # needs an extra
 
@@ -92,7 +92,9 @@ def sign(
 def diff(
     old: Annotated[Path, typer.Argument(metavar="OLD", show_default=False)],
     new: Annotated[Path, typer.Argument(metavar="NEW", show_default=False)],
-    everything: Annotated[bool, typer.Option("--all", help="Cut no list short.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Show every change, however many.")
+    ] = False,
 ) -> None:
     """Show what changed between two reports. Exits 1 on a regression."""
     with usage_errors():

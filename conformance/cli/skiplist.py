@@ -1,4 +1,4 @@
-"""`conformance skiplist`."""
+"""The commands `conformance skiplist update` and `conformance skiplist check`."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ def update(
     report: Annotated[Path, typer.Argument(metavar="DIR", show_default=False)],
     file: Annotated[Path, typer.Option("-o", "--out", metavar="FILE", show_default=False)],
 ) -> None:
-    """Add a run's failures to FILE, and take out what now passes. Exits 1 if one is left out."""
+    """Add a run's failures to FILE, and remove the cases that now pass.
+
+    Exits 1 if the next run would still fail, for instance on a flaky case.
+    """
     with usage_errors():
         editor = Editor(file)
         run, results = read_journal(report)

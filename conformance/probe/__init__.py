@@ -1,1 +1,1 @@
-"""Measures a device, and writes the profile that is true of it."""
+"""Measures a device, and writes a profile that describes it."""

@@ -40,55 +40,55 @@ def _says_absent(error: Exception) -> bool:
     return isinstance(error, NotImplementedError) or bool(_SAYS_ABSENT.search(str(error)))
 
 
-def _ones(place: torch.device) -> torch.Tensor:
-    return torch.ones(4).to(place)
+def _ones(device: torch.device) -> torch.Tensor:
+    return torch.ones(4).to(device)
 
 
-def _backward(function: Callable[[torch.Tensor], torch.Tensor], place: torch.device) -> None:
-    x = _ones(place).requires_grad_()
-    torch.autograd.grad(function(x), x, _ones(place))[0].cpu()
+def _backward(function: Callable[[torch.Tensor], torch.Tensor], device: torch.device) -> None:
+    x = _ones(device).requires_grad_()
+    torch.autograd.grad(function(x), x, _ones(device))[0].cpu()
 
 
-def _fused_step(optimizer: Any, place: torch.device) -> None:
-    parameter = _ones(place).requires_grad_()
-    parameter.grad = _ones(place)
+def _fused_step(optimizer: Any, device: torch.device) -> None:
+    parameter = _ones(device).requires_grad_()
+    parameter.grad = _ones(device)
     optimizer([parameter], lr=0.5, fused=True).step()
 
 
-def _class_of(name: str, place: torch.device) -> Callable[[], Any]:
-    """Prefer the backend's own class, which may be all that it has."""
-    own = getattr(getattr(torch, place.type, None), name, None)
-    return own or partial(getattr(torch, name), device=place)
+def _class_of(name: str, device: torch.device) -> Callable[[], Any]:
+    """Find the Stream or Event class. Prefer the backend's own, since torch's may not work."""
+    own = getattr(getattr(torch, device.type, None), name, None)
+    return own or partial(getattr(torch, name), device=device)
 
 
-def _stream(place: torch.device) -> None:
-    _class_of("Stream", place)()
+def _stream(device: torch.device) -> None:
+    _class_of("Stream", device)()
 
 
-def _event(place: torch.device) -> None:
-    event = _class_of("Event", place)()
+def _event(device: torch.device) -> None:
+    event = _class_of("Event", device)()
     event.record()
     event.synchronize()
 
 
-def _pinned_copy(place: torch.device) -> None:
-    torch.ones(4).pin_memory().to(place, non_blocking=True)
+def _pinned_copy(device: torch.device) -> None:
+    torch.ones(4).pin_memory().to(device, non_blocking=True)
 
 
-def _autocast_product(place: torch.device) -> None:
-    x = torch.ones(2, 2).to(place)
-    with torch.autocast(place.type):
+def _autocast_product(device: torch.device) -> None:
+    x = torch.ones(2, 2).to(device)
+    with torch.autocast(device.type):
         product = x @ x
     if product.dtype is torch.float32:
         raise NotImplementedError("a matrix product stays float32 under autocast")
 
 
-def _round_trip(name: str, place: torch.device) -> None:
+def _round_trip(name: str, device: torch.device) -> None:
     x = torch.ones(4).to(getattr(torch, name))
-    there = x.to(place)
-    if there.dtype is not x.dtype:
-        raise NotImplementedError(f"a tensor sent to the device becomes {there.dtype}")
-    there.cpu()
+    on_device = x.to(device)
+    if on_device.dtype is not x.dtype:
+        raise NotImplementedError(f"a tensor sent to the device becomes {on_device.dtype}")
+    on_device.cpu()
 
 
 _USES: dict[str, list[Callable[[torch.device], None]]] = {

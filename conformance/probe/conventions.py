@@ -11,7 +11,8 @@ from conformance.config.conventions import DYNAMIC_GRAPHS, LERP_FORM, Convention
 from conformance.config.selector import matches
 from conformance.model import Mode, Observation, Result
 
-# The checks that are built to tell a convention's values apart. Others may fail for other reasons.
+# For each convention, the checks that are designed to tell its values apart. The probe ignores
+# other checks, which may fail for unrelated reasons.
 WITNESSES = {
     "renorm_epsilon": "max_norm.epsilon",
     "normalize_epsilon": "max_norm.rows_below_eps",
@@ -23,12 +24,12 @@ WITNESSES = {
     "dynamic_graphs": "totals.every_shape",
 }
 
-Sighting = tuple[Result, Observation]
+Observed = tuple[Result, Observation]
 
 
 @dataclass
 class Line:
-    """A declaration with its evidence. Without a value, the behaviour has no name."""
+    """A declaration with its evidence. `values` is empty if no named value fits the behaviour."""
 
     values: tuple[str, ...]
     evidence: str
@@ -36,19 +37,21 @@ class Line:
 
 
 def declarations(convention: Convention, results: Sequence[Result]) -> list[Line]:
-    """The commonest value for every case, and then those of the cases that refute it."""
-    sightings = [
+    """Declare the commonest value for every case, and then override it where it does not fit."""
+    observed = [
         (result, seen)
         for result in results
         if matches(result.check, [WITNESSES[convention.name]])
         for seen in result.conventions
         if seen.convention == convention.name
     ]
-    groups = list(_alike(convention, sightings))
-    lines = [(_line(convention, selector, group), _fitting(group)) for selector, group in groups]
+    groups = list(_grouped(convention, observed))
+    lines = [
+        (_line(convention, selector, group), _values_that_fit(group)) for selector, group in groups
+    ]
     named = [(line, fitting) for line, fitting in lines if line.values]
     unnamed = [line for line, _ in lines if not line.values]
-    if not named or convention is DYNAMIC_GRAPHS:  # one operator's count says little of another's
+    if not named or convention is DYNAMIC_GRAPHS:  # graph counts do not generalise across ops
         return [line for line, _ in lines]
     deviating = [line for line, _ in named if line.values != (convention.exact,)]
     candidates = deviating or [line for line, _ in named]
@@ -59,12 +62,15 @@ def declarations(convention: Convention, results: Sequence[Result]) -> list[Line
     return [Line(commonest, example.evidence), *others, *unnamed]
 
 
-def _alike(
-    convention: Convention, sightings: Sequence[Sighting]
-) -> Iterator[tuple[dict[str, Any], list[Sighting]]]:
-    """By operator and mode, and by dtype too where no value explains them all."""
+def _grouped(
+    convention: Convention, observed: Sequence[Observed]
+) -> Iterator[tuple[dict[str, Any], list[Observed]]]:
+    """Group the observations by operator, mode and check, and yield each group with its selector.
+
+    A group that no single value explains is split by dtype.
+    """
     groups = defaultdict(list)
-    for result, seen in sightings:
+    for result, seen in observed:
         groups[result.op, result.mode, result.check].append((result, seen))
     for (op, mode, check), group in groups.items():
         selector: dict[str, Any] = {"op": op, "mode": mode.value}
@@ -72,21 +78,22 @@ def _alike(
             selector["mode"] = [each.value for each in Mode if each.is_compiled]
         if convention is LERP_FORM:  # scalar and tensor weights take different paths
             selector["check"] = [check]
-        if _fitting(group) or not any(seen.measured for _, seen in group):
+        if _values_that_fit(group) or not any(seen.measured for _, seen in group):
             yield selector, group
         else:
             yield from ((selector | {"dtype": each[0].dtype}, [each]) for each in group)
 
 
-def _fitting(group: Sequence[Sighting]) -> set[str]:
+def _values_that_fit(group: Sequence[Observed]) -> set[str]:
+    """Return the convention's values that explain every observation in the group."""
     return set.intersection(*(set(seen.measured) for _, seen in group))
 
 
-def _line(convention: Convention, selector: dict[str, Any], group: Sequence[Sighting]) -> Line:
-    values = tuple(value for value in convention.values if value in _fitting(group))
+def _line(convention: Convention, selector: dict[str, Any], group: Sequence[Observed]) -> Line:
+    values = tuple(value for value in convention.values if value in _values_that_fit(group))
     if convention.exact or convention is DYNAMIC_GRAPHS:  # the first is the strictest
         values = values[:1]
-    if any("one-sided" in value for value in values):  # which also misses an end point
+    if any("one-sided" in value for value in values):  # such a lerp is also inexact at weight 1
         selector = selector | {"check": [*selector["check"], "arithmetic.end_points"]}
     result, seen = max(group, key=lambda each: (bool(each[1].detail), bool(each[0].message)))
     figures = [line for line in result.message.splitlines() if line.startswith(("expected", "act"))]

@@ -1,4 +1,4 @@
-"""Measurements that are no case of the suite. Each runs in a worker, and answers in plain data."""
+"""The probe's measurements that are not cases. Each runs in a worker, and returns plain data."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _FORMATS = {dtype.digits: dtype.name for dtype in FLOATS}
 
 
 def dtype_trouble(device: Device, name: str) -> str:
-    """What keeps the device from really having the dtype; empty if nothing."""
+    """Say why the device does not really support the dtype, or return "" if it does."""
     dtype = DTYPES[name]
     # Values that need every bit of the type, as does their difference.
     top = 1 + dtype.real.eps if dtype.is_inexact else dtype.limits[1]
@@ -53,22 +53,24 @@ def dtype_trouble(device: Device, name: str) -> str:
 
 
 def accumulator(device: Device, name: str) -> tuple[str, str]:
-    """The format in which sums are kept, and the evidence."""
+    """Measure the precision in which sums are accumulated. Return its name and the evidence."""
     dtype = DTYPES[name]
     small = max(2.0**-30, dtype.smallest_normal)
 
     def survives(bits: int) -> bool:
-        tower = small * 2.0 ** (bits - 1)
-        rows = np.array(list(itertools.permutations([tower, small, -tower])), dtype.host)
+        large = small * 2.0 ** (bits - 1)
+        rows = np.array(list(itertools.permutations([large, small, -large])), dtype.host)
         return bool((download(upload(rows, dtype, device.torch_device).sum(1)) == small).all())
 
     most = min(60, dtype.max_exponent + 1 - int(np.log2(small)))
     bits = _most_bits(survives, most)
     evidence = f"in any order, a sum keeps a term 2^{bits - 1} times smaller than another"
-    return _FORMATS.get(bits, f"{'at least ' * (bits == most)}{bits} bits"), evidence
+    width = f"at least {bits} bits" if bits == most else f"{bits} bits"
+    return _FORMATS.get(bits, width), evidence
 
 
 def matmul_precision(device: Device, name: str) -> tuple[str, str]:
+    """Measure how many bits of its inputs a matmul keeps. Return a summary and the evidence."""
     dtype = DTYPES[name]
     identity: Array = np.eye(256, dtype=dtype.host)  # large enough for a matrix unit
 
@@ -85,6 +87,7 @@ def matmul_precision(device: Device, name: str) -> tuple[str, str]:
 
 
 def trait(device: Device, subject: tuple[str, str]) -> tuple[str, str]:
+    """Run `accumulator` or `matmul` in a dtype. An exception gives the value `unknown`."""
     instrument, dtype = subject
     try:
         return {"accumulator": accumulator, "matmul": matmul_precision}[instrument](device, dtype)
@@ -93,7 +96,7 @@ def trait(device: Device, subject: tuple[str, str]) -> tuple[str, str]:
 
 
 def compile_trouble(device: Device, backend: str) -> str:
-    """Why the backend does not compile a small function to the right result; empty if it does."""
+    """Say why the backend fails to compile a small function correctly, or return ""."""
     profile = device.profile.model_copy(update={"compile": Compile(backend=backend)})
     x = Operand.of(np.arange(1, 9), FLOAT32)
     sample = Operator("div", torch.div, elementwise.div)(x, x * 0.5)
@@ -110,4 +113,5 @@ def compile_trouble(device: Device, backend: str) -> str:
 
 
 def _most_bits(survives: Callable[[int], bool], most: int) -> int:
+    """Return the number of bits, up to `most`, just below the first that does not survive."""
     return next((bits - 1 for bits in range(2, most + 1) if not survives(bits)), most)

@@ -1,4 +1,4 @@
-"""Runs the instruments, and the first trials of the suite's own cases, in supervised workers."""
+"""Runs the probe's measurements, and the first samples of the core cases, in worker processes."""
 
 from __future__ import annotations
 
@@ -35,9 +35,13 @@ _DYNAMIC = Case("totals.every_shape", "sum", "float32", Mode.DYNAMIC)
 
 @dataclass
 class Survey:
+    """Holds everything that the probe measured on a device."""
+
     environment: Environment
-    dtypes: dict[str, str] = field(default_factory=dict)  # the trouble with each; empty if none
-    backends: dict[str, str] = field(default_factory=dict)  # likewise, for those that were tried
+    dtypes: dict[str, str] = field(default_factory=dict)  # why each is unusable, or "" if it works
+    backends: dict[str, str] = field(
+        default_factory=dict
+    )  # the same for each compile backend tried
     traits: dict[str, tuple[str, str]] = field(default_factory=dict)  # a value and its evidence
     # For each capability: works, absent, broken or refused, and the evidence.
     capabilities: dict[str, tuple[str, str]] = field(default_factory=dict)
@@ -45,61 +49,63 @@ class Survey:
 
     @property
     def backend(self) -> str | None:
+        """The first compile backend that worked, if any."""
         return next((name for name, trouble in self.backends.items() if not trouble), None)
 
 
 def survey(setup: WorkerSettings, backends: Sequence[str], say: Callable[[str], None]) -> Survey:
-    """`backends` are tried in turn, until one compiles."""
-    laboratory = _Laboratory(setup)
+    """Measure the device, and report each step to `say`. `backends` are tried until one works."""
+    prober = _ProbeWorker(setup)
     try:
-        found = Survey(laboratory.worker.info.environment)
-        cases = [case for case in laboratory.worker.info.cases if not case.configuration]
+        found = Survey(prober.worker.info.environment)
+        cases = [case for case in prober.worker.info.cases if not case.configuration]
         say("Trying the dtypes")
         for name in DTYPE_NAMES:
             part = DTYPES[name].real.name
-            # Even where it can be stored, a complex type is no use without that of its parts.
+            # Even where it can be stored, a complex dtype is useless without its real dtype.
             lacks_parts = found.dtypes.get(part) and f"its parts are {part}, which the device lacks"
-            found.dtypes[name] = lacks_parts or laboratory.trouble("dtype_trouble", name)
+            found.dtypes[name] = lacks_parts or prober.trouble("dtype_trouble", name)
         if found.dtypes["float32"]:
             raise ConfigError(f"the device has no working float32: {found.dtypes['float32']}")
         for instrument, dtype in _TRAITS:
             if not found.dtypes[dtype]:
-                found.traits[f"{dtype} {instrument}"] = laboratory.trait(instrument, dtype)
+                found.traits[f"{dtype} {instrument}"] = prober.trait(instrument, dtype)
         say("Trying the capabilities")
         for name in CAPABILITIES:
             is_refused = not found.environment.capabilities[name]
-            found.capabilities[name] = ("refused", "") if is_refused else laboratory.finding(name)
+            found.capabilities[name] = ("refused", "") if is_refused else prober.finding(name)
         say("Trying torch.compile")
         for backend in backends:
             if found.backend is None:
-                found.backends[backend] = laboratory.trouble("compile_trouble", backend)
+                found.backends[backend] = prober.trouble("compile_trouble", backend)
                 if found.backends[backend].startswith("InvalidBackend"):
                     raise ConfigError(f"no compile backend {backend!r} is registered")
     finally:
-        laboratory.stop()
+        prober.stop()
     say("Measuring conventions and fallbacks")
     found.results = _sampled(setup, found.backend, [c for c in cases if not found.dtypes[c.dtype]])
     return found
 
 
 def _sampled(setup: WorkerSettings, backend: str | None, cases: Sequence[Case]) -> list[Result]:
+    """Run the eager cases, and the few compiled ones that reveal a convention."""
     given = setup.profile.compile or Compile()
     settings = given.model_copy(update={"backend": backend}) if backend else None
     profile = setup.profile.model_copy(update={"compile": settings})
     start = partial(WorkerProcess, setup.model_copy(update={"profile": profile}))
-    lots = [[case] for case in cases if not case.mode.is_compiled]
+    batches = [[case] for case in cases if not case.mode.is_compiled]
     if backend:
-        lots += [[case for case in cases if _is_compiled_witness(case)], [_DYNAMIC]]
+        batches += [[case for case in cases if _is_worth_compiling(case)], [_DYNAMIC]]
     supervisor = Supervisor(WorkerPool(None, start))
     try:
-        return [result for lot in lots for result in supervisor.survey(lot)]
+        return [result for batch in batches for result in supervisor.survey(batch)]
     except DeviceGoneError as gone:
         raise ConfigError(str(gone)) from None
     finally:
         supervisor.stop()
 
 
-def _is_compiled_witness(case: Case) -> bool:
+def _is_worth_compiling(case: Case) -> bool:
     return (
         case.mode is Mode.COMPILED
         and case.dtype in ("float32", _ALSO_COMPILED_IN.get(case.check))
@@ -107,11 +113,11 @@ def _is_compiled_witness(case: Case) -> bool:
     )
 
 
-class _Laboratory:
-    """A worker that is replaced whenever an instrument ends it, or may have spoilt it."""
+class _ProbeWorker:
+    """Runs measurements in a worker, which it replaces after a crash or a device error."""
 
     def __init__(self, setup: WorkerSettings) -> None:
-        # A parent profile's disclaimers are measured afresh.
+        # What a parent profile declares unsupported is measured again.
         profile = setup.profile.model_copy(update={"compile": None, "unsupported_capabilities": {}})
         self._setup = setup.model_copy(update={"profile": profile})
         self._worker: WorkerProcess | None = None
@@ -122,18 +128,18 @@ class _Laboratory:
         return self._worker
 
     def trouble(self, instrument: str, subject: str) -> str:
-        trouble = str(self._read(f"{_INSTRUMENTS}:{instrument}", subject, lambda cause: cause))
+        trouble = str(self._call(f"{_INSTRUMENTS}:{instrument}", subject, lambda cause: cause))
         if trouble:
             self.stop()
         return trouble
 
     def trait(self, instrument: str, dtype: str) -> tuple[str, str]:
         function, subject = f"{_INSTRUMENTS}:trait", (instrument, dtype)
-        value, evidence = self._read(function, subject, lambda cause: ("unknown", cause))
+        value, evidence = self._call(function, subject, lambda cause: ("unknown", cause))
         return value, evidence
 
     def finding(self, capability: str) -> tuple[str, str]:
-        state, evidence = self._read(_FINDING, capability, lambda cause: ("broken", cause))
+        state, evidence = self._call(_FINDING, capability, lambda cause: ("broken", cause))
         if state == "broken":
             self.stop()
         return state, evidence
@@ -143,7 +149,8 @@ class _Laboratory:
             self._worker.stop()
         self._worker = None
 
-    def _read(self, function: str, subject: Any, if_lost: Callable[[str], Any]) -> Any:
+    def _call(self, function: str, subject: Any, if_lost: Callable[[str], Any]) -> Any:
+        """Call a function in the worker. If the worker dies, return `if_lost(cause)` instead."""
         try:
             return self.worker.call(function, subject)
         except WorkerLostError as lost:

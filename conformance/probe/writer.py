@@ -20,7 +20,7 @@ _WIDTH = 100
 
 
 def profile_text(head: Mapping[str, Any], survey: Survey) -> str:
-    """`head` holds the keys that say how to start the backend."""
+    """Return the profile as YAML. `head` holds the keys that say how to start the backend."""
     environment = survey.environment
     origin = f"on {environment.chip}, with torch {environment.torch}"
     sections = (
@@ -55,7 +55,7 @@ def _capabilities(survey: Survey) -> Iterator[str]:
         found[state][name] = evidence
     if found["works"]:
         yield from _comment(
-            f"These capabilities answered a first use: {', '.join(found['works'])}."
+            f"These capabilities worked in a quick test: {', '.join(found['works'])}."
         )
     if found["refused"]:
         names = ", ".join(found["refused"])
@@ -89,22 +89,22 @@ def _conventions(survey: Survey) -> Iterator[str]:
 
 
 def _fallbacks(survey: Survey) -> Iterator[str]:
-    tried, fell = defaultdict(set), defaultdict(set)
+    tried, fell_back = defaultdict(set), defaultdict(set)
     notices: dict[str, str] = {}
     for result in survey.results:
         tried[result.op].add(result.dtype)
         for fallback in result.fallbacks:
             if fallback.to == "cpu":
-                fell[result.op].add(result.dtype)
+                fell_back[result.op].add(result.dtype)
                 notices.setdefault(result.op, fallback.detail)
-    if not fell:
+    if not fell_back:
         unseen = survey.environment.cpu_fallback == "unknown"
-        doubt = " If this backend warns of each, say `cpu_fallback: warns`." * unseen
-        yield from _comment(f"No fallback to the CPU in {len(survey.results)} cases.{doubt}")
+        advice = " If this backend warns of each, say `cpu_fallback: warns`." if unseen else ""
+        yield from _comment(f"No fallback to the CPU in {len(survey.results)} cases.{advice}")
         return
     yield from ("cpu_fallback: warns", "fallbacks:")
     alike = defaultdict(list)
-    for op, dtypes in fell.items():
+    for op, dtypes in fell_back.items():
         alike["*" if dtypes == tried[op] else ",".join(sorted(dtypes))].append(op)
     for names, ops in alike.items():
         for notice in dict.fromkeys(notices[op] for op in ops):
@@ -128,7 +128,7 @@ def _pairs(mapping: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _flow(value: Any) -> str:
-    """On one line, and quoted wherever its text could be taken for YAML."""
+    """Format a value as YAML on one line, with quotes wherever they are needed."""
     text = yaml.safe_dump([value], default_flow_style=True, width=2**30, sort_keys=False)
     return text.strip()[1:-1]
 

@@ -20,7 +20,11 @@ def idle_entries(
     core: Sequence[Case],
     higher: Callable[[], Sequence[Case]] = tuple,
 ) -> Iterator[str]:
-    """A complaint for each entry that is expired, unmatched or shadowed, in the file's order."""
+    """Yield a complaint for each expired, unmatched or shadowed entry, in the file's order.
+
+    An entry is shadowed if other entries already cover all its cases. `higher` loads the cases
+    above the core level, and is called only if needed.
+    """
     problems = _without_effect(entries, core)
     if any(id(x) in problems and not keeps_to_the_core(x.entry) for x in entries):
         problems = _without_effect(entries, [*core, *higher()])
@@ -29,9 +33,9 @@ def idle_entries(
 
 
 def _without_effect(entries: Sequence[LocatedEntry], catalogue: Sequence[Case]) -> dict[int, str]:
-    """By the identity of the entry."""
+    """Return the complaints about unmatched and shadowed entries, keyed by each entry's id()."""
     grid, names = Grid(_under_every_configuration(catalogue, entries)), Names(catalogue)
-    shadows = _Shadows()
+    covered = _CoveredCases()
     live = [listed for listed in entries if not (listed.entry.expired or listed.entry.test)]
     problems = {}
     unmatched = 0
@@ -42,44 +46,47 @@ def _without_effect(entries: Sequence[LocatedEntry], catalogue: Sequence[Case]) 
             unmatched += 1
             hint = names.misspelling(listed.entry) if unmatched <= MOST_HINTS else ""
             problems[id(listed)] = f"unmatched: this entry matches no case{hint}"
-        elif line := shadows.over(listed.entry, selected):
+        elif line := covered.shadowing_line(listed.entry, selected):
             others = f"other entries, such as that on line {line},"
             problems[id(listed)] = f"shadowed: {others} already cover all its cases"
-        elif not (listed.entry.symptom or listed.entry.message):  # which leaves other failures
-            shadows.add(listed, selected)
+        elif not (listed.entry.symptom or listed.entry.message):  # those cover only some failures
+            covered.add(listed, selected)
     return problems
 
 
-class _Shadows:
-    """The cases that entries have taken, for each expected status and set of conditions."""
+class _CoveredCases:
+    """Tracks the cases that entries cover so far, for each expected status and `when`."""
 
     def __init__(self) -> None:
-        self._taken: dict[tuple[Status, str], int] = defaultdict(int)
-        self._takers: dict[tuple[Status, str], dict[int, int]] = defaultdict(dict)
+        self._covered: dict[tuple[Status, str], int] = defaultdict(int)
+        self._lines: dict[tuple[Status, str], dict[int, int]] = defaultdict(dict)
 
     def add(self, listed: LocatedEntry, selected: int) -> None:
         key = listed.entry.expects, listed.entry.when.model_dump_json()
-        new = selected & ~self._taken[key]
-        self._taken[key] |= selected
+        new = selected & ~self._covered[key]
+        self._covered[key] |= selected
         while new:
-            self._takers[key][new.bit_length()] = listed.line
+            self._lines[key][new.bit_length()] = listed.line
             new ^= 1 << new.bit_length() - 1
 
-    def over(self, entry: Entry, selected: int) -> int | None:
-        """The line of one of those that together leave the entry nothing, if they do."""
+    def shadowing_line(self, entry: Entry, selected: int) -> int | None:
+        """If other entries cover all the selected cases, return the line of one of them."""
         conditions = _ALWAYS, entry.when.model_dump_json()
         keys = [(status, when) for status in (Status.SKIPPED, entry.expects) for when in conditions]
         left = selected
         for key in keys:
-            left &= ~self._taken[key]
-        lines = (self._takers[key].get(selected.bit_length()) for key in keys)
+            left &= ~self._covered[key]
+        lines = (self._lines[key].get(selected.bit_length()) for key in keys)
         return None if left else next(filter(None, lines))
 
 
 def _under_every_configuration(
     catalogue: Sequence[Case], entries: Sequence[LocatedEntry]
 ) -> list[Case]:
-    """Only a profile knows its configurations, so each that the file names is taken to exist."""
+    """Repeat the cases under each configuration that the entries name.
+
+    Only a profile knows which configurations exist, so all of these are assumed to.
+    """
     named = {name for listed in entries for name in listed.entry.configuration}
     names = ["", *sorted(named - {*ANYTHING, "default"})]
     return [replace(case, configuration=name) for name in names for case in catalogue]

@@ -28,6 +28,8 @@ _WIDTH = 1000  # a reason on one line is easier to replace
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    """Writes YAML without aliases, and a tuple as a single name or a list on one line."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
@@ -42,7 +44,7 @@ _Dumper.add_representer(tuple, _Dumper.names)
 
 @dataclass
 class _Item:
-    """The lines of one entry, and its ties to others."""
+    """The range of lines of one entry, and the YAML anchors that it defines and uses."""
 
     start: int
     stop: int = 0
@@ -51,21 +53,22 @@ class _Item:
 
 
 class Editor:
-    """A file that does not exist yet counts as empty."""
+    """Replaces and adds entries in a skip-list file. A file that does not exist counts as empty."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self.listed = read_skiplist(path) if path.exists() else []
         text, raw = (read_text(path), path.read_bytes()) if path.exists() else ("", b"")
-        self._codec = next(c for c in _CODECS if _mark(raw, text, c) is not None)
-        self._mark = _mark(raw, text, self._codec) or b""
+        self._codec = next(c for c in _CODECS if _byte_order_mark(raw, text, c) is not None)
+        self._byte_order_mark = _byte_order_mark(raw, text, self._codec) or b""
         self._newline = "\r\n" if "\r\n" in text else "\n"
-        self._lines = _LINE.findall(text + self._newline * (text[-1:] not in "\r\n"))
+        is_terminated = not text or text.endswith(("\r", "\n"))
+        self._lines = _LINE.findall(text if is_terminated else text + self._newline)
         self._bare = list(self._lines)  # without scalars, so that any # starts a comment
         self._items = self._locate(text)
 
     def write(self, replaced: Mapping[int, list[Entry]], added: Sequence[Entry]) -> None:
-        """Put other entries, or none, in the place of some, and add more at the end."""
+        """Replace the entries at some positions, and append `added`. An empty list deletes one."""
         if self._path.exists() and not (replaced or added):
             return
         each = [replaced.get(i, [listed.entry]) for i, listed in enumerate(self.listed)]
@@ -80,6 +83,10 @@ class Editor:
     def _spliced(
         self, each: Sequence[list[Entry]], changed: set[int], added: Sequence[Entry]
     ) -> Iterator[str]:
+        """Yield the new text, copying the lines of each unchanged entry.
+
+        An entry that uses an anchor of a rewritten entry is rewritten too.
+        """
         indent = self._lines[self._items[0].start].partition("-")[0]
         lost_anchors: set[str] = set()
         done, after_blank = 0, False
@@ -92,7 +99,8 @@ class Editor:
                 yield from self._lines[item.start : item.stop]
             else:
                 lost_anchors |= item.anchors
-                yield from self._comments(item.start, item.stop, indent) if entries else ()
+                if entries:
+                    yield from self._comments(item.start, item.stop, indent)
                 yield self._dumped(entries, indent)
         # Comments at the end stay with the entry that they follow.
         rest = self._lines[done:]
@@ -100,13 +108,14 @@ class Editor:
         yield from (*rest[:notes], self._dumped(added, indent), *rest[notes:])
 
     def _locate(self, text: str) -> list[_Item]:
-        """The entries, if they are a list with dashes."""
+        """Find the lines of each entry. Return [] unless the entries are a list with dashes."""
         items: list[_Item] = []
         depth, is_listed = 0, False
         events: Iterator[Any] = yaml.parse(text, Loader)
         for event in events:
             is_end = isinstance(event, yaml.CollectionEndEvent)
-            depth -= is_end
+            if is_end:
+                depth -= 1
             if depth == 1 and isinstance(event, yaml.CollectionStartEvent):
                 is_listed = isinstance(event, yaml.SequenceStartEvent) and not event.flow_style
             if isinstance(event, yaml.ScalarEvent):
@@ -116,10 +125,12 @@ class Editor:
                     above = range(event.start_mark.line, -1, -1)
                     items.append(_Item(next(i for i in above if _DASH.match(self._lines[i]))))
                 _extend(items[-1], event)
-            depth += isinstance(event, yaml.CollectionStartEvent)
+            if isinstance(event, yaml.CollectionStartEvent):
+                depth += 1
         return items
 
     def _blank(self, start: Any, end: Any) -> None:
+        """Overwrite a scalar with spaces in `_bare`."""
         for number in range(start.line, min(end.line + 1, len(self._bare))):
             line = self._bare[number]
             first = start.column if number == start.line else 0
@@ -138,15 +149,16 @@ class Editor:
         return self._native("".join(indent + line if line.strip() else line for line in lines))
 
     def _native(self, text: str) -> str:
+        """Convert line breaks to those that the file uses."""
         return text.replace("\n", self._newline)
 
     def _save(self, text: str, entries: list[Entry]) -> None:
-        """The file is replaced only by one that reads back as the entries that were meant."""
+        """Replace the file atomically, but only if the new text reads back as these entries."""
         target = self._path.resolve()
         draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(self._mark + text.encode(self._codec))
+            draft.write_bytes(self._byte_order_mark + text.encode(self._codec))
             try:
                 if [listed.entry for listed in read_skiplist(draft)] != entries:
                     raise ConfigError(f"cannot edit {self._path} without changing other entries")
@@ -159,13 +171,14 @@ class Editor:
             raise ConfigError(f"cannot write {self._path}: {error.strerror}") from None
 
 
-def _mark(raw: bytes, text: str, codec: str) -> bytes | None:
-    """The file's byte order mark, which may be empty, if it has this encoding."""
+def _byte_order_mark(raw: bytes, text: str, codec: str) -> bytes | None:
+    """Return the file's byte order mark, which may be empty, or None for the wrong codec."""
     marks = (b"", "\ufeff".encode(codec))
     return next((mark for mark in marks if raw == mark + text.encode(codec)), None)
 
 
 def _extend(item: _Item, event: Any) -> None:
+    """Extend an entry's range of lines over a parser event, and record its anchor or alias."""
     start, end = event.start_mark, event.end_mark
     # The end of a block has no text, and is placed at whatever comes next.
     if (start.line, start.column) != (end.line, end.column) or isinstance(event, yaml.ScalarEvent):

@@ -1,4 +1,7 @@
-"""Sets of cases, and the few selectors that pick out such a set."""
+"""Converts between sets of cases and the selectors that pick them out.
+
+A box is a selector's patterns for each field. It selects every combination of them.
+"""
 
 from __future__ import annotations
 
@@ -20,9 +23,9 @@ _ORDERS = [(*order, "configuration") for order in itertools.permutations(_WITHIN
 
 
 class Grid:
-    """Finds the cases that a selector selects, as Index finds the selectors for a case.
+    """Finds the cases that a selector selects. It is the inverse of `config.selector.Index`.
 
-    A set of cases is an integer, whose bit i stands for the i-th.
+    A set of cases is held as an integer, in which bit i stands for case i.
     """
 
     def __init__(self, cases: Sequence[Case]) -> None:
@@ -36,10 +39,12 @@ class Grid:
             self._having[name] = {value: as_bits(found) for value, found in positions.items()}
 
     def selected(self, box: Box) -> int:
+        """Return the bit set of the cases that the box selects."""
         each = (reduce(or_, (self._match(n, p) for p in patterns)) for n, patterns in box.items())
         return reduce(and_, each)
 
     def members(self, bits: int) -> list[Case]:
+        """List the cases in a bit set."""
         return [self._cases[one.start()] for one in re.finditer("1", f"{bits:b}"[::-1])]
 
     def _match(self, name: str, pattern: str) -> int:
@@ -56,31 +61,34 @@ def box_of(selector: Selector) -> Box:
     return {name: getattr(selector, name) for name in CASE_FIELDS}
 
 
-def cover(wanted: Sequence[Case], shunned: Sequence[Case], preferred: Box) -> list[Box]:
-    """Few boxes that hold every wanted case once, and no shunned one.
+def cover(wanted: Sequence[Case], excluded: Sequence[Case], preferred: Box) -> list[Box]:
+    """Find a few boxes that select every wanted case once, and no excluded one.
 
-    A field lists its values, unless its preferred patterns will do.
+    A field keeps its `preferred` patterns if they select nothing wrong. Otherwise it lists values.
     """
-    shunned_by_op = _by_op(shunned)
+    excluded_by_op = _by_op(excluded)
     ops_by_rest = defaultdict(list)
     for op, cases in _by_op(wanted).items():
-        for box in _cover_one_op(cases, shunned_by_op[op], preferred):
+        for box in _cover_one_op(cases, excluded_by_op[op], preferred):
             ops_by_rest[tuple(box.items())].append(glob.escape(op))
     boxes = [{**dict(rest), "op": tuple(ops)} for rest, ops in ops_by_rest.items()]
     if "op" not in preferred:
         return boxes
-    grid = Grid(shunned)
+    grid = Grid(excluded)
     wider = [box | {"op": preferred["op"]} for box in boxes]
     return [box if grid.selected(wide) else wide for box, wide in zip(boxes, wider, strict=True)]
 
 
-def _cover_one_op(wanted: list[Case], shunned: list[Case], preferred: Box) -> Iterator[Box]:
-    """Greedy: grows a box around the first case that is left, in whichever order gains most."""
-    grid = Grid([*wanted, *shunned])
+def _cover_one_op(wanted: list[Case], excluded: list[Case], preferred: Box) -> Iterator[Box]:
+    """Cover one operator's cases greedily.
+
+    Each box grows from the first uncovered case, along the fields in whichever order covers most.
+    """
+    grid = Grid([*wanted, *excluded])
     left = (1 << len(wanted)) - 1
     values = {n: sorted({glob.escape(field_of(c, n)) for c in wanted}) for n in _WITHIN_AN_OP}
 
-    def is_clean(bits: int) -> bool:
+    def are_all_uncovered(bits: int) -> bool:
         return not bits & ~left
 
     def grown(seed: Case, order: Iterable[str]) -> Box:
@@ -88,7 +96,7 @@ def _cover_one_op(wanted: list[Case], shunned: list[Case], preferred: Box) -> It
         for name in order:
             rest = grid.selected({other: box[other] for other in box if other != name})
             slices = ((value, rest & grid.selected({name: (value,)})) for value in values[name])
-            box[name] = tuple(value for value, bits in slices if bits and is_clean(bits))
+            box[name] = tuple(value for value, bits in slices if bits and are_all_uncovered(bits))
         return box
 
     while left:
@@ -96,7 +104,9 @@ def _cover_one_op(wanted: list[Case], shunned: list[Case], preferred: Box) -> It
         boxes = (grown(seed, order) for order in _ORDERS)
         box = max(boxes, key=lambda box: grid.selected(box).bit_count())
         for name in _WITHIN_AN_OP:
-            if name in preferred and is_clean(grid.selected(box | {name: preferred[name]})):
+            if name in preferred and are_all_uncovered(
+                grid.selected(box | {name: preferred[name]})
+            ):
                 box[name] = preferred[name]
         left &= ~grid.selected(box)
         yield box

@@ -1,4 +1,4 @@
-"""Works out what a run's results mean for a skip-list."""
+"""Works out how a skip-list has to change to match a run's results."""
 
 from __future__ import annotations
 
@@ -22,13 +22,15 @@ _LONGEST_REASON = 200
 
 @dataclass
 class Update:
-    replaced: dict[int, list[Entry]] = field(default_factory=dict)  # by position; [] prunes
+    """The changes to make to a skip-list."""
+
+    replaced: dict[int, list[Entry]] = field(default_factory=dict)  # by position; [] deletes
     added: list[Entry] = field(default_factory=list)
-    unlisted: list[str] = field(default_factory=list)  # why the next run is red all the same
+    unlisted: list[str] = field(default_factory=list)  # why the next run will still fail
 
 
 class _Outcomes:
-    """A run's results, as sets of cases. A case of the level may have none."""
+    """Answers questions about a run's results with bit sets of cases. A case may have no result."""
 
     def __init__(self, run: Run, results: Sequence[Result], higher: Sequence[Case] = ()) -> None:
         self.results = {result.case: result for result in results}
@@ -53,9 +55,13 @@ def plan_update(
     results: Sequence[Result],
     higher: Callable[[], Sequence[Case]] = tuple,
 ) -> Update:
-    """`higher` gives the cases of the levels above the run's, which takes seconds."""
+    """Plan to add entries for new failures, and to remove the cases that now pass from the rest.
+
+    `higher` loads the cases of the levels above the run's. That takes seconds, so it is called only
+    if needed.
+    """
     outcomes, update = _Outcomes(run, results), Update()
-    if unseen := _cases_to_spare(entries, outcomes, higher):
+    if unseen := _higher_cases_to_keep(entries, outcomes, higher):
         outcomes = _Outcomes(run, results, unseen)
     grid = outcomes.grid
     passed = outcomes.ended_as(*PASSING)
@@ -87,17 +93,20 @@ def plan_update(
         unlisted[entry.expects] &= ~selected
     for status, bits in unlisted.items():
         update.added += _new_entries(outcomes, status, bits & ~skipped)
-    update.unlisted += map(_obstacle, outcomes.among(outcomes.where(_is_beyond_xfail) & ~skipped))
+    update.unlisted += map(
+        _why_not_listed, outcomes.among(outcomes.where(_cannot_be_xfailed) & ~skipped)
+    )
     return update
 
 
-def _cases_to_spare(
+def _higher_cases_to_keep(
     entries: Sequence[LocatedEntry], outcomes: _Outcomes, higher: Callable[[], Sequence[Case]]
 ) -> list[Case]:
-    """If the file serves a higher level too, that level's cases are among those that did not run.
+    """Return the higher levels' cases if the file serves one of those levels too, or else none.
 
-    It does where it names something that selects a case there and none here. In any other file,
-    `op: sum` was written for the cases of this level, and goes once they pass.
+    Those cases did not run, so the entries must go on selecting them. A file serves a higher level
+    if it names something that selects a case there and none in this run. In any other file, an
+    entry such as `op: sum` was written for this level's cases, and is deleted once they pass.
     """
     grid, passed = outcomes.grid, outcomes.ended_as(*PASSING)
     open_ended = [x.entry for x in entries if not (x.entry.test or keeps_to_the_core(x.entry))]
@@ -109,15 +118,15 @@ def _cases_to_spare(
         for name in ("check", "op", "dtype")
         for pattern in box[name]
     )
-    foreign = [box for box in slices if not grid.selected(box)]
-    plain = higher() if foreign else ()
+    unmatched = [box for box in slices if not grid.selected(box)]
+    plain = higher() if unmatched else ()
     configurations = sorted({case.configuration for case in outcomes.cases})
     cases = [replace(case, configuration=name) for name in configurations for case in plain]
-    return cases if any(map(Grid(cases).selected, foreign)) else []
+    return cases if any(map(Grid(cases).selected, unmatched)) else []
 
 
 def _new_entries(outcomes: _Outcomes, status: Status, bits: int) -> Iterator[Entry]:
-    """Entries are strict, so they select nothing but cases that were seen to end this way."""
+    """Yield entries that select exactly these cases, since an xfail that passes fails the run."""
     by_reason = defaultdict(list)
     for result in outcomes.among(bits):
         excuse = result.excuse if result.excused else None  # from another file of the vendor's
@@ -140,16 +149,16 @@ def _entry(box: Box, status: Status, reason: str, issue: str | None) -> Entry:
 
 
 def _reason(result: Result) -> str:
-    """What was seen, until someone writes down why."""
+    """Make a placeholder reason from the failure's message, for the vendor to replace."""
     seen = one_line(result.message.strip().partition("\n")[0]).removesuffix("; its last output:")
     return shortened(f"{result.op}: {seen.strip() or result.status}", _LONGEST_REASON)
 
 
-def _is_beyond_xfail(result: Result) -> bool:
+def _cannot_be_xfailed(result: Result) -> bool:
     return result.flaky or (result.status in (Status.ERROR, Status.SKIPPED) and result.unexpected)
 
 
-def _obstacle(result: Result) -> str:
+def _why_not_listed(result: Result) -> str:
     if result.flaky:
         return f"{result.id} is flaky, which no entry can expect; only `skip: true` avoids it"
     return f"{result.id} ended as {result.status}, which says nothing about the device"
