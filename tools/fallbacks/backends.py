@@ -68,6 +68,7 @@ class ListOfFallbacks:
     names: frozenset[str]
 
     def fallback_in(self, chain: Chain) -> str | None:
+        """Return the first overload in the call chain that runs on the CPU, if any."""
         for name in chain:
             names, entry = _resolved(name)
             if names & self.names:
@@ -84,6 +85,7 @@ class ListOfKernels:
     names: frozenset[str]
 
     def fallback_in(self, chain: Chain) -> str | None:
+        """Return the first overload in the call chain that runs on the CPU, if any."""
         for name in chain:
             names, entry = _resolved(name)
             if names & self.names:

@@ -14,7 +14,7 @@ from tools.fallbacks.backends import Backend
 from tools.fallbacks.trace import Trace
 
 # The trace has only some calls of each check, so a rule cannot name just the checks seen to fall
-# back. It can name all those that make a kind of call which no other check makes.
+# back. It can be narrowed to one of these groups, whose kind of call no other check makes.
 _KINDS_OF_CALL = (
     ("*.*gradient*", "*.*backward*"),
     ("*.forms", "*.layouts", "*.strided"),  # the out= and in-place forms
@@ -69,7 +69,10 @@ def _patterns(checks: Collection[str]) -> Checks:
 
 
 def version_range(affected: Sequence[str], releases: Sequence[str]) -> str:
-    """Select the affected ones of the sorted releases. The first and last stand for all beyond."""
+    """Return a version specifier that selects the affected ones among the sorted releases.
+
+    The range is open below if the first release is affected, and open above if the last one is.
+    """
     first, last = releases.index(affected[0]), releases.index(affected[-1])
     clauses = [f">={releases[first]}"] if first else []
     clauses += [f"<{release}" for release in releases[last + 1 : last + 2]]

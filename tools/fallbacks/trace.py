@@ -17,7 +17,7 @@ from conformance import __version__
 from conformance.checks.catalogue import catalogue
 from conformance.config.selector import matches
 from conformance.devices.call import Call, DeviceError
-from conformance.execution.sample_source import source_of
+from conformance.execution.sample_source import SampleSource, source_of
 from conformance.model import Case
 from conformance.samples.sample import Sample
 from tools.fallbacks.torch_private import recorded_chains
@@ -25,7 +25,7 @@ from tools.fallbacks.torch_private import recorded_chains
 Chain = tuple[str, ...]  # an overload, preceded by those that called it
 Trace = dict[tuple[str, str], set[Chain]]  # by check and operator
 
-# The database's samples differ in their options, and so in their kernels. The calls of the other
+# OpInfo's samples differ in their options, and so in their kernels. The calls of the other
 # checks differ mostly in size.
 _SAMPLED = ("opinfo.samples", "opinfo.gradients")
 _MOST_SAMPLES = 150
@@ -49,10 +49,13 @@ def trace(level: str, ops: Sequence[str], cache: Path) -> Trace:
 
 
 def _representatives(level: str, ops: Sequence[str]) -> Iterator[Case]:
-    """Yield a case for each check and operator, and for the samples a complex one too."""
+    """Yield one case for each check and operator, and for OpInfo's checks a complex one too.
+
+    Scenarios are left out, since they have no samples to trace.
+    """
     alike: dict[tuple[str, str, bool], list[Case]] = defaultdict(list)
-    for case in catalogue(level):
-        if matches(case.op, ops):
+    for case, check in catalogue(level).items():
+        if isinstance(check, SampleSource) and matches(case.op, ops):
             is_complex = case.check in _SAMPLED and case.dtype == "complex64"
             alike[case.check, case.op, is_complex].append(case)
     for cases in alike.values():
@@ -60,14 +63,18 @@ def _representatives(level: str, ops: Sequence[str]) -> Iterator[Case]:
 
 
 def _chains_of(case: Case) -> set[Chain]:
-    """Make the calls eagerly, even for a compiled case: the kit compares those with eager ones."""
+    """Record the chains of ATen overloads that the case's first samples reach on the CPU.
+
+    The calls are eager even for a compiled case, since the kit compares its results with eager
+    ones.
+    """
     chains: set[Chain] = set()
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         calls = [Call(sample, torch.device("cpu")) for sample in _first_samples(case)]
         with recorded_chains(chains):
             for call in calls:
-                with suppress(DeviceError):  # the CPU may refuse a tentative call
+                with suppress(DeviceError):  # some samples are ones that the CPU may reject
                     call.make()
     return chains
 
