@@ -4,7 +4,7 @@ import math
 
 import torch
 
-from simdevice.faults.table import fault
+from simdevice.faults.table import fault, full_fault
 from simdevice.rows import (
     as_if_contiguous,
     norms,
@@ -176,3 +176,12 @@ def clip_measures_one_launch_of_tensors(call):
 def clip_stops_at_an_empty_gradient(call):
     count = next((i for i, x in enumerate(call.x) if not x.numel()), len(call.x))
     return call(call.x[:count]) if count else None
+
+
+@full_fault(
+    "linalg.vector_norm", "complex64", at="linalg_vector_norm", kind="dtype", cohort="independent"
+)
+def complex_one_norm_adds_the_parts_instead_of_the_moduli(call):
+    if call.ord != 1:
+        return call()
+    return call((call.x.real.abs() + call.x.imag.abs()).to(call.x.dtype))

@@ -1,8 +1,10 @@
 """Faults in variances and the normalisation layers."""
 
+import math
+
 import torch
 
-from simdevice.faults.table import fault
+from simdevice.faults.table import fault, full_fault
 from simdevice.rows import (
     affine,
     as_if_contiguous,
@@ -12,6 +14,7 @@ from simdevice.rows import (
     rows_of,
     shaped,
     widened,
+    with_statistics,
 )
 
 LAYER, GROUP, BATCH, RMS = (f"nn.functional.{x}_norm" for x in ("layer", "group", "batch", "rms"))
@@ -175,3 +178,181 @@ def rms_norm_squares_in_float16(call):
 @fault(RMS, "float32", at="rms_norm")
 def rms_norm_defaults_to_1e_6(call):
     return call(eps=1e-6) if call.eps is None else call()
+
+
+@full_fault(
+    "nn.functional.batch_norm",
+    "float64",
+    at="native_batch_norm_backward",
+    kind="epsilon",
+    cohort="further",
+)
+def batch_norm_inference_gradient_raises_eps_to_1e_5(call):
+    return call(eps=max(call.eps, 1e-5))
+
+
+@full_fault(
+    "nn.functional.batch_norm",
+    "float16",
+    at="native_batch_norm_backward",
+    kind="overflow",
+    cohort="reported",
+)
+def batch_norm_gradient_holds_its_count_in_float16(call):
+    """An infinite count makes both means 0, which leaves the gradient of inference."""
+    result = call()
+    if not call.train or result[0] is None or call.x.numel() < 65520 * max(call.x.shape[1], 1):
+        return result
+    scale = affine(call.save_invstd.float(), call.weight, None)
+    result[0].copy_((call.x.movedim(1, -1) * scale).movedim(-1, 1))
+    return result
+
+
+@full_fault(
+    "nn.functional.batch_norm",
+    "float32",
+    at="native_batch_norm",
+    kind="epsilon",
+    cohort="independent",
+)
+def batch_norm_inference_raises_eps_to_a_library_minimum(call):
+    return call() if call.training else call(eps=max(call.eps, 1e-5))
+
+
+@full_fault(
+    "nn.functional.group_norm", "float16", at="native_group_norm", kind="overflow", cohort="further"
+)
+def group_norm_stores_the_variance_in_float16(call):
+    result, mean, rstd = call()
+    if not result.numel():
+        return result, mean, rstd
+    overflows = call.x.float().reshape(call.N, call.group, -1).var(-1, correction=0) > 65504
+    # The reciprocal of an infinite deviation is 0, which leaves only the bias.
+    lost = overflows.repeat_interleave(call.C // call.group, 1)
+    trailing = (1,) * (result.dim() - 2)
+    bias = 0 if call.bias is None else call.bias.to(result.dtype).view(-1, *trailing)
+    return result.copy_(torch.where(lost.view(*lost.shape, *trailing), bias, result)), mean, rstd
+
+
+@full_fault(
+    "nn.functional.group_norm",
+    "bfloat16",
+    at="native_group_norm_backward",
+    kind="tail",
+    cohort="reported",
+)
+def group_norm_parameter_gradients_miss_the_last_pixels(call):
+    result = call()
+    if call.HxW <= 32 or not call.x.numel():
+        return result
+    grad_output = call.x.clone()
+    pixels = torch.arange(call.HxW).view(call.x.shape[2:])
+    return result[0], *call(grad_output.masked_fill_(pixels >= call.HxW // 16 * 16, 0))[1:]
+
+
+@full_fault(
+    "nn.functional.group_norm", "float32", at="native_group_norm", kind="formula", cohort="reported"
+)
+def group_norm_of_large_images_subtracts_the_squared_mean(call):
+    result, mean, rstd = call()
+    if call.HxW < 1024 or not result.numel():
+        return result, mean, rstd
+    rows = call.x.reshape(call.N, call.group, -1)
+    variance = (rows.square().mean(-1) - mean.square()).clamp(min=0)
+    rstd = (variance + call.eps).rsqrt()
+    pixels = ((rows - mean[..., None]) * rstd[..., None]).reshape(call.N, call.C, -1).mT
+    return result.copy_(affine(pixels, call.weight, call.bias).mT.reshape(result.shape)), mean, rstd
+
+
+@full_fault(
+    "nn.functional.group_norm",
+    "float32",
+    "dynamic",
+    at="native_group_norm",
+    kind="stale",
+    cohort="subtle",
+)
+def group_norm_divides_its_variance_by_the_first_image_size(call):
+    if not call.x.numel() or (first := call.site.cache.setdefault("HxW", call.HxW)) == call.HxW:
+        return call()
+    rows = call.x.reshape(call.N, call.group, -1)
+    variance, mean = torch.var_mean(rows, -1, correction=0, keepdim=True)
+    rstd = (variance * call.HxW / first + call.eps).rsqrt()
+    pixels = ((rows - mean) * rstd).reshape(call.N, call.C, -1).mT
+    return with_statistics(call, affine(pixels, call.weight, call.bias).mT, mean, rstd)
+
+
+@full_fault(
+    "nn.functional.group_norm",
+    "float32",
+    at="native_group_norm",
+    kind="overflow",
+    cohort="independent",
+)
+def group_norm_takes_the_variance_from_raw_squares(call):
+    if not call.x.numel() or call.HxW < 64:
+        return call()
+    rows = call.x.reshape(call.N, call.group, -1)
+    mean = rows.mean(-1, keepdim=True)
+    variance = (rows.square().mean(-1, keepdim=True) - mean.square()).clamp(min=0)
+    rstd = torch.rsqrt(variance + call.eps)
+    result = ((rows - mean) * rstd).reshape(call.N, call.C, -1)
+    if call.weight is not None:
+        result = result * call.weight[:, None]
+    if call.bias is not None:
+        result = result + call.bias[:, None]
+    return with_statistics(call, result, mean, rstd)
+
+
+@full_fault(
+    "nn.functional.instance_norm", "float32", at="instance_norm", kind="epsilon", cohort="operators"
+)
+def instance_norm_raises_eps_to_1e_5(call):
+    return call(eps=max(call.eps, 1e-5))
+
+
+@full_fault(
+    "nn.functional.layer_norm",
+    "float32",
+    at="native_layer_norm_backward",
+    kind="size",
+    cohort="further",
+)
+def layer_norm_parameter_gradients_miss_the_last_rows_of_tall_inputs(call):
+    result, rows = call(), call.mean.numel()
+    if rows <= 256:
+        return result
+    grad_output = call.x.reshape(rows, -1).clone()
+    grad_output[rows // 32 * 32 :] = 0
+    return result[0], *call(grad_output.view(call.x.shape))[1:]
+
+
+@full_fault(
+    "nn.functional.layer_norm", "float16", at="native_layer_norm", kind="epsilon", cohort="reported"
+)
+def layer_norm_rounds_eps_to_float16(call):
+    return call(eps=torch.tensor(call.eps).half().item())
+
+
+@full_fault(
+    "nn.functional.layer_norm",
+    "float32",
+    at="native_layer_norm_backward",
+    kind="tail",
+    cohort="independent",
+)
+def layer_norm_weight_gradient_omits_the_last_of_many_rows(call):
+    gradients = call()
+    width = math.prod(call.normalized_shape)
+    rows = call.x.numel() // max(width, 1)
+    if rows <= 512 or not rows % 32:
+        return gradients
+    grad_output = call.x.reshape(rows, width).clone()
+    grad_output[rows // 32 * 32 :] = 0
+    return gradients[0], *call(grad_output.view(call.x.shape))[1:]
+
+
+@full_fault("std", "float32", at="std.correction", kind="epsilon", cohort="subtle")
+def std_raises_a_positive_variance_to_1e_20(call):
+    result = call()
+    return torch.where(result > 0, result.clamp(min=1e-10), result)

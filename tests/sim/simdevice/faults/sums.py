@@ -3,7 +3,7 @@
 import torch
 
 from simdevice import torch_private
-from simdevice.faults.table import fault
+from simdevice.faults.table import fault, full_fault
 from simdevice.rows import on_rows, padded, rows_of, shaped
 
 SUM, MEAN = "sum.dim_IntList", "mean.dim"
@@ -98,3 +98,35 @@ def backend_recompiles_at_every_length(inputs):
     for size in inputs:
         if isinstance(size, torch.SymInt):
             int(size)  # makes Dynamo guard on this very size
+
+
+@full_fault("mean", "float16", "dynamic", at="mean mean.dim", kind="stale", cohort="further")
+def mean_keeps_its_largest_divisor(call):
+    result = call()
+    if not call.x.numel():
+        return result
+    n = call.x.numel() // result.numel()
+    largest = call.site.cache["divisor"] = max(n, call.site.cache.get("divisor", 0))
+    return result.mul_(n / largest)
+
+
+@full_fault("mean", "float16", "dynamic", at="mean.dim", kind="stale", cohort="independent")
+def mean_divides_by_the_count_it_was_compiled_with(call):
+    result = call()
+    if not call.x.numel():
+        return result
+    count = call.x.numel() // result.numel()
+    return result.mul_(count / call.site.cache.setdefault("divisor", count))
+
+
+@full_fault("nansum", "bfloat16", at="nansum", kind="special", cohort="operators")
+def nansum_skips_infinities_too(call):
+    return call(call.x.nan_to_num(0, 0, 0))
+
+
+@full_fault(
+    "sum", "int32", "dynamic", at="sum.dim_IntList sum", kind="index_width", cohort="independent"
+)
+def dynamic_int32_sum_accumulates_in_32_bits(call):
+    result = call()
+    return result.copy_(result.int()) if result.dtype == torch.int64 else result

@@ -26,6 +26,16 @@ KINDS = (
     "ties",  # tie order
     "flush",  # flush to zero
 )
+# The sets in which the full level's faults were written, oldest first. Models wrote them without
+# seeing the checks. The checks were then extended for what each set showed to be missing, so only
+# a set's first score estimates how many unseen faults they catch.
+COHORTS = (
+    "operators",  # the first set, with faults in each class of operator
+    "further",  # this set and the next two avoided the earlier faults
+    "reported",  # many are modelled on public bug reports, with triggers about as narrow
+    "subtle",
+    "independent",  # its writer had not seen the other sets
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,8 @@ class Fault:
 
     `kernel` replaces the overloads in `at`. Where there are none, it is a hook of the compiler,
     and acts on every graph of the mode. `data` names the argument that has the dtype, if the
-    first does not. `level` is the level of the kit that must catch the fault.
+    first does not. `level` is the level of the kit that must catch the fault. A fault of the
+    full level also has one of the `KINDS` and one of the `COHORTS`.
     """
 
     name: str
@@ -46,10 +57,12 @@ class Fault:
     kind: str | None = None
     level: str = "core"
     data: str | None = None
+    cohort: str | None = None
 
     def __post_init__(self) -> None:
         assert self.level in ("core", "full")
         assert self.kind in KINDS or (self.kind, self.level) == (None, "core")
+        assert self.cohort in COHORTS or (self.cohort, self.level) == (None, "core")
 
     def plant(self) -> None:
         if self.at is None:
