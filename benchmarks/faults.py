@@ -1,9 +1,9 @@
-"""Prints the share of the simulated device's planted faults that the full level catches.
+"""Checks that the full level catches the simulated device's planted faults.
 
     python benchmarks/faults.py [NAME...]
 
 One fault is awake at a time. It is caught if a case of its operator, dtype and mode fails with it,
-and passes without it.
+and passes without it. The exit code is 1 unless the missed faults are exactly the `KNOWN_MISSES`.
 """
 
 import sys
@@ -16,7 +16,8 @@ from conformance.model import PASSING, Case, Status
 from conformance.worker.in_process import InProcessWorker
 
 PROFILE = Path(__file__).parents[1] / "tests" / "sim" / "sim.yaml"
-AIM = 0.9  # below this share, the exit code is 1
+# The faults that no case catches yet. Remove a name once a check catches it.
+KNOWN_MISSES: frozenset[str] = frozenset()
 
 
 def main(names: list[str]) -> int:
@@ -39,17 +40,27 @@ def main(names: list[str]) -> int:
         ASLEEP.add(name)
         return faulty.status is Status.FAIL and worker.run([case])[0].status in PASSING
 
-    planted, caught = Counter(fault.kind for fault in faults), Counter()
+    missed = set()
     for fault in faults:
         cases = reversed(cells[fault.op, fault.dtype, fault.mode])  # the quick ones first
         catcher = next((case for case in cases if shows(fault.name, case)), None)
-        caught[fault.kind] += catcher is not None
+        if catcher is None:
+            missed.add(fault.name)
         print(f"{fault.name}: {catcher.id if catcher else 'MISSED'}", flush=True)
-    print()
-    for kind, count in planted.items():
-        print(f"{kind}: {caught[kind]} of {count}")
-    print(f"caught {caught.total()} of {len(faults)} ({caught.total() / len(faults):.0%})")
-    return caught.total() < AIM * len(faults)
+    for field in ("kind", "cohort"):
+        planted = Counter(getattr(fault, field) for fault in faults)
+        lost = Counter(getattr(FAULTS[name], field) for name in missed)
+        print(f"\nCaught, by {field}:")
+        for value, count in planted.items():
+            print(f"  {value}: {count - lost[value]} of {count}")
+    print(f"\ncaught {len(faults) - len(missed)} of {len(faults)}")
+
+    expected = KNOWN_MISSES & {fault.name for fault in faults}
+    for name in sorted(missed - expected):
+        print(f"ERROR: {name} is missed, and is not in KNOWN_MISSES")
+    for name in sorted(expected - missed):
+        print(f"ERROR: {name} is now caught; remove it from KNOWN_MISSES")
+    return 0 if missed == expected else 1
 
 
 if __name__ == "__main__":

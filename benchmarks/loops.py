@@ -22,7 +22,7 @@ from conformance.config.skiplist import SkipLists, read_waivers
 from conformance.devices.call import Call, DeviceError
 from conformance.devices.prefilter import chunk_size, chunk_starts
 from conformance.execution.check import check_of
-from conformance.execution.sample_source import source_of
+from conformance.execution.sample_source import SampleSource
 from conformance.model import Case
 from conformance.numerics.approx import documented
 from conformance.runner.pool import WorkerPool
@@ -40,7 +40,10 @@ def bare(setup: WorkerSettings, calls: str) -> None:
     device = start_device(setup)
     for case_id, count in json.loads(Path(calls).read_text()).items():
         case = Case.parse(case_id)
-        for sample in islice(source_of(case).samples(case, setup.profile.device_type), count):
+        check = check_of(case)
+        if not isinstance(check, SampleSource):  # a scenario has no samples to replay
+            continue
+        for sample in islice(check.samples(case, setup.profile.device_type), count):
             with suppress(DeviceError):
                 call = Call(sample, device.torch_device)
                 outputs = call.outputs(call.make())
@@ -55,9 +58,8 @@ def compiled(setup: WorkerSettings, shared: bool) -> None:
     """A fixed share of the full level's groups, once the compiler has started."""
     worker = InProcessWorker(setup.model_copy(update={"level": "full"}))
     waivers = SkipLists(read_waivers(setup.profile), worker.info.environment)
-    supervisor = Supervisor(
-        WorkerPool(worker, None), waivers.attach_expectation
-    )  # which confirms a failure alone
+    # The supervisor confirms a failure in a graph of its own.
+    supervisor = Supervisor(WorkerPool(worker, None), waivers.attach_expectation)
     groups = defaultdict(list)
     for case in worker.info.cases:
         if case.mode != "eager":

@@ -11,9 +11,10 @@ import sys
 from pathlib import Path
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
-sys.path.append(str(TESTS))
-from scripts import run_script  # noqa: E402
-from test_planted_faults import FAULTS, batches, cell  # noqa: E402
+sys.path[:0] = [str(TESTS), str(TESTS / "sim")]  # as pytest's `pythonpath` does for the tests
+from helpers.fault_batches import batches, cell  # noqa: E402
+from helpers.scripts import run_script  # noqa: E402
+from simdevice.faults import CORE_FAULTS as FAULTS  # noqa: E402
 
 
 def failures(batch, out: Path) -> list[dict]:

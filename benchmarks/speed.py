@@ -1,4 +1,4 @@
-"""Measures what the kit costs, each figure as a ratio to a yardstick that is timed in the same run.
+"""Measures what the kit costs, each figure as a ratio to a baseline that is timed in the same run.
 
     python benchmarks/speed.py [--device NAME] [--one-in N] [BENCHMARK...]
 
@@ -24,7 +24,7 @@ from conformance.devices.torch_private import OPINFO
 from conformance.model import PASSING
 from conformance.system.machine import processors
 
-DEVICE = Path(__file__).resolve().parent
+HERE = Path(__file__).resolve().parent
 TRIES = 3  # of what takes only seconds; the quickest counts
 FULL = "--conformance-level=full"
 # The compiler's, and those of the eager kernels that a GPU builds at their first use.
@@ -32,7 +32,9 @@ CACHES = ("TORCHINDUCTOR_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "CUDA_CACHE_PA
 
 
 @dataclass(frozen=True)
-class Worker:
+class Harness:
+    """Runs and times commands for one device, in a scratch folder with its own caches."""
+
     device: str
     one_in: int  # the share of the full level that is in a slice
     folder: Path
@@ -70,7 +72,7 @@ class Worker:
 
     def loop(self, job: str, cache: str = "cache") -> Any:
         """What a job of loops.py reports."""
-        return json.loads(self.output(DEVICE / "loops.py", self.device, job, cache=cache))
+        return json.loads(self.output(HERE / "loops.py", self.device, job, cache=cache))
 
     def pytest(self, *options: object) -> tuple[object, ...]:
         return "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--device={self.device}", *options
@@ -84,9 +86,9 @@ class Worker:
         return [*map(json.loads, lines)]
 
 
-def first_result(worker: Worker) -> tuple[float, float]:
+def first_result(harness: Harness) -> tuple[float, float]:
     def once() -> float:
-        with temporary(worker) as fresh:
+        with temporary(harness) as fresh:
             start, process = time.perf_counter(), fresh.command(*fresh.pytest())
             while not fresh.results():
                 if process.poll() is not None:
@@ -97,24 +99,26 @@ def first_result(worker: Worker) -> tuple[float, float]:
             process.communicate()
         return seconds
 
-    return quickest(once, lambda: worker.seconds("-c", "import torch"))
+    return quickest(once, lambda: harness.seconds("-c", "import torch"))
 
 
-def collecting(worker: Worker) -> tuple[float, float]:
+def collecting(harness: Harness) -> tuple[float, float]:
     return quickest(
-        lambda: worker.seconds(*worker.pytest(FULL, "--collect-only")),
-        lambda: worker.seconds("-c", f"import torch, {OPINFO}"),
+        lambda: harness.seconds(*harness.pytest(FULL, "--collect-only")),
+        lambda: harness.seconds("-c", f"import torch, {OPINFO}"),
     )
 
 
-def eager(worker: Worker) -> tuple[float, float]:
+def eager(harness: Harness) -> tuple[float, float]:
     """Both sides start the device and load the database. The kit writes its certificate too."""
-    if worker.device != "cpu":  # so that neither side builds kernels
-        worker.output(*worker.slice("-m", "eager", "-n", "auto"))
-    kit = worker.seconds(*worker.slice("-m", "eager"))
-    calls = {r["id"]: calls_made(r) for r in worker.results() if r.get("calls") or r.get("symptom")}
-    (worker.folder / "calls").write_text(json.dumps(calls))
-    return kit, worker.seconds(DEVICE / "loops.py", worker.device, "bare", "calls")
+    if harness.device != "cpu":  # so that neither side builds kernels
+        harness.output(*harness.slice("-m", "eager", "-n", "auto"))
+    kit = harness.seconds(*harness.slice("-m", "eager"))
+    calls = {
+        r["id"]: calls_made(r) for r in harness.results() if r.get("calls") or r.get("symptom")
+    }
+    (harness.folder / "calls").write_text(json.dumps(calls))
+    return kit, harness.seconds(HERE / "loops.py", harness.device, "bare", "calls")
 
 
 def calls_made(result: dict[str, Any]) -> int | None:
@@ -123,9 +127,9 @@ def calls_made(result: dict[str, Any]) -> int | None:
     return None if last is None else last + 1
 
 
-def shared_graphs(worker: Worker) -> tuple[float, float]:
-    shared, graphs, statuses = worker.loop("shared", cache="shared")
-    alone, cases, own = worker.loop("alone", cache="alone")
+def shared_graphs(harness: Harness) -> tuple[float, float]:
+    shared, graphs, statuses = harness.loop("shared", cache="shared")
+    alone, cases, own = harness.loop("alone", cache="alone")
     if changed := [case for case in own if own[case] != statuses[case]]:
         raise SystemExit(f"sharing a graph changed the status of {', '.join(changed)}")
     # The two times give what a graph costs whatever is in it. No sharing saves the rest.
@@ -136,28 +140,28 @@ def shared_graphs(worker: Worker) -> tuple[float, float]:
     return shared, alone
 
 
-def warm_cache(worker: Worker) -> tuple[float, float]:
-    cold, warm = (worker.seconds(*worker.pytest("-n", "auto")) for _ in range(2))
+def warm_cache(harness: Harness) -> tuple[float, float]:
+    cold, warm = (harness.seconds(*harness.pytest("-n", "auto")) for _ in range(2))
     return warm, cold
 
 
-def workers(worker: Worker) -> tuple[float, float]:
-    many, one = (worker.seconds(*worker.slice("-n", n), cache=f"cold-{n}") for n in (8, 1))
+def workers(harness: Harness) -> tuple[float, float]:
+    many, one = (harness.seconds(*harness.slice("-n", n), cache=f"cold-{n}") for n in (8, 1))
     return many, one
 
 
-def reports(worker: Worker) -> tuple[float, float]:
-    large, small = (float(worker.output(DEVICE / "reports.py", size)) for size in (500_000, 50_000))
+def reports(harness: Harness) -> tuple[float, float]:
+    large, small = (float(harness.output(HERE / "reports.py", size)) for size in (500_000, 50_000))
     return large, small
 
 
-def sweep(worker: Worker) -> tuple[float, float]:
-    return worker.loop("sweep"), worker.loop("bare-sweep")
+def sweep(harness: Harness) -> tuple[float, float]:
+    return harness.loop("sweep"), harness.loop("bare-sweep")
 
 
 @dataclass(frozen=True)
 class Row:
-    measure: Callable[[Worker], tuple[float, float]]
+    measure: Callable[[Harness], tuple[float, float]]
     what: str
     against: str
     most: float | None = None  # times as long
@@ -173,7 +177,7 @@ ROWS = {
     "cache": Row(warm_cache, "the core level with a warm cache", "a cold one", least=3),
     "workers": Row(workers, "a slice of the full level with 8 workers", "one", least=5, cores=8),
     "reports": Row(reports, "rendering and verifying 500,000 results", "50,000", most=12),
-    "sweep": Row(sweep, "every float32 of exp", "a bare screen"),
+    "sweep": Row(sweep, "every float32 of exp", "a bare prefilter"),
 }
 
 
@@ -184,16 +188,16 @@ def quickest(*sides: Callable[[], float]) -> tuple[float, float]:
 
 
 @contextmanager
-def temporary(worker: Worker) -> Iterator[Worker]:
+def temporary(harness: Harness) -> Iterator[Harness]:
     with tempfile.TemporaryDirectory() as folder:
-        yield Worker(worker.device, worker.one_in, Path(folder))
+        yield Harness(harness.device, harness.one_in, Path(folder))
 
 
-def holds(row: Row, worker: Worker) -> bool:
+def holds(row: Row, harness: Harness) -> bool:
     if processors() < row.cores:
         print(f"{row.what}: not measured, since it needs {row.cores} cores")
         return True
-    with temporary(worker) as fresh:
+    with temporary(harness) as fresh:
         ours, theirs = row.measure(fresh)
     ratio = (
         f"{theirs / ours:.2f} times as fast" if row.least else f"{ours / theirs:.2f} times as long"
@@ -215,8 +219,8 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.benchmarks) - set(ROWS):
         parser.error(f"no benchmark {min(unknown)!r}; there are {', '.join(ROWS)}")
-    worker = Worker(options.device, options.one_in, Path())
-    outcomes = [holds(ROWS[name], worker) for name in options.benchmarks or ROWS]
+    harness = Harness(options.device, options.one_in, Path())
+    outcomes = [holds(ROWS[name], harness) for name in options.benchmarks or ROWS]
     return not all(outcomes)
 
 

@@ -1,4 +1,4 @@
-"""Makes calls on the simulated device under a listener, and prints what it noticed of each.
+"""Makes calls on the simulated device and prints what the fallback detector noticed of each.
 
 It is a script, because the device takes the process's one PrivateUse1 slot.
 """
@@ -21,6 +21,7 @@ from conformance.devices.call import Call
 from conformance.devices.device import open_device
 from conformance.devices.fallback_detector import FallbackDetector
 from conformance.devices.graph import Graph
+from conformance.model import Mode
 from conformance.numerics.dtypes import FLOAT32, FLOAT64, INT64
 from conformance.numerics.operand import Operand
 from conformance.samples.sample import Operator
@@ -45,7 +46,7 @@ def sample(function, *args, **kwargs):
 
 def watch(name, *samples, on=device, dtype="float32"):
     before = len(traces)
-    graph = Graph(samples[:1], on, "compiled") if name.startswith("compiled") else None
+    graph = Graph(samples[:1], on, Mode.COMPILED) if name.startswith("compiled") else None
     with detector.watching_fallbacks(frozenset([dtype])) as evidence:
         for each in samples:
             graph.run([each]) if graph else Call(each, device.torch_device).run_eagerly()

@@ -29,7 +29,7 @@ def _shrink():
     from conformance.devices import periodic_tensors, prefilter
     from conformance.samples.sample import Enlargement
 
-    prefilter.chunk_size = lambda worker: 2 * prefilter.RUN
+    prefilter.chunk_size = lambda scratch_device: 2 * prefilter.RUN
     prefilter.chunk_starts = lambda size: [bits - (bits >> 31 << 32) for bits in CHUNKS]
     periodic_tensors._SLAB >>= 4
     initialise = Enlargement.__init__

@@ -1,0 +1,80 @@
+"""A scenario passes a correct device, catches a wrong one, and gets a script that shows it."""
+
+import pytest
+import torch
+from helpers.paths import SIM
+from helpers.scripts import run_script
+
+from conformance.checks.kinds.scenario_api import Scenario, UnmetExpectationError
+
+CASE = "generators::seed_repeats[manual_seed-float32-eager]"
+BACKEND = """
+import os
+import torch
+import simdevice
+
+def start():
+    simdevice.start()
+    seed = torch.manual_seed
+    torch.manual_seed = {
+        "": seed,
+        "ignored": lambda _: None,
+        "constant": lambda _: seed(0),
+        "raises": lambda _: 1 / 0,
+        "crashes": lambda _: os.abort(),
+    }[os.environ.get("SEEDING", "")]
+"""
+PROFILE = f"{{schema: 1, name: acme, extends: {SIM / 'eager.yaml'}, setup: 'acme:start'}}"
+
+
+def run_with(kit, seeding, *args, files=None):
+    cwd = kit.folder()
+    for name, text in {"acme.py": BACKEND, "acme.yaml": PROFILE, **(files or {})}.items():
+        (cwd / name).write_text(text)
+    options = "--device=acme", "--conformance-profile=acme.yaml", "--conformance-level=full"
+    return kit.run(*options, CASE, *args, cwd=cwd, env={"SEEDING": seeding, "PYTHONPATH": str(SIM)})
+
+
+def test_a_correct_device_passes_though_an_older_entry_selects_the_case(kit):
+    older = {"known.yaml": "{schema: 1, entries: [{op: 'm*', reason: Written for max and mean.}]}"}
+    run = run_with(kit, "", "--conformance-skiplist=known.yaml", files=older)
+    (result,) = run.results
+    assert (run.code, result["status"], result["calls"]) == (0, "pass", 4), run.output
+    assert (result["area"], result["status_reason"]) == ("runtime", "within-bounds")
+
+
+@pytest.mark.parametrize(
+    ("seeding", "status", "words"),
+    [
+        ("ignored", "fail", "expected that the same seed repeats the first draws"),
+        ("constant", "fail", "expected that another seed draws other numbers"),
+        ("raises", "fail", "ZeroDivisionError"),
+        ("crashes", "crash", "SIGABRT"),
+    ],
+)
+def test_a_wrong_device_fails_with_a_script_that_shows_it(kit, seeding, status, words):
+    run = run_with(kit, seeding)
+    (result,) = run.results
+    assert (run.code, result["status"]) == (1, status), run.output
+    assert words in result["message"]
+    script, folder = run.out / result["repro"], run.out.parent
+    assert run_script(script, folder, SEEDING=seeding)[0] != 0
+    code, output = run_script(script, folder, SEEDING="")
+    assert code == 0, output
+
+
+def test_inputs_follow_from_the_seed_alone():
+    def drawn(seed):
+        return Scenario(torch.device("cpu"), torch.float16, seed).random(3, 5)
+
+    assert drawn(1).equal(drawn(1))
+    assert not drawn(1).equal(drawn(2))
+    assert drawn(1).dtype is torch.float16
+
+
+@pytest.mark.parametrize("change", [torch.Tensor.double, torch.neg, lambda x: x[None]])
+def test_equality_is_of_dtype_values_and_shape(change):
+    test, x = Scenario(torch.device("cpu"), torch.float32, 0), torch.tensor([1.0, torch.nan])
+    test.expect_equal(x.clone(), x, "a copy is equal")
+    with pytest.raises(UnmetExpectationError, match="expected that it is equal"):
+        test.expect_equal(change(x), x, "it is equal")

@@ -1,0 +1,28 @@
+"""The cases are ordered so that the longest batches start first."""
+
+import itertools
+
+from conformance.checks.catalogue import catalogue
+from conformance.config.families import batch_of
+from conformance.pytest_plugin.ordering import longest_first
+
+
+def test_workers_start_with_the_longest_batches_and_end_with_the_database():
+    ordered = longest_first(list(catalogue("full")))
+    batches = [list(cases) for _, cases in itertools.groupby(ordered, lambda case: batch_of(case))]
+    assert len(batches) == len({batch_of(case) for case in ordered})
+    slow = {case.op for case in ordered if "attention" in case.op}
+    quick = [case for case in ordered if case.op in ("sin", "sum", "matmul", *slow)]
+    kinds = [(c.mode == "eager", c.family == "opinfo" and c.op not in slow) for c in quick]
+    assert kinds == sorted(kinds)
+    compiled = [batch for batch in batches if batch[0].mode == "compiled"]
+    assert compiled[0][0].family == "programs"  # few cases, and the slowest kernels
+    unary = [len(batch) for batch in compiled if batch[0].family == "unary"]
+    assert unary == sorted(unary, reverse=True)
+
+
+def test_huge_tensors_start_first_and_all_go_to_one_worker():
+    ordered = longest_first(list(catalogue("exhaustive")))
+    huge = [case for case in ordered if case.family == "huge"]
+    assert ordered[: len(huge)] == huge
+    assert len({batch_of(case) for case in huge}) == 1
