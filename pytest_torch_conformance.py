@@ -1,6 +1,6 @@
-"""What pytest loads in every project of the environment: the options, and nothing more.
+"""The entry point that pytest loads in every project. It only adds the command-line options.
 
-It has a name of its own because a project may have a `conformance` package too.
+It lies outside the package because a project may have a `conformance` package of its own.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Gen
 
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
-    """A wrapper, so that the kit is there before pytest-xdist asks what `-n auto` means."""
+    """Load the kit early, before pytest-xdist asks its plugins what `-n auto` means."""
     _load_if_asked(config)
     return (yield)
 

@@ -58,6 +58,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 
 
 def _run_here(config: pytest.Config, settings: RunSettings, announce: Announce | None) -> None:
+    """Register the plugins that collect and run the cases in this process."""
     suite = config.stash[fixtures.SUITE] = Suite(config, settings, announce)
     config.pluginmanager.register(suite, "conformance-suite")
     config.pluginmanager.register(UserTests(suite, settings.setup), "conformance-own-tests")

@@ -21,7 +21,7 @@ __all__ = ["Approx", "assert_within", "exact"]
 
 
 def exact(tensor: torch.Tensor) -> Approx:
-    """The tensor's values. Arithmetic on them gives the true result, with its rounding bound."""
+    """Wrap a tensor's values, so that arithmetic on them gives the true result and its bound."""
     dtype = DTYPES.get(dtype_name(tensor))
     if dtype is None or dtype not in FLOATS:
         raise TypeError(f"bounds are for {', '.join(map(str, FLOATS))}, not {tensor.dtype}")

@@ -88,6 +88,7 @@ class Case:
 
     @classmethod
     def from_id(cls, case_id: str) -> Case | None:
+        """Parse an id. Return None if it is not a case's, as for a vendor's own test."""
         match = _CASE_ID.fullmatch(case_id)
         if match is None or match[5] not in MODE_NAMES:
             return None
@@ -96,6 +97,7 @@ class Case:
 
     @classmethod
     def parse(cls, case_id: str) -> Case:
+        """Parse an id that must be a case's."""
         case = cls.from_id(case_id)
         if case is None:
             raise ValueError(f"{case_id!r} is not the id of a case")

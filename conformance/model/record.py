@@ -35,4 +35,5 @@ class Record(BaseModel):
         return self.model_dump_json(by_alias=True, indent=indent).translate(_LINE_BREAKS)
 
     def plain(self) -> dict[str, Any]:
+        """Return the fields as dicts, lists and scalars that `json.dumps` accepts."""
         return self.model_dump(mode="json", by_alias=True)

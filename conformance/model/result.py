@@ -38,7 +38,7 @@ class Fallback(Record):
     """A place where some of a case's work ran, other than the one asked for."""
 
     to: str = Field(description="cpu, eager, aten, or the path of a generated kernel.")
-    detail: Text = Field("", description="What showed it.")
+    detail: Text = Field("", description="The evidence, such as the backend's warning.")
     reason: str | None = Field(None, description="The profile's reason, if it declares this.")
 
 
@@ -64,7 +64,7 @@ class Attempt(Record):
 
 
 class Symptom(Record):
-    """What a reproducer has to show."""
+    """Describes how a case failed, which is what its reproducer has to show."""
 
     kind: str = Field(description="Such as value, damage, exception or fallback.")
     detail: Text = Field("", description="The wrong value, the exception, or the place.")
@@ -84,7 +84,7 @@ class Symptom(Record):
 
 
 class Answer(Record):
-    """What a few lines of PyTorch gave: some numbers, or an exception."""
+    """The output of a witness or of the CPU control run: some numbers, or an exception."""
 
     values: list[str] = Field([], description="Each as Python writes it, since JSON has no NaN.")
     raised: Text = Field("", description="The exception's type and message.")
@@ -97,14 +97,14 @@ class Encounter(Record):
     reason: str
     issue: str | None = None
     on: Literal["device", "reference"] = Field(
-        "device", description="Whose calls it spoilt. Those of the CPU's reference are dropped."
+        "device", description="Where it occurred. A call with a wrong reference is dropped."
     )
     calls: int = Field(1, description="How many of the case's calls show it.")
-    call: Text = Field("", description="The first of them, with its operands' forms.")
-    traits: list[str] = Field([], description="What a defect's scope can say of that call.")
+    call: Text = Field("", description="The first of them, with its dtypes, shapes and layouts.")
+    traits: list[str] = Field([], description="That call's traits, by which a scope selects it.")
     symptom: Symptom | None = None
     answer: Answer | None = Field(
-        None, description="The witness's or the CPU's. Null for a defect with no steady answer."
+        None, description="The witness's or the CPU's output. Null if it varies from run to run."
     )
 
     @property
@@ -130,6 +130,8 @@ class Sweep(Record):
 
 
 class Result(Record):
+    """The result of one case."""
+
     id: str
     check: str
     op: str
@@ -147,7 +149,7 @@ class Result(Record):
     dropped: dict[str, int] = Field({}, description="The calls that were not judged, by cause.")
     reference: Literal["", "formula", "cpu", "form"] = Field(
         "",
-        description="What the outputs were held against: the documented mathematics, the CPU, or "
+        description="What the outputs were compared with: the documented mathematics, the CPU, or "
         "only a dtype and a shape, where PyTorch leaves the values to chance.",
     )
     graphs: int | None = None
@@ -157,7 +159,7 @@ class Result(Record):
     excuse: ExpectedFailure | None = None
     defects: list[Encounter] = []
     company: list[str] = Field(
-        [], description="If it fails only in a shared graph, the ids of the fewest cases in one."
+        [], description="If it fails only in a shared graph, the fewest cases that fail together."
     )
     partial_graph: bool = Field(
         False, description="True if the selection left out cases that share its graph."
@@ -184,12 +186,13 @@ class Result(Record):
         return Case(self.check, self.op, self.dtype, self.mode, self.configuration)
 
     def retried(self, second: Result) -> Result:
+        """Return this result with its retry attached, marked flaky if the statuses differ."""
         flaky = second.status is not self.status
         retry = Attempt(status=second.status, message=second.message if flaky else "")
         return self.model_copy(update={"retry": retry, "flaky": flaky})
 
     def held_to_the_documentation(self) -> Result:
-        """The result under --conformance-exact, where a deviation fails."""
+        """Return the result under --conformance-exact, where a deviation fails."""
         if self.status is not Status.DEVIATION:
             return self
         message = f"{self.message}\n--conformance-exact accepts no deviation"

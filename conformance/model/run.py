@@ -1,4 +1,4 @@
-"""The facts of a run, which make the first line of results.jsonl."""
+"""The description of a run, which makes the first line of results.jsonl."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Run(Record):
     left_out: dict[str, str] = Field({}, description="What the level does not test, and why.")
 
     def differences(self, other: Run) -> dict[str, tuple[Any, Any]]:
-        """What keeps the results of the two from standing in one certificate."""
+        """Return the fields, with both values, that keep two runs from sharing a certificate."""
         ours, theirs = (run.plain() for run in (self, other))
         for facts in (ours, theirs):
             facts |= facts.pop("environment")

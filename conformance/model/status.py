@@ -69,6 +69,8 @@ STATUS_FOR = {
 
 
 class Verdict(Word):
+    """What a certificate concludes from the results."""
+
     NOT_CONFORMANT = "not-conformant"
     INCOMPLETE = "incomplete"
     WITH_EXCEPTIONS = "conformant-with-exceptions"

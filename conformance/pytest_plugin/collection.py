@@ -1,4 +1,4 @@
-"""Presents the cases to pytest as items whose ids are the same in every directory."""
+"""Collects the cases as pytest items, whose ids do not depend on the working directory."""
 
 from __future__ import annotations
 
@@ -36,12 +36,13 @@ from conformance.runner.pool import DeviceGoneError
 from conformance.system.heap import lasting_objects
 from conformance.system.shell import python_command, users_shell
 
-# Told what the device is like, or why it is not there, before any case runs.
+# Called before any case runs, with a description of the device or the error that opening it gave.
 Announce = Callable[[WorkerInfo | ConfigError], None]
 
 
 @contextmanager
 def usage_errors() -> Iterator[None]:
+    """Turn a ConfigError into pytest's usage error, which prints no traceback."""
     try:
         yield
     except ConfigError as error:
@@ -54,7 +55,9 @@ def _marker(name: Mode | Area) -> pytest.MarkDecorator:
 
 
 class CaseItem(pytest.Item):
-    fixturenames = ()  # conftests take it that every item has these
+    """The pytest item of one case. It reports the case's result as a pytest outcome."""
+
+    fixturenames = ()  # many conftests assume that every item has this attribute
 
     def __init__(self, *, case: Case, suite: Suite, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -82,6 +85,8 @@ class CaseItem(pytest.Item):
 
 
 class FamilyCollector(pytest.Collector):
+    """The parent of one family's items, as a module is of its test functions."""
+
     def __init__(self, *, cases: list[Case], suite: Suite, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._cases = cases
@@ -96,7 +101,10 @@ class FamilyCollector(pytest.Collector):
 
 
 class Suite:
-    """The plugin that collects and runs the cases. With nobody to announce to, it only collects."""
+    """The plugin that collects and runs the cases.
+
+    If `announce` is None, as under --collect-only, it lists the cases and opens no device.
+    """
 
     def __init__(
         self, config: pytest.Config, settings: RunSettings, announce: Announce | None
@@ -106,18 +114,20 @@ class Suite:
         self._announce = announce
         self._runner: CaseRunner | None = None
         self._catalogue: dict[Case, int] = {}
-        # Neither `testpaths` nor the working directory belongs to the suite.
+        # Collect the user's own tests only from explicit arguments, and not from `testpaths` or
+        # the working directory.
         given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
         self._named = [arg for arg in given if _names_cases(arg)]
-        config.option.continue_on_collection_errors = True  # of a vendor's own tests
+        config.option.continue_on_collection_errors = True  # errors in the user's own tests
         config.args = [arg for arg in given if not _names_cases(arg)]
 
     @property
     def runner(self) -> CaseRunner | None:
-        """None before collection, and where the run only collects."""
+        """The runner of the cases. It is None before collection, and in a collect-only run."""
         return self._runner
 
     def result(self, case: Case) -> Result:
+        """Return the case's result, also if the device is gone or pytest interrupts the case."""
         assert self._runner is not None
         supervised = self._settings.setup.supervised
         try:
@@ -130,11 +140,11 @@ class Suite:
             return Result.because(
                 case, Reason.INTERRUPTED, f"the case was interrupted: {interruption}"
             )
-        # Validation escapes lone surrogates, and a worker's results have been through it.
+        # Validation escapes lone surrogates. Results from a worker process are already validated.
         return result if supervised else Result.model_validate(result.model_dump())
 
     def advice(self, result: Result) -> str:
-        """The command that runs the result's reproducer."""
+        """Return a line with the command that runs the result's reproducer, if it has one."""
         if result.repro is None:
             return ""
         script, folder = self._settings.out / result.repro, self._settings.setup.folder
@@ -143,9 +153,10 @@ class Suite:
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> bool | None:
-        """Keep pytest-timeout's thread method, the only one on Windows, from supervised cases.
+        """Disable pytest-timeout's thread method for cases that run in a worker process.
 
-        It would end the whole run, and these cases have a time limit of their own.
+        That method, the only one on Windows, would end the whole run. These cases have a time limit
+        of their own.
         """
         is_supervised = isinstance(item, CaseItem) and self._settings.setup.supervised
         return True if is_supervised and settings.method == "thread" else None
@@ -160,7 +171,7 @@ class Suite:
         with usage_errors():
             try:
                 chosen = self._chosen(self._start())
-                self._catalogue = {case: place for place, case in enumerate(chosen)}
+                self._catalogue = {case: position for position, case in enumerate(chosen)}
             except ConfigError as error:
                 if self._announce is None:
                     raise
@@ -188,14 +199,14 @@ class Suite:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        def place(item: pytest.Item) -> tuple[int, int]:
+        def sort_key(item: pytest.Item) -> tuple[int, int]:
             if not isinstance(item, CaseItem):
                 return 2, 0
-            # What a resumed run already has is only replayed, and must not stop a run with -x.
+            # Results from before a resume go last, so that an old failure does not trigger -x.
             is_replay = self._runner is not None and self._runner.has(item.case)
             return is_replay, self._catalogue[item.case]
 
-        items.sort(key=place)
+        items.sort(key=sort_key)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._runner:
@@ -207,7 +218,7 @@ class Suite:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if isinstance(item, CaseItem) and report.when == "call" and item.result and self._runner:
-            # Plain text, which pytest-xdist can send.
+            # These attributes are strings, so that pytest-xdist can serialise the report.
             vars(report)["conformance"] = item.result.to_json()
             vars(report)["conformance_script"] = self._runner.reproducers.script(item.result)
             item.result = None
@@ -216,7 +227,7 @@ class Suite:
         return report
 
     def _start(self) -> dict[str, str]:
-        """Give the id of every case of the level, with the group that may share its graph."""
+        """Open the device, unless only collecting, and map each case's id to its graph group."""
         setup = self._settings.setup
         for name in self._named:
             _require_level(name, setup.level)
@@ -234,7 +245,7 @@ class Suite:
         return self._runner.info.groups
 
     def _chosen(self, listed: dict[str, str]) -> list[Case]:
-        """In the order in which they start."""
+        """Return the cases that the arguments and the shard select, in the order to run them."""
         cases = self._runner.info.cases if self._runner else [*map(Case.parse, listed)]
         named = set(self._named)
         if unknown := named and named.difference(*map(_names_of, cases)):
@@ -245,11 +256,13 @@ class Suite:
 
 
 def _names_cases(argument: str) -> bool:
+    """Return whether a command-line argument selects cases, and is not a path."""
     family = argument.partition("::")[0]
     return family in FAMILIES and not Path(family).exists()
 
 
 def _names_of(case: Case) -> set[str]:
+    """Return the arguments that select the case: its id, its check and its family."""
     return {case.id, case.id.partition("[")[0], case.family}
 
 

@@ -1,4 +1,4 @@
-"""The plugin that gives a vendor's own tests the device."""
+"""Fixtures that give a vendor's own tests the device under test."""
 
 from __future__ import annotations
 
@@ -24,5 +24,5 @@ def conformance_device(pytestconfig: pytest.Config) -> torch.device:
 
 @pytest.fixture(scope="session")
 def device(conformance_device: torch.device) -> torch.device:
-    """The same as `conformance_device`, where a project has no `device` of its own."""
+    """An alias of `conformance_device`, for projects without a `device` fixture of their own."""
     return conformance_device

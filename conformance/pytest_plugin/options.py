@@ -1,4 +1,4 @@
-"""Turns the command line into settings, and refuses what makes no sense."""
+"""Reads the command-line options into settings, and rejects invalid values."""
 
 from __future__ import annotations
 
@@ -20,10 +20,13 @@ _DEFAULT_SHRINK_TIME = 120.0
 
 
 def read_setup(config: pytest.Config) -> WorkerSettings:
+    """Read the options that a worker needs: the device, its profile and the level."""
     option = config.option
     name, index = parse_device(option.conformance_device)
-    own = option.conformance_profile
-    profile = load_profile(name, _path(config, own)) if own else shipped_profile(name)
+    profile_file = option.conformance_profile
+    profile = (
+        load_profile(name, _path(config, profile_file)) if profile_file else shipped_profile(name)
+    )
     debugging = config.getoption("usepdb", False) or config.getoption("trace", False)
     in_process = debugging or getattr(option, "numprocesses", None) == 0
     return WorkerSettings(
@@ -36,6 +39,7 @@ def read_setup(config: pytest.Config) -> WorkerSettings:
 
 
 def read_options(config: pytest.Config) -> RunSettings:
+    """Read all the options of a run, and load the skip-lists that they name."""
     option = config.option
     setup = read_setup(config)
     entries = [] if option.conformance_no_skiplist else read_waivers(setup.profile)

@@ -12,16 +12,17 @@ _SLOW_OPERATOR_COST = 20
 
 
 def quickest_first(cases: Sequence[Case]) -> list[Case]:
-    """Order cases for one process, where the eager ones give the first news."""
+    """Order cases for a single worker: quick eager cases first, for early feedback."""
     return sorted(
         cases, key=lambda case: (family_of(case).duration is Duration.LONG, MODES.index(case.mode))
     )
 
 
 def longest_first(cases: Sequence[Case]) -> list[Case]:
-    """Order cases for many workers, which end together if short batches are left to fill the gaps.
+    """Order cases for many workers: long batches first, so that all finish together.
 
-    A sweep keeps the device busy and a compiler the host, so their batches take turns.
+    A float32 sweep loads the device, while compiling loads the host, so batches of the two sorts
+    are interleaved.
     """
     costs: Counter[str] = Counter()
     sweeps: Counter[str] = Counter()
@@ -40,7 +41,7 @@ def longest_first(cases: Sequence[Case]) -> list[Case]:
         is_quick = not case.mode.is_compiled and family.duration is not Duration.LONG
         is_short = family.duration is Duration.SHORT and case.op not in family.slow_operators
         is_sweep = family.swept_inputs > 0
-        # A change of configuration costs a new process, so each one's batches stay together.
+        # Switching configurations restarts the worker, so keep each one's batches together.
         return is_quick, is_quick and is_short, case.configuration, ranks[batch_of(case)], is_sweep
 
     return sorted(cases, key=position)

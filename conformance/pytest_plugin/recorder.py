@@ -36,6 +36,11 @@ _NOT_OFFERED = (
 
 
 class Recorder:
+    """The plugin that writes the report directory and sets pytest's exit code.
+
+    It runs only in the process that the user started, also under pytest-xdist.
+    """
+
     def __init__(self, settings: RunSettings) -> None:
         self._directory = ReportDirectory(settings.out)
         try:
@@ -51,17 +56,21 @@ class Recorder:
             )
         self.settings = settings.model_copy(update={"earlier": earlier})
         self._run: Run | None = None
-        self._lacking: list[Case] = []  # the release requires these, and the catalogue has none
+        self._lacking: list[Case] = []  # required by the release, but absent from the catalogue
         self._writing = False
         self._results: dict[str, Result] = {}
-        self._provisional: dict[str, Result] = {}  # of an earlier part, unless they run again
+        self._provisional: dict[str, Result] = {}  # from before a resume; a rerun replaces them
         self._certificate: Certificate | None = None
         self._notes: list[str] = []
         self._problems: list[str] = []  # these fail the run, though no item does
         self._session: pytest.Session | None = None
 
     def begin(self, info: WorkerInfo | ConfigError) -> None:
-        """Called for each process that has started the device. Nothing is overwritten before."""
+        """Start the run, or check that a further worker has the same environment.
+
+        This is called once for each process that has opened the device. An earlier report is not
+        overwritten before the first call.
+        """
         if isinstance(info, ConfigError):
             raise info
         run = self._with_the_minimum(self._describe(info))
@@ -153,7 +162,7 @@ class Recorder:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_unconfigure(self) -> Any:
-        """Here, so that the verdict comes after pytest's own summary."""
+        """Print the verdict. This late hook puts it after pytest's own summary."""
         terminal = self._session and self._session.config.pluginmanager.getplugin(
             "terminalreporter"
         )
@@ -185,7 +194,7 @@ class Recorder:
             terminal.write_line(f"Verdict: {verdict}", bold=True, **colour)
 
     def _with_the_minimum(self, run: Run) -> Run:
-        """Keep requiring the cases of the release's minimum that the catalogue lacks."""
+        """Add the cases that the release requires and the catalogue lacks to `run.required`."""
         lacking, profile = unlisted(run), self.settings.setup.profile
         repeats = [each for case in lacking for each in profile.repeats(case, run.environment)]
         self._lacking = [*lacking, *repeats]
@@ -195,7 +204,10 @@ class Recorder:
         return run.model_copy(update={"required": required, "left_out": run.left_out | named})
 
     def _report_lacking(self) -> None:
-        """Name them. They fail a run that was meant to be whole, and not one of a selection."""
+        """Report the required cases that the catalogue lacks.
+
+        They fail a run that has every other case. A run of a selection only gets a note.
+        """
         if not self._lacking:
             return
         message = (
@@ -224,7 +236,7 @@ class Recorder:
 
 
 def _fail_in_junit(config: pytest.Config, message: str) -> None:
-    """A run that fails though no case does must not look green there."""
+    """Add a failed test to the JUnit XML, for a run that fails though no case does."""
     plugins: set[Any] = config.pluginmanager.get_plugins()
     for junit in (plugin for plugin in plugins if type(plugin).__name__ == "LogXML"):
         where: tuple[str, Any, Any] = "conformance::run", ("conformance", 0, "run"), {}
@@ -237,6 +249,7 @@ def _restore_sigterm(handler: Any) -> None:
 
 
 def _result_of(report: pytest.TestReport) -> Result | None:
+    """Return the result that a pytest report carries, or None if it is not a case's."""
     if hasattr(report, "conformance"):
         return Result.model_validate_json(report.conformance)
     case = Case.from_id(report.nodeid)

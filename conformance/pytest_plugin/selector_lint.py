@@ -1,4 +1,4 @@
-"""Finds what a vendor's profile and skip-lists name, and no level has."""
+"""Finds misspelt names and unmatched entries in a vendor's profile and skip-lists."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ from conformance.runner.process import WorkerProcess
 from conformance.worker.higher_levels import HigherLevels, above_core
 from conformance.worker.protocol import WorkerLostError
 
-# Among hundreds of operators, almost any name bears some likeness to one.
-_CLOSE_LIKENESS = 0.8
+# The similarity above which a name counts as a typo. It is high because, among hundreds of
+# operators, almost any name resembles one.
+_TYPO_SIMILARITY = 0.8
 
 
 class _HigherLevelsFromAWorker(HigherLevels):
-    """The process that records a run loads neither torch nor the database."""
+    """Lists the higher levels in a CPU worker, since pytest's process must not load torch."""
 
     def _ask(self) -> tuple[list[str], list[str], str]:
         try:
@@ -34,7 +35,11 @@ class _HigherLevelsFromAWorker(HigherLevels):
 
 
 class SelectorLint:
-    """A higher level than the run's is consulted only for what would otherwise be an error."""
+    """Checks a vendor's selectors against the cases that exist.
+
+    Listing a level above the run's takes seconds, so that is done only for a selector that matches
+    nothing at the run's own level.
+    """
 
     def __init__(self, setup: WorkerSettings, info: WorkerInfo) -> None:
         self._profile = setup.profile
@@ -43,23 +48,28 @@ class SelectorLint:
         self._higher = _HigherLevelsFromAWorker([setup.profile.device_type])
 
     def entries(self, skiplists: SkipLists) -> list[str]:
-        """Complaints about a vendor's entries that select nothing."""
+        """Return a message for each of the vendor's skip-list entries that selects no case."""
         found = list(skiplists.unmatched(self._info.cases, self._higher_cases))
         if found and self._higher.trouble:
             found.append(self._higher.trouble)
         return found
 
     def require_known_names(self) -> None:
-        """Refuse a near miss. Any other name may be that of an operator the kit does not test."""
+        """Raise a ConfigError if the profile has a name that looks like a typo of a known one.
+
+        Other unknown names are accepted, since they may be operators that the kit does not test.
+        """
         if not self._profile.origins:
             return
         cases, environment = self._info.cases, self._info.environment
         here, every = Names(cases, self._info.left_out), cache(self._every_name)
         core = Names(case for case in cases if level_of(case) == "core")
         for selector, origin in self._profile.origins:
-            # Under other conditions, such as another torch, there may be other operators.
-            for name in here.unknown(selector) if selector.when.hold(environment) else ():
-                is_near = core.is_near(*name) or here.is_near(*name, _CLOSE_LIKENESS)
+            # A selector for another environment, such as another torch, may name other operators.
+            if not selector.when.hold(environment):
+                continue
+            for name in here.unknown(selector):
+                is_near = core.is_near(*name) or here.is_near(*name, _TYPO_SIMILARITY)
                 if is_near and not every().has(*name):
                     doubt = self._higher.trouble and f" ({self._higher.trouble})"
                     raise ConfigError(f"{origin}{every().complaint(*name)}{doubt}")

@@ -1,4 +1,4 @@
-"""Deals the catalogue out to the shards of a CI matrix."""
+"""Splits the cases among the shards of a CI matrix."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from conformance.model import Case
 
 
 def shard(groups: Mapping[str, str], number: int, of: int) -> set[Case]:
-    """Give the cases of shard `number`, counted from 1. `groups` has each id's shared graph.
+    """Return the cases of shard `number` out of `of`, counted from 1.
 
-    The cases of one graph stay together, since a compiler may go wrong only where it fuses them.
-    So do the eager cases of one operator in one batch. Each such lot goes to the shard with the
-    fewest cases. The costly compiled lots are dealt first, and large ones before small ones.
+    `groups` maps each case's id to the group that shares its compiled graph. A group stays in one
+    shard, since a compiler may go wrong only where it fuses those cases. So do the eager cases of
+    one operator in one batch. Each such set goes to the shard with the fewest cases so far. The
+    costly compiled sets are assigned first, and large ones before small ones.
     """
     lots = defaultdict(list)
     for case_id, group in groups.items():

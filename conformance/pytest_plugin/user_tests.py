@@ -1,4 +1,4 @@
-"""A vendor's ordinary tests, run beside the suite. They never touch the verdict."""
+"""Runs a vendor's own pytest tests beside the suite. They never affect the verdict."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from conformance.pytest_plugin.collection import CaseItem, Suite
 
 
 class UserTests:
-    """Gives them the environment and the skip-lists, in the process that runs them."""
+    """The plugin that applies the profile's environment and the skip-lists to those tests."""
 
     def __init__(self, suite: Suite, setup: WorkerSettings) -> None:
         self._suite = suite
@@ -23,7 +23,7 @@ class UserTests:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collect_file(self) -> None:
-        """A test file imports torch, which has to find the profile's environment set."""
+        """Set the profile's environment variables before a test file can import torch."""
         if self._suite.runner is not None:
             prepare(self._setup.profile, local_size=self._setup.local_size)
 
@@ -35,12 +35,15 @@ class UserTests:
             excuse = runner.skiplists.for_test(item.nodeid)
             if excuse and excuse.expects is Status.FAIL:
                 item.add_marker(pytest.mark.xfail(reason=excuse.reason, strict=True))
-            elif excuse:  # these tests are not supervised, so a crash or a hang must not happen
+            elif excuse:  # these tests run in pytest's process, so skip those that crash or hang
                 item.add_marker(pytest.mark.skip(reason=excuse.reason))
 
 
 class UserTestTally:
-    """Reports them apart. `before_first` runs as the first one starts, since it may crash."""
+    """The plugin that counts the vendor's own tests, and summarises them separately.
+
+    It calls `before_first` as the first of them starts, since that test may crash the process.
+    """
 
     def __init__(self, before_first: Callable[[], None]) -> None:
         self._before_first = before_first

@@ -1,4 +1,8 @@
-"""Running under pytest-xdist. Settings and facts travel by its channels, never by files."""
+"""Supports pytest-xdist.
+
+Settings and device information go over xdist's channels, never through files, since a worker may be
+on another host.
+"""
 
 from __future__ import annotations
 
@@ -18,15 +22,16 @@ from conformance.pytest_plugin.recorder import Recorder
 
 
 class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
-    """Gives a worker whole batches, so that their cases can share a graph.
+    """Sends each xdist worker whole batches, so that their cases can share a graph.
 
-    For each item, xdist searches the collection and counts all that the worker has ever had. Here
-    a worker's batches hold only what is pending, so no step grows with the size of the suite.
+    For each item, xdist's own scheduler searches the collection and counts every item that the
+    worker has ever had. This one keeps an index and only the pending items, so no step slows down
+    as the suite grows.
     """
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        """xdist has checked that every worker collected the same."""
+        """The index of each item. xdist has checked that all workers collected the same list."""
         return {nodeid: position for position, nodeid in enumerate(self.collection)}
 
     def _split_scope(self, nodeid: str) -> str:
@@ -42,18 +47,18 @@ class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
         node.send_runtest_some([self._positions[nodeid] for nodeid in unit])
 
     def mark_test_complete(self, node: Any, item_index: int, duration: float = 0) -> None:
-        self._strike(node, self.collection[item_index])
+        self._remove_pending(node, self.collection[item_index])
         self._reschedule(node)
 
     def remove_node(self, node: Any) -> str | None:
-        """xdist reports the item that a dead worker was running, so it must not run again."""
+        """Drop a dead worker. xdist reports the item that it was running, so do not requeue it."""
         running = next(chain.from_iterable(self.assigned_work[node].values()), None)
         if running:
-            self._strike(node, running)
+            self._remove_pending(node, running)
         super().remove_node(node)
         return running
 
-    def _strike(self, node: Any, nodeid: str) -> None:
+    def _remove_pending(self, node: Any, nodeid: str) -> None:
         workload, scope = self.assigned_work[node], self._split_scope(nodeid)
         del workload[scope][nodeid]
         if not workload[scope]:
@@ -61,7 +66,7 @@ class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
 
 
 class Controller:
-    """The plugin of the process that pytest-xdist's workers report to."""
+    """The plugin of xdist's controller, which configures the workers and hears from them."""
 
     def __init__(self, config: pytest.Config, recorder: Recorder) -> None:
         if config.option.dist == "each":
@@ -82,10 +87,8 @@ class Controller:
     def pytest_configure_node(self, node: Any) -> None:
         spec, settings = node.gateway.spec, self._recorder.settings
         neighbours = self._hosts[_host(spec)]
-        # A dead worker's successor takes over its spec, under a new id.
-        local_rank = next(
-            (local_rank for local_rank, each in enumerate(neighbours) if each.id == spec.id), 0
-        )
+        # The replacement of a dead worker reuses its spec, under a new id.
+        local_rank = next((n for n, each in enumerate(neighbours) if each.id == spec.id), 0)
         setup = settings.setup.model_copy(
             update={"local_rank": local_rank, "local_size": len(neighbours)}
         )
@@ -107,6 +110,7 @@ class Controller:
 
 
 def worker_settings(config: pytest.Config) -> tuple[RunSettings, Announce]:
+    """Return an xdist worker's settings, and a function that reports back to the controller."""
     settings, channel = config.workerinput["conformance"]  # type: ignore[attr-defined]
 
     def announce(info: WorkerInfo | ConfigError) -> None:

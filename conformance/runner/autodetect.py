@@ -1,4 +1,4 @@
-"""Makes sense of --device, and finds the shipped profile that fits the machine."""
+"""Parses --device, and picks the shipped profile that fits the machine."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ _CANDIDATES = ("npu", "npu-a5", "cuda", "rocm", "xpu", "mps")
 
 
 def parse_device(text: str) -> tuple[str, int | None]:
+    """Split NAME or NAME:INDEX into the name and the index."""
     name, colon, index = text.strip().partition(":")
     if not name or (colon and not (index.isdecimal() and len(index) < 5)):
         raise ConfigError(f"--device takes NAME or NAME:INDEX, not {text!r}")
@@ -26,12 +27,13 @@ def parse_device(text: str) -> tuple[str, int | None]:
 
 
 def shipped_profile(name: str) -> Profile:
+    """Load the shipped profile of that name, or detect one if the name is `auto`."""
     return load_profile(_detected() if name.lower() == AUTO else name)
 
 
 @cache
 def _detected() -> str:
-    """Asked of a worker, so that this process never loads a backend."""
+    """Detect the profile in a worker, so that this process never loads a backend."""
     worker = WorkerProcess(WorkerSettings(profile=load_profile("cpu")))
     try:
         name, refusal = worker.call(f"{__name__}:first_that_fits")
@@ -45,7 +47,11 @@ def _detected() -> str:
 
 
 def first_that_fits(_: Device, __: None) -> tuple[str, str]:
-    """A backend that is installed and broken must not end as a green run on the CPU."""
+    """Return the name of the first profile whose device opens, and an error or "".
+
+    This runs in a worker. If no device opens, the name is "cpu". The error is set if a backend is
+    installed but broken, which must not end as a green run on the CPU.
+    """
     from conformance.devices.adapter import Adapter
     from conformance.devices.device import open_device
     from conformance.devices.launch import launch

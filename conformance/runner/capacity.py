@@ -1,4 +1,4 @@
-"""How many workers the host and its devices have room for."""
+"""Works out how many workers the host and its devices have room for."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ from conformance.runner.process import WorkerProcess
 from conformance.system import machine
 
 _BYTES_FOR_A_WORKER = 2 * 2**30  # on the host and on the device, with room for a retry
-# More would only wait for the longest batches.
+# With more workers than this, the run would still take as long as its longest batches.
 _MOST_WORKERS = {"core": 16, "full": 32, "exhaustive": 32}
-# On another device, a second process might take it away from the first.
+# Several processes can use one of these devices. On others, a second may displace the first.
 _KNOWN_TO_BE_SHARED = ("cpu", "cuda", "xpu")
 
 
 def workers_that_fit(setup: WorkerSettings) -> int:
-    """As many as `-n auto` starts."""
+    """Return the number of workers that `-n auto` starts."""
     # Only the device matters here, and listing the cases of a higher level takes seconds.
     worker = WorkerProcess(setup.model_copy(update={"level": "core"}))
     worker.stop()
@@ -22,12 +22,13 @@ def workers_that_fit(setup: WorkerSettings) -> int:
 
 
 def has_room_for_spares(setup: WorkerSettings, info: WorkerInfo) -> bool:
-    """Whether each worker's successor may have the device open beside it."""
+    """Return whether each worker can have a spare that holds the device open beside it."""
     is_shared = setup.local_size > 1 or setup.profile.device_type in _KNOWN_TO_BE_SHARED
     return is_shared and 2 * setup.local_size <= _room(setup, info)
 
 
 def _room(setup: WorkerSettings, info: WorkerInfo) -> int:
+    """Return how many processes fit the host's cores, its memory and the devices' memory."""
     limits = [machine.processors(), machine.memory() // _BYTES_FOR_A_WORKER]
     if info.memory:
         devices = info.devices if setup.index is None else 1

@@ -1,4 +1,4 @@
-"""Hands pytest the result of one case at a time, though compiled cases run many at once."""
+"""Gives pytest one result at a time, though compiled cases run together in one graph."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ _LEAST_WITNESS_TIME = 300.0  # it may be the first to start a compiler
 
 
 class CaseRunner:
-    """Raises a ConfigError if the device is not there."""
+    """Runs the cases of one pytest process, and keeps each result until pytest asks for it.
+
+    The constructor opens the device, and raises a ConfigError if it is not available.
+    """
 
     def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
@@ -39,10 +42,11 @@ class CaseRunner:
             WorkerProcess(setup, timeout) if setup.supervised else InProcessWorker(setup)
         )
         self.info = first.info
-        self._local = first.device if isinstance(first, InProcessWorker) else None
+        self._device_in_process = first.device if isinstance(first, InProcessWorker) else None
         self.skiplists = SkipLists(settings.entries, self.info.environment)
         self.reproducers = Reproducers(settings)
-        self._beside_local: WorkerPool | None = None
+        # Only used if the cases run in-process, since a witness may crash.
+        self._witness_pool: WorkerPool | None = None
         self._supervisors = {"": self._new_supervisor("", first)}
         self._ready = {r.case: r for r in self.skiplists.carry_over(settings.earlier)}
         self._earlier = {case for case, result in self._ready.items() if not result.provisional}
@@ -51,20 +55,20 @@ class CaseRunner:
 
     @property
     def gone(self) -> str | None:
-        """Why no more cases can run, if so."""
+        """The reason why no more cases can run, or None while they can."""
         return next((each.pool.gone for each in self._supervisors.values() if each.pool.gone), None)
 
     def has(self, case: Case) -> bool:
-        """Whether an earlier part of the run has dealt with the case."""
+        """Return whether the case's result comes from before a resume."""
         return case in self._earlier
 
     def plan(self, cases: Iterable[Case]) -> None:
-        """Say which cases are selected, so that only they share graphs."""
+        """Record which cases are selected, so that only they are compiled into shared graphs."""
         for case in cases:
             withheld = case not in self._ready and self._withheld(case)
             if withheld:
                 self._ready[case] = withheld
-            # A case that is only replayed still takes its place in the graph of one that runs.
+            # A case with a result from before a resume still joins its group's graph.
             elif case.mode.is_compiled and not (case in self._ready and self._withheld(case)):
                 self._groups[self.info.groups[case.id]].append(case)
         selected = set(chain.from_iterable(self._groups.values()))
@@ -77,9 +81,10 @@ class CaseRunner:
             if self.info.groups[case.id] in self._partial:
                 self._earlier.add(case)
             else:
-                del self._ready[case]  # it was provisional, and can now be settled
+                del self._ready[case]  # a provisional result; its whole group now runs
 
     def result(self, case: Case) -> Result:
+        """Return the case's result, running it if need be. A failure gets a reproducer."""
         if case not in self._ready:
             self._run_with_its_group(case)
         result = self._ready.pop(case)
@@ -90,7 +95,7 @@ class CaseRunner:
     def restart(self, case: Case) -> None:
         """Replace the workers after that case was interrupted, and wait for the new one.
 
-        Left to the next case, the start would count against that one's pytest-timeout.
+        Otherwise the start-up time would count against the next case's pytest-timeout.
         """
         self.stop()
         self._supervisor(case).pool.prepare(case)
@@ -98,22 +103,25 @@ class CaseRunner:
     def stop(self) -> None:
         for supervisor in self._supervisors.values():
             supervisor.stop()
-        if self._beside_local:
-            self._beside_local.stop()
+        if self._witness_pool:
+            self._witness_pool.stop()
 
     def hand_over(self) -> torch.device:
-        """Open the device in this process. The workers go first, since it may admit only one."""
-        if self._local is None:
+        """Open the device in this process, for a vendor's own tests.
+
+        The workers are stopped first, since the device may allow only one process.
+        """
+        if self._device_in_process is None:
             self.stop()
-            self._local = start_device(self._settings.setup)
-        return self._local.torch_device
+            self._device_in_process = start_device(self._settings.setup)
+        return self._device_in_process.torch_device
 
     def _run_with_its_group(self, case: Case) -> None:
         group = self.info.groups[case.id]
-        company = self._groups.pop(group, [])
+        members = self._groups.pop(group, [])
         # After an interruption, the rest of the group runs case by case.
-        is_partial = group in self._partial or case not in company
-        for result in self._supervisor(case).run(company if case in company else [case]):
+        is_partial = group in self._partial or case not in members
+        for result in self._supervisor(case).run(members if case in members else [case]):
             if self._settings.exact:
                 result = self.skiplists.attach_expectation(result.held_to_the_documentation())
             if case.mode.is_compiled and is_partial:
@@ -122,7 +130,7 @@ class CaseRunner:
                 self._ready[result.case] = result
 
     def _supervisor(self, case: Case) -> Supervisor:
-        """Each configuration has processes of its own, and only one has any at a time."""
+        """Return the supervisor of the case's configuration, and stop the others' workers."""
         name = case.configuration
         if name not in self._supervisors:
             self._supervisors[name] = self._new_supervisor(name)
@@ -137,19 +145,20 @@ class CaseRunner:
         witnesses = Witnesses(settings, self.info.environment, ask)
         inherits = settings.waivers and settings.setup.profile.device_type != "cpu"
         control = CpuControl(settings) if inherits else None
-        start = partial(self._restart, configuration)
+        start = partial(self._start_worker, configuration)
         if isinstance(first, InProcessWorker):
-            self._beside_local = WorkerPool(None, start)
+            self._witness_pool = WorkerPool(None, start)
             return Supervisor(WorkerPool(first, None), attach_expectation, witnesses, control)
-        may = has_room_for_spares(settings.setup, self.info)
-        spare = SpareWorker(partial(start, background=True)) if may else None
+        has_room = has_room_for_spares(settings.setup, self.info)
+        spare = SpareWorker(partial(start, background=True)) if has_room else None
         return Supervisor(WorkerPool(first, start, spare), attach_expectation, witnesses, control)
 
     def _ask_witness(self, configuration: str, subject: tuple[str, bool]) -> Any:
-        """Run a witness in a worker that can be replaced, also where the cases run in-process."""
-        pool = (not configuration and self._beside_local) or self._supervisors[configuration].pool
+        """Run a known defect's witness in a worker process, even if the cases run in-process."""
+        pool = (not configuration and self._witness_pool) or self._supervisors[configuration].pool
         seconds = max(self._settings.timeout, _LEAST_WITNESS_TIME)
-        # A new process costs seconds, and is needed only to spare a backend's one warning.
+        # A separate process costs seconds. It is needed only for a backend that may warn of a
+        # fallback once per process, since the witness could use up that warning.
         role = Role.MAIN if self.info.environment.device_type in ("cpu", "cuda") else Role.ASIDE
         try:
             reply = pool.call(role, "conformance.worker.witness:testify", subject, seconds)
@@ -160,17 +169,16 @@ class CaseRunner:
         return reply
 
     def _withheld(self, case: Case) -> Result | None:
+        """Return the result of a case that the profile disclaims or a skip-list skips."""
         disclaimer = self._settings.setup.profile.disclaimer(case, self.info.environment)
         if disclaimer:
             return Result.because(case, Reason.DISCLAIMED, disclaimer)
         excuse = self.skiplists.skip(case)
-        return (
-            Result.because(case, Reason.SKIP_LISTED, excuse.reason, excuse=excuse)
-            if excuse
-            else None
-        )
+        if excuse:
+            return Result.because(case, Reason.SKIP_LISTED, excuse.reason, excuse=excuse)
+        return None
 
-    def _restart(self, configuration: str, background: bool = False) -> WorkerProcess:
+    def _start_worker(self, configuration: str, background: bool = False) -> WorkerProcess:
         # The cases are known by now, and listing those of a higher level takes seconds.
         changes = {"configuration": configuration, "supervised": True, "level": "core"}
         setup, timeout = self._settings.setup.model_copy(update=changes), self._settings.timeout

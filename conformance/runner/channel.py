@@ -1,4 +1,4 @@
-"""Starts a worker's process and talks to it, however it crashes or hangs."""
+"""Starts a worker process and exchanges messages with it, surviving its crashes and hangs."""
 
 from __future__ import annotations
 
@@ -35,13 +35,16 @@ _WINDOWS_CRASHES = {
 
 
 class Channel:
-    """The worker answers requests in their order. After a reply that fails to come, it is ended."""
+    """A connection to one worker process, which answers requests in order.
+
+    If a reply does not come, the worker is killed.
+    """
 
     def __init__(self, variables: Mapping[str, str | None]) -> None:
         """Start a worker with these variables added to its environment. None removes one."""
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - lives as long as the process
-        self._logged = 0  # bytes, before the latest request
+        self._logged = 0  # the size of the log, in bytes, when the latest request was sent
         self._mark = HostMark()
         self._worker_pid: int | None = None
         self._keeper = keeper.spawn(
@@ -60,6 +63,11 @@ class Channel:
         self._write(f"{json.dumps(request)}\n".encode())
 
     def receive(self, seconds: float) -> Any:
+        """Return the next reply.
+
+        If the worker dies or stays silent for `seconds`, raise a WorkerLostError with its last
+        output.
+        """
         try:
             return self._await_reply(seconds)
         except WorkerLostError as lost:
@@ -89,14 +97,14 @@ class Channel:
 
     def _write(self, line: bytes) -> None:
         assert self._keeper.stdin is not None
-        with suppress(OSError):  # that it has died shows in the reply
+        with suppress(OSError):  # if the worker has died, `receive` reports that
             self._keeper.stdin.write(line)
             self._keeper.stdin.flush()
 
     def _await_reply(self, seconds: float) -> Any:
         deadline = time.monotonic() + seconds
-        # A slow device and the host take turns, so one look at the mark could blame either. These
-        # are the looks of the last tenth of the time.
+        # A slow case alternates between the device and the host's reference, so one reading of
+        # the flag could blame either. Keep the readings from the last tenth of the time limit.
         marks: deque[bool] = deque(maxlen=int(min(seconds, 3600) / 10 / _POLL_SECONDS) + 1)
         while True:
             # Polled, because a forked helper can keep the pipe open after the keeper has died.
@@ -121,7 +129,7 @@ class Channel:
                 raise NeedsFreshWorkerError
             if "alive" not in reply:
                 return reply
-            deadline = time.monotonic() + seconds  # the limit holds for each chunk of a long case
+            deadline = time.monotonic() + seconds  # a heartbeat restarts the time limit
 
     def _read_replies(self) -> None:
         assert self._keeper.stdout is not None
@@ -167,7 +175,7 @@ def _escaped_value(value: Any) -> Any:
 
 
 def _lost(reason: Reason, message: str, on_host: bool) -> WorkerLostError:
-    """Blame the device, unless the worker was in the kit's own work."""
+    """Make the error for a lost worker. It is the kit's fault if the host's work was running."""
     if on_host:
         return WorkerLostError(Reason.KIT_FAULT, f"in the kit's own work on the host, {message}")
     return WorkerLostError(reason, message)

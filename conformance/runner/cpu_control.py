@@ -1,4 +1,7 @@
-"""Runs a failed case on stock PyTorch on the CPU, to see whether its defect is inherited."""
+"""Reruns a failed case on stock PyTorch on the CPU, which is called the control.
+
+If the control gives the same wrong answer, the device has only inherited a defect of PyTorch.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,10 @@ _NEVER_INHERITED = ("fallback", "no-fallback", "graphs", "inconsistency")
 
 
 def may_be_inherited(result: Result) -> bool:
-    """Say whether the control can try the failure. It cannot repeat a sweep or a huge call."""
+    """Return whether the control should try this failure.
+
+    Some families cannot be repeated on the CPU, such as float32 sweeps and huge tensors.
+    """
     if result.status is not Status.FAIL or result.waived or result.flaky or not result.symptom:
         return False
     return (
@@ -35,14 +41,14 @@ def may_be_inherited(result: Result) -> bool:
 
 
 def explains(second: Result, first: Result) -> bool:
-    """Say whether the run with the control's answers found the first run's failure inherited."""
+    """Return whether the rerun with the control's answers found the first failure inherited."""
     call = first.symptom.call if first.symptom else None
     inherited = [met.symptom for met in second.defects if met.inherited and met.symptom]
     return any(call in (None, symptom.call) for symptom in inherited)
 
 
 class CpuControl:
-    """A process of its own, without the profile's imports, variables or compile backend."""
+    """Runs the control in its own process, without the profile's imports, variables or backend."""
 
     def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
@@ -52,7 +58,7 @@ class CpuControl:
 
     @contextmanager
     def wrong_answers(self, cases: Sequence[Case]) -> Iterator[Path | None]:
-        """Give a file of all that the CPU gets wrong in the cases, or None if it gets all right."""
+        """Yield a file of the CPU's wrong answers to the cases, or None if it has none."""
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder, "answers")
             log.touch()
@@ -73,7 +79,7 @@ class CpuControl:
             self._is_broken = True
             return
         skiplists = SkipLists(read_waivers(self._cpu), worker.info.environment)
-        if not any(map(skiplists.skip, cases)):  # which would corrupt its heap
+        if not any(map(skiplists.skip, cases)):  # a skipped case may corrupt the CPU's heap
             device_type = self._settings.setup.profile.device_type
             worker.run(cases, known=Known(control_log=log, inputs_for=device_type))
         self._worker = worker

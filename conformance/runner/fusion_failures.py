@@ -1,4 +1,4 @@
-"""Finds the fewest cases that are each right alone, and fail in one graph."""
+"""Finds the fewest cases that each pass alone, but fail when compiled into one graph."""
 
 from __future__ import annotations
 
@@ -7,34 +7,40 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from conformance.model import FAILING, PASSING, Attempt, Case, Reason, Result, Status
 from conformance.repro.fewest import fewest
 
-# Runs the cases in one graph, with that many cases' time limits; 0 is for the usual number.
+# Runs the cases in one graph. The integer multiplies the time limit of one case; 0 is the default.
 RunGraph = Callable[[Sequence[Case], int], list[Result]]
 
-_LIMITS_FOR_A_SLOW_GRAPH = 6  # with which it gets one more try before it is narrowed down
-# Each kernel is judged for these alone.
+# A graph that times out is tried once more, with this many time limits, before it is narrowed down.
+_LIMITS_FOR_A_SLOW_GRAPH = 6
+# These symptoms are judged for each kernel by itself, and never blamed on fusion.
 _NOT_ABOUT_FUSION = ("fallback", "no-fallback", "graphs")
 
 
 class FusionFailures:
-    """Looks into the trouble of one graph, once its cases have been tried in smaller ones."""
+    """Investigates the failures of one graph, after its cases have run in smaller graphs."""
 
     def __init__(self, cases: Sequence[Case], run: RunGraph) -> None:
         self._cases = list(cases)
         self._run = run
 
     def failures(self, shared: Sequence[Result], apart: Mapping[Case, Result]) -> Iterator[Result]:
-        """Give a result for each case whose failure in the graph does not show apart from it."""
-        wrong = [result for result in shared if _is_wrong(result)]
-        yield from self._of_calls(
-            [r for r in wrong if not _is_the_graphs(r) and not _is_wrong(apart[r.case])], apart
-        )
-        general = next(filter(_is_the_graphs, wrong), None)
-        if general and not any(_is_like(result, general) for result in apart.values()):
-            yield from self._of_the_graph(general, apart)
+        """Yield a result for each case that fails in the shared graph, but not in a smaller one.
 
-    def _of_calls(self, wrong: Sequence[Result], apart: Mapping[Case, Result]) -> Iterator[Result]:
-        """Narrow down the company of each case that has a wrong call of its own."""
-        again = self._in(self._cases) if wrong else {}
+        `shared` has the results from the whole graph, and `apart` those from the smaller graphs.
+        """
+        wrong = [result for result in shared if _is_wrong(result)]
+        yield from self._narrow_call_failures(
+            [r for r in wrong if not _is_graph_wide(r) and not _is_wrong(apart[r.case])], apart
+        )
+        graph_failure = next(filter(_is_graph_wide, wrong), None)
+        if graph_failure and not any(_is_like(result, graph_failure) for result in apart.values()):
+            yield from self._narrow_graph_failure(graph_failure, apart)
+
+    def _narrow_call_failures(
+        self, wrong: Sequence[Result], apart: Mapping[Case, Result]
+    ) -> Iterator[Result]:
+        """For each case with a wrong call, find the other cases that it needs in order to fail."""
+        again = self._run_together(self._cases) if wrong else {}
         company: list[Case] = []
         for result in wrong:
             if not _is_wrong(again[result.case]):
@@ -44,12 +50,12 @@ class FusionFailures:
             yield self._failed(failure, [result.case, *company])
 
     def _narrowed(self, failure: Result, likely: Sequence[Case]) -> tuple[Result, list[Case]]:
-        """Find the fewest other cases that spoil this one. The `likely` ones are tried first."""
+        """Return the failure, and the fewest other cases that cause it. Try `likely` first."""
         case = failure.case
 
         def shows(others: list[Case]) -> bool:
             nonlocal failure
-            found = self._in([case, *others])[case]
+            found = self._run_together([case, *others])[case]
             failure = found if _is_wrong(found) else failure
             return _is_wrong(found)
 
@@ -59,29 +65,33 @@ class FusionFailures:
         company = fewest(others, shows, least=1)
         return failure, company
 
-    def _of_the_graph(self, general: Result, apart: Mapping[Case, Result]) -> Iterator[Result]:
-        """Narrow down an exception, a crash or a hang, which every case of the graph then has."""
-        is_slow = general.status is Status.TIMEOUT
-        latest = self._in(self._cases, _LIMITS_FOR_A_SLOW_GRAPH if is_slow else 0)
-        if not _is_like(latest[general.case], general):
+    def _narrow_graph_failure(
+        self, graph_failure: Result, apart: Mapping[Case, Result]
+    ) -> Iterator[Result]:
+        """Narrow down an exception, a crash or a hang, which fails every case in the graph."""
+        is_slow = graph_failure.status is Status.TIMEOUT
+        latest = self._run_together(self._cases, _LIMITS_FOR_A_SLOW_GRAPH if is_slow else 0)
+        if not _is_like(latest[graph_failure.case], graph_failure):
             if not is_slow:
-                yield self._flaky(general, apart[general.case])
+                yield self._flaky(graph_failure, apart[graph_failure.case])
             return
 
         def shows(cases: list[Case]) -> bool:
             nonlocal latest
-            found = self._in(cases)
-            if is_like := _is_like(found[cases[0]], general):
+            found = self._run_together(cases)
+            if is_like := _is_like(found[cases[0]], graph_failure):
                 latest = found
             return is_like
 
         company = fewest(self._cases, shows, least=2)
         # A graph is entitled to the time of all its cases before it counts as hanging.
-        if is_slow and not _is_like(self._in(company, len(company))[company[0]], general):
+        if is_slow and not _is_like(
+            self._run_together(company, len(company))[company[0]], graph_failure
+        ):
             return
         yield from (self._failed(latest[c], company) for c in company if not _is_wrong(apart[c]))
 
-    def _in(self, cases: Sequence[Case], limits: int = 0) -> dict[Case, Result]:
+    def _run_together(self, cases: Sequence[Case], limits: int = 0) -> dict[Case, Result]:
         ordered = self._ordered(cases)
         return {result.case: result for result in self._run(ordered, limits)}
 
@@ -108,13 +118,17 @@ def _is_wrong(result: Result) -> bool:
     return result.status in FAILING and not result.waived and kind not in _NOT_ABOUT_FUSION
 
 
-def _is_the_graphs(result: Result) -> bool:
-    """Say whether the failure belongs to no one call."""
+def _is_graph_wide(result: Result) -> bool:
+    """Return whether the failure belongs to the graph as a whole, and to no one call."""
     return result.symptom is None or result.symptom.call is None
 
 
-def _is_like(result: Result, general: Result) -> bool:
-    """A crash of one case is its own explanation, also where a skip-list expects it."""
+def _is_like(result: Result, graph_failure: Result) -> bool:
+    """Return whether the result is an exception, a crash or a hang like `graph_failure`.
+
+    One that a skip-list expects counts too, since it explains the graph's failure. One that known
+    defects account for does not.
+    """
     kind = result.symptom.kind if result.symptom else ""
-    is_trouble = result.status is general.status and kind in ("", "exception")
+    is_trouble = result.status is graph_failure.status and kind in ("", "exception")
     return is_trouble and not (result.excuse and result.excuse.by_defects)

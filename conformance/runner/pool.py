@@ -1,4 +1,4 @@
-"""Keeps a worker for each role, and replaces one that has died, is spoilt or has grown."""
+"""Keeps one worker for each role, and replaces any that dies, loses the device or grows large."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ TROUBLED = (*FAILING, Status.ERROR)
 
 
 class Role(Enum):
+    """Says what a worker is used for."""
+
     MAIN = auto()  # runs the cases
     RETRY = auto()  # gives a failed case its second try
     ASIDE = auto()  # does what must not disturb the cases, such as shrinking
@@ -27,7 +29,11 @@ class DeviceGoneError(Exception):
 
 
 class WorkerPool:
-    """Starts each role's worker when it is first needed. Without `start`, none can be replaced."""
+    """Starts each role's worker when it is first needed.
+
+    `first` is the main worker, if one is already running. If `start` is None, as when the cases run
+    in-process, no worker can be started or replaced.
+    """
 
     def __init__(
         self,
@@ -38,7 +44,7 @@ class WorkerPool:
         self._workers = {Role.MAIN: first} if first else {}
         self._start = start
         self._spare = spare
-        self._one_at_a_time = False  # whether the device has turned out to admit one process only
+        self._one_at_a_time = False  # whether the device turned out to allow only one process
         self.gone: str | None = None  # why no more cases can run
 
     @property
@@ -48,16 +54,19 @@ class WorkerPool:
     def run(
         self, role: Role, cases: Sequence[Case], known: Known, limits: int, warm_up: bool = True
     ) -> list[Result]:
-        """Run the cases once. If that ends the worker, each of them gets that as its result."""
+        """Run the cases once. If the worker crashes or hangs, that is the result of them all.
+
+        `limits` multiplies the time limit of one case; 0 is the default.
+        """
         worker = self._worker(role)
         fills_device = family_of(cases[0]).fills_device
-        if self._spare and fills_device:  # the case counts on the memory that it finds free
+        if self._spare and fills_device:  # the case needs the device memory that a spare holds
             self._spare.stop()
         try:
             results = worker.run(cases, warm_up, known, limits)
         except NeedsFreshWorkerError:
             self.discard(role)
-            # Warming up might use the new worker's one warning too.
+            # Warming up could use up the new worker's only fallback warning too.
             return self.run(role, cases, known, limits, warm_up=False)
         except WorkerLostError as lost:
             self._lose(role)
@@ -72,7 +81,10 @@ class WorkerPool:
         return results
 
     def call(self, role: Role, function: str, subject: Any, seconds: float) -> Any:
-        """Run a function in the process of that role. Only a case can find the device gone."""
+        """Call `module:function(device, subject)` in that role's worker.
+
+        A worker that fails to start here does not mark the device as gone. Only a case does that.
+        """
         gone = self.gone
         try:
             return self._worker(role).call(function, subject, seconds)
@@ -96,11 +108,12 @@ class WorkerPool:
             self._spare.stop()
 
     def discard(self, role: Role) -> None:
+        """Stop that role's worker, if it has one. The next request starts another."""
         if role in self._workers:
             self._workers.pop(role).stop()
 
     def _lose(self, role: Role) -> None:
-        """What ended that process may have reset the device under the others."""
+        """Discard a lost worker, and any other whose device was reset along with it."""
         self.discard(role)
         for other, worker in list(self._workers.items()):
             if not worker.is_healthy():
@@ -112,7 +125,7 @@ class WorkerPool:
         if self._spare and role is Role.MAIN and (successor := self._spare.take()):
             return self._workers.setdefault(role, successor)
         if self._start is None:
-            self.gone = "the device is unusable, and in-process no worker can be replaced"
+            self.gone = "the device is unusable, and a run in-process cannot restart its worker"
         if self._one_at_a_time:
             self.stop()
         for last_try in (False, True):
@@ -121,7 +134,7 @@ class WorkerPool:
             try:
                 return self._workers.setdefault(role, self._start())
             except ConfigError as error:
-                # Some devices admit one process only.
+                # Some devices allow only one process, so stop the others and try again.
                 self._one_at_a_time |= bool(self._workers)
                 self.stop()
                 if last_try:

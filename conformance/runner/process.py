@@ -1,4 +1,4 @@
-"""A bench in a process of its own, which may crash or hang without taking the run with it."""
+"""A worker in its own process, which can crash or hang without ending the run."""
 
 from __future__ import annotations
 
@@ -13,12 +13,16 @@ from conformance.model import Case, Result
 from conformance.runner.channel import Channel
 from conformance.worker.protocol import WorkerLostError
 
-_LEAST_START_TIME = 300.0  # starting a backend, the database or a compiler is not a case's time
+_LEAST_START_TIME = 300.0  # for loading a backend, OpInfo or a compiler, which no case pays for
 _MOST_LIMITS_FOR_A_GRAPH = 2
 
 
 class WorkerProcess:
-    """Raises a ConfigError if the device is not there. In the `background`, `join` does that."""
+    """Implements `Worker` by sending each request to a child process.
+
+    The constructor raises a ConfigError if the device is not available. With `background`, it
+    returns at once, and `join` raises that error.
+    """
 
     info: WorkerInfo
 
@@ -30,11 +34,15 @@ class WorkerProcess:
         background: bool = False,
         without: Sequence[str] = (),
     ) -> None:
-        """`without` names the environment variables that the worker must not inherit."""
+        """Start the process.
+
+        `timeout` is the time limit of a case, and `patience` that of starting and loading.
+        `without` names the environment variables that the worker must not inherit.
+        """
         self.is_growing = self.has_grown = False
         self._name = setup.profile.name
         self._timeout = timeout
-        self._cold = timeout < _LEAST_START_TIME
+        self._needs_warm_up = timeout < _LEAST_START_TIME
         self._loaded = {family.name for family in families_up_to("core")}
         self._patience = patience or max(timeout, _LEAST_START_TIME)
         self._unanswered = 0
@@ -45,7 +53,7 @@ class WorkerProcess:
             self.join()
 
     def join(self) -> None:
-        """Wait until it has started."""
+        """Wait until the worker has opened the device."""
         try:
             reply = self._channel.receive(self._patience)
         except WorkerLostError as lost:
@@ -57,7 +65,7 @@ class WorkerProcess:
         self.info = WorkerInfo.model_validate(reply["info"])
 
     def load(self, case: Case) -> None:
-        """Have it import the case's family and the database, and do not wait for that."""
+        """Ask the worker to import the case's family and OpInfo, without waiting for it."""
         if case.family not in self._loaded:
             self._loaded.add(case.family)
             self._unanswered += 1
@@ -65,7 +73,7 @@ class WorkerProcess:
 
     def prepare(self, case: Case) -> None:
         self.load(case)
-        self._cold &= not case.mode.is_compiled
+        self._needs_warm_up &= not case.mode.is_compiled
         self._ask("warm up" if case.mode.is_compiled else "check", None, self._patience)
 
     def run(
@@ -76,10 +84,11 @@ class WorkerProcess:
         limits: int = 0,
     ) -> list[Result]:
         self.load(cases[0])
-        # The limit is a case's, and a shared graph holds many. One that hangs is tried alone.
+        # A shared graph gets more time than one case, but not the sum for all its cases: if it
+        # times out, they are tried in smaller graphs.
         seconds = self._timeout * (limits or min(len(cases), _MOST_LIMITS_FOR_A_GRAPH))
-        if cases[0].mode.is_compiled and self._cold:
-            self._cold = False
+        if cases[0].mode.is_compiled and self._needs_warm_up:
+            self._needs_warm_up = False
             if warm_up:
                 self._ask("warm up", None, self._patience)
             else:
@@ -89,7 +98,7 @@ class WorkerProcess:
         return [Result.model_validate(result) for result in reply["answer"]]
 
     def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
-        """The answer of `module:function(device, subject)`, called in the worker."""
+        """Call `module:function(device, subject)` in the worker, and return its result."""
         return self._ask(function, subject, seconds or self._timeout)["answer"]
 
     def is_healthy(self) -> bool:

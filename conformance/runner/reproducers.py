@@ -1,4 +1,4 @@
-"""Gets a script for each failure, once its status is settled, and within a budget of time."""
+"""Has a worker write a reproducer for each failure, within a time budget for the run."""
 
 from __future__ import annotations
 
@@ -17,16 +17,25 @@ from conformance.model import Case, Result, Status, Symptom
 from conformance.runner.pool import Role
 from conformance.runner.supervisor import Supervisor
 
-_SECONDS_TO_SHRINK = 15.0  # one failure
-_GRACE = 45.0  # to find the failing call, and for the attempt that is under way at the end
-_SECONDS_TO_TRANSCRIBE = 120.0  # in a run; a script takes a fraction of a second
-# Only shrinking touches the device, so it has a process in which no case runs.
+_SECONDS_TO_SHRINK = 15.0  # for one failure
+_GRACE = 45.0  # extra seconds, to find the failing call and to finish the last attempt
+_SECONDS_TO_TRANSCRIBE = 120.0  # for the whole run; one script takes a fraction of a second
+# Shrinking makes calls on the device, so it gets a process in which no case runs. Transcribing
+# only writes the failing call down as it is.
 _ROLES = {"shrink": Role.ASIDE, "transcribe": Role.MAIN}
 
 Answer = dict[str, str]  # has either the "script" or the "problem"
 
+_INCONSISTENT = (
+    "no single call is wrong. Each call follows an allowed convention, but not all the same one, "
+    "and a case must keep to one. Make all the operator's kernels follow the same value of the "
+    "convention named above"
+)
+
 
 class Reproducers:
+    """Keeps the run's reproducers, and the time that is left for writing more."""
+
     def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
         self._left = {"shrink": settings.shrink_time, "transcribe": _SECONDS_TO_TRANSCRIBE}
@@ -34,11 +43,14 @@ class Reproducers:
         self._scripts: dict[str | None, str] = {}
 
     def script(self, result: Result) -> str | None:
-        """Its text, unless it is in the report directory already, from before a resume."""
+        """Return the text of the result's script, or None if it was written before a resume."""
         return self._scripts.get(result.repro)
 
     def attach(self, result: Result, supervisor: Supervisor) -> Result:
-        """Failures with one cause share the script of the first."""
+        """Return the result with its reproducer's name, or with a note of why it has none.
+
+        Failures with the same cause share the script of the first.
+        """
         cause = _cause(result)
         if cause not in self._names:
             try:
@@ -53,6 +65,7 @@ class Reproducers:
         return result.model_copy(update={"repro": self._names[cause]})
 
     def _write(self, result: Result, supervisor: Supervisor) -> Answer:
+        """Get a shrunk script where that is possible and worthwhile, or else a transcribed one."""
         settings = self._settings
         request = ScriptRequest(
             case=result.case,
@@ -65,15 +78,14 @@ class Reproducers:
             timeout=settings.timeout,
         )
         if request.symptom.kind == "inconsistency":
-            return {"problem": "each call follows an allowed convention, but not all the same one"}
+            return {"problem": _INCONSISTENT}
         if request.company:
             is_fatal = request.symptom.kind in ("crash", "timeout")
             answer = {} if is_fatal else self._ask("shrink", request, supervisor, request.timeout)
             return answer if "script" in answer else self._ask("transcribe", request, supervisor)
         if not family_of(result.case).can_shrink:
             return self._ask("transcribe", request, supervisor)
-        # A failure that a skip-list expects is no news, and gets no time on the device if the
-        # call to blame is known.
+        # A failure that a skip-list expects is not worth shrinking, if its call is known.
         if result.excused and request.symptom.call is not None:
             answer = self._ask("transcribe", request, supervisor)
             if "script" in answer:
@@ -85,7 +97,7 @@ class Reproducers:
         return self._ask("transcribe", request.model_copy(update={"symptom": symptom}), supervisor)
 
     def _shrink(self, request: ScriptRequest, supervisor: Supervisor) -> tuple[Answer, int | None]:
-        """The answer, and the number of the call that failed, crashed or hung."""
+        """Return the worker's answer, and the number of the call that failed, crashed or hung."""
         seconds = min(_SECONDS_TO_SHRINK, self._left["shrink"])
         hangs = request.symptom.kind == "timeout" and not request.case.mode.is_compiled
         limit = min(request.timeout, _GRACE) if hangs else seconds + _GRACE
@@ -96,7 +108,7 @@ class Reproducers:
             answer = self._ask("shrink", request, supervisor, limit)
             last_call = trail.read_text()
         if "script" not in answer:
-            supervisor.pool.discard(_ROLES["shrink"])  # it may be in no state for the next failure
+            supervisor.pool.discard(_ROLES["shrink"])  # its device may no longer work
         return answer, int(last_call) if last_call else request.symptom.call
 
     def _ask(
@@ -115,7 +127,10 @@ class Reproducers:
 
 
 def _cause(result: Result) -> Hashable:
-    """One kernel that goes wrong in one way, or one operator that raises one exception."""
+    """Return a key that is equal for failures that can share a reproducer.
+
+    These are one kernel that goes wrong in one way, or one operator that raises one exception.
+    """
     symptom = _symptom(result)
     if result.company:
         return *result.company, symptom.kind
@@ -126,6 +141,6 @@ def _cause(result: Result) -> Hashable:
 
 
 def _symptom(result: Result) -> Symptom:
-    """A case that took its process with it has left only a message."""
+    """Return the result's symptom, or make one from its message if the worker was lost."""
     kind = "exception" if result.status is Status.FAIL else str(result.status)
     return result.symptom or Symptom(kind=kind, detail=re.split("[;\n]", result.message)[0])

@@ -1,4 +1,4 @@
-"""Starts the successor of a growing worker on an idle core, so that no case waits for that."""
+"""Starts a growing worker's replacement in the background, so that no case waits for it."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from conformance.worker.protocol import Worker
 
 
 class SpareWorker:
-    """`start` gives a worker that starts in the background.
+    """Holds at most one worker in reserve. `start` must return without waiting for it.
 
-    Trouble with it is no case's fault. It is never reported, and ends the use of standbys.
+    If a spare fails, no case is to blame. The failure is not reported, and no further spare is
+    started.
     """
 
     def __init__(self, start: Callable[[], WorkerProcess]) -> None:
@@ -23,7 +24,11 @@ class SpareWorker:
         self._is_wanted = self._has_failed = False
 
     def follow(self, worker: Worker, case: Case) -> None:
-        """After a case. Where one worker has grown, so will its successors."""
+        """Start a spare if the worker that just ran this case is nearing its memory limit.
+
+        Once one worker has come that near, its replacements will too, so a spare is kept from then
+        on.
+        """
         self._is_wanted |= worker.is_growing
         if self._is_wanted and not self._has_failed:
             try:
@@ -34,6 +39,7 @@ class SpareWorker:
                 self._worker.load(case)
 
     def take(self) -> Worker | None:
+        """Hand over the spare, or return None if there is no working one."""
         worker, self._worker = self._worker, None
         if worker is None:
             return None

@@ -1,4 +1,8 @@
-"""Gets one true result for each case: it asks witnesses, retries failures, and runs the control."""
+"""Turns attempts at a case into its final result.
+
+It bisects a shared graph that fails, retries unexpected failures in a second process, confirms
+known defects by their witnesses, and checks whether stock PyTorch on the CPU fails alike.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,10 @@ _RETRIES_PER_PROCESS = 200
 
 
 class Supervisor:
-    """Runs cases in a pool. `attach_expectation` adds what the skip-lists expect of a result."""
+    """Runs cases in a pool of workers.
+
+    `attach_expectation` adds to a result what the skip-lists expect of it.
+    """
 
     def __init__(
         self,
@@ -34,6 +41,7 @@ class Supervisor:
 
     @property
     def known(self) -> Known:
+        """The known defects that no witness has ruled out so far."""
         return self._witnesses.known if self._witnesses else NOTHING_KNOWN
 
     def run(self, cases: Sequence[Case]) -> list[Result]:
@@ -44,7 +52,7 @@ class Supervisor:
         return [*map(self._controlled, results)]
 
     def survey(self, cases: Sequence[Case]) -> list[Result]:
-        """Run cases as `run` does, with no second try at a failure."""
+        """Run cases for `conformance probe`, which needs no retry of a failure."""
         return bisection.survey(cases, partial(self._attempt, Role.MAIN))
 
     def stop(self) -> None:
@@ -53,7 +61,7 @@ class Supervisor:
             self._control.stop()
 
     def _retried(self, first: Result) -> Result:
-        """Retries share a second process, so that a failure does not cost a start each."""
+        """Retry a failed case. All retries share one second process, to save start-up time."""
         if first.retry is not None or self.pool.gone:
             return first
         self._retries += 1
@@ -65,12 +73,12 @@ class Supervisor:
             return first
         if second.status in PASSING:  # the first process may be the cause
             self.pool.discard(Role.MAIN)
-        if Status.ERROR in (first.status, second.status):  # one says nothing about the device
+        if Status.ERROR in (first.status, second.status):  # an error says nothing of the device
             return second if first.status is Status.ERROR else first
         return first.retried(second)
 
     def _controlled(self, result: Result) -> Result:
-        """Run a failed case again with the control's wrong answers, if that has any."""
+        """If the CPU also gets the case wrong, rerun it to see whether both fail alike."""
         if self._control is None or self.pool.gone or not may_be_inherited(result):
             return result
         cases = [*map(Case.parse, result.company)] or [result.case]
@@ -88,7 +96,7 @@ class Supervisor:
     def _attempt(
         self, role: Role, cases: Sequence[Case], limits: int = 0, control_log: Path | None = None
     ) -> list[Result]:
-        """Run the cases until their results rest on no defect that its witness refutes."""
+        """Run the cases, and rerun them whenever a witness rules out a defect that they met."""
         while True:
             known = self.known.model_copy(update={"control_log": control_log})
             results = self.pool.run(role, cases, known, limits)

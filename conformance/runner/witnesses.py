@@ -1,4 +1,8 @@
-"""Asks the witnesses of the known defects that cases have met, each one once."""
+"""Confirms the known defects that cases have met, by running each one's witness once.
+
+A witness is a few lines of PyTorch that show one defect. A failure is excused only if the witness
+gives the same wrong answer here as it does on stock PyTorch.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from conformance.config.settings import RunSettings
 from conformance.model import Answer, Case, Encounter, Environment, Reason, Result, Status
 from conformance.worker.protocol import WorkerLostError
 
-# Has a disposable worker run the witness, on the host if the flag is set.
+# Runs a witness in a worker process. It takes the defect's name, and whether to run on the CPU.
 Ask = Callable[[tuple[str, bool]], Any]
 
 
@@ -20,7 +24,10 @@ class NoAnswerError(Exception):
 
 
 class Witnesses:
-    """A defect is taken to be live until a case meets it, and its witness says otherwise."""
+    """Tracks which known defects are present.
+
+    A defect is assumed present until a case meets it and its witness shows otherwise.
+    """
 
     def __init__(self, settings: RunSettings, environment: Environment, ask: Ask) -> None:
         steady = {name for name, defect in defects().items() if defect.is_steady}
@@ -35,7 +42,10 @@ class Witnesses:
         self._lookalikes: dict[Case, str] = {}
 
     def uphold(self, results: Iterable[Result]) -> bool:
-        """Say whether the results rest on no defect that its witness refutes."""
+        """Run the witnesses of the defects that the results met, and return whether all hold.
+
+        If not, `known` has lost a defect, and the cases must run again.
+        """
         before = self.known
         for result in results:
             for met in filter(_needs_a_witness, result.defects):
@@ -45,7 +55,7 @@ class Witnesses:
         return self.known == before
 
     def attach(self, result: Result) -> Result:
-        """Add the witnesses' answers to a result that they uphold."""
+        """Add the witnesses' answers to a result that `uphold` has accepted."""
         if not result.defects:
             note = self._lookalikes.get(result.case) if result.status is Status.FAIL else None
             return result.model_copy(update={"note": note}) if note else result
@@ -71,8 +81,8 @@ class Witnesses:
                 reply = self._ask((met.defect, met.on == "reference"))
             except WorkerLostError as lost:
                 said = str(lost).partition(";")[0]
-                is_ours = lost.reason is Reason.KIT_FAULT
-                reply = {"trouble": said} if is_ours else {"answer": {"raised": said}}
+                is_kit_fault = lost.reason is Reason.KIT_FAULT
+                reply = {"trouble": said} if is_kit_fault else {"answer": {"raised": said}}
             if "trouble" in reply:
                 raise NoAnswerError(
                     f"this may be the known defect {met.defect}, "
@@ -82,6 +92,7 @@ class Witnesses:
         return self._answers[key]
 
     def _refute(self, met: Encounter, answer: Answer, case: Case) -> None:
+        """Stop excusing the defect, and keep a note for the case that seemed to show it."""
         field = "on_device" if met.on == "device" else "on_host"
         self.known = self.known.model_copy(
             update={field: getattr(self.known, field) - {met.defect}}

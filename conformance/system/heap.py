@@ -1,4 +1,4 @@
-"""Looks after the memory of a process that lives long and makes many large arrays."""
+"""Manages the memory of a long-lived process that makes many large arrays."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 @contextmanager
 def no_collection() -> Iterator[None]:
-    """Around work that makes a great many objects and keeps them."""
+    """Disable the garbage collector in a block that makes many objects and keeps them."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -28,7 +28,11 @@ def no_collection() -> Iterator[None]:
 
 @contextmanager
 def lasting_objects() -> Iterator[None]:
-    """Where they last as long as the process, as after importing torch, it never looks at them."""
+    """Disable the garbage collector in this block, and then `gc.freeze()` all objects.
+
+    Use it where the objects last as long as the process, as when importing torch. Later collections
+    then skip them.
+    """
     with no_collection():
         yield
         gc.freeze()
@@ -40,13 +44,17 @@ class Heap:
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
         self._at_start, self._limit = own_memory(), 0
-        self.is_growing = False  # so far that the next case may take it beyond the limit
-        if self._libc:  # or each temporary array would fault its pages in anew
+        self.is_growing = False  # whether the next case may take it past the limit
+        if self._libc:  # keep freed memory, or each temporary array would page-fault afresh
             self._libc.mallopt(_M_MMAP_THRESHOLD, 16 * _MIB)
             self._libc.mallopt(_M_TRIM_THRESHOLD, 128 * _MIB)
 
     def has_grown(self, compiled: bool) -> bool:
-        """After a case: whether it holds too much that cannot be freed, as a compiler's caches."""
+        """Return whether the process should be replaced, since it holds too much memory.
+
+        Call this after each case. Only memory that cannot be freed counts, such as a compiler's
+        caches.
+        """
         if not self._limit:
             # What a first eager case loads, a new process would load too.
             needed = self._at_start if compiled else own_memory()

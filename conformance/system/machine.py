@@ -17,19 +17,19 @@ def processors() -> int:
 
 
 def memory() -> int:
-    """Give the bytes of memory that the host has, or that the container may use."""
+    """Return the bytes of memory that the host has, or that the container may use."""
     installed = psutil.virtual_memory().total
     return min(installed, _figure(_CGROUP / "memory.max") or installed)
 
 
 def free_memory() -> int:
-    """Give the bytes that can still be allocated without swapping."""
+    """Return the bytes that can still be allocated without swapping."""
     left_in_container = memory() - _figure(_CGROUP / "memory.stat", "anon")
     return min(psutil.virtual_memory().available, left_in_container)
 
 
 def own_memory() -> int:
-    """Give the bytes that this process holds. On Linux, shared libraries do not count."""
+    """Return the bytes that this process holds. On Linux, shared libraries do not count."""
     held = psutil.Process().memory_info()
     return held.rss - getattr(held, "shared", 0)
 

@@ -1,7 +1,8 @@
-"""Tells the supervisor whether a worker was in the kit's own work when it crashed or hung.
+"""Tells the runner whether a worker was computing on the host when it crashed or hung.
 
-The mark is one byte of memory that both processes map. Setting it costs no system call, and it can
-still be read after the worker has died.
+A crash while making inputs or references is the kit's fault, and not the device's. The flag is one
+byte of memory that both processes map. Setting it costs no system call, and it can still be read
+after the worker has died.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ _byte: bytearray | mmap.mmap = bytearray(1)  # until `attach`, nobody reads it
 
 
 class HostMark:
-    """The supervisor's end. A worker must inherit its `variables` and its `descriptors`."""
+    """The runner's end of the flag. A worker must inherit its `variables` and `descriptors`."""
 
     def __init__(self) -> None:
         self.descriptors: list[int] = []
@@ -45,14 +46,14 @@ class HostMark:
 
 
 def attach() -> None:
-    """Connect this worker to the mark of its supervisor."""
+    """Connect this worker to the flag that the runner made for it."""
     global _byte
     _byte = _mapped(os.environ.pop(_VARIABLE))
 
 
 @contextmanager
 def marked() -> Iterator[None]:
-    """Set the mark for a block, which must not use the device."""
+    """Set the flag during a block, which must not use the device."""
     before, _byte[0] = _byte[0], 1
     try:
         yield
@@ -61,7 +62,7 @@ def marked() -> Iterator[None]:
 
 
 def _mapped(address: str) -> mmap.mmap:
-    """Windows finds shared memory by its name, and the other systems by a file's descriptor."""
+    """Map the shared byte, by its name on Windows and by a file descriptor elsewhere."""
     if sys.platform == "win32":
         return mmap.mmap(-1, 1, tagname=address)
     return mmap.mmap(int(address), 1)

@@ -27,7 +27,7 @@ _POWERSHELL_QUOTES = re.compile("['\u2018-\u201b]")  # it takes the curly ones f
 
 @cache
 def users_shell() -> Shell:
-    """On Windows, find the nearest shell among the ancestors of this process."""
+    """Return the user's shell. On Windows, that is the nearest among this process's ancestors."""
     if sys.platform != "win32":
         return "posix"
     with suppress(psutil.Error):
@@ -49,7 +49,7 @@ def quote(word: str, shell: Shell) -> str:
 
 
 def python_command(script: str, folder: str | None, shell: Shell) -> str:
-    """Give the command that runs a script, with the folder added to the end of PYTHONPATH."""
+    """Return the command that runs a script, with the folder appended to PYTHONPATH."""
     command = f"python {quote(script, shell)}"
     if folder is None:
         return command

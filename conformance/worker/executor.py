@@ -1,4 +1,4 @@
-"""Runs cases through their checks, and watches the device for fallbacks and for lasting harm."""
+"""Runs cases through their checks, and detects CPU fallbacks and a device left unusable."""
 
 from __future__ import annotations
 
@@ -23,24 +23,30 @@ from conformance.worker.protocol import NeedsFreshWorkerError, WorkerLostError
 
 
 class Executor:
+    """Runs cases on a device that is open in this process."""
+
     def __init__(
         self, device: Device, setup: WorkerSettings, heartbeat: Callable[[], None]
     ) -> None:
         self._heartbeat = heartbeat
         self._device = device
         self._probing = setup.probing
-        self._renewable = setup.supervised
+        self._can_restart = setup.supervised
         self._detector = FallbackDetector(device)
-        self._no_compiler: tuple[Reason, str] | None = None  # how every compiled case then ends
+        self._no_compiler: tuple[Reason, str] | None = None  # why no compiled case can run, if so
 
     def warm_up(self) -> None:
         """Start the compiler, whose first use takes longer than a case should."""
-        # The cases will show what is wrong.
+        # Errors are ignored here, since the compiled cases will report them.
         with self._watching_fallbacks(()), suppress(DeviceError, torch_private.PrivateApiError):
             warm_up(self._device)
 
     def run(self, cases: Sequence[Case], known: Known) -> list[Result]:
-        """Run one eager case, or compiled ones in one graph. Trouble with the graph fails all."""
+        """Run one eager case, or compiled ones in one graph. A failure of the graph fails all.
+
+        Raises NeedsFreshWorkerError if this process can no longer tell whether they fell back, and
+        WorkerLostError if a shared graph left the device unusable.
+        """
         torch_private.keep_pytest_out_of_the_trace_log()
         context = Context(
             self._device, known, self._probing, self._watching_fallbacks, self._heartbeat
@@ -52,7 +58,7 @@ class Executor:
                 assert self._no_compiler is not None
                 return [Result.because(case, *self._no_compiler) for case in cases]
             for judge in judges:
-                if evidence.certain or not self._renewable:  # or else a new worker starts over
+                if evidence.certain or not self._can_restart:  # or else a new worker starts over
                     check_of(judge.case).follow_up(judge, context)
                 if evidence.notice:
                     judge.tally.places = {"cpu": evidence.notice} | judge.tally.places
@@ -60,15 +66,16 @@ class Executor:
         results = [judge.result() for judge in judges]
         failed = [result for result in results if result.status not in PASSING]
         if failed and not self._device.is_healthy():
-            return _after_spoiling(results, failed[0])
-        is_blamed_on_hearsay = evidence.recalled and any(map(_has_undeclared_fallback, results))
-        if self._renewable and (is_blamed_on_hearsay or not evidence.certain):
+            return _report_unusable_device(results, failed[0])
+        # A warning remembered from an earlier case is not enough to fail this one.
+        needs_fresh_evidence = evidence.recalled and any(map(_has_undeclared_fallback, results))
+        if self._can_restart and (needs_fresh_evidence or not evidence.certain):
             raise NeedsFreshWorkerError
         return results
 
     @contextmanager
     def _watching_fallbacks(self, dtypes: Iterable[str]) -> Iterator[FallbackEvidence]:
-        """Either way warnings stop here, since a user's -W error must not fail a device."""
+        """Collect evidence of CPU fallbacks. Swallow all warnings, so -W error fails no device."""
         if self._device.torch_device.type == "cpu":
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -78,7 +85,7 @@ class Executor:
                 yield evidence
 
     def _judged(self, cases: Sequence[Case], context: Context) -> list[Judge]:
-        """Run the cases. Give no judge if the host lacks a compiler, or the kit cannot watch it."""
+        """Run the cases. Return [] if the host has no compiler, or the kit cannot observe it."""
         check = check_of(cases[0])
         if not cases[0].mode.is_compiled:
             return check.run(cases, context)
@@ -96,8 +103,11 @@ def _has_undeclared_fallback(result: Result) -> bool:
     return any(each.to == "cpu" and each.reason is None for each in result.fallbacks)
 
 
-def _after_spoiling(results: list[Result], cause: Result) -> list[Result]:
-    """A case that is alone keeps its result. In a graph, the others' results count for nothing."""
+def _report_unusable_device(results: list[Result], cause: Result) -> list[Result]:
+    """Report that the device became unusable.
+
+    A single case keeps its result. In a shared graph no result can be trusted, so this raises.
+    """
     message = f"{cause.message}\nafter that, the device was unusable in this process"
     if len(results) > 1:
         raise WorkerLostError(cause.status_reason or Reason.WRONG, message)

@@ -1,4 +1,4 @@
-"""Looks at the levels above a run's own."""
+"""Lists the cases of the levels above a run's own, to check selectors that name them."""
 
 from __future__ import annotations
 
@@ -17,17 +17,22 @@ if TYPE_CHECKING:
 
 
 class HigherLevels:
-    """What the higher levels add, for settings that serve them all. Asking takes seconds."""
+    """Holds the cases and exclusions above the core level, which take seconds to load.
+
+    A profile or a skip-list serves every level, so it may name cases that this run lacks.
+    """
 
     def __init__(self, device_types: Sequence[str] = DEVICE_TYPES) -> None:
         self._device_types = list(device_types)
-        self.trouble = ""  # why they could not be consulted, once that was tried
+        self.trouble = ""  # why loading them failed, if it was tried and did
 
     def cases(self, above: str = "core") -> list[Case]:
+        """Return the cases of the levels above the given one."""
         higher = LEVELS[LEVELS.index(above) + 1 :] if above in LEVELS else ()
         return [case for case in self._known[0] if level_of(case) in higher] if higher else []
 
     def left_out(self) -> list[str]:
+        """Return the names of what the full level excludes."""
         return self._known[1]
 
     @cached_property
@@ -42,7 +47,11 @@ class HigherLevels:
 
 
 def above_core(_: Device | None, device_types: list[str]) -> tuple[list[str], list[str], str]:
-    """The ids and what is left out, or else why they cannot be had. A worker can answer this."""
+    """Return `(case ids, exclusions, error)` for the levels above core.
+
+    If OpInfo cannot be loaded, the lists are empty and `error` says why. The unused first parameter
+    lets `Worker.call` run this.
+    """
     try:
         left_out = {what for kind in device_types for what in left_out_of("full", kind)}
         cases = {case: None for kind in device_types for case in open_level(LEVELS[-1], kind)}

@@ -1,4 +1,4 @@
-"""The worker that runs cases in its own process: inside a supervised one, or under `-n 0`."""
+"""The worker that runs cases in the calling process: a worker process, or pytest's under -n 0."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ if TYPE_CHECKING:
 
 
 class InProcessWorker:
-    """Runs cases in this process. Raises a ConfigError if the device is not there.
+    """Opens the device and runs cases in this process.
 
-    A case that goes through its data in chunks calls `beat` after each.
+    The constructor raises a ConfigError if the device is not available. A long case calls
+    `heartbeat` after each chunk of its data, to restart its time limit.
     """
 
     is_growing = has_grown = False
@@ -48,7 +49,7 @@ class InProcessWorker:
         self._executor = Executor(self.device, setup, heartbeat)
 
     def prepare(self, case: Case) -> None:
-        """Do nothing, since no time limit makes it worth doing ahead."""
+        """Do nothing. There is no time limit in-process, so loading ahead gains nothing."""
 
     def warm_up(self) -> None:
         self._executor.warm_up()
@@ -73,7 +74,10 @@ class InProcessWorker:
 
 
 def start_device(setup: WorkerSettings) -> Device:
-    """Nothing before this may import torch, which reads the environment as it loads."""
+    """Apply the profile and open its device.
+
+    Nothing may import torch before this, since torch reads the environment as it loads.
+    """
     if setup.folder is not None and str(setup.folder) not in sys.path:
         sys.path.append(str(setup.folder))
     launch(setup.profile, setup.configuration, setup.local_size)

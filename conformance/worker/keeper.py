@@ -1,7 +1,7 @@
-"""A small process between the supervisor and a worker, which sees that nothing outlives them.
+"""A small process between the runner and a worker, which ensures that nothing outlives them.
 
-Neither of the two can clean up after SIGKILL. The keeper starts the worker and passes the requests
-on to it. When the worker dies, or the requests end, it kills every process that the worker started.
+Neither of the two can clean up after SIGKILL. The keeper starts the worker and forwards requests to
+it. When the worker dies, or the requests end, it kills every process that the worker started.
 """
 
 from __future__ import annotations
@@ -48,7 +48,10 @@ def spawn(module: str, *flags: str, **options: Any) -> subprocess.Popen[bytes]:
 
 
 def signal_on_parent_death(number: int) -> None:
-    """Have Linux send the signal, which works even while native code holds the interpreter."""
+    """Have Linux send this process the signal when its parent dies.
+
+    This works even while native code holds the GIL.
+    """
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, number, 0, 0, 0)
 
@@ -61,6 +64,7 @@ def kill_group(leader: int) -> None:
 
 
 def main() -> None:
+    """Start the worker, wait until it dies or is no longer needed, and kill its descendants."""
     # Receives the worker's exit code, or None when the supervisor has no more use for it.
     ending: queue.SimpleQueue[int | None] = queue.SimpleQueue()
     signal.signal(signal.SIGTERM, lambda *_: ending.put(None))
@@ -68,7 +72,7 @@ def main() -> None:
     if sys.platform == "win32":  # a dialog would turn the worker's crash into a hang
         ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
     adopts = _adopt_orphans()
-    worker = spawn("main", "-u", close_fds=False)  # it needs the descriptor of the host mark
+    worker = spawn("main", "-u", close_fds=False)  # it inherits the reference flag's descriptor
     _tell({"worker": worker.pid})
     reaper = threading.Thread(target=_reap, args=(worker, ending), daemon=True)
     reaper.start()
@@ -78,7 +82,7 @@ def main() -> None:
         try:
             code = ending.get(timeout=None if adopts else _SECONDS_BETWEEN_SURVEYS)
             break
-        except queue.Empty:  # an orphan leaves the tree, so it must be known beforehand
+        except queue.Empty:  # an orphan leaves the process tree, so list them while they are in it
             descendants = _survey(descendants)
     if code is not None:
         _tell({"died": code})

@@ -1,4 +1,4 @@
-"""The supervised process: a local bench that answers requests, one JSON line each."""
+"""The main loop of a worker process, which reads requests and writes replies as JSON lines."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ from conformance.worker.protocol import NeedsFreshWorkerError, WorkerLostError
 
 def main() -> None:
     requests, replies = _take_over_standard_streams()
-    # Importing and compiling make millions of objects, and would lose a quarter to collecting.
+    # Importing and compiling make millions of objects. At the default threshold, garbage
+    # collection would take a quarter of their time.
     gc.set_threshold(50_000)
     faulthandler.enable(all_threads=False)
     reference_flag.attach()
@@ -45,6 +46,7 @@ def main() -> None:
 
 
 def _serve(requests: Iterator[Any], heartbeat: Callable[[], None]) -> Iterator[dict[str, Any]]:
+    """Open the device as the first request says, and then yield a reply to each request."""
     try:
         with lasting_objects():
             worker = InProcessWorker(WorkerSettings.model_validate(next(requests)), heartbeat)
@@ -63,7 +65,7 @@ def _serve(requests: Iterator[Any], heartbeat: Callable[[], None]) -> Iterator[d
         yield {"lost": str(lost), "reason": lost.reason}
     except NeedsFreshWorkerError:
         yield {"spent": True}
-    except Exception:  # the kit's own fault must not pass for the device's crash
+    except Exception:  # a bug in the kit must not be reported as a crash of the device
         yield {"lost": traceback.format_exc(), "reason": Reason.KIT_FAULT}
 
 
@@ -85,7 +87,7 @@ def _answer(worker: InProcessWorker, job: str, subject: Any) -> Any:
 
 
 def _take_over_standard_streams() -> tuple[IO[str], IO[str]]:
-    """Keep them for the supervisor, and send what the backend prints to the log."""
+    """Return stdin and stdout for the protocol, and redirect all other output to the log."""
     requests = os.fdopen(os.dup(0), encoding="utf-8")
     replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -97,7 +99,7 @@ def _take_over_standard_streams() -> tuple[IO[str], IO[str]]:
 
 
 def _until_closed(stream: IO[str]) -> Iterator[Any]:
-    """The requests. The process ends when its keeper does, even in the middle of a case."""
+    """Yield the requests. Exit when the keeper closes the stream, even in the middle of a case."""
     lines: queue.SimpleQueue[str] = queue.SimpleQueue()
 
     def read() -> None:

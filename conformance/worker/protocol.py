@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from conformance.config.defects import NOTHING_KNOWN, Known
 from conformance.config.settings import WorkerInfo
 from conformance.model import Case, Reason, Result
-
-if TYPE_CHECKING:
-    pass
 
 
 class WorkerLostError(Exception):
@@ -22,13 +19,18 @@ class WorkerLostError(Exception):
 
 
 class NeedsFreshWorkerError(Exception):
-    """The backend has used up its one warning of a fallback, so these cases need a new process."""
+    """The cases must run again in a new process, to see whether they fall back to the CPU.
+
+    Some backends warn of a fallback only once in a process, and this one has already done so.
+    """
 
 
 class Worker(Protocol):
+    """Runs cases on a device, either in this process or in a child process."""
+
     info: WorkerInfo
-    is_growing: bool  # towards the size at which it has grown
-    has_grown: bool  # so much that a new one should take its place
+    is_growing: bool  # whether its memory is nearing the limit
+    has_grown: bool  # whether its memory is past the limit, so that it should be replaced
 
     def run(
         self,
@@ -37,15 +39,20 @@ class Worker(Protocol):
         known: Known = NOTHING_KNOWN,
         limits: int = 0,
     ) -> list[Result]:
-        """Run one eager case, or compiled ones in one graph. `limits` multiplies its time."""
+        """Run one eager case, or compiled ones in one graph.
+
+        `warm_up` starts the compiler first, outside the time limit. `known` has the defects of
+        PyTorch that may excuse a failure. `limits` multiplies the time limit of one case; 0 is the
+        default.
+        """
 
     def prepare(self, case: Case) -> None:
         """Load what the case needs, and start the compiler if it is a compiled one."""
 
     def call(self, function: str, subject: Any = None, seconds: float | None = None) -> Any:
-        """The answer of `module:function(device, subject)`."""
+        """Call `module:function(device, subject)`, and return its result."""
 
     def is_healthy(self) -> bool:
-        """Whether it can still use the device."""
+        """Return whether the worker can still use the device."""
 
     def stop(self) -> None: ...

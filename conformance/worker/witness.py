@@ -1,4 +1,4 @@
-"""Runs the witness of a known defect. This happens in a worker, between cases."""
+"""Runs a known defect's witness, the few lines of PyTorch that show it, inside a worker."""
 
 from __future__ import annotations
 
@@ -20,7 +20,11 @@ _LONGEST_EXCEPTION = 300
 
 
 def testify(device: Device, subject: tuple[str, bool]) -> dict[str, Any]:
-    """Give the witness's `answer` on the device or the host, or else the kit's `trouble`."""
+    """Run the witness that `subject` names, on the CPU if its flag is set or else on the device.
+
+    The reply has the witness's `answer` and whether the device is still `healthy`. If the witness
+    could not be run, it has only `trouble`, which says why.
+    """
     name, on_host = subject
     defect = defects()[name]
     try:
