@@ -20,7 +20,7 @@ _MOST_OPERATORS_IN_A_GRAPH = 32
 
 @cache
 def catalogue(level: str = "core", device_type: str = "cpu") -> dict[Case, Check]:
-    """Give every case with its check. Eager cases come first, and a batch's side by side."""
+    """Map every case of the level to its check. Eager cases come first, and batches are whole."""
     checks = {
         case: check
         for family in families_up_to(level)
@@ -37,18 +37,19 @@ def catalogue(level: str = "core", device_type: str = "cpu") -> dict[Case, Check
 
 
 def _is_offered(case: Case, check: Check, device_type: str) -> bool:
+    """Return whether the check's options, and OpInfo if they ask for it, allow the case's dtype."""
     compiles_few = check.options.few_compiled_dtypes and case.mode.is_compiled
     if compiles_few and case.dtype not in FEW_COMPILED_DTYPES[case.mode]:
         return False
     if not check.options.opinfo_dtypes:
         return True
-    from conformance.opinfo import database  # which takes seconds, and the core level does without
+    from conformance.opinfo import database  # takes seconds, and the core level does not need it
 
     return case.dtype in database.dtypes(case.op, device_type, check.backward)
 
 
 def groups(level: str = "core", device_type: str = "cpu") -> dict[str, str]:
-    """Give the id of each case, with the name of the group that may share a graph with it."""
+    """Map each case's id to the name of the group of cases that may share its compiled graph."""
     found = {}
     operators: dict[str, dict[str, int]] = defaultdict(dict)
     for case, check in catalogue(level, device_type).items():

@@ -1,4 +1,4 @@
-"""Loads the levels above the core one, which come from the installed torch's operator database."""
+"""Loads a level's cases. The levels above core need OpInfo, torch's operator database."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def parse_level(name: str) -> str:
 
 
 def open_level(level: str, device_type: str) -> dict[Case, Check]:
-    """The catalogue, or a ConfigError of one sentence if torch cannot give its database."""
+    """Return the level's catalogue. Raise a short ConfigError if OpInfo cannot be loaded."""
     load_no_extensions()
     if level != "core":
         _require_database(level)
@@ -27,7 +27,10 @@ def open_level(level: str, device_type: str) -> dict[Case, Check]:
 
 
 def left_out_of(level: str, device_type: str) -> dict[str, str]:
-    """The core level makes no claim to cover the database, and so leaves nothing out."""
+    """Return what the level excludes from OpInfo, with the reasons.
+
+    The core level does not claim to cover OpInfo, so it has no exclusions.
+    """
     if level == "core":
         return {}
     load_no_extensions()
@@ -38,7 +41,10 @@ def left_out_of(level: str, device_type: str) -> dict[str, str]:
 
 
 def no_such_case(name: str, cases: Iterable[Case]) -> str:
-    """Word the refusal of an unknown id. Only one check's ids are searched for a near one."""
+    """Return the error message for an unknown id, with a suggestion.
+
+    If the id's check exists, the suggestion is one of its cases, and otherwise a check.
+    """
     by_check = defaultdict(list)
     for case in cases:
         by_check[case.id.partition("[")[0]].append(case.id)

@@ -19,7 +19,7 @@ from conformance.samples.sample import Sample
 
 @contextmanager
 def kit_errors(judge: Judge) -> Iterator[None]:
-    """End the case as the kit's own fault if the block raises."""
+    """End the case with the status `error` if the block raises, since the kit is at fault."""
     try:
         yield
     except Exception:
@@ -28,7 +28,10 @@ def kit_errors(judge: Judge) -> Iterator[None]:
 
 @contextmanager
 def blamed(judge: Judge, sample: Sample, device: Device, at: int | None = None) -> Iterator[None]:
-    """Fail the call for an exception from the device. Any other is the kit's own fault."""
+    """Fail the call if the block raises a DeviceError. Any other exception is the kit's fault.
+
+    `at` goes into the symptom, and locates the failure in a sweep or a huge tensor.
+    """
     with kit_errors(judge):
         try:
             yield
@@ -36,7 +39,9 @@ def blamed(judge: Judge, sample: Sample, device: Device, at: int | None = None) 
             if sample.may_be_rejected and cpu.refuses(sample):
                 judge.tally.dropped[REFUSED] += 1
                 return
-            if sample.kwargs.get("fused"):  # without the guard, this may be a refusal on purpose
+            if sample.kwargs.get(
+                "fused"
+            ):  # without the guard, the device may be refusing on purpose
                 torch_private.require_fused_guard()
             judge.fail(Raised(sample, error), at)
             if not judge.done and not device.is_healthy():

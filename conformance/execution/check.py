@@ -29,10 +29,11 @@ _PACKAGE = "conformance.checks"
 class GraphSharing(Enum):
     """Says which other cases a compiled case may share a graph with."""
 
-    BATCH = auto()
-    # Only its own check's: a backward pass or a changing scalar alters how the others compile.
+    BATCH = auto()  # any case of the same batch
+    # Only cases of the same check. A backward pass or a changing scalar would alter how other
+    # checks' calls compile.
     CHECK = auto()
-    NONE = auto()
+    NONE = auto()  # each case gets its own graph
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,12 @@ class Explanation:
 
 @dataclass(frozen=True, kw_only=True)
 class Check(ABC):
-    """Tests one claim, in many cases."""
+    """Tests one claim about PyTorch, in a case for each operator, dtype and mode."""
 
     family: Family
     body: Callable[..., Any]  # its name is the check's, and its docstring the claim
     options: CheckOptions
-    basis: str = ""  # where the claim comes from, if not from the kind of its reference
+    basis: str = ""  # the claim's source; if empty, it follows from the kind of reference
     backward: bool = False  # whether it needs the operator's gradient
 
     @property
@@ -66,20 +67,25 @@ class Check(ABC):
 
     @abstractmethod
     def cases(self) -> Iterator[Case]:
-        """Yield its cases, whatever the device."""
+        """Yield all the check's cases, whatever the device supports."""
 
     def graph_sharing(self, case: Case) -> GraphSharing:
         return GraphSharing.NONE
 
     @abstractmethod
     def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
-        """Run one eager case, or compiled ones in one graph, and give a judge for each.
+        """Run one eager case, or compiled ones in one graph, and return a judge for each.
 
-        The first case is this check's own. The worker watches the whole call for fallbacks.
+        The first case belongs to this check; the others may belong to other checks. The worker
+        watches the whole call for CPU fallbacks.
         """
 
     def follow_up(self, judge: Judge, context: Context) -> None:  # noqa: B027
-        """Do further work for a case after `run`, and watch for fallbacks only where it should."""
+        """Do further work for a case after `run`.
+
+        The worker does not watch this for CPU fallbacks, so use `context.watching_fallbacks` around
+        the calls under test.
+        """
 
     @abstractmethod
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
@@ -108,6 +114,7 @@ def checks_of(family: Family) -> list[Check]:
 
 
 def check_of(case: Case) -> Check:
+    """Return the check that the case belongs to, importing its family if need be."""
     importlib.import_module(f"{_PACKAGE}.{FAMILIES[case.family].module}")
     return _CHECKS[case.check]
 

@@ -1,4 +1,4 @@
-"""Judges compiled cases through the one graph that they share."""
+"""Runs compiled cases in the one graph that they share, and judges each call."""
 
 from __future__ import annotations
 
@@ -19,24 +19,26 @@ from conformance.judging.judge import Judge
 from conformance.model import Case, Reason
 from conformance.samples.sample import Sample
 
-Turn = tuple[Sample, Judge]
+Turn = tuple[Sample, Judge]  # a call, with the judge of its case
+# The calls of one run of the graph. A call without a judge only fills its slot.
 Round = Sequence[tuple[Sample, Judge | None]]
 
 
 def run_in_one_graph(cases: Sequence[Case], context: Context) -> list[Judge]:
-    """Make every call of the cases. Raises the DeviceError only if the host lacks a compiler.
+    """Make every call of the cases, and return a judge for each case.
 
-    An exception from the graph fails them all, unless a defect of stock PyTorch may account for
-    it. Then they start afresh, and each kind of call which that defect reaches gets its own graph.
+    An exception from the graph fails them all, unless a known defect of PyTorch may account for it.
+    Then they start over, and each call signature that the defect affects gets its own graph. A
+    DeviceError escapes only if the host lacks a compiler.
     """
     device = context.device
-    apart: set[Hashable] = set()
+    isolated: set[Hashable] = set()
     unexplained: DeviceError | None = None
     while True:
         judges, graph = [context.new_judge(case) for case in cases], _SharedGraph(device)
-        aside: dict[Hashable, list[Turn]] = defaultdict(list)
+        deferred: dict[Hashable, list[Turn]] = defaultdict(list)
         try:
-            graph.run_all(rounds(_turns(judge, context, apart, aside) for judge in judges))
+            graph.run_all(rounds(_turns(judge, context, isolated, deferred) for judge in judges))
         except NewSignatureError as error:
             for judge in judges:
                 judge.end(Reason.KIT_FAULT, str(error))
@@ -46,14 +48,14 @@ def run_in_one_graph(cases: Sequence[Case], context: Context) -> list[Judge]:
                 raise
             suspects, unexplained = graph.suspects(error), error
             if suspects and device.is_healthy():
-                apart.update(signature(sample) for sample, _ in suspects)
+                isolated.update(signature(sample) for sample, _ in suspects)
                 continue
             for judge in judges:
                 own = next((sample for sample, owner in suspects if owner is judge), None)
                 judge.fail(Raised(own, error))
             return judges
         graph.report(judges)
-        raised = [_raises_alone(turns, device) for turns in aside.values()]
+        raised = [_raises_alone(turns, device) for turns in deferred.values()]
         if unexplained and not any(raised):
             for judge in judges:
                 judge.end(Reason.WRONG, Raised(None, unexplained).message, unexplained.symptom())
@@ -61,17 +63,18 @@ def run_in_one_graph(cases: Sequence[Case], context: Context) -> list[Judge]:
 
 
 def _turns(
-    judge: Judge, context: Context, apart: set[Hashable], aside: dict[Hashable, list[Turn]]
+    judge: Judge, context: Context, isolated: set[Hashable], deferred: dict[Hashable, list[Turn]]
 ) -> Iterator[Turn]:
+    """Yield the case's calls for the shared graph, and put the isolated ones in `deferred`."""
     for sample in samples_to_run(judge, context):
-        if apart and signature(sample) in apart:
-            aside[signature(sample)].append((sample, judge))
+        if isolated and signature(sample) in isolated:
+            deferred[signature(sample)].append((sample, judge))
         else:
             yield sample, judge
 
 
 def _raises_alone(turns: Sequence[Turn], device: Device) -> bool:
-    """Make calls of one signature through one function, so that an exception has its call."""
+    """Run calls of one signature in their own graph, and return whether any raised."""
     graph, raised = _SharedGraph(device), False
     for sample, judge in sorted(turns, key=lambda turn: turn[0].step):
         if judge.done:
@@ -87,11 +90,13 @@ def _raises_alone(turns: Sequence[Turn], device: Device) -> bool:
 
 
 class _SharedGraph:
+    """Compiles the first round of calls into one function, and runs every round through it."""
+
     def __init__(self, device: Device) -> None:
         self._device = device
         self._graph: Graph | None = None
         self._latest: Round = []
-        self._users: dict[int, set[Judge]] = defaultdict(set)  # by the call's place in the graph
+        self._users: dict[int, set[Judge]] = defaultdict(set)  # by the call's index in a round
 
     def run_all(self, all_rounds: Iterable[Round]) -> None:
         for one in all_rounds:
@@ -99,40 +104,38 @@ class _SharedGraph:
 
     def run(self, turns: Round) -> None:
         self._latest, samples = turns, [sample for sample, _ in turns]
-        for place, (_, judge) in enumerate(turns):
-            self._users[place].update([judge] if judge else ())
+        for slot, (_, judge) in enumerate(turns):
+            if judge:
+                self._users[slot].add(judge)
         if self._graph is None:
             self._graph = Graph(samples, self._device, next(iter(self._users[0])).case.mode)
         for (sample, judge), (call, returned) in zip(turns, self._graph.run(samples), strict=True):
             if judge is None or judge.done:
                 continue
             with blamed(judge, sample, self._device):
-                eager = (
-                    Call(sample, self._device.torch_device).run_eagerly()
-                    if sample.needs_eager
-                    else None
-                )
+                eager = None
+                if sample.needs_eager:
+                    eager = Call(sample, self._device.torch_device).run_eagerly()
                 judge.compare(sample, call.outcome(returned), eager)
 
     def suspects(self, error: DeviceError) -> list[Turn]:
-        """Give the latest calls for which that exception would be excused."""
+        """Return the calls of the latest round for which a known defect would excuse the error."""
         return [
             (sample, judge)
-            for place, (sample, _) in enumerate(self._latest)
-            for judge in self._users[place]
+            for slot, (sample, _) in enumerate(self._latest)
+            for judge in self._users[slot]
             if judge.attribution.expects(Raised(sample, error))
         ]
 
     def report(self, judges: Sequence[Judge]) -> None:
-        """Tell the judges where their calls went, and those given how many graphs that took."""
+        """Record where each call ran, and tell `judges` how often the function was compiled."""
         if (graph := self._graph) is None:
             return
-        for place, routes in enumerate(graph.routes):
-            for judge in self._users[place]:
+        for slot, routes in enumerate(graph.routes):
+            for judge in self._users[slot]:
                 judge.tally.places = routes | judge.tally.places
-                judge.tally.places |= (
-                    {"eager": graph.eager_fallback} if graph.eager_fallback else {}
-                )
+                if graph.eager_fallback:
+                    judge.tally.places["eager"] = graph.eager_fallback
         scalars_vary = any(has_dynamic_scalars(sample) for sample, _ in self._latest)
         for judge in judges:
             judge.tally.graphs = graph.count

@@ -16,8 +16,10 @@ from conformance.model import Case
 
 @dataclass(frozen=True)
 class Context:
+    """Holds the device and the worker's services, for one call of `Check.run`."""
+
     device: Device
-    known: Known
+    known: Known  # the defects of PyTorch that may excuse a failure
     probing: bool  # a probe looks at a few calls only, and tries every value of a convention
     # Collects the evidence of fallbacks to the CPU during calls in the dtypes given.
     watching_fallbacks: Callable[[Iterable[str]], AbstractContextManager[FallbackEvidence]]
@@ -28,6 +30,6 @@ class Context:
 
     @contextmanager
     def own_work(self) -> Iterator[FallbackEvidence]:
-        """Wrap the kit's own kernels, so that their fallbacks are not taken for the case's."""
+        """Wrap the kit's helper kernels on the device, so their fallbacks are not the case's."""
         with self.watching_fallbacks(()) as evidence, on_device():
             yield evidence

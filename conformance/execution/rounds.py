@@ -1,4 +1,4 @@
-"""Deals the calls of compiled cases out to the runs of the one function that they share."""
+"""Arranges the calls of compiled cases into rounds, each one run of their shared function."""
 
 from __future__ import annotations
 
@@ -16,29 +16,36 @@ Owner = TypeVar("Owner")
 
 
 class NewSignatureError(Exception):
-    """A check of the dynamic mode has to make every kind of call at its first length."""
+    """A check made a call for which the function, compiled at its first length, has no slot."""
 
 
 def rounds(
     streams: Iterable[Iterable[tuple[Sample, Owner]]],
 ) -> Iterator[list[tuple[Sample, Owner | None]]]:
-    """Give the calls of each run: one for each signature, always in the same order.
+    """Yield the calls of each round: one for each signature, always in the same order.
 
-    A signature with nothing new to try repeats its latest call, which then has no owner.
+    Each stream has one case's calls, each paired with an owner that identifies the case. A
+    signature with no new call repeats its latest one, whose owner is then None.
     """
     latest: dict[Hashable, Sample] = {}
-    # Streaming by step keeps one length's data in memory, and recompiles all at one length.
+    # Merging by step keeps only one length's data in memory, and makes all the calls change their
+    # length in the same round, so that they share any recompilation.
     turns = heapq.merge(*streams, key=lambda turn: turn[0].step)
     for _, step in groupby(turns, key=lambda turn: turn[0].step):
         queues: dict[Hashable, list[tuple[Sample, Owner]]] = defaultdict(list)
         for turn in step:
             queues[signature(turn[0])].append(turn)
         latest = latest or {key: queue[0][0] for key, queue in queues.items()}
-        if queues.keys() - latest.keys():
-            raise NewSignatureError("the check makes a kind of call that its first length did not")
+        if new := [queue[0][0] for key, queue in queues.items() if key not in latest]:
+            raise NewSignatureError(
+                f"the check calls {new[0].op.name} with a signature (dtypes, sizes, layouts, other "
+                "arguments) that it did not use at its first length, where the graph was compiled. "
+                "This is a bug in the check, not in the device: make every kind of call at the "
+                "first length too"
+            )
         for one in zip_longest(*(queues[key] for key in latest)):
             latest |= {key: turn[0] for key, turn in zip(latest, one, strict=True) if turn}
             yield [
                 turn or (sample, None) for sample, turn in zip(latest.values(), one, strict=True)
             ]
-        gc.collect(1)  # one length's arrays must be gone before the next one's come
+        gc.collect(1)  # free this length's arrays before the next length's are made

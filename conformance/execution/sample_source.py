@@ -1,4 +1,7 @@
-"""The kind of check whose body yields samples, as far as making and replaying its calls needs."""
+"""The base class of checks whose body yields samples.
+
+It has only what running and reproducing those samples needs. `checks.kinds.samples` adds the rest.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +24,8 @@ Body = Callable[[Operator, InputGenerator], Samples]
 
 @dataclass(frozen=True, kw_only=True)
 class SampleSource(Check):
+    """A check whose body yields the samples of a case, given its operator and seeded inputs."""
+
     body: Body
     ops: Sequence[Operator]
 
@@ -40,6 +45,7 @@ class SampleSource(Check):
 
 
 def source_of(case: Case) -> SampleSource:
+    """Return the case's check, which must be one that yields samples."""
     check = check_of(case)
     assert isinstance(check, SampleSource), f"{check.name} yields no samples"
     return check
@@ -49,10 +55,10 @@ def samples_to_run(judge: Judge, context: Context) -> Samples:
     """Yield the calls that the device is to make, until the judge has ended the case."""
     case = judge.case.plain
     device_type = context.known.inputs_for or context.device.profile.device_type
-    most = TELLING_CALLS if context.probing and not case.mode.has_symbolic_sizes else None
+    limit = TELLING_CALLS if context.probing and not case.mode.has_symbolic_sizes else None
     with kit_errors(judge):
         with judge.on_the_host():
-            samples = islice(source_of(case).samples(case, device_type), most)
+            samples = islice(source_of(case).samples(case, device_type), limit)
         for number in count():
             with judge.on_the_host():
                 if judge.done or (sample := next(samples, None)) is None:

@@ -1,4 +1,4 @@
-"""Finds the defects of stock PyTorch that account for a failure, or spoil a reference."""
+"""Finds the known defects of PyTorch that explain a failure, or make the CPU's reference wrong."""
 
 from __future__ import annotations
 
@@ -24,7 +24,11 @@ _INHERITED_REASON = "Stock PyTorch on the CPU gives the same wrong answer, in th
 
 
 class Attribution:
-    """Serves one case. It takes a known defect to be live; the runner asks the witness later."""
+    """Matches one case's failures against the known defects of PyTorch.
+
+    It assumes that each defect in `known` is present. The runner confirms that afterwards, by
+    running the defect's witness.
+    """
 
     def __init__(self, rules: Rules, known: Known) -> None:
         self.at_full_size = False  # whether the calls are now made with the large tensors
@@ -33,7 +37,7 @@ class Attribution:
         self._case = rules.case
 
     def excuse(self, failure: Failure) -> Finding:
-        """Split a failure into what defects account for, and the rest."""
+        """Split a failure into the parts that known defects account for, and the rest."""
         if failure.reason is not Reason.WRONG:
             return Finding(failure)
         if self._known.is_control:
@@ -49,11 +53,11 @@ class Attribution:
         return Finding(rest, tuple(excused))
 
     def expects(self, failure: Failure) -> bool:
-        """Say whether the failure would be excused, and record nothing."""
+        """Return whether the failure would be excused, without recording anything."""
         return self._known.is_control or self.excuse(failure).failure is None
 
     def encounter(self, name: str, failure: Failure, symptom: Symptom) -> Encounter:
-        """Record the first failure that a defect accounts for."""
+        """Describe the first failure that the named defect accounts for, for the report."""
         sample = failure.sample
         met = Encounter(
             defect=name,
@@ -66,9 +70,9 @@ class Attribution:
             answer = self._control.same_as(self._case, failure)
             return met.model_copy(update={"answer": answer and answer.evidence})
         defect = next((defect for defect, _ in self._scopes if defect.name == name), None)
-        if defect is None:  # in the control, whose results nobody reads
+        if defect is None:  # this is the CPU control run, whose results are not reported
             return met
-        if isinstance(failure, Raised):  # the telling words may be far down a long message
+        if isinstance(failure, Raised):  # the matching words may be far down a long message
             quotes = (quote(str(failure.error), s.raises or defect.raises) for s in defect.scope)
             symptom = symptom.model_copy(update={"detail": max(quotes)})
         facts = {"reason": defect.reason, "issue": defect.issue, "symptom": symptom}
@@ -77,7 +81,10 @@ class Attribution:
     def spoilt_reference(
         self, sample: Sample, expectation: object, widened: bool
     ) -> Encounter | None:
-        """Find a defect of the CPU that reaches the call which it made as the reference."""
+        """Find a known CPU defect that affects the call which computed the sample's reference.
+
+        `widened` says whether that call was made in float64.
+        """
         if not self._may_spoil:
             return None
         call = cpu.as_reference(sample, widened)
@@ -108,7 +115,10 @@ class Attribution:
         return None
 
     def _apart_from(self, defect: Defect, scope: Scope, failure: Failure) -> Failure | None:
-        """Give what is left of the failure, which is the same object if the scope misses it."""
+        """Return the part of the failure that the scope does not cover.
+
+        That is None if it covers all, and the same object if it covers nothing.
+        """
         sample = failure.sample
         text = str(failure.error) if isinstance(failure, Raised) else failure.symptom.detail
         if not defect.shows_as(scope, failure.symptom.kind, text):
@@ -121,7 +131,7 @@ class Attribution:
         return failure.apart_from(masks) if any(mask.any() for mask in masks) else failure
 
     def _log_for_the_device(self, failure: Failure) -> Finding:
-        """Note a failure of the control, which then goes on to the case's other calls."""
+        """In the CPU control run, log a failure and excuse it, so that the case continues."""
         if self._control is None or failure.sample is None:
             return Finding(failure)
         self._control.add(self._case, failure)
@@ -132,6 +142,7 @@ class Attribution:
 
     @cached_property
     def _scopes(self) -> list[tuple[Defect, Scope]]:
+        """The scopes of the known defects that apply to this case on this device."""
         environment = self._rules.device.environment
         return [
             (defect, scope)
@@ -141,6 +152,7 @@ class Attribution:
 
     @cached_property
     def _may_spoil(self) -> list[tuple[Defect, Scope]]:
+        """The scopes of the known defects that make this operator's values wrong on the CPU."""
         return [
             (defect, scope)
             for defect, scope in scopes_of(self._case.op)

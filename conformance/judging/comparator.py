@@ -1,6 +1,6 @@
-"""The one comparison of what a call did with what it should have done.
+"""Compares what a call did with what it should have done.
 
-The suite and the shrinker of reproducers both use it, so they cannot disagree.
+The suite and the shrinker of reproducers both use this, so they cannot disagree.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from conformance.numerics.expected import Comparison, Expected, PerConvention, e
 from conformance.opinfo import cpu
 from conformance.samples.sample import Sample
 
-TELLING_CALLS = 4  # a check about a convention tells its values apart in its first few
+TELLING_CALLS = 4  # a check must distinguish a convention's values within this many calls
 _EXACT = Comparison(wrong=0)
 
 
@@ -36,7 +36,7 @@ _EXACT = Comparison(wrong=0)
 class Finding:
     """How a call, or one aspect of it, compares with what is expected."""
 
-    failure: Failure | None = None  # what no defect of stock PyTorch accounts for
+    failure: Failure | None = None  # the part that no known defect accounts for
     excused: tuple[tuple[str, Failure], ...] = ()  # each defect's name, with what it accounts for
     nearest: Comparison = _EXACT  # the element nearest its bound, or furthest beyond
 
@@ -64,13 +64,15 @@ class Comparator:
     def compare(
         self, sample: Sample, expectation: object, outcome: Outcome, eager: Outcome | None = None
     ) -> Finding:
-        """Judge the values, and then all else that the call did, up to the first failure."""
+        """Judge the outputs, then side effects, then parity with eager. Stop at a failure."""
         self._calls += 1
         if isinstance(expectation, PerConvention):
             found = self._per_convention(expectation, sample, outcome.outputs)
         else:
             found = self._values(expectation, sample, outcome.outputs, self._excuse)
-        for failure in () if found.failure else _side_effects(sample, outcome, eager):
+        if found.failure:
+            return found
+        for failure in _side_effects(sample, outcome, eager):
             side = self._excuse(failure)
             found = Finding(side.failure, found.excused + side.excused, found.nearest)
             if found.failure:
@@ -97,6 +99,7 @@ class Comparator:
     def _values(
         self, expectation: object, sample: Sample, outputs: Sequence[Output], excuse: Excuser
     ) -> Finding:
+        """Compare the outputs' count, dtypes, shapes and devices, and then their values."""
         expected = outputs_of(expectation)
         if mismatch := messages.mismatch(expected, outputs, self._device_type):
             found = excuse(WrongForm(sample, mismatch))
@@ -121,22 +124,21 @@ class Comparator:
     def _per_convention(
         self, per_convention: PerConvention, sample: Sample, outputs: Sequence[Output]
     ) -> Finding:
-        tracker, arrays = (
-            self._tracker(per_convention.convention),
-            [output.values for output in outputs],
-        )
+        """Compare the outputs under each value of a convention, and narrow down which fit."""
+        tracker = self._tracker(per_convention.convention)
+        arrays = [output.values for output in outputs]
 
         def compare(value: str, excuse: Excuser = Finding) -> Finding:
             return self._values(per_convention.outputs(value), sample, outputs, excuse)
 
         upheld_before = tracker.upheld
-        if self._calls <= TELLING_CALLS:  # they matter only for explaining a failure
+        if self._calls <= TELLING_CALLS:  # rivals are only used to explain a failure
             tracker.rivals = [value for value in tracker.rivals if not compare(value).failure]
         findings = {value: compare(value) for value in tracker.fitting}
         if all(findings[value].failure for value in upheld_before):
             findings |= {value: compare(value, self._excuse) for value in upheld_before}
         tracker.fitting = [value for value, found in findings.items() if not found.failure]
-        # Outputs that a defect has spoilt measure nothing.
+        # Outputs of the wrong shape, or changed by a known defect, say nothing of the convention.
         measurable = not any(
             isinstance(found.failure, WrongForm) or found.excused for found in findings.values()
         )
@@ -163,6 +165,7 @@ class Comparator:
     def _parity(
         self, sample: Sample, expectation: object, ours: Outcome, eager: Outcome
     ) -> Finding:
+        """Compare a compiled call with the eager one, as closely as the profile promises."""
         pairs = zip(eager.outputs, outputs_of(expectation), strict=False)
         bitwise = [exactly(output.values, expected.dtype) for output, expected in pairs]
         parities = {"bitwise": bitwise, "within-bounds": expectation}
@@ -175,7 +178,10 @@ class Comparator:
 
 
 def _with_one_dtype_mended(expected: Sequence[Expected], outputs: Sequence[Output]) -> list[Output]:
-    """Cast the first output of a wrong dtype, so that all else can be judged. Empty if none is."""
+    """Return the outputs with the first one of a wrong dtype cast, or [] if there is none.
+
+    The values can then still be judged.
+    """
     for position, (wanted, output) in enumerate(zip(expected, outputs, strict=False)):
         if output.dtype != wanted.dtype.name:
             values = wanted.dtype.round(output.values)
@@ -185,6 +191,7 @@ def _with_one_dtype_mended(expected: Sequence[Expected], outputs: Sequence[Outpu
 
 
 def _side_effects(sample: Sample, outcome: Outcome, eager: Outcome | None) -> Iterator[Failure]:
+    """Yield the call's other faults: changed memory, an aliased output, or wrong strides."""
     for operand, after in outcome.damaged.items():
         yield Damage(sample, operand, after)
     if view := cpu.stray_view(sample, outcome):

@@ -1,4 +1,4 @@
-"""Follows which values of a convention explain a case's outputs."""
+"""Tracks which values of a convention are consistent with a case's outputs."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from conformance.model import Observation
 
 @dataclass
 class ConventionTracker:
+    """Tracks one convention, a point on which backends may differ, over the calls of a case."""
+
     convention: Convention
-    declared: list[str]
+    declared: list[str]  # the values that the profile declares
     fitting: list[str]  # the values that have explained every output so far
-    rivals: list[str]  # the undeclared deviations that have
-    detail: str = ""
-    departure: Failure | None = None  # the first output that the exact value did not explain
+    rivals: list[str]  # undeclared values that fit too, kept to explain a failure
+    detail: str = ""  # what the device was measured to do, in words
+    departure: Failure | None = None  # the mismatch with the documented value, if there is one
     curve: dict[float, float] = field(default_factory=dict)
 
     @classmethod
@@ -32,7 +34,7 @@ class ConventionTracker:
 
     @property
     def upheld(self) -> list[str]:
-        """List the allowed values that still fit. The case fails once there is none."""
+        """The allowed values that still fit. The case fails once there is none."""
         return [value for value in self.allowed if value in self.fitting]
 
     @property

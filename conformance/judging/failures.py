@@ -22,7 +22,7 @@ from conformance.samples.sample import Sample
 
 _LONGEST_EXCEPTION = 1500
 
-Spot = tuple[int, tuple[int, ...]]
+Spot = tuple[int, tuple[int, ...]]  # the position of a tensor, and an index into it
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class WrongElements:
 
 @dataclass(frozen=True, eq=False)
 class Failure:
-    """Something that is wrong. It has no trial if it is about a graph or a case as a whole."""
+    """The base class of failures. `sample` is None if a whole graph or case is wrong."""
 
     sample: Sample | None
 
@@ -52,22 +52,25 @@ class Failure:
 
     @property
     def symptom(self) -> Symptom:
-        """Say what a script has to check in order to show it."""
+        """What a reproducer has to check in order to show the failure."""
         raise NotImplementedError
 
     @property
     def elements(self) -> Sequence[WrongElements]:
-        """List the wrong elements, if the failure is of a kind that has some."""
+        """The wrong elements of each tensor, if this kind of failure has any."""
         return ()
 
     def apart_from(self, excused: Sequence[Array]) -> Failure | None:
-        """Give what is left of the failure, given a mask for each of its `elements`."""
+        """Return the failure without the excused elements, or None if nothing is left.
+
+        `excused` has one mask for each item of `elements`.
+        """
         raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
 class CaseFailure(Failure):
-    """The work ran in the wrong place, or was compiled too often."""
+    """A failure of no one call: a fallback, too many compilations, or an unmet expectation."""
 
     text: str
     sign: Symptom
@@ -83,6 +86,8 @@ class CaseFailure(Failure):
 
 @dataclass(frozen=True, eq=False)
 class Raised(Failure):
+    """The device raised an exception."""
+
     error: DeviceError
 
     @property
@@ -122,6 +127,8 @@ class WrongForm(Failure):
 
 @dataclass(frozen=True, eq=False)
 class WrongValues(Failure):
+    """An output has elements outside their bounds."""
+
     sample: Sample
     outputs: Sequence[Output]
     expected: Sequence[Expected]
@@ -173,7 +180,7 @@ class WrongValues(Failure):
         return None
 
     def _spots(self) -> list[Spot]:
-        """Pick one element that no allowed answer explains, or else one for each answer."""
+        """Pick one element that is wrong under every allowed convention, or else one for each."""
         failures = [self, *(each for each in self.otherwise if isinstance(each, WrongValues))]
         worst = [(each.position, each.worst.index) for each in failures]
         if len(failures) == 1:
@@ -191,7 +198,10 @@ class WrongValues(Failure):
 
 @dataclass(frozen=True, eq=False)
 class Damage(Failure):
-    """The call changed memory in which it had no business. `after` is that behind the operand."""
+    """The call changed memory that it should have left alone.
+
+    `after` is the operand's base tensor after the call.
+    """
 
     sample: Sample
     operand: Operand
@@ -228,7 +238,7 @@ class Damage(Failure):
 
 @dataclass(frozen=True, eq=False)
 class StrayView(Failure):
-    """An output that should be a new tensor lies in an operand's memory."""
+    """An output that should be a new tensor shares an operand's memory."""
 
     sample: Sample
     position: int
@@ -246,6 +256,8 @@ class StrayView(Failure):
 
 @dataclass(frozen=True, eq=False)
 class WrongStrides(Failure):
+    """An output has other strides than `right`."""
+
     sample: Sample
     outputs: Sequence[Output]
     position: int

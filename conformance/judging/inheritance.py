@@ -1,4 +1,4 @@
-"""Compares a device's wrong answers with those of stock PyTorch on the CPU, the control."""
+"""Compares a device's wrong answers with those of the control, stock PyTorch on the CPU."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class WrongAnswer:
         return cls(symptom.kind, detail, masks, {p.position: p.got[p.wrong] for p in parts})
 
     def is_given_by(self, failure: Failure) -> bool:
-        """Say whether the same elements are wrong, within the call's bound of each other."""
+        """Return whether the failure has the same wrong elements, with values within the bound."""
         theirs = WrongAnswer.of(failure)
         if (self.kind, self.detail, [*self.masks]) != (theirs.kind, theirs.detail, [*theirs.masks]):
             return False
@@ -60,6 +60,7 @@ class WrongAnswer:
 
     @property
     def evidence(self) -> Answer:
+        """The exception or the first few wrong values, for the report."""
         if self.kind == "exception":
             return Answer(raised=self.detail)
         first = [value for each in self.values.values() for value in each[:_MOST_VALUES_SHOWN]]
@@ -82,13 +83,13 @@ class ControlLog:
             pickle.dump((_key(case, failure.sample), WrongAnswer.of(failure)), file)
 
     def same_as(self, case: Case, failure: Failure) -> WrongAnswer | None:
-        """Find the control's answer to the very same call, if the failure gives it too."""
+        """Return the control's wrong answer to the same call, if it matches the failure."""
         key = failure.sample and _key(case, failure.sample)
         return next((a for k, a in self._answers if k == key and a.is_given_by(failure)), None)
 
 
 def _key(case: Case, sample: Sample) -> tuple[str, str]:
-    """Identify a call by its inputs, since a backend may have changed the database's samples."""
+    """Identify a call by its inputs, since a backend may have changed OpInfo's samples."""
     digest = hashlib.sha256(sample.source(sample.op.function.__name__, lambda _: "x").encode())
     for x in sample.tensors:
         digest.update(f"{x.dtype}{x.values.shape}{x.layout.name}".encode() + x.values.tobytes())

@@ -29,16 +29,18 @@ from conformance.system import reference_flag
 
 
 class Judge:
-    """Ends a case at its first failure that no defect of stock PyTorch accounts for.
+    """Compares the calls of one case with their references, and builds the case's result.
 
-    When `probing`, it tries every value of a convention, and not only the declared ones.
+    The case ends at its first failure that no known defect of PyTorch accounts for. When `probing`,
+    every value of a convention is allowed, and not only the declared ones.
     """
 
     def __init__(self, case: Case, device: Device, known: Known, probing: bool = False) -> None:
         self.case = case
         self.tally = Tally()
         self.rules = Rules(device, case)
-        self.numbers: WeakKeyDictionary[Sample, int] = WeakKeyDictionary()  # in the check's order
+        # The index of each sample among those that the check yields, by which a script finds it.
+        self.numbers: WeakKeyDictionary[Sample, int] = WeakKeyDictionary()
         self.attribution = Attribution(self.rules, known)
         self._exact = known.exact
         self._probing = probing
@@ -50,16 +52,20 @@ class Judge:
 
     @property
     def done(self) -> bool:
+        """Whether the case has ended, so that no further call should be made."""
         return self.tally.ended is not None
 
     @contextmanager
     def on_the_host(self) -> Iterator[None]:
-        """Wrap the making of samples and references, so that a crash there blames no device."""
+        """Wrap the making of samples and references.
+
+        The CPU's reference calls are then logged, and a crash is not blamed on the device.
+        """
         with self._oracle, reference_flag.marked():
             yield
 
     def admit(self, sample: Sample, number: int) -> bool:
-        """Say whether the device is to make the check's call of that number, or drop the call."""
+        """Return whether the device should run the sample. If not, count it as dropped."""
         if self._is_device_unusable:
             self.tally.dropped[DEVICE_UNUSABLE] += 1
             return False
@@ -73,7 +79,10 @@ class Judge:
     def compare(
         self, sample: Sample, outcome: Outcome, eager: Outcome | None = None
     ) -> Symptom | None:
-        """Judge a call. Give its symptom, if that is now the one which the result has."""
+        """Judge one call. Return its symptom if it became the failure that the result reports.
+
+        `eager` is the outcome of the same call in eager mode, if the sample needs that.
+        """
         tally, oracle = self.tally, self._oracle
         with self.on_the_host():
             asked = oracle.answers
@@ -97,25 +106,29 @@ class Judge:
         self._comparator.has_judged_a_value |= count > 0
 
     def fail(self, failure: Failure, at: int | None = None) -> None:
-        """Take a failure that left no outputs to compare, such as an exception."""
+        """Record a failure that left no outputs to compare, such as an exception."""
         if failure.sample is not None:
             self.tally.calls += 1
         self._take(self.attribution.excuse(failure), at)
 
     def compare_graph_count(self, count: int) -> None:
+        """Fail the case if its function was compiled more often than the profile allows."""
         if failure := self._comparator.compare_graphs(count):
             self.fail(failure)
 
     def end(self, reason: Reason, message: str, symptom: Symptom | None = None) -> None:
-        """End the case, unless it has ended. No defect of stock PyTorch can excuse this."""
+        """End the case, unless it has already ended. No known defect can excuse this."""
         self.tally.ended = self.tally.ended or Conclusion(reason, message, symptom)
 
     def drop_the_rest(self) -> None:
-        """Only count the remaining calls, since a known defect has left the device unusable."""
+        """Drop all later calls, since a known defect has left the device unusable."""
         self._is_device_unusable = True
 
     def pinpoint(self, remark: str, **changes: object) -> None:
-        """Say where, in a call too large to be shown, the latest symptom arose."""
+        """Add a remark to the latest failure's message, and update its symptom's fields.
+
+        This locates the failure within a call that is too large to show.
+        """
         tally, trouble = self.tally, self.tally.trouble
         assert trouble is not None
         symptom = trouble.symptom and trouble.symptom.model_copy(update=changes)
@@ -126,6 +139,7 @@ class Judge:
             tally.excused = trouble
 
     def result(self) -> Result:
+        """Judge where the case ran, and return its result. Call this once, after the last call."""
         tally, placement = self.tally, Placement(self.rules, self.tally.places)
         self._judge_placement(placement)
         has_values, reference = self._comparator.has_judged_a_value, self._reference
@@ -157,6 +171,7 @@ class Judge:
         return list(convention.values) if self._probing else self.rules.declared(convention)
 
     def _take(self, found: Finding, at: int | None = None) -> None:
+        """Add a finding to the tally, and end the case if part of it is not excused."""
         if self.done:
             return
         tally = self.tally
@@ -184,6 +199,7 @@ class Judge:
         return failure.symptom.model_copy(update=call)
 
     def _judge_placement(self, placement: Placement) -> None:
+        """Fail the case for a fallback against the profile, or add that to an earlier failure."""
         tally = self.tally
         if not tally.calls and not tally.trouble:
             return
@@ -194,16 +210,15 @@ class Judge:
                 tally.ended = tally.ended.with_line(failure.message)
 
     def _deviation(self) -> Conclusion | None:
+        """Return the case's declared deviation from the documentation, if it showed one."""
         for tracker in self._comparator.trackers.values():
             if failure := tracker.departure:
                 message = f"{tracker.description}\n{failure.message}"
                 return Conclusion(Reason.DECLARED_DEVIATION, message, self._symptom(failure))
         places = self.tally.places
         if "eager" in places and not self.tally.excused:
-            message, symptom = (
-                f"not compiled: {places['eager']}",
-                Symptom(kind="fallback", detail="eager"),
-            )
+            message = f"not compiled: {places['eager']}"
+            symptom = Symptom(kind="fallback", detail="eager")
             return Conclusion(Reason.DECLARED_DEVIATION, message, symptom)
         return None
 

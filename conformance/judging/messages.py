@@ -20,6 +20,7 @@ _LONGEST_CALL = 400
 
 
 def failure(sample: Sample, summary: str, *details: str) -> str:
+    """Return the summary and the details, followed by the call and its inputs."""
     names = _names(sample)
     call = _call(sample, names.__getitem__)
     lines = [summary, *details, f"call:      {call}"]
@@ -35,7 +36,7 @@ def failure(sample: Sample, summary: str, *details: str) -> str:
 
 
 def mismatch(expected: Sequence[Expected], outputs: Sequence[Output], device_type: str) -> str:
-    """What is wrong with the outputs before any value is looked at; empty if nothing."""
+    """Describe a wrong count, dtype, shape or device of the outputs, or return ""."""
     if len(outputs) != len(expected):
         return f"the call gave {len(outputs)} tensors, expected {len(expected)}"
     for position, (wanted, output) in enumerate(zip(expected, outputs, strict=True)):
@@ -98,7 +99,10 @@ def strides(sample: Sample, outputs: Sequence[Output], position: int, right: Str
 def convention(
     of: Convention, declared: Sequence[str], matching: Sequence[str], detail: str
 ) -> str:
-    """Such as: "renorm_epsilon: the device adds 2e-7 to the norm, which matches no ..."."""
+    """Describe what the device does under a convention, and what the profile declares.
+
+    For example: "renorm_epsilon: the device adds 2e-7 to the norm, which matches no ...".
+    """
     matches = f"matches {' or '.join(matching) or 'no named value'}"
     seen = f"{detail}, which {matches}" if detail else f"the device {matches}"
     says = " or ".join(f"{value} ({of.values[value]})" for value in declared)
@@ -111,7 +115,7 @@ def brief_call(sample: Sample) -> str:
 
 
 def finite_figure(ulps: float) -> float | None:
-    """Round a figure for a report. JSON cannot hold one that is not finite."""
+    """Round a figure for a report. Return None if it is not finite, which JSON cannot hold."""
     return float(f"{ulps:.4g}") if math.isfinite(ulps) else None
 
 

@@ -1,4 +1,4 @@
-"""Holds where a case ran against what the profile allows, requires and forbids."""
+"""Checks where a case ran against the fallbacks that the profile allows, requires and forbids."""
 
 from __future__ import annotations
 
@@ -9,12 +9,16 @@ from conformance.judging.failures import CaseFailure
 from conformance.judging.rules import Rules
 from conformance.model import Fallback, Symptom
 
-# The places that need a declaration. The others are on the device, and compiled.
+# These fail a case unless the profile declares them. Any other place is compiled, on the device.
 _FORBIDDEN = {"cpu": "fell back to the CPU", "eager": "ran eagerly"}
 
 
 class Placement:
-    """`places` gives the evidence for each place where some of the case ran."""
+    """Applies the profile's fallback rules to one case.
+
+    `places` maps each place where some of the case ran (cpu, eager, aten, or the path of a
+    generated kernel) to the evidence for it.
+    """
 
     def __init__(self, rules: Rules, places: Mapping[str, str]) -> None:
         self._places = places
@@ -29,6 +33,7 @@ class Placement:
         ]
 
     def failures(self) -> Iterator[CaseFailure]:
+        """Yield a failure for each forbidden place that was used, or required one that was not."""
         places, rules = self._places, self._rules
         for to, evidence in places.items():
             if to not in self._reasons and (to in rules or to in _FORBIDDEN):
@@ -36,7 +41,7 @@ class Placement:
                 stance = "forbids" if to in rules else "does not declare under `fallbacks`"
                 text = f"the call {went}, which the profile {stance}: {evidence}"
                 yield CaseFailure(None, text, Symptom(kind="fallback", detail=to))
-        # ATen's kernels have no path, so a rule about generated ones does not bind them.
+        # If only ATen kernels ran, nothing was generated, so no kernel path can be required.
         exempt = KERNEL_PATHS if set(places) == {"aten"} else ()
         for to, rule in rules.items():
             if rule.rule == "require" and to not in places and to not in exempt:

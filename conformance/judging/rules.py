@@ -34,13 +34,14 @@ class Lack:
 
 @dataclass(frozen=True)
 class Rules:
-    """The rules of one case. If `exact`, they allow no deviation from the documentation."""
+    """Applies the profile to one case. With `exact`, no declared deviation is allowed."""
 
     device: Device
     case: Case
     exact: bool = False
 
     def declared(self, convention: Convention) -> list[str]:
+        """Return the convention's values that the profile declares for this case."""
         if self.exact and convention.exact:
             return []
         return self.device.profile.declared(convention, self.case, self.device.environment)
@@ -49,7 +50,7 @@ class Rules:
         return convention.allowed(self.declared(convention))
 
     def lacking(self, sample: Sample) -> Lack | None:
-        """Find something that the call needs and the device lacks."""
+        """Return a dtype or a capability that the call needs and the device lacks, if any."""
         if lack := self.lacking_capability(_capabilities_for(sample)):
             return lack
         if self._absent_dtypes and (dtypes := _dtypes_in(sample) & self._absent_dtypes):
@@ -63,9 +64,10 @@ class Rules:
 
     @cached_property
     def _absent_dtypes(self) -> set[str]:
-        """Give the dtypes that the profile disclaims for every operator.
+        """The dtypes that the profile disclaims for every operator.
 
-        A disclaimer for some operators is about their data, and not about an index or a result.
+        A disclaimer for only some operators is about the dtype of their data, and does not rule out
+        an index or a result of that dtype.
         """
         if not family_of(self.case).mixes_dtypes:
             return set()
@@ -88,7 +90,7 @@ def _capabilities_for(sample: Sample) -> list[str]:
 
 
 def _dtypes_in(sample: Sample) -> set[str]:
-    """Give the dtypes of a call's arguments and results. A float32 one may well return float64."""
+    """Return the dtypes of a call's arguments and results, which need not be the case's dtype."""
     used = {x.dtype.name for x in sample.operands}
     used |= {x.name for x in leaves([sample.args, *sample.kwargs.values()]) if isinstance(x, DType)}
     if sample.op.canonical_form is None:

@@ -1,4 +1,4 @@
-"""Evaluates the scope of a known defect: whether it reaches a call, and which elements.
+"""Evaluates the scope of a known defect: which calls it affects, and which of their elements.
 
 docs/developing.md lists the names that a scope's `if` and `where` can use.
 """
@@ -37,10 +37,11 @@ _NAMES = {**vars(np), "strided": is_strided, "unaligned": _is_unaligned, "geomet
 
 
 def reaches(scope: Scope, sample: Sample | None, traits: Sequence[str]) -> bool:
-    """Say whether the call is one of the scope's, given that its case is."""
+    """Return whether the scope covers the call. The caller has checked that it covers the case."""
     if not set(scope.calls) <= set(traits):
         return False
-    # What a scope says of an operator's elements holds neither for a gradient nor for a program.
+    # A scope describes the operator's own outputs. It does not carry over to the operator's
+    # gradient, or to a fused program that contains it.
     if scope.where and "gradient" in traits and "gradient" not in scope.calls:
         return False
     if sample and sample.op.program and scope.check == ANYTHING:
@@ -51,7 +52,7 @@ def reaches(scope: Scope, sample: Sample | None, traits: Sequence[str]) -> bool:
 
 
 def covered(scope: Scope, sample: Sample, part: WrongElements) -> Array:
-    """Give the mask of the elements that are as the scope says that the defect leaves them."""
+    """Return the mask of the elements that match the scope's `where` expression."""
     if not scope.where:
         return np.ones(part.got.shape, bool)
     dtype = part.expected.dtype
@@ -76,6 +77,8 @@ def covered(scope: Scope, sample: Sample, part: WrongElements) -> Array:
 
 
 def _about(sample: Sample, position: int) -> dict[str, Any]:
+    """Return the names that a scope's expressions can use, for the output at that position."""
+
     def values(number: int) -> Any:
         arg = sample.args[number] if number < len(sample.args) else None
         if isinstance(arg, list) and position < len(arg) and isinstance(arg[position], Operand):
@@ -98,14 +101,16 @@ def _about(sample: Sample, position: int) -> dict[str, Any]:
 
 
 def _holds_a_result(sample: Sample, got: Array) -> Array:
-    """Mark the elements that hold a value which would be right somewhere in the call's outputs."""
+    """Return the mask of the elements whose value is right for some element of any output."""
     found = np.zeros(got.shape, bool)
     for expected in (each.final for each in documented(sample.expectation())):
+        if not expected.value.size:
+            continue
         order = np.argsort(expected.value, axis=None)
         values = expected.value.ravel()[order]
         errors = np.broadcast_to(expected.error, expected.value.shape).ravel()[order]
         above = np.searchsorted(values, got)
-        for near in (above - 1, above) if values.size else ():
+        for near in (above - 1, above):
             value, error = values.take(near, mode="clip"), errors.take(near, mode="clip")
             found |= type(expected)(expected.dtype, value, error).accepts(got)
     return found

@@ -26,7 +26,7 @@ DEVICE_UNUSABLE = "the device was unusable"
 
 @dataclass(frozen=True)
 class Conclusion:
-    """Says how a case ends."""
+    """Holds the reason, the message and the symptom with which a case ends."""
 
     reason: Reason
     message: str = ""
@@ -39,16 +39,19 @@ class Conclusion:
 
 @dataclass
 class Tally:
-    calls: int = 0  # that were judged
+    """Accumulates what the calls of one case have shown."""
+
+    calls: int = 0  # how many were judged
     dropped: Counter[str] = field(default_factory=Counter)  # the others, by cause
-    nearest: Comparison = field(default_factory=lambda: Comparison(wrong=0))  # to its bound
-    lack: Lack | None = None  # the latest reason to drop a call that the device cannot make
+    # The element whose error is nearest to its bound, or furthest beyond it.
+    nearest: Comparison = field(default_factory=lambda: Comparison(wrong=0))
+    lack: Lack | None = None  # what the device lacked for the latest call that it could not make
     defects: dict[tuple[str, str], Encounter] = field(default_factory=dict)
-    ended: Conclusion | None = None  # if something has stopped the case
-    excused: Conclusion | None = None  # the first failure that defects account for
+    ended: Conclusion | None = None  # set once something has stopped the case
+    excused: Conclusion | None = None  # the first failure that known defects account for
     places: dict[str, str] = field(default_factory=dict)  # where work went, with the evidence
     was_watched: bool = True  # False if a call may have fallen back unseen
-    was_traced: bool = True  # False if the profiler and the backend's counter did not see it
+    was_traced: bool = True  # False if no profiler or fallback counter watched the calls
     graphs: int | None = None
     sweep: Sweep | None = None
 
@@ -94,6 +97,7 @@ class Tally:
         )
 
     def ran_on(self, environment: Environment) -> Literal["device", "cpu", "unobserved"]:
+        """Return where the case ran: "unobserved" if a CPU fallback could have gone unseen."""
         if "cpu" in self.places:
             return "cpu"
         observers = environment.fallback_observers

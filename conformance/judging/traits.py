@@ -1,4 +1,4 @@
-"""Describes a call in the few words by which defects and reproducers tell calls apart."""
+"""Classifies calls, so that a defect's scope can select them and reproducers can be shared."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from conformance.samples.sample import Sample
 
 
 def traits_of(sample: Sample) -> list[str]:
-    """List those of `config.defects.TRAITS` that the call has, but for `huge`."""
+    """List the call's traits from `config.defects.TRAITS`. The caller adds `huge`."""
     out = "out" in sample.kwargs
     traits = {
         "out": out,
@@ -25,7 +25,7 @@ def traits_of(sample: Sample) -> list[str]:
 
 
 def manner_of(sample: Sample) -> str:
-    """Name the form of a call. Calls that differ in this mostly reach different kernels."""
+    """Name the variant of a call, such as out= or strided. Variants tend to differ in kernel."""
     traits = {
         sample.op.function.__name__: True,
         "out=": "out" in sample.kwargs,

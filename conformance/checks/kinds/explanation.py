@@ -20,7 +20,7 @@ _THE_CPU = "what PyTorch computes on the CPU"
 
 
 def explain_samples(samples: Iterable[Sample], basis: str) -> Explanation:
-    """Describe a case by its first calls. An empty `basis` follows from their reference."""
+    """Describe a case by its first calls. If `basis` is empty, infer it from their reference."""
     log = OracleLog()
     with log, np.errstate(all="ignore"):
         first = list(islice(samples, _CALLS_SHOWN))
@@ -34,7 +34,7 @@ def explain_samples(samples: Iterable[Sample], basis: str) -> Explanation:
         reference = "the kit's own formula, evaluated on the host in a wider type"
         bound = "derived from the dtype, the operation and each input"
     elif all(isinstance(each, Anything) for expected in outputs for each in expected):
-        reference, bound = "the dtype and shape of the CPU's result", "none: the values are open"
+        reference, bound = "the dtype and shape of the CPU's result", "none: any values pass"
     else:
         dtypes = "with floats widened to float64" if log.widened else "in the same dtypes"
         reference = f"PyTorch on the CPU, {dtypes}"

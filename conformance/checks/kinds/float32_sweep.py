@@ -1,4 +1,8 @@
-"""Makes a unary call for every float32, and has the host judge what the screen picks out."""
+"""The kind of check that calls a unary operator on every float32.
+
+The host's reference is too slow for 2**32 inputs. A prefilter compares every result with the same
+operator in float64, and the reference judges only the worst results and a seeded sample.
+"""
 
 from __future__ import annotations
 
@@ -32,11 +36,11 @@ _NO_DIGIT_RIGHT = 2.0**FLOAT32.digits  # ULPs
 
 @dataclass(frozen=True)
 class Filtered:
-    """What a screen has caught, as one call for the host to judge."""
+    """Holds the results that a prefilter picked out, as one sample for the judge."""
 
     candidates: Candidates
     sample: Sample
-    on_device: bool
+    on_device: bool  # whether the prefilter ran on the device, or on the host
 
     @property
     def expected(self) -> list[Expected]:
@@ -64,9 +68,9 @@ class _WorstInputScript(SampleScript):
 
 
 def _sweep(small: Sample, judge: Judge, context: Context) -> None:
-    filtered = _on_the_device(judge, context, small) or _filtered(
-        judge, context, small, _prefilter(judge, context, _HOST)
-    )
+    filtered = _on_the_device(judge, context, small)
+    if filtered is None:
+        filtered = _filtered(judge, context, small, _prefilter(judge, context, _HOST))
     candidates = filtered.candidates
     judge.numbers[filtered.sample] = judge.numbers[small]
     judge.tally.sweep = _joined(judge.tally.sweep, _summary(small, filtered))
@@ -78,7 +82,7 @@ def _sweep(small: Sample, judge: Judge, context: Context) -> None:
 
 
 def _on_the_device(judge: Judge, context: Context, small: Sample) -> Filtered | None:
-    """None unless the device has a real float64 for this call, and the memory."""
+    """Prefilter on the device. Return None if it lacks the memory, or a true float64 kernel."""
     device, in_float64 = context.device, replace(judge.case, dtype="float64")
     if device.torch_device.type == "cpu" or device.profile.disclaimer(
         in_float64, device.environment
@@ -95,41 +99,35 @@ def _on_the_device(judge: Judge, context: Context, small: Sample) -> Filtered | 
         if error.out_of_memory:
             return None
         raise
-    return (
-        filtered if all(map(_is_sound, filtered.candidates.references, filtered.expected)) else None
-    )
+    is_sound = all(map(_is_sound, filtered.candidates.references, filtered.expected))
+    return filtered if is_sound else None
 
 
 def _prefilter(judge: Judge, context: Context, scratch_device: torch.device) -> Prefilter:
     torch_device = context.device.torch_device
     torch_device = _HOST if torch_device.type == "cpu" else torch_device  # to cpu:0 would be a copy
-    return Prefilter(
-        torch_device,
-        scratch_device,
-        InputGenerator(judge.case.plain).rng,
-        context.heartbeat,
-    )
+    rng = InputGenerator(judge.case.plain).rng
+    return Prefilter(torch_device, scratch_device, rng, context.heartbeat)
 
 
 def _filtered(judge: Judge, context: Context, small: Sample, prefilter: Prefilter) -> Filtered:
-    # What the host's screen raises is the kit's error, and no failure of the device.
-    own_work = (
-        context.watching_fallbacks(()) if prefilter.scratch_device is _HOST else context.own_work()
-    )
+    """Run every input through the prefilter, and compute the reference for those it picks."""
+    on_device = prefilter.scratch_device is not _HOST
+    # An exception from a prefilter on the host is the kit's error, and no failure of the device.
+    own_work = context.own_work() if on_device else context.watching_fallbacks(())
     with own_work, function_under_test(small, judge, context.device) as tested:
         candidates = prefilter.scan(tested, eager_function(small, context.device))
-    sample = _at(small, candidates.inputs)
+    sample = _with_inputs(small, candidates.inputs)
     with reference_flag.marked():
         expectation = sample.expectation()  # once, since it may take seconds
-    return Filtered(
-        candidates,
-        sample.judged_by(lambda *_, **__: expectation),
-        prefilter.scratch_device is not _HOST,
-    )
+    return Filtered(candidates, sample.judged_by(lambda *_, **__: expectation), on_device)
 
 
 def _is_sound(reference: Array, expected: Expected) -> bool:
-    """A float64 kernel that is wrong, or float32 inside, may have hidden a wrong result."""
+    """Return whether the device's float64 results were fit to prefilter with.
+
+    A float64 kernel that is wrong, or that computes in float32, may have hidden a wrong result.
+    """
     rounded = expected.dtype.round(reference)
     if expected.dtype is FLOAT32 and reference.dtype == np.float64:
         has_digits = ~identical(reference, rounded)
@@ -139,17 +137,18 @@ def _is_sound(reference: Array, expected: Expected) -> bool:
     return not expected.compare(rounded).wrong
 
 
-def _at(sample: Sample, inputs: Array) -> Sample:
+def _with_inputs(sample: Sample, inputs: Array) -> Sample:
     return replace(sample.replacing({sample.operands[0]: Operand.of(inputs, FLOAT32)}), strides="")
 
 
 def _summary(small: Sample, filtered: Filtered) -> Sweep:
+    """Summarise a sweep's errors for the report."""
     candidates, expected = filtered.candidates, filtered.expected
     each = np.array(
         [e.errors(got.values) for e, got in zip(expected, candidates.outputs, strict=True)]
     )
     position, worst = np.unravel_index(each.argmax(), each.shape)
-    there = documented(_at(small, candidates.inputs[worst, None]).expectation())[position]
+    there = documented(_with_inputs(small, candidates.inputs[worst, None]).expectation())[position]
     by_exponent = np.zeros(_SIGNS_AND_EXPONENTS)
     np.maximum.at(by_exponent, candidates.inputs.view(np.uint32) >> 23, each.max(axis=0))
     return Sweep(
@@ -164,7 +163,7 @@ def _summary(small: Sample, filtered: Filtered) -> Sweep:
 
 
 def _joined(earlier: Sweep | None, latest: Sweep) -> Sweep:
-    """An operator with several sets of options is swept once for each."""
+    """Merge two sweeps of one case. An operator is swept once for each set of its options."""
     if earlier is None:
         return latest
     both = earlier, latest

@@ -1,4 +1,4 @@
-"""The base of the checks that make each of their small calls again, at a size beyond the host."""
+"""The base class of checks that repeat each small call at a size too large to judge whole."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ from conformance.samples.sample import Function, Sample
 
 
 class FullSizeCheck(SampleCheck):
-    """Runs the small calls first, which show cheaply where the operator runs, and that it runs."""
+    """Runs the small samples as usual, and then each of them at full size.
+
+    The small ones show cheaply that the operator works, and whether it falls back.
+    """
 
     def follow_up(self, judge: Judge, context: Context) -> None:
         for small in samples_to_run(judge, context):
@@ -49,7 +52,7 @@ def eager_function(sample: Sample, device: Device) -> Function:
 
 @contextmanager
 def function_under_test(sample: Sample, judge: Judge, device: Device) -> Iterator[Function]:
-    """Give the sample as a function of tensors, in the mode of the judge's case."""
+    """Yield the sample as a function of tensors, compiled if the judge's case is."""
     if not judge.case.mode.is_compiled:
         yield eager_function(sample, device)
         return

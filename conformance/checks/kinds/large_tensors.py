@@ -1,4 +1,8 @@
-"""Makes a call with huge tensors, and judges its result period by period."""
+"""The kind of check that makes a call with tensors of billions of elements.
+
+Each large operand repeats one small block of rows, called a period. The result then repeats too, so
+each of its periods can be compared with the reference of the small call.
+"""
 
 from __future__ import annotations
 
@@ -43,58 +47,63 @@ class LargeTensors(FullSizeCheck):
 
 
 def _run(small: Sample, judge: Judge, context: Context) -> None:
-    long = LargeCall(small)
-    judge.numbers[long.sample] = judge.numbers[small]
+    large = LargeCall(small)
+    judge.numbers[large.sample] = judge.numbers[small]
     # A compiler copies the result as it tunes a kernel.
     results = 2 if judge.case.mode.is_compiled else 1
-    needed, free = _memory(long, results, context.device)
+    needed, free = _memory(large, results, context.device)
     if needed > free:
         judge.end(Reason.DEVICE_TOO_SMALL, f"{_TOO_SMALL} {math.ceil(needed / _GIB)} GiB")
         return
     tensors = None
     try:
-        tensors = _operands(context, long, results)
-        _compare(judge, context, long, _result(judge, context, long, tensors))
+        tensors = _operands(context, large, results)
+        _compare(judge, context, large, _result(judge, context, large, tensors))
     except DeviceError as error:
-        # With that much room, it is more likely that the size of a workspace has overflowed.
-        had_room = tensors is not None and free > needed + _MOST_WORKSPACE * max(long.sizes)
+        # Running out of memory with this much to spare suggests that the kernel's workspace size
+        # overflowed, which is a failure.
+        had_room = tensors is not None and free > needed + _MOST_WORKSPACE * max(large.sizes)
         if had_room or not error.out_of_memory:
             raise
         judge.end(Reason.DEVICE_TOO_SMALL, f"{_TOO_SMALL} more than {needed // _GIB} GiB")
 
 
-def _memory(long: LargeCall, results: int, device: Device) -> tuple[int, float]:
-    """The bytes that the call needs, and those that are free."""
+def _memory(large: LargeCall, results: int, device: Device) -> tuple[int, float]:
+    """Return the bytes that the call needs, and the bytes that are free."""
     device.adapter.release_memory()
-    needed = sum(long.sizes[:-1]) + results * long.sizes[-1] + _GIB // 2
+    needed = sum(large.sizes[:-1]) + results * large.sizes[-1] + _GIB // 2
     if free := device.adapter.memory(device.torch_device.index):
         return needed, free
-    # It may be the host's memory, where running out ends the process and raises nothing.
-    return needed + long.enlargement.copies * max(long.sizes), machine.free_memory() or math.inf
+    # The device may be using the host's memory, where running out kills the process and raises
+    # nothing. So count the copies that the operator may make, too.
+    return needed + large.enlargement.copies * max(large.sizes), machine.free_memory() or math.inf
 
 
-def _operands(context: Context, long: LargeCall, results: int) -> list[torch.Tensor]:
-    place = context.device.torch_device
+def _operands(context: Context, large: LargeCall, results: int) -> list[torch.Tensor]:
+    """Build the large operands on the device."""
+    torch_device = context.device.torch_device
     with context.own_work():
         tensors = [
-            repeated_periods(tensor, long.periods) if long.is_long(x.values) else tensor
-            for x, tensor in Call(long.sample, place).tensors.items()
+            repeated_periods(tensor, large.periods) if large.is_long(x.values) else tensor
+            for x, tensor in Call(large.sample, torch_device).tensors.items()
         ]
         # Inductor keeps its copy on the host, unless the device has held that much before.
-        room = [torch.empty(long.sizes[-1] // 4 + 2**22, device=place) for _ in range(results)]
+        floats = large.sizes[-1] // 4 + 2**22
+        room = [torch.empty(floats, device=torch_device) for _ in range(results)]
         del room
     context.heartbeat()
     return tensors
 
 
 def _result(
-    judge: Judge, context: Context, long: LargeCall, tensors: list[torch.Tensor]
+    judge: Judge, context: Context, large: LargeCall, tensors: list[torch.Tensor]
 ) -> torch.Tensor:
+    """Make the large call, and record whether it fell back to the CPU."""
     watching = context.watching_fallbacks([judge.case.dtype])
     with (
         watching as evidence,
         on_device(),
-        function_under_test(long.sample, judge, context.device) as tested,
+        function_under_test(large.sample, judge, context.device) as tested,
     ):
         result = tested(*tensors)
         context.device.adapter.synchronize()
@@ -105,38 +114,40 @@ def _result(
     return result
 
 
-def _compare(judge: Judge, context: Context, long: LargeCall, result: torch.Tensor) -> None:
-    period = long.enlargement.period
-    remark = f"these are two periods of a call with {long.elements:,} elements"
-    if result.shape != (shape := long.shape_of(long.result)):
+def _compare(judge: Judge, context: Context, large: LargeCall, result: torch.Tensor) -> None:
+    """Judge the large result, and say in which period it is wrong."""
+    period = large.enlargement.period
+    remark = f"these are two periods of a call with {large.elements:,} elements"
+    if result.shape != (shape := large.shape_of(large.result)):
         summary = f"the result has the shape {list(result.shape)}, expected {list(shape)}"
-        judge.fail(WrongForm(long.sample, summary), at=0)
+        judge.fail(WrongForm(large.sample, summary), at=0)
         judge.pinpoint(remark)
         return
     with context.watching_fallbacks(()):
-        for values, periods in _fetched(long, result):
+        for values, periods in _fetched(large, result):
             context.heartbeat()
             output = Output(values, dtype_name(result), result.device.type)
-            if found := judge.compare(long.sample, Outcome([output], {})):
+            if found := judge.compare(large.sample, Outcome([output], {})):
                 at = int(periods[found.spots[0][1]]) if found.spots else 0
                 rows = f"; the wrong one begins at row {at * period:,} of the result"
-                judge.pinpoint(remark + (rows if long.is_long(long.result) else ""), at=at)
+                judge.pinpoint(remark + (rows if large.is_long(large.result) else ""), at=at)
             if judge.done:
                 return
 
 
-def _fetched(long: LargeCall, result: torch.Tensor) -> Iterator[tuple[Array, Array]]:
+def _fetched(large: LargeCall, result: torch.Tensor) -> Iterator[tuple[Array, Array]]:
     with on_device():
-        if long.is_long(long.result):
-            yield from _folds(result, long.enlargement.period)
+        if large.is_long(large.result):
+            yield from _folds(result, large.enlargement.period)
         else:
             yield download(result), np.zeros(result.shape, int)
 
 
 def _folds(result: torch.Tensor, period: int) -> Iterator[tuple[Array, Array]]:
-    """Results of the small call's shape, with the period that each element is from.
+    """Yield arrays of the small result's shape, with the period that each element came from.
 
-    A bound is an interval, so a slab is right if the least and the greatest of each element are.
+    The result is read in slabs of many periods. A bound is an interval, so a slab is right if each
+    element's least and greatest value over those periods are right.
     """
     last = download(result[-period:])
     last_period = np.full(last.shape, len(result) // period - 1)

@@ -30,6 +30,8 @@ STATIC = (Mode.EAGER, Mode.COMPILED)
 
 @dataclass(frozen=True, kw_only=True)
 class SampleCheck(SampleSource):
+    """The check that `@check` registers. That decorator describes the fields."""
+
     dtypes: Sequence[DType]
     modes: Sequence[Mode]
     sharing: GraphSharing | Callable[[Case], GraphSharing]
@@ -61,6 +63,7 @@ class SampleCheck(SampleSource):
         return self.script_writer(request, rules).shrink()
 
     def script_writer(self, request: ScriptRequest, rules: Rules) -> SampleScript | SharedScript:
+        """Return the object that writes the failure's reproducer."""
         return SharedScript(request, rules) if request.company else SampleScript(request, rules)
 
     def explain(self, case: Case, device_type: str) -> Explanation:
@@ -85,8 +88,9 @@ def check(
     operator's reference, and sees that it changed no other memory.
 
     `backward` leaves out the dtypes in which the device has no gradient, and `only` leaves out any
-    other cases. `options` replaces the family's. `family` is for a template that serves several
-    families, and is otherwise that of the body's module.
+    other cases. `sharing` says which cases may be compiled into one graph. `basis` names the source
+    of the claim. `options` replaces the family's. `family` is for a template that serves several
+    families, and is otherwise that of the body's module. `kind` is the class of the check.
     """
 
     def decorate(body: Body) -> Body:

@@ -38,6 +38,8 @@ _HEADLINES = {
 
 @dataclass(frozen=True, kw_only=True)
 class ScenarioCheck(Check):
+    """The check that `@scenario` registers. That decorator describes the fields."""
+
     body: Body
     op: str
     dtypes: Sequence[DType]
@@ -48,7 +50,7 @@ class ScenarioCheck(Check):
 
     def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
         (judge,) = map(context.new_judge, cases)
-        judge.tally.was_traced = False  # only a sample's call is
+        judge.tally.was_traced = False  # the profiler and the fallback counter watch only samples
         if lack := judge.rules.lacking_capability(self.needs):
             judge.tally.lack = lack
             judge.tally.dropped[LACKING] += 1
@@ -58,6 +60,7 @@ class ScenarioCheck(Check):
         return [judge]
 
     def _play(self, judge: Judge, context: Context) -> None:
+        """Run the body, and record an unmet expectation or an exception as the case's failure."""
         case, device = judge.case, context.device
         given = Scenario(device.torch_device, torch_dtype(DTYPES[case.dtype]), _seed(case))
         try:

@@ -14,7 +14,7 @@ class UnmetExpectationError(AssertionError):
 
 
 class Scenario:
-    """Gives the device, seeded inputs, and `expect`."""
+    """The argument of a scenario's body: the device, seeded inputs, and `expect`."""
 
     def __init__(self, device: torch.device, dtype: torch.dtype, seed: int) -> None:
         self.device = device
@@ -24,7 +24,7 @@ class Scenario:
         self._generator = torch.Generator().manual_seed(seed)
 
     def random(self, *shape: int) -> torch.Tensor:
-        """Put normal values on the device. They depend only on the case's id."""
+        """Return normally distributed values on the device, seeded by the case's id."""
         return torch.randn(shape, generator=self._generator).to(self.dtype).to(self.device)
 
     def expect(self, holds: bool, claim: str) -> None:
