@@ -1,4 +1,4 @@
-"""For each kind of symptom, the lines of a script that check for it."""
+"""Writes the lines of a reproducer that check for each kind of symptom."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from conformance.repro.replay import most_graphs
 
 @dataclass(frozen=True)
 class Scene:
-    """The failing call, and what is known about it."""
+    """Holds the failing call, with all that is needed to write its assertion."""
 
     call: Statements
     symptom: Symptom
@@ -32,7 +32,7 @@ class Scene:
 
     @cached_property
     def right(self) -> dict[str, list[Expected]]:
-        """Give the right outputs: one list, or one for each allowed value of a convention."""
+        """The expected outputs, by each allowed value of a convention, or under "" if none."""
         expectation = self.call.sample.expectation()
         if not isinstance(expectation, PerConvention):
             return {"": [expected.final for expected in outputs_of(expectation)]}
@@ -57,15 +57,18 @@ class Scene:
 
     @property
     def seen(self) -> str:
+        """A comment for the script, with the wrong value that the suite saw."""
         return f"  # was {self.symptom.detail}" if self.symptom.detail else ""
 
 
 @dataclass(frozen=True)
 class Assertion:
-    headline: str  # follows the operator's name
-    after: list[str]
-    before: list[str] = field(default_factory=list)  # the calls
-    whole_graph: bool = False
+    """Holds the lines that a script puts around its calls in order to show a symptom."""
+
+    headline: str  # follows the operator's name in the script's first line
+    after: list[str]  # the lines after the calls
+    before: list[str] = field(default_factory=list)  # the lines before them
+    whole_graph: bool = False  # whether to compile with fullgraph=True
 
 
 def _value(scene: Scene) -> Assertion:
@@ -89,7 +92,7 @@ def _value(scene: Scene) -> Assertion:
 
 
 def _test(name: str, expected: Expected, index: tuple[int, ...]) -> str:
-    """Expected.accepts for one element, as source."""
+    """Return the source of a condition that does what `Expected.accepts` does for one element."""
     return " or ".join(dict.fromkeys(_alternatives(name, expected, index, expected.value.shape)))
 
 

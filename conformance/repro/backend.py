@@ -15,7 +15,7 @@ _SECRET = re.compile("TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY($|_)", re.IGNORECAS
 
 
 def variables(device: Device, configuration: str) -> list[str]:
-    """These go before `import torch`, which reads them."""
+    """Return the lines that set the environment. They must come before `import torch`."""
     settings = device.profile.variables(configuration)
     if AUTOLOAD in os.environ and metadata.entry_points(group="torch.backends"):
         settings.setdefault(AUTOLOAD, os.environ[AUTOLOAD])
@@ -35,6 +35,7 @@ def imports(device: Device) -> list[str]:
 
 
 def start(device: Device, index: int | None) -> list[str]:
+    """Return the lines that run the profile's set-up, set its switches and define `device`."""
     profile = device.profile
     place = profile.device_type if index is None else f"{profile.device_type}:{index}"
     return [
@@ -52,13 +53,13 @@ def compile_arguments(device: Device) -> list[str]:
 
 
 def _switches(device: Device) -> dict[str, Any]:
-    """Those that this release of torch has, and took."""
+    """Return the profile's switches that this release of torch has, and that took effect."""
     read = device.environment.switches
     return {name: v for name, v in device.profile.switches.items() if read[name] == str(v)}
 
 
 def _setting(value: Any) -> str:
-    """A path in the user's home becomes the same path in the reader's."""
+    """Return a setting as source. The user's home and name become those of the script's reader."""
     shown = Scrubber().paths(value) if isinstance(value, str) else value
     if shown == value:
         return repr(value)

@@ -17,12 +17,17 @@ from conformance.samples.sample import Sample
 
 
 class _Result:
+    """Prints as the variable `result` when it is an argument of a call."""
+
     def __repr__(self) -> str:
         return "result"
 
 
 class Statements:
-    """For one trial, whose call leaves `result`. The names of its inputs begin with `prefix`."""
+    """Writes the lines for one sample, which leave its outputs in the variable `result`.
+
+    The names of its inputs begin with `prefix`.
+    """
 
     def __init__(self, sample: Sample, prefix: str = "") -> None:
         self.sample = sample
@@ -37,15 +42,15 @@ class Statements:
         if isinstance(x, DynamicScalar):
             return f"{self._prefix}scalar{self._scalars.index(x) or ''}"
         if x is self.sample.grad_output:
-            return f"{self._prefix}upstream"
+            return f"{self._prefix}grad_output"
         return f"{self._prefix}x{self._tensors.index(x) if self._tensors[1:] else ''}"
 
     def memory(self, x: Operand) -> str:
-        """The name of the tensor that x is a view of, or else of x."""
+        """Return the name of x's base tensor, which is x's own name if it is no view."""
         return self.name(x) if x.layout is DENSE else f"{self.name(x)}_memory"
 
     def outputs(self, count: int) -> list[str]:
-        """An expression for each tensor that the reference gives."""
+        """Return an expression for each of the `count` tensors that are judged."""
         written = [self.name(x) for x in self.sample.written]
         returned = count - len(written)
         is_list = self.canonical_form or (
@@ -56,7 +61,10 @@ class Statements:
         return [*(f"result[{position}]" for position in range(returned)), *written]
 
     def fetched(self, count: int) -> list[str]:
-        """As `outputs`, on the host. A written view is read from its base, as the suite does."""
+        """Return `outputs`, copied to the CPU.
+
+        A view that the call wrote to is read through its base tensor, as the suite does.
+        """
         written = [f"{self.memory(x)}.cpu(){_view_of(x)}" for x in self.sample.written]
         returned = self.outputs(count)[: count - len(written)]
         return [*(f"{name}.cpu()" for name in returned), *written]
@@ -89,15 +97,12 @@ class Statements:
         yield from self._judged()
 
     def _judged(self) -> Iterator[str]:
-        """Turn the call's result into what is judged: its gradients, or its digest."""
+        """Yield the lines that turn `result` into its gradients or its canonical form, if any."""
         if self.sample.grad_output is not None:
             yield f"result = result if torch.is_tensor(result) else result[{self.sample.output}]"
-            names, target = (
-                ", ".join(self.grad_inputs),
-                "result" if self.grad_inputs[1:] else "(result,)",
-            )
-            gradients = f"torch.autograd.grad(result, [{names}], upstream, materialize_grads=True)"
-            yield f"{target} = {gradients}"
+            target = "result" if len(self.grad_inputs) > 1 else "(result,)"
+            arguments = f"result, [{', '.join(self.grad_inputs)}], grad_output"
+            yield f"{target} = torch.autograd.grad({arguments}, materialize_grads=True)"
         elif self.canonical_form:
             canonical_call = replace(self.sample, args=(_Result(), *self.sample.args))
             yield _wrapped(
@@ -118,9 +123,9 @@ class Statements:
 
 
 def compilation(call: Statements, mode: Mode, arguments: Sequence[str]) -> tuple[str, str]:
-    """The function to compile, and the line that compiles it as `Graph` does."""
-    if mode is Mode.COMPILED or call.has_dynamic_scalars:
-        arguments = [*arguments, f"dynamic={mode == 'dynamic'}"]
+    """Return the source of the function, and of the line that compiles it as `Graph` does."""
+    if not mode.has_symbolic_sizes or call.has_dynamic_scalars:
+        arguments = [*arguments, f"dynamic={mode.has_symbolic_sizes}"]
     return (
         f"def function({call.parameters}):\n{_wrapped(f'    return {call.expression}')}",
         f"compiled = torch.compile(function, {', '.join(arguments)})",
@@ -128,12 +133,13 @@ def compilation(call: Statements, mode: Mode, arguments: Sequence[str]) -> tuple
 
 
 def _wrapped(call: str) -> str:
-    """Broken between arguments, none of which is text with a space in it."""
+    """Wrap a long call at its spaces. That is safe because no string argument contains one."""
     indent = " " * (call.index("(") + 1)
     return textwrap.fill(call, 100, subsequent_indent=indent, break_on_hyphens=False)
 
 
 def _placed(name: str, x: Operand) -> Iterator[str]:
+    """Yield the lines that build the operand on the device, in its layout."""
     memory = name if x.layout is DENSE else f"{name}_memory"
     yield from _uploaded(memory, x)
     if x.layout is not DENSE:
@@ -141,12 +147,15 @@ def _placed(name: str, x: Operand) -> Iterator[str]:
 
 
 def _view_of(x: Operand) -> str:
-    """Give the very methods by which the suite takes the view, since a backend may lose some."""
+    """Return the source of the method calls by which the suite takes x's view of its base.
+
+    The script must use the same ones, since the bug may be in one of them.
+    """
     return str(x.layout.view(_Methods(), x.values.shape))
 
 
 class _Methods:
-    """Stands in for a tensor, and notes as source what is done to it."""
+    """Stands in for a tensor, and records as source the methods and subscripts applied to it."""
 
     def __init__(self, source: str = "") -> None:
         self._source = source
@@ -170,7 +179,7 @@ def _subscript(part: Any) -> str:
 
 
 def _uploaded(name: str, x: Operand) -> list[str]:
-    """Built on the host, so that the device runs no kernel but the one in question."""
+    """Return lines that build x's base on the CPU and copy it, so no other device kernel runs."""
     *lines, last = literals.tensor(name, x.base(), x.dtype)
     if last.startswith(f"{name}["):
         return [*lines, last, f"{name} = {name}.to(device)"]

@@ -14,7 +14,7 @@ from conformance.samples.sample import Function, Operator
 
 
 def spelled(op: Operator) -> tuple[str, list[str]]:
-    """The function's name, and the imports and definitions that the name needs."""
+    """Return the name of the operator's function, and the imports and definitions that it needs."""
     name = op.function.__name__
     modules = ("torch", "torch.Tensor", "torch.nn.functional")
     for path in (f"torch.{op.name}", *(f"{module}.{name}" for module in modules)):
@@ -25,6 +25,7 @@ def spelled(op: Operator) -> tuple[str, list[str]]:
 
 
 def definitions(function: Function) -> list[str]:
+    """Return the source of a function or class, after that of all the globals that it uses."""
     if borrowed := getattr(function, "source", None):  # from torch's operator database
         return [borrowed]
     return list(dict.fromkeys(_definitions(function.__name__, function)))
@@ -47,7 +48,8 @@ def _definitions(name: str, thing: Any) -> Iterator[str]:
 def _names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for inner in code.co_consts:
-        yield from _names_in(inner) if isinstance(inner, CodeType) else ()
+        if isinstance(inner, CodeType):
+            yield from _names_in(inner)
 
 
 def _alias(statement: str, own_name: str, name: str) -> str:

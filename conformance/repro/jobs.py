@@ -33,5 +33,5 @@ def _answer(device: Device, subject: Any, writer_of: Callable[[Check], Writer]) 
         with np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return {"script": writer_of(check_of(request.case))(request, rules)}
-    except Exception as error:  # a mistake here must cost no more than the script
+    except Exception as error:  # a bug here may lose the script, but must not end the worker
         return {"problem": f"{type(error).__name__}: {error}"}

@@ -21,7 +21,7 @@ _WIDTH = 92
 
 
 def number(value: Any) -> str:
-    """A Python number, exactly."""
+    """Return source that evaluates to exactly this number."""
     value = value.item() if isinstance(value, np.generic | np.ndarray) else value
     if isinstance(value, int):
         return repr(value)
@@ -29,7 +29,8 @@ def number(value: Any) -> str:
         return f"complex({number(value.real)}, {number(value.imag)})"
     if math.isfinite(value):
         return repr(float(value))
-    return f"{'-' * bool(np.signbit(value))}math.{abs(float(value))}"
+    sign = "-" if np.signbit(value) else ""
+    return f"{sign}math.{abs(float(value))}"
 
 
 def subscript(index: tuple[int, ...]) -> str:
@@ -37,9 +38,9 @@ def subscript(index: tuple[int, ...]) -> str:
 
 
 def tensor(name: str, values: Array, dtype: DType) -> list[str]:
-    """Statements that leave the values in a CPU tensor of that name."""
+    """Return statements that put the values in a CPU tensor of that name."""
     flat, shape, of_dtype = values.ravel(), values.shape, f"dtype=torch.{dtype}"
-    reshaped = f".reshape{shape}" * (len(shape) > 1)
+    reshaped = f".reshape{shape}" if len(shape) > 1 else ""
     if flat.size == 0:
         return [f"{name} = torch.empty({shape}, {of_dtype})"]
     if _has_odd_nans(flat, dtype):
@@ -55,8 +56,8 @@ def tensor(name: str, values: Array, dtype: DType) -> list[str]:
                     for index in map(tuple, others.tolist())
                 ),
             ]
-    for period in (2, 16) if flat.size > 4 * _FEW else ():
-        if identical(np.resize(flat[:period], flat.size), flat).all():
+    for period in (2, 16):
+        if flat.size > 4 * _FEW and identical(np.resize(flat[:period], flat.size), flat).all():
             return [
                 *tensor(name, flat[:period], dtype),
                 f"{name} = {name}.repeat({-(-flat.size // period)})[:{flat.size}]{reshaped}",
@@ -75,7 +76,10 @@ def tensor(name: str, values: Array, dtype: DType) -> list[str]:
 
 
 def _has_odd_nans(flat: Array, dtype: DType) -> bool:
-    """No literal has a NaN's payload, and converting one to bfloat16 drops its sign."""
+    """Return whether a NaN has bits that a literal would lose.
+
+    A literal has no payload, and converting one to bfloat16 drops its sign.
+    """
     if not dtype.is_float or not (nans := flat[np.isnan(flat)]).size:
         return False
     literal = np.copysign(np.full_like(nans, np.nan), 1 if dtype is BFLOAT16 else nans)
@@ -89,7 +93,7 @@ def _nested(values: Array, dtype: DType) -> str:
 
 
 def _short(value: Any, dtype: DType) -> str:
-    """The fewest digits that torch, which converts by way of float32, reads as this value."""
+    """Return the shortest literal that torch, converting through float32, reads as the value."""
     if dtype.is_float and np.isfinite(value):
         for digits in range(1, 17):
             short = float(f"{value:.{digits}g}")
@@ -100,6 +104,7 @@ def _short(value: Any, dtype: DType) -> str:
 
 
 def _packed(name: str, flat: Array, dtype: DType, reshaped: str) -> list[str]:
+    """Return statements that rebuild the tensor from its compressed bytes."""
     raw = upload(flat, dtype, torch.device("cpu")).view(torch.uint8).numpy().tobytes()
     text = base64.b64encode(zlib.compress(raw)).decode()
     return [

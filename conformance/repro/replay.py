@@ -22,11 +22,15 @@ from conformance.samples.sample import Sample
 
 
 class DevicePoisonedError(Exception):
-    """Every later call would raise, whatever its input."""
+    """The device is unusable or out of memory, so every later call would raise too."""
 
 
 class Replayer:
-    """What the `known` defects account for is no symptom, so that shrinking cannot end at one."""
+    """Repeats calls on the device, to see whether they still show the `sought` symptom.
+
+    A failure that the `known` defects account for is ignored, so that shrinking cannot drift from
+    the device's bug to one of PyTorch's.
+    """
 
     def __init__(self, rules: Rules, sought: Symptom, known: Known) -> None:
         self.rules = rules
@@ -34,21 +38,22 @@ class Replayer:
         self._attribution = Attribution(rules, known)
 
     def last_symptom(self, rounds: Sequence[Sequence[Sample]], place: int = 0) -> Symptom | None:
-        """Give what the last round shows, if the others go through."""
+        """Return the symptom of the last round, or None if it has none or an earlier one raises."""
         shown = list(self.symptoms(rounds, place, judging_from=len(rounds) - 1))
         return shown[-1] if len(shown) == len(rounds) else None
 
     def symptoms(
         self, rounds: Sequence[Sequence[Sample]], place: int = 0, judging_from: int = 0
     ) -> Iterator[Symptom | None]:
-        """Make each round of calls, and judge the one at that place. An exception ends them.
+        """Run each round, and yield the symptom of its call at index `place`, or None.
 
-        An eager round has one call. Compiled rounds all go through one new function.
+        An eager round has one call. Compiled rounds all go through one newly compiled function.
+        Rounds before `judging_from` are run but not judged. An exception ends the rounds.
         """
         device, case = self.rules.device, self.rules.case
         detector = detector_of(device)
         try:
-            graph = None if not case.mode.is_compiled else Graph(rounds[0], device, case.mode)
+            graph = Graph(rounds[0], device, case.mode) if case.mode.is_compiled else None
             for number, samples in enumerate(rounds):
                 with detector.watching_fallbacks(frozenset([case.dtype])) as evidence:
                     outcome, eager = self._outcomes(samples, place, graph)
@@ -85,6 +90,7 @@ class Replayer:
         return _symptom(comparator.compare(sample, sample.expectation(), outcome, eager).failure)
 
     def _route(self, graph: Graph | None, notice: str) -> Symptom | None:
+        """Return the sought symptom if the call took a forbidden route or missed a required one."""
         places = {"cpu": notice} | (
             {"eager": graph.eager_fallback, **graph.routes[0]} if graph else {}
         )
@@ -93,20 +99,22 @@ class Replayer:
 
 
 def most_graphs(rules: Rules) -> int:
+    """Return how often the profile allows a function with symbolic sizes to be compiled."""
     return max(GRAPH_LIMITS[value] for value in rules.allowed(DYNAMIC_GRAPHS))
 
 
 def is_same(found: Symptom | None, sought: Symptom) -> bool:
+    """Return whether the symptoms are of one kind and, for exceptions, have the same message."""
     if found is None or found.kind != sought.kind:
         return False
     return found.kind != "exception" or found.gist == sought.gist
 
 
 def on_the_host(sample: Sample) -> str:
-    """Whether eager PyTorch on the CPU `agrees` with the reference, `differs` or `refuses`.
+    """Return "agrees", "differs" or "refuses", for eager PyTorch on the CPU and the reference.
 
-    The CPU is not the truth. It only vouches that a shrunk call is valid, and that the
-    reference, which may count on how its check made the data, still fits it.
+    The CPU is not taken as the truth. It only confirms that a shrunk call is valid, and that the
+    reference still applies, since a reference may rely on how its check built the inputs.
     """
     comparator = Comparator("cpu", lambda convention: list(convention.values))
     try:

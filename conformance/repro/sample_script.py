@@ -34,6 +34,8 @@ Numbered = list[tuple[int, Sample]]
 
 @dataclass(frozen=True)
 class SampleScript:
+    """Writes the reproducer of one failing sample. Other kinds of check subclass it."""
+
     request: ScriptRequest
     rules: Rules
 
@@ -55,14 +57,19 @@ class SampleScript:
         return self._fitted(calls, symptom, _CONFIRMED if calls == found else _SHRUNK)
 
     def as_it_failed(self, sample: Sample) -> Sample:
-        """Give the call that failed, where that was not the check's sample itself."""
+        """Return the call that failed. Override this if that was derived from the sample."""
         return sample
 
     def statements(self, sample: Sample, symptom: Symptom) -> Statements:
+        """Return the writer of the sample's lines. Override this to make the call another way."""
         return Statements(sample)
 
     def _sequences(self) -> Iterator[Numbered]:
-        """Yield the runs of calls that may show the symptom. Compiled ones share a function."""
+        """Yield each sequence of calls that may show the symptom.
+
+        An eager sequence is one call. A compiled one has the calls of one signature, which go
+        through one function.
+        """
         rules, case, failed = self.rules, self.rules.case, self.request.symptom.call
         own = source_of(case).samples(case.plain, rules.device.profile.device_type)
         made = enumerate(itertools.islice(own, None if failed is None else failed + 1))
@@ -113,6 +120,7 @@ class SampleScript:
 def _shrunk(
     calls: Calls, symptom: Symptom, replayer: Replayer, case: Case, deadline: float
 ) -> tuple[Calls, Symptom]:
+    """Return the simplest calls found by the deadline that still fail, with their symptom."""
     general = _general_reference(case)
     last = _judged_afresh(calls[-1], general)
     follows_inputs = not _is_frozen(last)
@@ -136,17 +144,21 @@ def _shrunk(
 
 
 def _general_reference(case: Case) -> Callable[..., Any]:
-    """The operator's own, which fits any input. A check's may count on the check's data."""
+    """Return the operator's own reference, which holds for any input, unlike a check's."""
     return source_of(case).operator(case).reference
 
 
 def _is_general(sample: Sample, case: Case) -> bool:
+    """Return whether the sample's reference holds for any input."""
     reference = sample.op.reference
     return reference is _general_reference(case) or isinstance(reference, Oracle)
 
 
 def _judged_afresh(sample: Sample, general: Callable[..., Any]) -> Sample:
-    """Some checks work out the general reference's answer ahead, in order to measure more."""
+    """Replace a precomputed expectation by the general reference, which follows shrunk inputs.
+
+    Some checks compute that reference's answer in advance, in order to measure a convention.
+    """
     if not _is_frozen(sample):
         return sample
     afresh = sample.judged_by(general)
@@ -156,6 +168,6 @@ def _judged_afresh(sample: Sample, general: Callable[..., Any]) -> Sample:
 
 
 def _is_frozen(sample: Sample) -> bool:
-    """Whether the reference gives the same outputs whatever the arguments."""
+    """Return whether the expectation is precomputed, and so ignores changes to the arguments."""
     first = sample.expectation()
     return isinstance(first, PerConvention) and first.outputs is sample.expectation().outputs

@@ -1,4 +1,4 @@
-"""Puts a script together."""
+"""Assembles a reproducer from its header, the backend's set-up, its calls and its assertion."""
 
 from __future__ import annotations
 
@@ -48,14 +48,17 @@ def standalone(
     rules: Rules,
     request: ScriptRequest,
 ) -> str:
-    """Put the backend's start and the definitions before the paragraphs, which can use `device`."""
+    """Return a whole script: the header, the backend's set-up, definitions and paragraphs.
+
+    Each paragraph is a list of lines, which can use the variable `device`.
+    """
     device = rules.device
     blocks = [text for text in definitions if text.startswith(("def ", "class "))]
     body = _paragraphs(
         backend.variables(device, rules.case.configuration),
         backend.imports(device),
         backend.start(device, request.index),
-        # Only now, since torch's operator database freezes the switches as it loads.
+        # These imports come after the set-up, since loading OpInfo freezes torch's switches.
         [text for text in definitions if text not in blocks],
         ["\n" + "\n\n\n".join(blocks) + "\n"] if blocks else [],
         *paragraphs,
@@ -66,7 +69,10 @@ def standalone(
 
 
 def header_lines(rules: Rules, headline: str, symptom: Symptom, remark: str) -> list[str]:
-    """The first line is the kit's own words, since Python looks there for an encoding."""
+    """Return the script's docstring and opening comments.
+
+    The first line has no text from the backend, since Python looks there for an encoding.
+    """
     case, environment = rules.case, rules.device.environment
     scrubber = Scrubber()
     facts = [

@@ -1,4 +1,4 @@
-"""The program of several cases that fail only in one graph, and its lines in a script."""
+"""Writes the reproducer of cases that fail only when they are compiled into one graph."""
 
 from __future__ import annotations
 
@@ -51,14 +51,17 @@ class SharedScript:
 
 @dataclass(frozen=True)
 class Program:
-    """The runs of one compiled function. The call at `place` in the last run is the one judged."""
+    """Holds the rounds of calls that go through one compiled function.
+
+    The call at index `place` of the last round is the one that is judged.
+    """
 
     rounds: list[list[Sample]]
     place: int
 
     @classmethod
     def of(cls, request: ScriptRequest, rules: Rules) -> Program:
-        """Replay the graph's runs up to the failing call, or all if no one call is to blame."""
+        """Collect the graph's rounds up to the failing call, or all if no one call is to blame."""
         made, place = [], 0
         for turns in rounds(_numbered(replace(rules, case=case)) for case in request.company):
             made.append([sample for sample, _ in turns])
@@ -69,7 +72,7 @@ class Program:
         return cls(made, place)
 
     def shrunk(self, replayer: Replayer, sought: Symptom) -> tuple[Program, Symptom]:
-        """Leave out the runs, and then the calls, that the failure does not need."""
+        """Remove the rounds, and then the calls, that the failure does not need."""
         shown = list(replayer.symptoms(self.rounds, self.place, judging_from=len(self.rounds) - 1))
         if not is_same(symptom := shown[-1], sought):
             raise LookupError("the graph did not fail again")
@@ -92,10 +95,10 @@ class Program:
         return program, symptom
 
     def with_short_values(self, symptom: Symptom, period: int = _PERIOD) -> Program:
-        """Make the inputs repeat, but for those of a call whose values are judged."""
+        """Replace the inputs by a few repeated values, except where the outputs are judged."""
         judged = self.rounds[-1][self.place] if symptom.spots else None
         short = [
-            [t if t is judged else repetitive(t, period, targets(t)) for t in samples]
+            [s if s is judged else repetitive(s, period, targets(s)) for s in samples]
             for samples in self.rounds
         ]
         return replace(self, rounds=short)
@@ -167,7 +170,8 @@ class _SharedStatements(Statements):
         own = f"{first}:{first + len(self.grad_inputs)}" if self.grad_inputs[1:] else first
         return [
             *lines,
-            f"outputs, varied, upstreams = [{outputs}], [{grad_inputs}], [{grad_outputs}]",
-            "gradients = torch.autograd.grad(outputs, varied, upstreams, materialize_grads=True)",
+            f"outputs, inputs, grad_outputs = [{outputs}], [{grad_inputs}], [{grad_outputs}]",
+            "gradients = torch.autograd.grad(outputs, inputs, grad_outputs, "
+            "materialize_grads=True)",
             f"result = gradients[{own}]",
         ]

@@ -21,10 +21,10 @@ from conformance.samples.sample import Sample
 
 Calls = list[Sample]  # the last one fails, and the others lead up to it
 
-_READABLE = 8  # elements, which are better rounded than replaced
+_READABLE = 8  # an operand with this few elements has them rounded, and not replaced
 _MOST_TO_ROUND = 4096
 _PERIODS = (1, 2, 16)
-# Operators that overwrite by an index, with its place among their arguments.
+# Operators that overwrite elements by an index, with the position of that argument.
 _OVERWRITING = {"index_copy": 2, "scatter": 2, "index_put": 1, "put": 1} | {
     f"nn.functional.max_unpool{rank}d": 1 for rank in (1, 2, 3)
 }
@@ -35,6 +35,8 @@ class _OutOfTimeError(Exception):
 
 
 class Shrinker:
+    """Simplifies `calls` until the deadline, keeping each edit after which `fails` is true."""
+
     def __init__(self, calls: Calls, fails: Callable[[Calls], bool], deadline: float) -> None:
         self.calls = calls
         self._fails = fails
@@ -54,6 +56,7 @@ class Shrinker:
             self._cut_axes(finely=False)
 
     def _attempt(self, calls: Calls) -> bool:
+        """Adopt the calls if they still fail, and return whether they did."""
         if time.monotonic() > self._deadline:
             raise _OutOfTimeError
         if calls in ([], self.calls) or not self._fails(calls):
@@ -81,13 +84,13 @@ class Shrinker:
                 self._attempt([_edited(call, number, dense) for call in self.calls])
 
     def _cut_axes(self, finely: bool) -> None:
-        """Axes of one length are mostly tied to each other, so they are cut together."""
+        """Shorten the axes. Those of equal length usually must match, so cut them together."""
         lengths = {(n, isinstance(n, Symbolic)) for x in self.calls[-1].operands for n in x.shape}
         for length, symbolic in sorted(lengths, reverse=True):
             self._narrow(length, partial(_cut, symbolic=symbolic), finely)
 
     def _narrow(self, n: int, cut: Callable[[Calls, int, slice], Calls], finely: bool) -> None:
-        """Keep as short a run of n items as still fails."""
+        """Find a short slice of n items that still fails. `cut` applies a slice to the calls."""
         whole, start, stop = self.calls, 0, n
         if n < 2 or self._attempt(cut(whole, n, slice(0, 1))):
             return
@@ -111,15 +114,16 @@ class Shrinker:
                 self._round(number)
 
     def _repeat(self, number: int) -> bool:
+        """Try replacing an operand by its first few values, repeated."""
         flat = self._flat(number)
         periods = [period for period in _PERIODS if 4 * period <= flat.size]
-        return any(self._holding(number, np.resize(flat[:p], flat.size)) for p in periods)
+        return any(self._try_values(number, np.resize(flat[:p], flat.size)) for p in periods)
 
     def _blank(self, number: int) -> None:
-        """Fill in every piece that does not matter with one value."""
+        """Overwrite every part of an operand that the failure does not need with one value."""
         flat = self._flat(number)
         median = np.sort(flat)[flat.size // 2]
-        # Data of one sign has it for a reason.
+        # If all values have one sign, the operator may require that, so avoid zero.
         filler = 0 if (flat.real > 0).any() and (flat.real < 0).any() else median
         pieces = deque([(0, flat.size)])
         for _ in range(2 * _READABLE * flat.size.bit_length()):  # enough to single out a few
@@ -128,7 +132,7 @@ class Shrinker:
             start, stop = pieces.popleft()
             values = self._flat(number).copy()
             values[start:stop] = filler
-            if not self._holding(number, values) and stop - start > 1:
+            if not self._try_values(number, values) and stop - start > 1:
                 middle = (start + stop) // 2
                 pieces += [(start, middle), (middle, stop)]
 
@@ -136,16 +140,18 @@ class Shrinker:
         flat = self._flat(number)
         kept = (flat == 0) | np.isnan(flat)  # with their signs
         distinct, places = np.unique(flat, return_inverse=True)
-        for digits in (1, 2) if distinct.size <= _MOST_TO_ROUND else ():
+        if distinct.size > _MOST_TO_ROUND:
+            return
+        for digits in (1, 2):
             rounded = np.array([float(f"{value:.{digits}g}") for value in distinct])
-            if self._holding(number, np.where(kept, flat, rounded[places])):
+            if self._try_values(number, np.where(kept, flat, rounded[places])):
                 return
 
     def _flat(self, number: int) -> Array:
         return self.calls[-1].operands[number].values.ravel()
 
-    def _holding(self, number: int, flat: Array) -> bool:
-        """Whether the last call fails with these values in one operand, which then keeps them."""
+    def _try_values(self, number: int, flat: Array) -> bool:
+        """Give one operand these values if the last call still fails. Return whether it does."""
         *earlier, last = self.calls
         if identical(last.operands[number].dtype.round(flat), self._flat(number)).all():
             return True
@@ -153,7 +159,10 @@ class Shrinker:
 
 
 def targets(sample: Sample) -> list[Operand]:
-    """The indices that must keep their values: where one repeats, any of the writes may win."""
+    """Return the index operands whose values must not change.
+
+    If shrinking made an index repeat, any of the writes to that element could win.
+    """
     place = _OVERWRITING.get(sample.op.name)
     given = [] if place is None else leaves(sample.args[place : place + 1])
     return [x for x in given if isinstance(x, Operand) and x.dtype is not BOOL]
@@ -162,8 +171,11 @@ def targets(sample: Sample) -> list[Operand]:
 def repetitive(
     sample: Sample, period: int = 1, sparing: Sequence[Operand] = (), around: Sequence[int] = ()
 ) -> Sample:
-    """The trial with each long operand made of a few of its values: the first, or those that
-    leave the element at an index of the result as it is."""
+    """Return the sample with each long operand replaced by `period` of its values, repeated.
+
+    These are its first values or, given an index of the result in `around`, the ones that keep that
+    element's inputs unchanged. Operands in `sparing` are left alone.
+    """
     for number, x in enumerate(sample.operands):
         if x.values.size > _READABLE and x not in sparing:
             index = (*[0] * x.values.ndim, *around)[-x.values.ndim :]  # as in broadcasting
@@ -184,6 +196,8 @@ def _edited(sample: Sample, number: int, edit: Callable[[Operand], Operand]) -> 
 
 
 def _with_items(calls: Calls, length: int, kept: slice) -> Calls:
+    """Apply the slice to every list argument of that length."""
+
     def shortened(arg: Any) -> Any:
         return arg[kept] if isinstance(arg, list) and len(arg) == length else arg
 
@@ -191,7 +205,10 @@ def _with_items(calls: Calls, length: int, kept: slice) -> Calls:
 
 
 def _cut(calls: Calls, length: int, kept: slice, symbolic: bool) -> Calls:
-    """A fixed length is the same in every call, and a symbolic one is the last call's own."""
+    """Apply the slice to every axis of that length.
+
+    A fixed length is cut in all the calls, and a symbolic one only in the last.
+    """
     shorter = kept.stop - kept.start
     if symbolic and shorter < 2:  # the compiler takes a length of 1 for a constant
         return []
@@ -204,7 +221,7 @@ def _cut(calls: Calls, length: int, kept: slice, symbolic: bool) -> Calls:
         return replace(x, values=values, shape=shape)
 
     def cut_call(sample: Sample) -> Sample:
-        cuts = {x: cut(x) for x in sample.operands}  # so that one given twice stays one
+        cuts = {x: cut(x) for x in sample.operands}  # an operand passed twice stays one tensor
         grad_output = sample.grad_output and cut(sample.grad_output)
         return replace(sample.substituted(lambda x: cuts.get(x, x)), grad_output=grad_output)
 
