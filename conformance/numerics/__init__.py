@@ -1,1 +1,1 @@
-"""References, bounds and input strategies, in NumPy alone."""
+"""Computes reference results and their error bounds. It needs only NumPy."""

@@ -21,7 +21,7 @@ from conformance.numerics.operand import Operand
 
 Axes = int | tuple[int, ...] | None
 
-# OpenCL's limits in ULPs: for float32 and float64, and for arithmetic in a 16-bit type.
+# OpenCL's error limits in ULPs, as (for float32 and float64, for arithmetic in a 16-bit type).
 _ULPS = {
     "round": (0.5, 0.5),
     "divide": (2.5, 1.0),
@@ -32,12 +32,17 @@ _ULPS = {
 
 @dataclass(frozen=True)
 class Approx:
+    """A high-precision `value`, and the largest absolute `error` that a correct device may have.
+
+    Each operation propagates the errors of its operands, and adds its own rounding error.
+    """
+
     value: Array
     error: Array
-    dtype: DType  # of the result
-    precision: DType  # of each operation
+    dtype: DType  # the dtype of the result
+    precision: DType  # the dtype in which the device rounds each operation
 
-    __array_ufunc__ = None  # makes `array * approx` come here
+    __array_ufunc__ = None  # makes NumPy defer `array * approx` to __rmul__
 
     def __neg__(self) -> Approx:
         return replace(self, value=-self.value)
@@ -86,16 +91,20 @@ class Approx:
         return self._monotonic(np.sqrt, "sqrt")
 
     def sum(self, axes: Axes = None, keepdims: bool = False) -> Approx:
-        """In any order. Zeros, and integers that the precision can hold, add up exactly."""
+        """Sum over the axes, with a bound that holds for any order of additions.
+
+        Summing n nonzero terms adds an error of ((1 + u)^(n - 1) - 1) * sum(|x|), where u is the
+        unit roundoff. Integers add no error as long as the precision can hold sum(|x|) exactly.
+        """
         errors = np.broadcast_to(self.error, self.value.shape)
         value = self.value.sum(axes, keepdims=keepdims)
         error = errors.sum(axes, keepdims=keepdims)
-        mass = np.abs(self.value).sum(axes, keepdims=keepdims) + error
+        abs_sum = np.abs(self.value).sum(axes, keepdims=keepdims) + error
         whole = (self.value == np.rint(self.value)).all(axes, keepdims=keepdims)
-        is_exact = whole & (error == 0) & (mass <= 2.0**self.precision.digits)
+        is_exact = whole & (error == 0) & (abs_sum <= 2.0**self.precision.digits)
         terms = ((self.value != 0) | (errors != 0)).sum(axes, keepdims=keepdims)
         rounding = np.where(
-            is_exact, 0, growth(np.maximum(terms - 1, 0), self.unit_roundoff) * mass
+            is_exact, 0, growth(np.maximum(terms - 1, 0), self.unit_roundoff) * abs_sum
         )
         return replace(self, value=np.asarray(value), error=error + rounding)
 
@@ -115,26 +124,26 @@ class Approx:
         return replace(self, value=value, error=np.where(condition, self.error, other.error))
 
     def or_as(self, *formulas: Approx) -> Approx:
-        """The same value, with room for a device that computes it by another formula."""
+        """Keep the value, and widen the error so that a device may use any of `formulas`."""
         error = self.error
         for formula in formulas:
             error = np.maximum(error, formula.error)
         return replace(self, error=error)
 
     def map(self, rearrange: Callable[[Array], Any]) -> Approx:
-        """Move the elements about, which adds no error."""
+        """Apply a rearrangement, such as indexing, to both the values and their errors."""
         error = np.broadcast_to(self.error, self.value.shape)
         return replace(self, value=np.asarray(rearrange(self.value)), error=rearrange(error))
 
     def stored(self) -> Approx:
-        """Allow for an intermediate that the device keeps in a tensor of the result's dtype."""
+        """Add one rounding to the result's dtype, for an intermediate that is kept in a tensor."""
         if self.precision is self.dtype:
             return self
         narrow = replace(self, precision=self.dtype)._rounded(self.value, self.error)
         return replace(narrow, precision=self.precision)
 
     def constant(self, number: Approx | ArrayLike) -> Approx:
-        """A Python scalar, which the device has to round before it can use it."""
+        """Wrap a number that the device must first round to the precision, by up to half an ULP."""
         if isinstance(number, Approx):
             return number
         value = np.asarray(number, self.dtype.wide)
@@ -148,9 +157,9 @@ class Approx:
         return (self.precision.eps + float(np.finfo(self.dtype.wide).eps)) / 2
 
     def expected(self, signed_zeros: bool = False) -> Expected:
-        """The result, after its one rounding to the dtype."""
+        """Return the expectation for an output that is this value rounded once to the dtype."""
         error = np.where(np.isfinite(self.value) & ~np.isnan(self.error), self.error, 0)
-        if not signed_zeros:  # their sign depends on the order of operations
+        if not signed_zeros:  # the sign of a zero depends on the order of operations
             error = np.where(self.value == 0, np.maximum(error, self.dtype.negligible), error)
         return Expected(self.dtype, np.asarray(self.value), error)
 
@@ -165,6 +174,7 @@ class Approx:
         return self._rounded(value, np.maximum(low, high), operation)
 
     def _rounded(self, value: Array, error: Array, operation: str = "round") -> Approx:
+        """Add the operation's own rounding error: its limit in ULPs * eps * (|value| + error)."""
         precision = self.precision
         ulps = _ULPS[operation][precision.accumulator is not precision]
         size = np.abs(value) + error
@@ -179,19 +189,19 @@ class Approx:
 
 
 def exact(operand: Operand, precision: DType | None = None, dtype: DType | None = None) -> Approx:
-    """The operand's values, for a formula that by default computes in the accumulator."""
+    """Wrap the operand's values with no error. The precision defaults to the accumulator type."""
     dtype = dtype or operand.dtype
     value = operand.values.astype(dtype.wide)
     return Approx(value, np.zeros((), dtype.wide), dtype, precision or dtype.accumulator)
 
 
 def outputs_of(expectation: object) -> list[Expected]:
-    """What a reference returned, as one Expected for each tensor."""
+    """Flatten what a reference returned into one Expected for each output tensor."""
     return [e.expected() if isinstance(e, Approx) else e for e in leaves(expectation)]
 
 
 def documented(expectation: object) -> list[Expected]:
-    """As `outputs_of`, under the first value of any convention."""
+    """Return `outputs_of(expectation)`, taking the first value of a convention if there is one."""
     if isinstance(expectation, PerConvention):
         expectation = expectation.outputs(next(iter(expectation.convention.values)))
     return outputs_of(expectation)
@@ -203,5 +213,5 @@ def stack(parts: Sequence[Approx]) -> Approx:
 
 
 def growth(roundings: ArrayLike, unit_roundoff: float) -> Array:
-    """The relative error after that many roundings in a row: (1 + u)^n - 1."""
+    """Return the relative error after n roundings in a row: (1 + u)^n - 1."""
     return np.expm1(np.multiply(roundings, np.log1p(unit_roundoff)))

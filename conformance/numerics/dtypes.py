@@ -1,4 +1,4 @@
-"""The element types, described without torch."""
+"""Describes the tensor dtypes, and rounds to them, without importing torch."""
 
 from __future__ import annotations
 
@@ -12,16 +12,18 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 
 _EXPONENT_BITS = np.int64(0x7FF << 52)
-_SHORT = 1000  # elements, below which NumPy's own float16 is the quicker way
+_SHORT = 1000  # for fewer elements than this, NumPy's own float16 conversion is faster
 
 
 @dataclass(frozen=True, eq=False)
 class DType:
+    """A torch dtype. On the host, float16 and bfloat16 values are held in float32 arrays."""
+
     name: str
     host: type[np.generic]  # the NumPy type that holds its values
-    digits: int = 0  # of a float's significand, in bits
+    digits: int = 0  # the bits in a float's significand; 0 for other types
     max_exponent: int = 0
-    part: DType | None = None  # of a complex type, that of its real and its imaginary part
+    part: DType | None = None  # for a complex type, the dtype of its real and imaginary parts
 
     def __str__(self) -> str:
         return self.name
@@ -40,7 +42,7 @@ class DType:
 
     @cached_property
     def itemsize(self) -> int:
-        """In bytes, on a device."""
+        """The size in bytes of one element on a device."""
         return np.dtype(self.host).itemsize // (1 if self.accumulator is self else 2)
 
     @cached_property
@@ -65,7 +67,7 @@ class DType:
 
     @cached_property
     def negligible(self) -> Any:
-        """An error that rounds away, and so admits nothing but the other sign of zero."""
+        """An error so small that it rounds away, and only makes either sign of zero pass."""
         return max(self.smallest_subnormal / 4, np.finfo(self.wide).smallest_subnormal)
 
     @cached_property
@@ -91,14 +93,14 @@ class DType:
 
     @cached_property
     def bound_factor(self) -> int:
-        """2 where references have no wider type, and so may err as much as the device; else 1.
+        """The factor on bounds: 2 if the reference is no more precise than the device, else 1.
 
-        That is so for float64 on Windows and on macOS on Arm, whose long double has 64 bits.
+        It is 2 for float64 on Windows and on macOS on Arm, where long double has only 64 bits.
         """
         return 2 if np.finfo(self.wide).eps >= self.eps else 1
 
     def ulp(self, values: Array) -> Array:
-        """The spacing of this type's numbers at each value."""
+        """Return the spacing of this type's numbers at each value."""
         with np.errstate(over="ignore"):
             bits = np.asarray(values, np.float64).view(np.int64)
         spacing = np.asarray(bits & _EXPONENT_BITS).view(np.float64)
@@ -108,7 +110,7 @@ class DType:
         return spacing
 
     def round(self, values: ArrayLike) -> Array:
-        """The nearest values of this type, ties to even, rounding only once."""
+        """Round to the nearest values of this type, ties to even, without double rounding."""
         array = np.asarray(values)
         if array.dtype == self.host and self.accumulator is self:
             return array
@@ -125,22 +127,23 @@ class DType:
                 np.rint(array, out=array)
                 array *= spacing
                 array = array.astype(self.host)
-                if self is FLOAT16:  # what is too large for bfloat16 has just overflowed
+                if self is FLOAT16:  # for bfloat16, the cast to float32 has already overflowed
                     array[np.abs(array) > self.limits[1]] *= np.inf
             return array.astype(self.host, copy=False)
 
     def bits_of(self, values: Array) -> Array:
-        """For a 16-bit type, whose values the host holds in float32."""
+        """Return the bit patterns of float16 or bfloat16 values that are held in float32."""
         bits = np.asarray(values, np.float32).view(np.uint32)
         return bits >> 16 if self is BFLOAT16 else _float16_tables()[0].take(bits >> 13)
 
     def from_bits(self, bits: Array) -> Array:
+        """Return the values, in float32, of float16 or bfloat16 bit patterns."""
         if self is BFLOAT16:
             return np.asarray(bits.astype(np.uint32) << np.uint32(16)).view(np.float32)
         return np.asarray(_float16_tables()[1].take(bits))
 
     def _holds_integers(self, array: Array) -> bool:
-        """A shortcut for the small whole numbers that most long inputs are made of."""
+        """Return whether these are integers that need no rounding, as most long inputs are."""
         if array.dtype.kind == "f" or array.size == 0:
             return False
         return max(-int(array.min()), int(array.max())) <= 2**self.digits
@@ -148,7 +151,10 @@ class DType:
 
 @cache
 def _float16_tables() -> tuple[Array, Array]:
-    """From the 19 leading bits of a float32, and back. NumPy's own conversion is much slower."""
+    """Return lookup tables from a float32's 19 leading bits to float16 bits, and back to float32.
+
+    NumPy's own conversion is much slower.
+    """
     values = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
     with np.errstate(all="ignore"):
         halves = (np.arange(2**19, dtype=np.uint32) << 13).view(np.float32).astype(np.float16)
@@ -173,7 +179,7 @@ FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 INTEGERS = (INT8, UINT8, INT16, INT32, INT64)
 COMPLEXES = (COMPLEX64, COMPLEX128)
 NUMBERS = (*FLOATS, *INTEGERS)
-EVERY_DTYPE = (*NUMBERS, BOOL)  # that has an order
+EVERY_DTYPE = (*NUMBERS, BOOL)  # every dtype that can be ordered, so no complex ones
 WITH_COMPLEX = (*EVERY_DTYPE, *COMPLEXES)
 # No case has these, but a few operators return them.
 _RARE = (COMPLEX32, *(DType(f"uint{bits}", getattr(np, f"uint{bits}")) for bits in (16, 32, 64)))

@@ -1,4 +1,4 @@
-"""What an output has to be, and how far an actual one is from that."""
+"""Describes the values that an output may have, and measures an actual output against them."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 from conformance.config.conventions import Convention
 from conformance.numerics.dtypes import Array, DType
 
-_MOST_TO_REMEMBER = 10_000  # elements
+_MOST_TO_REMEMBER = 10_000  # comparisons are cached for outputs of up to this many elements
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """The element of an output that is furthest beyond its bound, or else nearest to it."""
+    """The result of comparing one output, with its worst element relative to the bound."""
 
     wrong: int  # how many elements are beyond their bounds
     index: tuple[int, ...] = ()
@@ -35,9 +35,11 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Expected:
-    """Any number within `error` of `value`, correctly rounded to the dtype.
+    """Accepts any number within `error` of `value`, correctly rounded to the dtype.
 
-    Where the error is 0 the output has to match bit for bit, but for the payload of a NaN.
+    A real output must lie in [round(value - error), round(value + error)]. Where the error is 0 it
+    has to match bit for bit, except for the payload of a NaN. `others` holds pairs of a mask and an
+    alternative that is also accepted where the mask is true.
     """
 
     dtype: DType
@@ -49,7 +51,7 @@ class Expected:
     )
 
     def or_else(self, other: Expected | float, where: ArrayLike = True) -> Expected:
-        """Accept the other answer too, in the elements given."""
+        """Return an expectation that also accepts `other` in the elements selected by `where`."""
         if not isinstance(other, Expected):
             either_zero = self.dtype.negligible if other == 0 else 0
             other = Expected(self.dtype, np.asarray(other), either_zero)
@@ -57,17 +59,17 @@ class Expected:
 
     @property
     def final(self) -> Expected:
-        """The expectation whose fields say all that is accepted."""
+        """The expectation with its full tolerance. It differs only for a `Provisional`."""
         return self
 
     @property
     def radius(self) -> Array:
-        """How far a complex output may lie from the value, with the rounding of its parts."""
+        """The allowed distance of a complex output from the value: `error` plus one ULP, or 0."""
         return np.where(np.equal(self.error, 0), 0, self.error + self._ulp)
 
     def accepts(self, actual: Array) -> Array:
-        """Which elements are right."""
-        if self.dtype.is_complex:  # where a part is not finite, no standard binds PyTorch
+        """Return a mask of the elements that are acceptable."""
+        if self.dtype.is_complex:  # no standard says which non-finite value PyTorch must give
             rounded = self.dtype.round(self.value)
             near = np.abs(actual - rounded) <= self.radius
             right = np.where(np.isfinite(rounded), near, ~np.isfinite(actual))
@@ -88,7 +90,11 @@ class Expected:
         return np.asarray(right)
 
     def compare(self, actual: Array) -> Comparison:
-        """The layouts and forms of one call mostly give the same bits, which are judged once."""
+        """Compare the output with this expectation.
+
+        Results are cached by the output's bytes, since the layout, in-place and out= variants of
+        one call mostly give the same bits.
+        """
         if actual.size > _MOST_TO_REMEMBER:
             return self._compared(actual)
         bits = actual.tobytes()
@@ -97,16 +103,16 @@ class Expected:
         return self._comparisons[bits]
 
     def errors(self, actual: Array) -> Array:
-        """Each element's, in ULPs. It is 0 where no result is defined."""
+        """Return each element's error in ULPs. It is 0 where no result is defined."""
         error, _ = self._in_ulps(actual)
         error = np.where(np.isnan(error), np.inf, error)
-        is_moot = ~np.isfinite(actual) & self.accepts(actual)
+        is_ignored = ~np.isfinite(actual) & self.accepts(actual)
         for where, other in self.others:
-            is_moot |= np.asarray(where) & isinstance(other, Anything)
-        return np.where(is_moot, 0, error)
+            is_ignored |= np.asarray(where) & isinstance(other, Anything)
+        return np.where(is_ignored, 0, error)
 
     def bounds(self) -> Array:
-        """Each element's, in ULPs."""
+        """Return each element's error bound in ULPs."""
         return self._in_ulps(self.value)[1]
 
     def _compared(self, actual: Array) -> Comparison:
@@ -143,6 +149,7 @@ class Expected:
         return self.dtype.real.ulp(np.abs(self.value) if self.dtype.is_complex else self.value)
 
     def _in_ulps(self, actual: Array) -> tuple[Array, Array]:
+        """Return each element's error and bound in ULPs. For integers, an ULP is 1."""
         if not self.dtype.is_inexact:
             distance = np.abs(actual.astype(np.longdouble) - self.value)
             return np.asarray(distance), np.zeros(actual.shape)
@@ -153,7 +160,10 @@ class Expected:
 
 @dataclass(frozen=True)
 class RootMeanSquare(Expected):
-    """Like Expected, but `error` limits the root mean square over all the elements."""
+    """Bounds the root mean square of the errors, and not each element's error.
+
+    The output passes if rms(|actual - value| / (error + half an ULP)) <= 1.
+    """
 
     def compare(self, actual: Array) -> Comparison:
         distance = np.abs(actual - self.value)
@@ -167,7 +177,10 @@ class RootMeanSquare(Expected):
 
 @dataclass(frozen=True)
 class Provisional(Expected):
-    """A narrow bound that most outputs meet. `widen` works out the real one, which costs more."""
+    """A tight bound that is cheap to compute, and that most outputs meet.
+
+    Only an output that misses it is compared with the full tolerance, which `widen` computes.
+    """
 
     widen: Callable[[], Expected] | None = None
 
@@ -187,7 +200,7 @@ class Provisional(Expected):
 
 @dataclass(frozen=True)
 class Anything(Expected):
-    """Only the dtype and the shape are defined."""
+    """Accepts any values: only the dtype and the shape of the output are defined."""
 
     def accepts(self, actual: Array) -> Array:
         return np.ones(actual.shape, bool)
@@ -201,7 +214,7 @@ def exactly(values: ArrayLike, dtype: DType) -> Expected:
 
 
 def identical(a: Array, b: Array) -> Array:
-    """Elementwise equality, in which NaN equals NaN and -0 does not equal 0."""
+    """Compare elementwise, such that NaN equals NaN and -0 does not equal 0."""
     if a.dtype.kind == "c":
         return np.asarray(identical(a.real, b.real) & identical(a.imag, b.imag))
     if a.dtype.kind != "f":
@@ -218,7 +231,7 @@ class PerConvention:
 
     convention: Convention
     outputs: Callable[[str], Any]
-    # Puts into words what the actual outputs show, such as the epsilon solved from them.
+    # Describes what the actual outputs reveal, such as the epsilon that the device must have used.
     measure: Callable[[Sequence[Array]], str] = lambda _: ""
     # Points for a plot of the deviation, measured from the actual outputs.
     curve: Callable[[Sequence[Array]], dict[float, float]] = lambda _: {}

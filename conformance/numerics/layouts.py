@@ -1,6 +1,7 @@
-"""The ways in which the same values can lie in memory.
+"""Defines the memory layouts in which the same values can be passed to an operator.
 
-A layout is a view into a larger base. Each view works on a NumPy array and on a tensor alike.
+A layout is a view into a base array, which may be larger. Each view function works on both NumPy
+arrays and torch tensors.
 """
 
 from __future__ import annotations
@@ -14,11 +15,13 @@ import numpy as np
 
 Shape = tuple[int, ...]
 
-_MARGIN = 17  # odd, so that the view is not aligned to any vector
+_MARGIN = 17  # elements on either side of an offset view; odd, so that the view is misaligned
 
 
 @dataclass(frozen=True)
 class Layout:
+    """A layout: `base_shape(shape)` is what to allocate, and `view(base, shape)` the tensor."""
+
     name: str
     base_shape: Callable[[Shape], Shape]
     view: Callable[[Any, Shape], Any]
@@ -74,7 +77,7 @@ COLUMN_MAJOR = Layout(
     lambda base, _: base.swapaxes(-1, -2),
     min_dims=2,
 )
-# A complex tensor may hold the conjugates of its values, and a flag that says so.
+# A lazily conjugated tensor: its memory holds the conjugates, and its conj bit is set.
 CONJUGATED = Layout("conjugated", lambda shape: shape, lambda base, _: base.conj())
 
 STRIDED = (TRANSPOSED, STEP_SLICED, COLUMN_SLICED, OFFSET, CHANNELS_LAST, EXPANDED)

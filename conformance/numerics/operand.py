@@ -1,4 +1,4 @@
-"""An input tensor, as plain data on the host."""
+"""Describes an input tensor as plain data on the host."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from conformance.numerics.layouts import CONJUGATED, DENSE, EXPANDED, Layout, Sh
 
 
 class Symbolic(int):
-    """A length that the compiler treats as unknown. `step` is its place in the sequence."""
+    """A length that is marked dynamic for torch.compile. `step` is its index in the sequence."""
 
     step: int
 
@@ -28,13 +28,16 @@ class DynamicScalar(float):
 
 @dataclass(frozen=True, eq=False)
 class Operand:
+    """An input tensor: its values as a NumPy array, its dtype and its memory layout."""
+
     values: Array  # already rounded to the dtype
     dtype: DType
-    shape: Shape  # that of the values, but with Symbolic lengths kept
+    shape: Shape  # equal to values.shape, but it keeps any Symbolic lengths
     layout: Layout = DENSE
 
     @classmethod
     def of(cls, values: ArrayLike, dtype: DType, shape: Shape | None = None) -> Operand:
+        """Build a dense operand, rounding the values to the dtype."""
         rounded = dtype.round(values)
         shape = rounded.shape if shape is None else shape
         return cls(rounded.reshape(shape), dtype, shape)
@@ -48,13 +51,13 @@ class Operand:
         return {axis: n for axis, n in enumerate(self.shape) if isinstance(n, Symbolic)}
 
     def __mul__(self, factor: ArrayLike) -> Operand:
-        return self._holding(self.values * np.asarray(factor, np.float64))
+        return self._with_values(self.values * np.asarray(factor, np.float64))
 
     def __add__(self, offset: ArrayLike) -> Operand:
-        return self._holding(self.values + np.asarray(offset, np.float64))
+        return self._with_values(self.values + np.asarray(offset, np.float64))
 
     def put(self, index: object, values: ArrayLike) -> Operand:
-        """A copy with `values` at `index`."""
+        """Return a copy with `values` at `index`."""
         changed = self.values.copy()
         changed[index] = self.dtype.round(values)  # type: ignore[call-overload]
         return replace(self, values=changed)
@@ -63,15 +66,16 @@ class Operand:
         return replace(self, values=self.values.reshape(shape), shape=shape)
 
     def transpose(self) -> Operand:
-        """A dense copy with the axes reversed."""
+        """Return a dense copy with the axes reversed."""
         return replace(self, values=self.values.T.copy(), shape=self.shape[::-1])
 
     def laid_out(self, layout: Layout) -> Operand:
+        """Return the operand in another layout. EXPANDED replaces every row by the first."""
         values = EXPANDED.view(self.values[:1], self.shape) if layout is EXPANDED else self.values
         return replace(self, values=values, layout=layout)
 
     def base(self) -> Array:
-        """The memory behind the operand. What lies between its values spoils any result."""
+        """Return the array that the layout is a view of, with `poison` in the gaps of the view."""
         if self.layout is DENSE:
             return self.values
         if self.layout is EXPANDED:
@@ -82,12 +86,12 @@ class Operand:
         self.layout.view(base, self.values.shape)[...] = self.values
         return base
 
-    def _holding(self, values: Array) -> Operand:
+    def _with_values(self, values: Array) -> Operand:
         return replace(self, values=self.dtype.round(values))
 
 
 def poison(shape: Shape, dtype: DType) -> Array:
-    """Values that show in a result if they are read: NaN, or an integer's two limits."""
+    """Return values that visibly corrupt a result if read: NaN, or an integer type's limits."""
     if dtype.is_inexact:
         return np.full(shape, np.nan, dtype.host)
     lowest, highest = dtype.limits

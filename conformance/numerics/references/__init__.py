@@ -1,1 +1,1 @@
-"""The documented mathematics of each operator, with its derived bound."""
+"""Implements each operator's documented formula, together with its derived error bound."""

@@ -1,4 +1,4 @@
-"""Elementwise arithmetic."""
+"""References for elementwise arithmetic: lerp, addcmul, addcdiv, div, reciprocal and pow."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ from conformance.numerics.operand import Operand
 
 Number = Operand | float
 
-# Kernels replace pow by a product or a root and a division for these, and round in between.
+# For these exponents, kernels replace pow by two steps (products, a root or a division), and round
+# in between.
 _EXPONENTS_IN_TWO_STEPS = (3, -2, -0.5)
 
 
 def _promoted(*numbers: Number) -> list[Approx]:
-    """The arguments in the result's dtype, which for integers is the default float32."""
+    """Convert the arguments to the result's dtype, which is float32 for integer tensors."""
     first = next(number for number in numbers if isinstance(number, Operand))
     dtype = first.dtype if first.dtype.is_float else FLOAT32
     like = exact(first, dtype=dtype)
@@ -34,7 +35,7 @@ def _is_integer(number: Number) -> bool:
 
 
 def interpolate(start: Approx, end: Approx, weight: Approx | float) -> Approx:
-    """lerp, by either of its formulas."""
+    """Compute lerp, allowing either start + span * weight or end - span * (1 - weight)."""
     span = end - start
     return (start + span * weight).or_as(end - span * (1 - start.constant(weight)))
 
@@ -65,7 +66,7 @@ def addcdiv(x: Operand, a: Operand, b: Operand, value: float = 1, split: bool = 
 
 
 def _add_scaled(x: Approx, term: Approx, value: float, split: bool) -> Approx:
-    """If `split`, each step is an operator of its own, with a tensor for its result."""
+    """Compute x + term * value. With `split`, each step is rounded to the dtype."""
     return x + ((term.stored() * value).stored() if split else term * value)
 
 
@@ -73,9 +74,9 @@ def div(a: Operand, b: Number, rounding_mode: str | None = None) -> Expected | A
     if rounding_mode is None:
         dividend, divisor = _promoted(a, b)
         return (dividend / divisor).expected(signed_zeros=True)
-    if rounding_mode == "floor" and not _is_integer(a):  # NumPy's is exact, through the remainder
+    if rounding_mode == "floor" and not _is_integer(a):  # NumPy's floor_divide is exact
         return replace(exact(a), value=np.floor_divide(exact(a).value, _values(b)))
-    # For trunc the checks pass whole numbers, so that the quotient is beyond doubt.
+    # For trunc the checks pass whole numbers, so that the quotient does not depend on a rounding.
     top, bottom = a.values.astype(np.int64), _values(b).astype(np.int64)
     quotient = top // bottom
     if rounding_mode == "trunc":

@@ -24,36 +24,47 @@ def same(dtype: DType) -> DType:
 
 
 def floating(dtype: DType) -> DType:
+    """Return the result dtype of an operator that promotes integers and bool to float32."""
     return dtype if dtype.is_float else FLOAT32
 
 
 @dataclass(frozen=True)
 class Formula:
-    """Its functions take the operator's own arguments, with arrays in place of tensors."""
+    """The reference for an elementwise operator. Call it with the operator's arguments.
+
+    `value`, `terms` and `open` take the same arguments, with arrays in place of tensors. The
+    allowed error is the sum of:
+
+        ulps * ulp(value)                      in the accumulator type
+        ulps * eps * |terms| + smallest normal in the accumulator type, if `terms` is given
+        stored * ulp(max(|terms|, |value|))    in the dtype, if that has 16 bits
+    """
 
     value: Function
-    ulps: float = 0  # in the accumulator
-    gives: Gives = floating
-    # For a formula of several steps: the size at which they round, if that is not the result's.
+    ulps: float = 0  # 0 requires a correctly rounded result
+    gives: Gives = floating  # maps the input's dtype to the result's
+    # For a formula of several steps: the magnitude of its intermediates, if they can exceed the
+    # result.
     terms: Function | None = None
-    stored: float = 0  # in ULPs of a 16-bit type, where PyTorch's own kernels take steps in it
-    open: Function | None = None  # where PyTorch defines no result
-    signed: bool = False  # whether the sign of a zero is defined
+    stored: float = 0  # for operators whose PyTorch kernels round intermediates to 16 bits
+    open: Function | None = None  # a mask of the elements for which PyTorch defines no result
+    signed: bool = False  # whether the result must match bit for bit, even in the sign of a zero
 
     def __call__(self, *args: Any, **options: Any) -> Expected | PerConvention:
         kept = self._expected(args, options)
         operands = [x for x in args if isinstance(x, Operand)]
         tiny = [_is_subnormal(x.values, x.dtype) for x in operands]
-        vanishes = _is_subnormal(kept.value, kept.dtype)
-        if not (np.any(vanishes) or any(map(np.any, tiny))):
+        is_subnormal_result = _is_subnormal(kept.value, kept.dtype)
+        if not (np.any(is_subnormal_result) or any(map(np.any, tiny))):
             return kept
 
         def outputs(convention: str) -> Expected:
             if convention == "kept":
                 return kept
+            # Multiplying by the mask keeps the sign of each flushed element.
             zeroed = {x: x * ~mask for x, mask in zip(operands, tiny, strict=True)}
             flushed = self._expected([zeroed.get(x, x) for x in args], options)
-            return kept.or_else(flushed).or_else(0, where=vanishes)
+            return kept.or_else(flushed).or_else(0, where=is_subnormal_result)
 
         return PerConvention(SUBNORMALS, outputs)
 
@@ -78,22 +89,24 @@ class Formula:
         least = _CORRECTLY_ROUNDED if precision is dtype else 0.5
         error = max(self.ulps, least) * precision.ulp(value).astype(dtype.wide)
         size = 0 if terms is None else np.where(np.isfinite(terms), np.abs(terms), 0)
-        if terms is not None:  # and any step may flush what it passes on
+        if terms is not None:  # any step may also flush a subnormal intermediate
             error = error + self.ulps * precision.eps * size + precision.smallest_normal
         if self.stored and precision is not dtype:
             error = error + self.stored * dtype.ulp(np.maximum(size, np.abs(value)))
         if dtype.bound_factor > 1:
             error = error * (dtype.bound_factor if self.ulps else 1)
-            # A share of the ULP at 0 underflows here, and no error at all would bind the sign.
+            # A fraction of the ULP at 0 underflows here, and an error of 0 would fix the sign of
+            # zero.
             error = np.where(value == 0, np.maximum(error, dtype.negligible), error)
         return np.where(np.isfinite(value), error, 0)
 
     def giving(self, dtype: DType) -> Formula:
+        """Return this formula with a fixed result dtype."""
         return replace(self, gives=lambda _: dtype)
 
 
 def _array(x: Operand, source: DType, result: DType) -> Array:
-    """Integers stay whole, unless the result is a float: then they are converted first."""
+    """Return the values to compute with. Integers become floats only if the result is a float."""
     if source.is_float:
         return x.values.astype(source.wide)
     if result.is_float:
@@ -102,7 +115,10 @@ def _array(x: Operand, source: DType, result: DType) -> Array:
 
 
 def _is_subnormal(values: Array, dtype: DType) -> Array:
-    """No hardware flushes float16, whose subnormals are normal numbers in its accumulator."""
+    """Return a mask of the subnormal values, which a device may flush to zero.
+
+    No hardware flushes float16, whose subnormals are normal numbers in its accumulator.
+    """
     if not dtype.is_float or dtype is FLOAT16:
         return np.zeros((), bool)
     return (values != 0) & (np.abs(values) < dtype.smallest_normal)

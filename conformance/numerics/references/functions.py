@@ -1,4 +1,4 @@
-"""The elementwise operators by their definitions. The limits in ULPs are OpenCL's."""
+"""Defines the unary and binary elementwise operators. The limits in ULPs are OpenCL's."""
 
 from __future__ import annotations
 
@@ -31,12 +31,12 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772848170429916717, 1.0507009873554804
 _STEPS = 8  # the ULPs of a formula with one exponential, one division and a few roundings
 
 
-def _whole(value: Function, **more: Any) -> Formula:
-    """Keeps the dtype, and rounds once at most."""
+def _same_dtype(value: Function, **more: Any) -> Formula:
+    """Return a formula whose result has the input's dtype and by default is correctly rounded."""
     return Formula(value, gives=same, **more)
 
 
-def _truth(value: Function, **more: Any) -> Formula:
+def _predicate(value: Function, **more: Any) -> Formula:
     return Formula(value, **more).giving(BOOL)
 
 
@@ -48,7 +48,7 @@ def _by_libm(function: Callable[[float], float]) -> Function:
     def at(x: float) -> float:
         try:
             return function(x)
-        except (ValueError, OverflowError):  # at a pole, and beyond float64
+        except (ValueError, OverflowError):  # at a pole, or on overflow of float64
             return math.inf
 
     return lambda x: np.asarray(np.frompyfunc(at, 1, 1)(x.astype(np.float64)), x.dtype)
@@ -66,7 +66,10 @@ def _cast(dtype: DType) -> Formula:
 
 
 def _activation(value: Function, terms: Function | None = None, **more: Any) -> Formula:
-    """By default its exponential may err as if its argument had been rounded once more."""
+    """Return an activation's formula, with a limit of 8 ULPs.
+
+    The default `terms` allow for one more rounding of the exponential's argument.
+    """
 
     def conditioning(x: Array, *args: Any, **kwargs: Any) -> Array:
         size = np.abs(value(x, *args, **kwargs))
@@ -103,8 +106,8 @@ def _celu(x: Array, alpha: float) -> Array:
     return np.where(x > 0, x, alpha * np.expm1(x / alpha))
 
 
-def _gated(x: Array) -> Array:
-    """The size of x times a factor that may be flushed."""
+def _gated_terms(x: Array) -> Array:
+    """Return the `terms` of x * gate(x), where the gate is a factor that may be flushed to zero."""
     tiny = FLOAT32.smallest_normal / FLOAT32.eps if x.dtype == np.float64 else 2.0**-970
     return np.abs(x) * (_sigmoid(x) * (1 + np.maximum(-x, 0)) + tiny)
 
@@ -118,7 +121,7 @@ def _at_least_one(x: Array, *args: Any, **kwargs: Any) -> Array:
 
 
 def _near_one(x: Array, *args: Any, **kwargs: Any) -> Array:
-    """For exp(x) - 1, which is the documented formula."""
+    """Return the `terms` of the ELU family, whose documented formula exp(x) - 1 cancels near 0."""
     return np.where(x > 0, x, 2)
 
 
@@ -140,26 +143,26 @@ def _nan_to_num(x: Array, nan: float, posinf: float, neginf: float) -> Array:
 
 
 UNARY = {
-    "abs": _whole(np.abs, signed=True),
-    "neg": _whole(np.negative, signed=True),
+    "abs": _same_dtype(np.abs, signed=True),
+    "neg": _same_dtype(np.negative, signed=True),
     "square": Formula(lambda x: x * x, gives=lambda dtype: INT64 if dtype is BOOL else dtype),
-    **dict.fromkeys(("sign", "sgn"), _whole(lambda x: np.sign(x * 1), open=np.isnan)),
-    "floor": _whole(_of_floats(np.floor)),
-    "ceil": _whole(_of_floats(np.ceil)),
-    "trunc": _whole(_of_floats(np.trunc)),
-    "round": _whole(_of_floats(np.rint)),
-    "frac": _whole(lambda x: x - np.trunc(x), open=np.isinf),
-    "clamp": _whole(lambda x, min, max: np.minimum(np.maximum(x, min), max)),
-    "nan_to_num": _whole(_nan_to_num),
-    "bitwise_not": _whole(np.invert),
-    "logical_not": _truth(np.logical_not),
-    "signbit": _truth(np.signbit, open=np.isnan),
-    "isreal": _truth(lambda x: np.ones(x.shape, bool)),
+    **dict.fromkeys(("sign", "sgn"), _same_dtype(lambda x: np.sign(x * 1), open=np.isnan)),
+    "floor": _same_dtype(_of_floats(np.floor)),
+    "ceil": _same_dtype(_of_floats(np.ceil)),
+    "trunc": _same_dtype(_of_floats(np.trunc)),
+    "round": _same_dtype(_of_floats(np.rint)),
+    "frac": _same_dtype(lambda x: x - np.trunc(x), open=np.isinf),
+    "clamp": _same_dtype(lambda x, min, max: np.minimum(np.maximum(x, min), max)),
+    "nan_to_num": _same_dtype(_nan_to_num),
+    "bitwise_not": _same_dtype(np.invert),
+    "logical_not": _predicate(np.logical_not),
+    "signbit": _predicate(np.signbit, open=np.isnan),
+    "isreal": _predicate(lambda x: np.ones(x.shape, bool)),
     **{
-        name: _truth(getattr(np, name))
+        name: _predicate(getattr(np, name))
         for name in ("isnan", "isinf", "isfinite", "isposinf", "isneginf")
     },
-    "bool": _truth(lambda x: x != 0),
+    "bool": _predicate(lambda x: x != 0),
     "half": _cast(FLOAT16),
     "bfloat16": _cast(BFLOAT16),
     "float": _cast(FLOAT32),
@@ -196,17 +199,17 @@ UNARY = {
     "special.entr": _activation(
         lambda x: np.where(x < 0, -np.inf, np.where(x == 0, 0, -x * np.log(x))), _like_x, stored=1
     ),
-    f"{F}relu": _whole(lambda x: np.maximum(x, 0)),
-    f"{F}relu6": _whole(lambda x: np.clip(x, 0, 6)),
-    f"{F}hardtanh": _whole(lambda x, min_val, max_val: np.clip(x, min_val, max_val)),
-    f"{F}threshold": _whole(
+    f"{F}relu": _same_dtype(lambda x: np.maximum(x, 0)),
+    f"{F}relu6": _same_dtype(lambda x: np.clip(x, 0, 6)),
+    f"{F}hardtanh": _same_dtype(lambda x, min_val, max_val: np.clip(x, min_val, max_val)),
+    f"{F}threshold": _same_dtype(
         lambda x, threshold, value: np.where(x <= threshold, value, x),
         open=lambda x, **_: np.isnan(x),
     ),
-    f"{F}hardshrink": _whole(
+    f"{F}hardshrink": _same_dtype(
         lambda x, lambd: np.where(np.abs(x) <= lambd, 0, x), open=lambda x, **_: np.isnan(x)
     ),
-    f"{F}softshrink": _whole(
+    f"{F}softshrink": _same_dtype(
         lambda x, lambd: x - np.clip(x, -lambd, lambd), open=lambda x, **_: np.isnan(x)
     ),
     f"{F}leaky_relu": Formula(lambda x, negative_slope: np.where(x > 0, x, x * negative_slope), 1),
@@ -216,8 +219,8 @@ UNARY = {
     f"{F}celu": _activation(_celu, _near_one),
     f"{F}selu": _activation(lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA), _near_one),
     f"{F}gelu": _activation(_gelu, _like_x),
-    f"{F}silu": _activation(lambda x: x * _sigmoid(x), _gated),
-    f"{F}mish": _activation(lambda x: x * np.tanh(np.logaddexp(0, x)), _gated),
+    f"{F}silu": _activation(lambda x: x * _sigmoid(x), _gated_terms),
+    f"{F}mish": _activation(lambda x: x * np.tanh(np.logaddexp(0, x)), _gated_terms),
     f"{F}softplus": _activation(_softplus),
     f"{F}logsigmoid": _activation(lambda x: -np.logaddexp(0, -x)),
     f"{F}softsign": Formula(
@@ -240,28 +243,36 @@ def _larger_size(a: Array, b: Array) -> Array:
 
 
 BINARY = {
-    "add": _whole(_sum),
-    "sub": _whole(partial(_sum, sign=-1)),
-    "rsub": _whole(lambda a, b, alpha=1: b - alpha * a),
-    "mul": _whole(np.multiply),
+    "add": _same_dtype(_sum),
+    "sub": _same_dtype(partial(_sum, sign=-1)),
+    "rsub": _same_dtype(lambda a, b, alpha=1: b - alpha * a),
+    "mul": _same_dtype(np.multiply),
     "true_divide": Formula(np.divide, 2.5),
-    "fmod": _whole(np.fmod),
-    "remainder": _whole(np.remainder),
-    "floor_divide": _whole(np.floor_divide, ulps=2.5, stored=1, open=lambda a, b: np.isinf(a)),
-    **dict.fromkeys(("maximum", "clamp_min"), _whole(np.maximum)),
-    **dict.fromkeys(("minimum", "clamp_max"), _whole(np.minimum)),
-    **{name: _whole(getattr(np, name)) for name in ("fmax", "fmin", "gcd", "lcm")},
-    **{f"bitwise_{name}": _whole(getattr(np, f"bitwise_{name}")) for name in ("and", "or", "xor")},
-    "bitwise_left_shift": _whole(np.left_shift),
-    "bitwise_right_shift": _whole(np.right_shift),
-    **{f"logical_{name}": _truth(getattr(np, f"logical_{name}")) for name in ("and", "or", "xor")},
-    "eq": _truth(np.equal),
-    "ne": _truth(np.not_equal),
-    "lt": _truth(np.less),
-    "le": _truth(np.less_equal),
-    "gt": _truth(np.greater),
-    "ge": _truth(np.greater_equal),
-    "heaviside": _whole(lambda a, b: np.where(a == 0, b, a > 0), open=lambda a, b: np.isnan(a)),
+    "fmod": _same_dtype(np.fmod),
+    "remainder": _same_dtype(np.remainder),
+    "floor_divide": _same_dtype(np.floor_divide, ulps=2.5, stored=1, open=lambda a, b: np.isinf(a)),
+    **dict.fromkeys(("maximum", "clamp_min"), _same_dtype(np.maximum)),
+    **dict.fromkeys(("minimum", "clamp_max"), _same_dtype(np.minimum)),
+    **{name: _same_dtype(getattr(np, name)) for name in ("fmax", "fmin", "gcd", "lcm")},
+    **{
+        f"bitwise_{name}": _same_dtype(getattr(np, f"bitwise_{name}"))
+        for name in ("and", "or", "xor")
+    },
+    "bitwise_left_shift": _same_dtype(np.left_shift),
+    "bitwise_right_shift": _same_dtype(np.right_shift),
+    **{
+        f"logical_{name}": _predicate(getattr(np, f"logical_{name}"))
+        for name in ("and", "or", "xor")
+    },
+    "eq": _predicate(np.equal),
+    "ne": _predicate(np.not_equal),
+    "lt": _predicate(np.less),
+    "le": _predicate(np.less_equal),
+    "gt": _predicate(np.greater),
+    "ge": _predicate(np.greater_equal),
+    "heaviside": _same_dtype(
+        lambda a, b: np.where(a == 0, b, a > 0), open=lambda a, b: np.isnan(a)
+    ),
     "copysign": Formula(np.copysign, signed=True, open=lambda a, b: np.isnan(b)),
     "atan2": Formula(np.arctan2, 6),
     "hypot": Formula(np.hypot, 4),

@@ -1,4 +1,4 @@
-"""Each form of lerp, emulated bit for bit."""
+"""Emulates bit for bit each formula that a device may use for lerp (the LERP_FORM convention)."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from conformance.numerics.expected import Expected, PerConvention
 from conformance.numerics.nested import leaves
 from conformance.numerics.operand import Operand
 
-# Where each form works from the start, rather than back from the end.
+# For each formula, the weights w at which it computes start + w * (end - start). For other weights
+# it computes end + (w - 1) * (end - start).
 _FROM_START: dict[str, Callable[[Array], Array]] = {
     "two-sided": lambda weight: np.abs(weight) < 0.5,
     "signed": lambda weight: weight < 0.5,
@@ -24,12 +25,12 @@ _FROM_START: dict[str, Callable[[Array], Array]] = {
 
 
 def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
-    """a * b + c with one rounding, for finite float32 or float64 arrays of one shape."""
+    """Compute a * b + c with one rounding, for finite float32 or float64 arrays of one shape."""
     triples = zip(a.ravel().tolist(), b.ravel().tolist(), c.ravel().tolist(), strict=True)
     sums = [Fraction(x) * Fraction(y) + Fraction(z) for x, y, z in triples]
     nearest = np.array([float(total) for total in sums])
     if a.dtype == np.float32:
-        # Rounding to odd first keeps the second rounding from being a double one.
+        # Round to odd in float64 first, which avoids a double rounding on the way to float32.
         lost = np.array([float(total - Fraction(float(total))) for total in sums])
         inexact_and_even = (lost != 0) & (nearest.view(np.int64) % 2 == 0)
         toward_sum = np.nextafter(nearest, np.copysign(np.inf, lost))
@@ -38,6 +39,7 @@ def fused_multiply_add(a: Array, b: Array, c: Array) -> Array:
 
 
 def emulate(form: str, start: Operand, end: Operand, weight: Operand | float) -> Expected:
+    """Return the exact result of lerp under `form`, a value of the LERP_FORM convention."""
     sides, _, fusion = form.rpartition("-")
     dtype = start.dtype
     scalar = not isinstance(weight, Operand)
@@ -53,7 +55,7 @@ def emulate(form: str, start: Operand, end: Operand, weight: Operand | float) ->
         )
         return Expected(dtype, total.astype(dtype.wide), np.where(total == 0, dtype.negligible, 0))
 
-    # A compiler may take a scalar's w - 1 before it rounds w.
+    # For a scalar weight, a compiler may compute w - 1 before it rounds w to the dtype.
     return result(w - 1).or_else(result((weights - 1).astype(dtype.host)), where=scalar)
 
 
@@ -70,7 +72,10 @@ def foreach_lerp(
 
 
 def at_end_points(start: Any, end: Any, weight: Any) -> PerConvention:
-    """For weights of 0 and 1, of one tensor or of a list of one."""
+    """Return the reference for weights of 0 and 1. Each argument may be a list of one item.
+
+    The result is exactly `start` or `end`, except that the one-sided formula rounds at weight 1.
+    """
     start, end, weight = (next(leaves(argument)) for argument in (start, end, weight))
     at_end = (weight.values if isinstance(weight, Operand) else weight) == 1
     exact_ends = exact(end).where(at_end, exact(start))

@@ -1,4 +1,4 @@
-"""Means and variances, and the normalisation layers built on them."""
+"""References for means and variances, and for the normalisation layers built on them."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ from conformance.numerics.approx import Approx, Axes, exact, growth
 from conformance.numerics.expected import Expected, PerConvention
 from conformance.numerics.operand import Operand
 
-# Roundings on an element's way into a moment besides the additions: Welford's update and merge
-# each subtract, multiply and divide, and a division may be off by five unit roundoffs.
+# The roundings that one element goes through besides the additions. Welford's update and merge each
+# subtract, multiply and divide, and a division may be off by five unit roundoffs.
 _UPDATE_ROUNDINGS = 16
 
 
 def moments(x: Approx, axes: Axes, keepdims: bool = True) -> tuple[Approx, Approx]:
-    """The mean and the biased variance, by two passes or by Welford's method, in any order.
+    """Return the mean and the biased variance, by two passes or Welford's method, in any order.
 
-    The bound grows with the offset of the data, but not with its square, as the error of
-    E[x^2] - E[x]^2 does. docs/numerics.md derives it.
+    The bound grows linearly with the offset of the data. The error of E[x^2] - E[x]^2 grows with
+    its square, so that formula fails. docs/numerics.md derives the bound.
     """
 
     def average(values: Any) -> Any:
@@ -33,7 +33,8 @@ def moments(x: Approx, axes: Axes, keepdims: bool = True) -> tuple[Approx, Appro
     n = x.value.size // mean.size
     worst = growth(n + _UPDATE_ROUNDINGS, x.unit_roundoff)
 
-    # Where the data add up exactly, only Welford's running mean rounds, and without a bias.
+    # Where the data add up exactly, only Welford's running mean rounds. Its errors are unbiased, so
+    # they grow with sqrt(n) and not with n.
     unbiased = x.sum(axes, keepdims=True).error == 0
     share = np.where(unbiased, min(1, 4 / np.sqrt(n)), 1)
     from_offset = growth(_UPDATE_ROUNDINGS, x.unit_roundoff) + share * growth(n, x.unit_roundoff)
@@ -65,7 +66,10 @@ def std(x: Operand, dim: Axes = None, correction: float = 1, keepdim: bool = Fal
 
 
 def _or_infinite(spread: Approx, x: Operand, dim: Axes, keepdim: bool) -> Expected:
-    """For an infinity among finite values, two passes give NaN and Welford's merge may give inf."""
+    """Also accept inf for a row with an infinity among finite values.
+
+    Two passes give NaN there, but Welford's merge may give inf.
+    """
     if np.isfinite(x.values).all():
         return spread.expected()
     has_nan, has_finite = (f(x.values).any(dim, keepdims=keepdim) for f in (np.isnan, np.isfinite))
@@ -82,12 +86,14 @@ def var_mean(
 
 
 def var_mean_of_infinities(x: Operand, dim: int) -> PerConvention:
+    """Return the reference for rows with infinities, whose mean depends on WELFORD_COMBINE."""
     mean, variance = moments(exact(x), dim, keepdims=False)
     means = {"guarded": mean, "unguarded": mean.where(np.isfinite(mean.value), np.nan)}
     return PerConvention(WELFORD_COMBINE, lambda value: (_corrected(x, variance, 1), means[value]))
 
 
 def _corrected(x: Operand, variance: Approx, correction: float) -> Approx:
+    """Scale a biased variance by n / (n - correction)."""
     n = x.values.size // variance.value.size
     return variance * n / max(n - correction, 0)
 
@@ -97,7 +103,7 @@ def _affine(y: Approx, weight: Operand | None, bias: Operand | None, axis: int =
     trailing = (..., *[None] * (y.value.ndim - 1 - axis % y.value.ndim))
     if weight is not None:
         y = y * exact(weight)[trailing]
-    # Twice: a kernel may first fold the bias into its shift.
+    # The `* 1` allows one more rounding, since a kernel may first fold the bias into its shift.
     return y if bias is None else y + exact(bias)[trailing] * 1
 
 
@@ -106,14 +112,14 @@ def _standardised(x: Approx, mean: Approx, variance: Approx, eps: float) -> Appr
 
 
 def _saved_moments(x: Approx, axes: Axes) -> tuple[Approx, Approx]:
-    """Batch norm rounds the mean to the dtype, and takes the variance about that."""
+    """Return the statistics as batch norm keeps them: a rounded mean, and the variance about it."""
     mean, variance = moments(x, axes)
     mean = mean.stored()
     return mean, replace(variance, error=variance.error + np.square(mean.error)).stored()
 
 
 def _from_saved_statistics(x: Approx, mean: Approx, variance: Approx, eps: float) -> Approx:
-    """PyTorch's batch norm, and its generic group norm, apply them in the dtype itself."""
+    """Normalise x in the dtype itself, as PyTorch's batch norm and generic group norm do."""
     scale = (1 / (variance + variance.constant(eps).stored()).sqrt()).stored()
     return (replace(x, precision=x.dtype) - mean) * scale
 
@@ -136,7 +142,7 @@ def rms_norm(
     mean_square = squares / (x.values.size // squares.value.size)
     eps = x.dtype.accumulator.eps if eps is None else eps
     y = _affine(exact(x) * (1 / (mean_square + eps).sqrt()), weight, None)
-    # Beside an infinity the formula gives 0, and a kernel shared with layer_norm gives NaN.
+    # In a row with an infinity the formula gives 0, but a kernel shared with layer_norm gives NaN.
     return y.expected().or_else(np.nan, where=np.isinf(mean_square.value))
 
 
@@ -162,7 +168,7 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> list[Approx]:
-    """The output, then the running statistics."""
+    """Return the output, followed by the running statistics."""
     axes = (0, *range(2, x.ndim))
     values = exact(x)
     running = [exact(stat, x.dtype) for stat in (running_mean, running_var) if stat is not None]
@@ -174,7 +180,7 @@ def batch_norm(
             for old, new in zip(running, batch, strict=False)
         ]
     else:
-        # Scaling first and then shifting leaves the rounding of the two products.
+        # A kernel may compute x * scale - mean * scale. Each `* 1` allows one rounding for that.
         stats = (replace(stat, precision=x.dtype.accumulator) * 1 * 1 for stat in running)
         mean, variance = (stat.map(lambda array: np.expand_dims(array, axes)) for stat in stats)
         values, mean = values * 1, mean.stored()
@@ -185,7 +191,11 @@ def batch_norm(
 def normalised_constant(
     x: Operand, *args: object, eps: float = 1e-5, **kwargs: object
 ) -> PerConvention:
-    """Any normalisation layer on rows of one value, whose mean every method gets exactly."""
+    """Return the reference for any normalisation layer on constant rows, whose mean is exact.
+
+    The result is exactly 0 if the device subtracts the mean first. If it scales first, the result
+    is within 2 ULPs (of the accumulator, at x / sqrt(eps)) of 0.
+    """
     scaled = exact(x) * (1 / exact(x).constant(eps).sqrt()).stored()
     zero = np.zeros_like(scaled.value)
     errors = {"subtract-first": zero, "scale-first": 2 * x.dtype.accumulator.ulp(scaled.value)}

@@ -1,4 +1,4 @@
-"""Vector norms, and the operators that rescale by one."""
+"""References for vector norms, and for the operators that rescale by one."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def normalize(x: Operand, p: float = 2, dim: int = 1, eps: float = 1e-12) -> App
 def clip_grad_norm(
     grads: list[Operand], max_norm: float, norm_type: float = 2, foreach: bool | None = None
 ) -> list[Approx]:
-    """The total norm, then the gradients. The 1e-6 is part of the documented formula."""
+    """Return the total norm, then the gradients. The 1e-6 is part of the documented formula."""
     norms = stack([norm_of(exact(grad), norm_type, None, False).stored() for grad in grads])
     total = norm_of(norms, norm_type, None, False)
     factor = ((1 / (total.stored() + 1e-6).stored()).stored() * max_norm).stored()
@@ -63,7 +63,7 @@ def clip_grad_norm(
 
 
 class _Rescaling:
-    """The rows of a tensor, of which the selected ones are cut down to max_norm."""
+    """Scales each selected row whose norm exceeds max_norm down to that norm."""
 
     def __init__(
         self, x: Operand, p: float, dim: int, max_norm: float, selected: Array | bool = True
@@ -72,22 +72,26 @@ class _Rescaling:
         axes = tuple(axis for axis in range(x.ndim) if axis != dim % x.ndim)
         self.norm = norm_of(self.x, p, axes)
         self.max_norm = self.x.constant(max_norm)
-        self.long = selected & (self.norm.value > max_norm)
+        self.exceeds = selected & (self.norm.value > max_norm)
         is_exact = (self.norm.error == 0) & (x.dtype.round(self.norm.value) == self.norm.value)
-        doubt = np.where(is_exact, 0, self.norm.stored().error)
+        norm_error = np.where(is_exact, 0, self.norm.stored().error)
         self.borderline = selected & (
-            np.abs(self.norm.value - max_norm) < doubt + self.max_norm.error
+            np.abs(self.norm.value - max_norm) < norm_error + self.max_norm.error
         )
 
     def rows(self, divisor: Callable[[Approx], Approx]) -> Approx:
         scaled = self.x * (self.max_norm / divisor(self.norm.stored())).stored()
-        rows = scaled.where(self.long, self.x)
-        # A device may take a row within rounding of max_norm for long or for short.
+        rows = scaled.where(self.exceeds, self.x)
+        # If a row's norm is within rounding of max_norm, a device may rescale it or leave it.
         either = np.abs(scaled.value - self.x.value) + scaled.error
         return replace(rows, error=np.where(self.borderline, either, rows.error))
 
     def under_epsilon(self, outputs: Callable[[Approx], object], position: int) -> PerConvention:
-        """`outputs` derives every output from the rescaled rows, which are those at `position`."""
+        """Return the expectation for each value of the RENORM_EPSILON convention.
+
+        `outputs` derives all the outputs from the rescaled rows, and `position` is the index of the
+        output that holds those rows.
+        """
         return PerConvention(
             RENORM_EPSILON,
             lambda value: outputs(self.rows(_DIVISORS[value])),
@@ -97,10 +101,10 @@ class _Rescaling:
     def _solve(self, actual: Array) -> str:
         """Find the epsilon in y = x * max_norm / (norm + epsilon), if one explains every row."""
         norm = np.broadcast_to(self.norm.value, actual.shape)
-        share = np.where(self.long & (actual != 0), np.abs(self.x.value) / norm**2, 0)
+        share = np.where(self.exceeds & (actual != 0), np.abs(self.x.value) / norm**2, 0)
         if not (share > 0).any():
             return ""
-        # The largest element of the shortest row that was rescaled.
+        # An epsilon shows best in the largest element of the rescaled row with the smallest norm.
         at = np.unravel_index(np.nanargmax(share), actual.shape)
         epsilon = float(self.x.value[at] * self.max_norm.value / actual[at] - norm[at])
         uncertainty = 4 * self.x.dtype.eps * float(norm[at] + abs(epsilon))
@@ -118,7 +122,7 @@ def renorm(x: Operand, p: float, dim: int, maxnorm: float) -> PerConvention:
 
 
 def renorm_gradient(x: Operand, p: float, dim: int, maxnorm: float, grad_output: Operand) -> Approx:
-    """Autograd composes this from whole-tensor operations, so every step rounds to the dtype."""
+    """Return renorm's gradient. Autograd runs it as separate ops, so each rounds to the dtype."""
     axes = tuple(axis for axis in range(x.ndim) if axis != dim % x.ndim)
     rows, grad = exact(x, x.dtype), exact(grad_output, x.dtype)
     norm = replace(norm_of(exact(x), p, axes).stored(), precision=x.dtype) + 0

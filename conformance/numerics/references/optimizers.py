@@ -1,6 +1,6 @@
-"""One step of each optimizer, as the algorithm boxes of torch.optim give it.
+"""References for one step of each optimizer, following the pseudocode in torch.optim's docs.
 
-The plain and foreach forms are chains of whole-tensor operations, so each one rounds to the dtype.
+The single-tensor and foreach implementations run separate ops, so each step rounds to the dtype.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ def _chained(x: Operand) -> Approx:
 
 
 def _by_kind(per_parameter: list[list[Approx]]) -> list[Approx]:
-    """All the parameters first, then each kind of state, as the arguments are ordered."""
+    """Reorder the results like the arguments: all the parameters first, then each kind of state."""
     return [tensor for kind in zip(*per_parameter, strict=True) for tensor in kind]
 
 

@@ -1,6 +1,7 @@
-"""Sorting and selecting. NumPy shares PyTorch's rule that NaN comes after every number.
+"""References for sorting and selecting. NumPy, like PyTorch, sorts NaN after every number.
 
-Where an index is open among ties, the reference gives what the operator's digest makes of it.
+Where ties leave an index unspecified, the reference describes the operator's canonical form (see
+opinfo/canonical.py) and not the index itself.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ def kth(x: Operand, dim: int, k: int, keepdim: bool = False) -> Array:
 
 
 def median(x: Operand, dim: int) -> Array:
-    """The lower of the two middle values, and NaN if there is one."""
+    """Return the lower of the two middle values, or NaN if the row has a NaN."""
     ascending = np.sort(x.values, dim)
     last = ascending.take(-1, dim)
     return np.where(last != last, last, ascending.take((x.values.shape[dim] - 1) // 2, dim))
@@ -50,16 +51,22 @@ def nanmedian(x: Operand, dim: int) -> Array:
 
 
 def running(extreme: np.ufunc) -> Values:
+    """Return a function that computes the cumulative maximum or minimum."""
     return lambda x, dim: extreme.accumulate(x.values, dim)
 
 
 def pointed_at(
     values: Values, ordered: bool = False, copies: int = 2
 ) -> Callable[..., list[Expected]]:
-    """The values, again as the indices find them, and for an order the count of repeats."""
+    """Build the reference for a canonical form that replaces indices by the elements they select.
+
+    It expects `values` in each of `copies` outputs: the values returned, and the elements selected.
+    With `ordered` it also expects the count of repeated indices, which must be 0.
+    """
 
     def reference(x: Operand, **options: object) -> list[Expected]:
-        return [exactly(values(x, **options), x.dtype)] * copies + [_NO_REPEATS] * ordered
+        outputs = [exactly(values(x, **options), x.dtype)] * copies
+        return [*outputs, _NO_REPEATS] if ordered else outputs
 
     return reference
 

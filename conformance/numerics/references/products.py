@@ -1,4 +1,4 @@
-"""Sums of products: matrix products in all their spellings, and attention."""
+"""References for sums of products: every kind of matrix product, and attention."""
 
 from __future__ import annotations
 
@@ -22,7 +22,11 @@ def product(
     beta: float = 1,
     alpha: float = 1,
 ) -> Approx | Expected:
-    """beta * bias + alpha * einsum(spec, a, b). Where beta is 0 the bias is not read."""
+    """Compute beta * bias + alpha * einsum(spec, a, b). If beta is 0 the bias is not read.
+
+    A dot product of n terms may be off by ((1 + u)^(n + 2) - 1) * sum(|a| * |b|), where u is the
+    accumulator's unit roundoff. It must be exact for integers that the accumulator can sum exactly.
+    """
     biased = bias is not None and beta != 0
     if not a.dtype.is_float:
         total = alpha * _contracted(spec, a.values.astype(np.int64), b.values.astype(np.int64))
@@ -35,14 +39,14 @@ def product(
     x, y = exact(a), exact(b)
     value = _contracted(spec, x.value, y.value)
     sizes = (np.nan_to_num(np.abs(each.value), posinf=0) for each in (x, y))
-    mass = _contracted(spec, *sizes)
+    abs_sum = _contracted(spec, *sizes)
     terms = int(np.prod([a.shape[spec.index(letter)] for letter in _summed(spec)]))
     is_whole = all(
         np.all(np.nan_to_num(each.value, posinf=0, neginf=0) % 1 == 0) for each in (x, y)
     )
-    is_exact = is_whole & (mass <= 2.0**x.precision.digits)
+    is_exact = is_whole & (abs_sum <= 2.0**x.precision.digits)
     dot = replace(
-        x, value=value, error=np.where(is_exact, 0, growth(terms + 2, x.unit_roundoff) * mass)
+        x, value=value, error=np.where(is_exact, 0, growth(terms + 2, x.unit_roundoff) * abs_sum)
     )
     if bias is None:
         return dot
@@ -71,7 +75,11 @@ def attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Approx:
-    """A fused kernel rounds the probabilities to the dtype."""
+    """Compute scaled dot-product attention, with an error relative to softmax(scores) @ |value|.
+
+    The relative error covers the scores, the softmax and the final product, plus one eps because a
+    fused kernel rounds the probabilities to the dtype.
+    """
     wide = exact(query)
     q, k, v = wide.value, exact(key).value, exact(value).value
     if enable_gqa:
@@ -87,11 +95,11 @@ def attention(
         sizes = sizes + np.where(np.isfinite(mask), np.abs(mask * 1.0), 0)
     weights = np.exp(scores - scores.max(-1, keepdims=True))
     weights /= weights.sum(-1, keepdims=True)
-    in_scores = growth(q.shape[-1] + 8, wide.unit_roundoff) * np.where(
+    score_error = growth(q.shape[-1] + 8, wide.unit_roundoff) * np.where(
         np.isfinite(scores), sizes, 0
     ).max(-1, keepdims=True)
     relative = (
-        2 * in_scores + growth(2 * k.shape[-2] + _SOFTMAX, wide.unit_roundoff) + query.dtype.eps
+        2 * score_error + growth(2 * k.shape[-2] + _SOFTMAX, wide.unit_roundoff) + query.dtype.eps
     )
     # In float16 a small probability is subnormal.
     tiny = query.dtype.smallest_subnormal * np.abs(v).sum(-2, keepdims=True)

@@ -1,4 +1,4 @@
-"""Sums, means and extremes."""
+"""References for sums, means, maxima and minima."""
 
 from __future__ import annotations
 
@@ -26,10 +26,11 @@ def mean(x: Operand, dim: Axes = None, keepdim: bool = False, dtype: DType | Non
 
 
 def typical_error(reference: Callable[..., Approx]) -> Callable[..., Expected]:
-    """Holds many sums of random data to the error that is typical of the accumulator.
+    """Wrap a reference so that it bounds the RMS error of many sums of random data.
 
-    Each addition errs by at most u times its partial sum, and the errors are independent. For
-    data of mean 0 a partial sum of k terms is about sqrt(k) times their root mean square.
+    Each addition errs by at most u (the accumulator's unit roundoff) times its partial sum, and the
+    errors are independent. For data of mean 0 a partial sum of k terms is about sqrt(k) * rms(x).
+    So a sum of n terms is allowed an RMS error of u * n * rms(x).
     """
 
     def expectation(x: Operand, dim: int) -> Expected:
@@ -45,9 +46,9 @@ def typical_error(reference: Callable[..., Approx]) -> Callable[..., Expected]:
 def extremes(
     pick: Callable[..., Array], values: bool, indices: bool
 ) -> Callable[..., list[Expected]]:
-    """A reference built on NumPy's argmax or argmin.
+    """Build a reference that gives the values, the indices or both, from np.argmax or np.argmin.
 
-    Those share PyTorch's rules: NaN beats every number, and of equal extremes the first wins.
+    Those share PyTorch's rules: NaN beats every number, and the first of equal extremes wins.
     """
     reduce = np.max if pick is np.argmax else np.min
 

@@ -1,4 +1,4 @@
-"""Operators that work along one dimension, other than the sums and moments of the core level."""
+"""References for operators along one dimension, other than the core level's sums and moments."""
 
 from __future__ import annotations
 
@@ -27,13 +27,13 @@ def nansum(x: Operand, dim: int, keepdim: bool = False) -> Answer:
 
 
 def nanmean(x: Operand, dim: int, keepdim: bool = False) -> Approx:
-    """PyTorch keeps the sum and the count in tensors of the dtype."""
+    """Compute nanmean, allowing for PyTorch's rounding of the sum and the count to the dtype."""
     sums = exact(_without_nans(x)).sum(dim, keepdim)
     return sums.stored() / sums.constant((~np.isnan(x.values)).sum(dim, keepdims=keepdim)).stored()
 
 
 def counted(reduce: Callable[..., Array]) -> Callable[..., Expected]:
-    """all, any and count_nonzero. The first two keep uint8, as PyTorch documents."""
+    """Build the reference for all, any or count_nonzero. The first two keep a uint8 dtype."""
 
     def reference(x: Operand, dim: int, keepdim: bool = False) -> Expected:
         truth = x.dtype if x.dtype.name == "uint8" else BOOL
@@ -55,15 +55,15 @@ def std_mean(x: Operand, dim: int, correction: float = 1, keepdim: bool = False)
 
 
 def cumsum(x: Operand, dim: int) -> Answer:
-    """PyTorch's own scans keep their partial results in the dtype."""
+    """Compute cumsum, allowing partial sums to round to the dtype as in PyTorch's own scans."""
     if not x.dtype.is_float:
         return exactly(np.cumsum(x.values, dim, np.int64), INT64)
     wide = exact(x)
-    value, mass = np.cumsum(wide.value, dim), np.cumsum(np.abs(wide.value), dim)
+    value, abs_sum = np.cumsum(wide.value, dim), np.cumsum(np.abs(wide.value), dim)
     is_whole = (wide.value == np.rint(wide.value)).all(dim, keepdims=True)
     spread = np.ptp(np.nan_to_num(value, posinf=0, neginf=0), dim, keepdims=True)
     is_exact = is_whole & (spread + np.abs(value) <= 2.0 ** (x.dtype.digits - 1))
-    return replace(wide, value=value, error=np.where(is_exact, 0, _scanned(x, dim) * mass))
+    return replace(wide, value=value, error=np.where(is_exact, 0, _scanned(x, dim) * abs_sum))
 
 
 def cumprod(x: Operand, dim: int) -> Answer:
@@ -83,31 +83,35 @@ def prod(x: Operand, dim: int, keepdim: bool = False) -> Expected:
 
 
 def _product(x: Operand, dim: int, value: Array, relative: Array) -> Expected:
-    """Open where some order of the factors would leave the range."""
+    """Expect a product, but accept anything where some order of the factors leaves the range."""
     exponents = np.log2(np.abs(exact(x).value))
     exponents = np.where(np.isfinite(exponents), exponents, 0)
-    reach = np.maximum(*(np.maximum(e, 0).sum(dim, keepdims=True) for e in (exponents, -exponents)))
+    largest_exponent = np.maximum(
+        *(np.maximum(e, 0).sum(dim, keepdims=True) for e in (exponents, -exponents))
+    )
     is_exact = (exponents == np.rint(exponents)).all(dim, keepdims=True)
     error = np.where(is_exact | ~np.isfinite(value), 0, relative * np.abs(value))
-    is_open = np.broadcast_to(reach >= x.dtype.max_exponent - 1, value.shape)
-    return Expected(x.dtype, value, error).or_else(Anything(x.dtype, value), where=is_open)
+    is_undefined = np.broadcast_to(largest_exponent >= x.dtype.max_exponent - 1, value.shape)
+    return Expected(x.dtype, value, error).or_else(Anything(x.dtype, value), where=is_undefined)
 
 
 def _squeezed(product: Expected, dim: int) -> Expected:
-    value, error, is_open = (
+    value, error, is_undefined = (
         np.squeeze(a, dim) for a in (product.value, product.error, product.others[0][0])
     )
-    return Expected(product.dtype, value, error).or_else(Anything(product.dtype, value), is_open)
+    return Expected(product.dtype, value, error).or_else(
+        Anything(product.dtype, value), is_undefined
+    )
 
 
 def _scanned(x: Operand, dim: int) -> Array:
-    """The relative error of each partial result."""
+    """Return the relative error of each partial result of a scan that rounds to the dtype."""
     steps = np.cumsum(np.ones(x.values.shape), dim)
     return np.minimum(growth(steps, x.dtype.eps / 2 + np.finfo(x.dtype.wide).eps), 2.0**20)
 
 
 def _exponentials(x: Operand, dim: int) -> tuple[Approx, Array, Array]:
-    """The rows less their maximum, the sums of their exponentials, and the sums' rounding."""
+    """Return x - max(x), the sum of its exponentials, and the relative error of that sum."""
     wide = exact(x)
     shifted = wide.value - wide.value.max(dim, keepdims=True)
     terms = np.exp(shifted)
@@ -138,7 +142,7 @@ def log_softmax(x: Operand, dim: int) -> Approx:
 
 
 def logsumexp(x: Operand, dim: int, keepdim: bool = False) -> Approx:
-    """PyTorch makes it of whole-tensor steps, which round to the dtype."""
+    """Compute logsumexp, which PyTorch runs as separate ops that each round to the dtype."""
     x = x if x.dtype.is_float else Operand.of(x.values, FLOAT32)
     shifted, total, relative = _exponentials(x, dim)
     # A chain of logaddexp would round at the size of the result once for each element.
