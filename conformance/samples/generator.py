@@ -1,4 +1,4 @@
-"""The seeded source of a case's inputs."""
+"""Generates the inputs of a case, from a random generator that is seeded by the case's id."""
 
 from __future__ import annotations
 
@@ -38,14 +38,16 @@ from conformance.samples.lengths import (
 
 SPECIAL_VALUES = (0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, np.inf, -np.inf, np.nan)
 
-_FIRST_VECTORS = 70  # elements
-_SPARSER = 16  # times, is the dense part of a sweep for a dtype other than float32
+_FIRST_VECTORS = 70  # a thinned sweep still takes every length below this
+_SPARSER = 16  # dtypes other than float32 take this many times fewer lengths of a dense sweep
 _COMPILED_LAYOUTS = {FLOAT16: STEP_SLICED, BFLOAT16: COLUMN_SLICED, FLOAT64: OFFSET}
 
 T = TypeVar("T")
 
 
 class InputGenerator:
+    """Gives a check its lengths, layouts and random operands, for one case's dtype and mode."""
+
     def __init__(
         self, case: Case, device_type: str = "cpu", options: CheckOptions | None = None
     ) -> None:
@@ -62,7 +64,10 @@ class InputGenerator:
 
     @property
     def layouts(self) -> Sequence[Layout]:
-        """For inputs. Each costs a compiled kernel, so there the dtypes share them out."""
+        """The non-contiguous layouts for inputs.
+
+        Each layout costs a compiled kernel, so in the compiled modes a dtype takes only one.
+        """
         if self.eager:
             return (*self._strided, CONJUGATED) if self.dtype.is_complex else self._strided
         return [_COMPILED_LAYOUTS.get(self.dtype, TRANSPOSED)]
@@ -75,7 +80,10 @@ class InputGenerator:
     def lengths(
         self, table: Lengths = FEW, least: int = 1, most: int | None = None, every: bool = True
     ) -> list[int]:
-        """The table's lengths for this mode. `every=False` leaves out the dense part of a sweep."""
+        """Return the table's lengths for this mode and dtype, from `least` to `most`.
+
+        `every=False` leaves out the dense sweep up to `table.every_to`.
+        """
         lengths: Sequence[int]
         if self.mode is Mode.DYNAMIC:
             steps = enumerate(DYNAMIC_SEQUENCE)
@@ -85,7 +93,9 @@ class InputGenerator:
         elif self.mode is Mode.COMPILED:
             lengths = table.compiled
         elif table.others and self.dtype is not FLOAT32:
-            lengths = sorted({*table.others, *self._drawn(table, _SPARSER * table.one_in) * every})
+            # Drawn even if unused, since skipping the draw would change all later inputs.
+            drawn = self._drawn(table, _SPARSER * table.one_in)
+            lengths = sorted({*table.others, *drawn} if every else {*table.others})
         else:
             dense = self._dense(table) if every and self.dtype is FLOAT32 else ()
             lengths = sorted({*table.eager, *dense})
@@ -97,11 +107,12 @@ class InputGenerator:
         return [*range(1, _FIRST_VECTORS), *self._drawn(table, table.one_in)]
 
     def _drawn(self, table: Lengths, run: int) -> list[int]:
+        """Draw one length from each block of `run` consecutive lengths, up to `table.every_to`."""
         starts = np.arange(_FIRST_VECTORS, table.every_to, run)
         return (starts + self.rng.integers(0, run, starts.size)).tolist()
 
     def reductions(self, least: int = 1) -> Iterator[Reduction]:
-        """Inner, outer and whole reductions over the sweep of lengths."""
+        """Yield inner, outer and whole-tensor reductions over the sweep of lengths."""
         for n in self.lengths(SWEEP, least):
             if self.mode is Mode.COMPILED:
                 yield Reduction((n, 19), 0) if n < 100 else Reduction((n,))
@@ -116,7 +127,7 @@ class InputGenerator:
             yield from LARGE_REDUCTIONS
 
     def _dynamic_reductions(self, n: int) -> Iterator[Reduction]:
-        """The shapes of Ascend's A5 case. Each costs a kernel, so only float32 takes them all."""
+        """Yield the shapes of Ascend's A5 case. Each costs a kernel, so only float32 takes all."""
         yield Reduction((n,))
         if self.dtype.is_float:
             yield Reduction((3, n), 1)
@@ -132,13 +143,14 @@ class InputGenerator:
         return Operand.of(values, INT64, shape)
 
     def arranged(self, rows: Array, reduction: Reduction) -> Operand:
+        """Return an operand of the reduction's shape, in which each row reduces to one result."""
         return self.tensor(reduction.arrange(rows), reduction.shape)
 
     def full(self, value: ArrayLike, *shape: int) -> Operand:
         return self.tensor(np.broadcast_to(value, shape).copy(), shape)
 
     def random(self, *shape: int) -> Operand:
-        """Ordinary values of both signs: normal floats, or integers that every type can hold."""
+        """Draw ordinary values: standard normal floats, or integers of magnitude up to 100."""
         if self.dtype.is_inexact:
             return self.drawn(lambda: self.rng.standard_normal(shape), shape)
         lowest, highest = self.dtype.limits
@@ -149,7 +161,7 @@ class InputGenerator:
         return self.drawn(lambda: self.rng.uniform(low, high, shape), shape)
 
     def whole(self, low: int, high: int, *shape: int) -> Operand:
-        """Whole numbers from low to high, as far as the dtype has them."""
+        """Draw whole numbers from `low` to `high` inclusive, clipped to the dtype's range."""
         if not self.dtype.is_inexact:
             lowest, highest = map(int, self.dtype.limits)
             low, high = max(low, lowest), min(high, highest)
@@ -157,7 +169,7 @@ class InputGenerator:
         return self.drawn(lambda: self.rng.integers(low, high, shape, endpoint=True), shape)
 
     def drawn(self, draw: Callable[[], ArrayLike], shape: Shape) -> Operand:
-        """A complex dtype gets a draw for each part."""
+        """Build an operand from `draw()`, which is called twice for a complex dtype."""
         parts = np.asarray(draw())
         return self.tensor(
             parts + 1j * np.asarray(draw()) if self.dtype.is_complex else parts, shape
@@ -167,7 +179,7 @@ class InputGenerator:
         return options[int(self.rng.integers(len(options)))]
 
     def nonzero(self, *shape: int) -> Operand:
-        """Values of both signs that are safe to divide by."""
+        """Draw values of both signs that are safe to divide by."""
         if self.dtype.is_inexact:
             return self.uniform(0.5, 2, *shape) * self.signs(*shape)
         x = self.random(*shape)
@@ -177,16 +189,17 @@ class InputGenerator:
         return self.rng.integers(0, 2, shape, dtype=np.int8) * 2 - 1
 
     def scales(self, power: int = 1, count: int = 9) -> Array:
-        """Powers of two across the dtype's range, such that scale**power stays well inside it."""
+        """Return powers of two across the dtype's range, such that scale**power cannot overflow."""
         reach = min(
             self.dtype.max_exponent - 4, (self.dtype.accumulator.max_exponent - 28) // power
         )
         return 2.0 ** np.rint(np.linspace(-reach, reach, count))
 
     def crossed(self, values: Sequence[float], operands: int, n: int) -> Iterator[list[Operand]]:
-        """Operands of length n that, call by call, hold every combination of the values."""
+        """Yield lists of operands of length n that together hold all combinations of values."""
         combinations = np.array(list(itertools.product(values, repeat=operands)))
-        # The second round is shifted, so that a combination in a kernel's tail meets its body.
+        # Repeat the combinations with a shift, so that those in a kernel's scalar tail also reach
+        # its vectorised body.
         stream = np.concatenate([combinations, np.roll(combinations, n // 2, axis=0)])
         for start in range(0, len(stream), n):
             block = stream[np.arange(start, start + n) % len(stream)]

@@ -1,7 +1,7 @@
-"""The lengths and shapes that checks run at.
+"""Lists the lengths and shapes that checks run at.
 
-An eager call is cheap, so eager mode sweeps. Each static shape costs a kernel, so compiled mode
-takes a few, and checks that use the same ones share those kernels.
+An eager call is cheap, so eager mode sweeps many lengths. Each static shape costs a kernel, so
+compiled mode takes a few, and checks that use the same ones share those kernels.
 """
 
 from __future__ import annotations
@@ -16,9 +16,11 @@ from conformance.numerics.dtypes import Array
 from conformance.numerics.layouts import Shape
 
 _RISING = (8, 63, 64, 65, 255, 257, 1024, 1025, 8191, 8193, 50000, 999983)
-# Either side of the tuning buckets of Ascend's A5, up and back down.
+# The lengths of the dynamic mode: either side of the tuning buckets of Ascend's A5, rising and then
+# falling.
 DYNAMIC_SEQUENCE = (*_RISING, *_RISING[-2::-1])
-# Above the core level this comes before them. A kernel that is built for it may leave out its mask.
+# With the option `round_first_length`, this comes before that sequence. A kernel that is compiled
+# for a round length may wrongly leave out its bounds mask.
 ROUND_FIRST_LENGTH = 64
 BEYOND_A_GRID = 66_001  # a GPU launches at most 65,535 blocks along two of its three axes
 
@@ -28,12 +30,15 @@ _PRIMES = {37, 67, 97, 193, 389, 769, 1543, 3079, 4099, 6151}
 
 @dataclass(frozen=True)
 class Lengths:
+    """The lengths that a check runs at, in each mode."""
+
     eager: tuple[int, ...]
     compiled: tuple[int, ...]
-    dynamic: tuple[int, ...]  # those of DYNAMIC_SEQUENCE to visit; all start with its first
+    # Which lengths of DYNAMIC_SEQUENCE to visit; always includes its first.
+    dynamic: tuple[int, ...]
     every_to: int = 0  # eager float32 also takes every length up to this one
     others: tuple[int, ...] = ()  # the eager lengths for every other dtype, if they are fewer
-    one_in: int = 1  # or, beyond the first few vectors, a seeded one of each run of so many
+    one_in: int = 1  # thins the sweep to `every_to`: one random length in each block of this many
 
 
 SWEEP = Lengths(
@@ -52,7 +57,7 @@ BROAD = Lengths(
     others=(1, 2, 3, 8, 15, 16, 33, 64, 67, 129, 256, 511, 769, 1025, 2047, 4099, 8193),
 )
 THINNED = replace(BROAD, one_in=5)
-# For checks about values: shorter than a vector, a body with a tail, and several blocks.
+# For checks about values: shorter than a vector, whole vectors plus a tail, and several blocks.
 FEW = Lengths(eager=(3, 8, 33, 67, 129, 1025, 4099), compiled=(67, 4099), dynamic=(8, 65, 1025))
 ONE = Lengths(eager=(67,), compiled=(67,), dynamic=(8, 65, 257))
 # Dividing by these is exact.
@@ -76,11 +81,11 @@ class Reduction:
 
     @property
     def along(self) -> dict[str, int]:
-        """The keyword arguments that ask for it."""
+        """The keyword arguments that select this reduction."""
         return {} if self.dim is None else {"dim": self.dim}
 
     def arrange(self, rows: Array) -> Array:
-        """An array of this shape in which each of the rows is reduced to one result."""
+        """Return an array of this shape in which each of the rows is reduced to one result."""
         if self.dim is None:
             return rows.reshape(self.shape)
         kept = [n for axis, n in enumerate(self.shape) if axis != self.dim]
@@ -98,11 +103,11 @@ LARGE_REDUCTIONS = (
 
 @cache
 def edges(length: int) -> Array:
-    """Where blocks of any power-of-two size meet: the tail first, then the head, then the rest."""
-    meeting: set[int] = set()
+    """Return the last index, the first, and then those beside power-of-two block boundaries."""
+    boundaries: set[int] = set()
     for size in (2**k for k in range(1, length.bit_length())):
-        meeting |= {size, length // size * size}
+        boundaries |= {size, length // size * size}
         if size * 8 >= length:
-            meeting.update(range(size, length, size))
-    inner = {p for edge in meeting for p in (edge - 1, edge) if 0 < p < length - 1}
+            boundaries.update(range(size, length, size))
+    inner = {p for edge in boundaries for p in (edge - 1, edge) if 0 < p < length - 1}
     return np.array([length - 1, 0, *sorted(inner, reverse=True)][:length])

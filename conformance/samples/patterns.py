@@ -1,4 +1,4 @@
-"""Rows of data on which a dropped, doubled or misplaced element shows at any length."""
+"""Generates rows on which a dropped, repeated or misplaced element shows at any length."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ Rng = np.random.Generator
 
 
 def cancelling(rng: Rng, rows: int, length: int) -> Array:
-    """Small integers, none of them 0, whose sum over any run of neighbours is small.
+    """Return small nonzero integers whose sum over any contiguous range is small.
 
-    They add up exactly in any order, and the total is so small that even bfloat16 shows a
-    change of 1. They are the differences of a walk that never stays in place.
+    They add up exactly in any order, and the total is so small that even bfloat16 shows a change of
+    1. They are the steps of a bounded random walk that never stays in place.
     """
     states = 16 if length <= 2**20 else 4  # keeps the sum of magnitudes below 2**24
     walk = np.cumsum(rng.integers(1, states, (rows, length + 1), dtype=np.int32), axis=1) % states
@@ -23,7 +23,7 @@ def cancelling(rng: Rng, rows: int, length: int) -> Array:
 
 
 def spikes(rng: Rng, rows: int, length: int) -> Array:
-    """Zeros, but for the head, the tail and two block edges, which carry a row's variance."""
+    """Return rows of zeros, with large values at both ends and at two block boundaries."""
     values = np.zeros((rows, length), np.int8)
     row = np.arange(rows)
     for height in (9, -11):
@@ -34,17 +34,21 @@ def spikes(rng: Rng, rows: int, length: int) -> Array:
 
 
 def raised_spikes(rng: Rng, rows: int, length: int) -> Array:
-    """Spikes on a floor of 4, so that a stray 0 adds variance too. The first of many stays at 0."""
+    """Return `spikes` plus 4, so that an extra 0 read by mistake changes the variance too.
+
+    If there are several rows, the first is not raised.
+    """
     values = spikes(rng, rows, length)
-    values[rows > 1 :] += 4
+    first_raised = 1 if rows > 1 else 0
+    values[first_raised:] += 4
     return values
 
 
 def ranked(rng: Rng, rows: int, length: int, dtype: DType, largest: bool) -> tuple[Array, int]:
-    """Rows of one sign, and a value of that sign which beats them all.
+    """Return rows of one sign, and a value of that sign that would be their maximum or minimum.
 
-    A stray 0 beats that value in turn, where the dtype allows: it is the wrong identity that a
-    masked tail most often has.
+    Where the dtype allows, 0 beats that value in turn. This exposes a kernel that pads a masked
+    tail with 0, the most common wrong identity.
     """
     if dtype.name == "bool":
         return np.full((rows, length), not largest), largest
@@ -56,7 +60,7 @@ def ranked(rng: Rng, rows: int, length: int, dtype: DType, largest: bool) -> tup
 
 
 def neighbours(dtype: DType, largest: bool) -> list[tuple[float, float]]:
-    """Pairs of adjacent values, the loser first. A comparison in a narrower type ties them."""
+    """Return pairs of adjacent values, the loser first, which would tie in a narrower type."""
     lowest, highest = dtype.limits
     if dtype.is_float:
         below_highest = highest - 2.0**dtype.max_exponent * dtype.eps
@@ -70,7 +74,10 @@ def neighbours(dtype: DType, largest: bool) -> list[tuple[float, float]]:
 
 
 def factors(data: InputGenerator, rows: int, length: int) -> Array:
-    """Signs, with powers of two at the head, the tail and an edge. Their product is exact."""
+    """Return rows of 1 and -1, with powers of two at both ends and at one block boundary.
+
+    Their product is exact in any order.
+    """
     signed = data.dtype.is_inexact or data.dtype.limits[0] < 0
     values = data.signs(rows, length).astype(float) if signed else np.ones((rows, length))
     values[np.arange(rows), data.rng.choice(edges(length), rows)] *= (
@@ -84,7 +91,11 @@ def factors(data: InputGenerator, rows: int, length: int) -> Array:
 
 
 def peaks(data: InputGenerator, rows: int, length: int) -> Array:
-    """Values far below 0, where a stray 0 would swamp them. Their edges carry most of exp's sum."""
+    """Return rows for softmax and the like, with peaks at both ends and at one block boundary.
+
+    The peaks carry most of the sum of exponentials. In a signed dtype all values are far below 0,
+    so that an extra 0 read by mistake would dominate the sum.
+    """
     floor = -30 if data.dtype.is_inexact or data.dtype.limits[0] < 0 else 0
     values = data.rng.integers(0, 4, (rows, length)) + floor
     values[np.arange(rows), data.rng.choice(edges(length), rows)] = floor + 14

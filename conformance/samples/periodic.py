@@ -1,4 +1,4 @@
-"""Works out a call with huge, periodic tensors from the small one that stands for it."""
+"""Derives a call on huge periodic tensors, and its expected result, from a small sample."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ from conformance.samples.sample import Sample
 
 
 class LargeCall:
-    """The call has one result. If that is long, each of its periods is one of the small call's."""
+    """The huge call that a sample's `Enlargement` describes. It must have exactly one result.
+
+    A tensor is "long" if its first axis is enlarged. If the result is long, each of its periods
+    equals one of the two periods of the small call's result.
+    """
 
     def __init__(self, small: Sample) -> None:
         assert small.enlargement is not None
@@ -32,7 +36,8 @@ class LargeCall:
             return replace(index, values=index.values + shift)
 
         far = {small.operands[number]: moved(small.operands[number]) for number in enlargement.far}
-        # Its long operands are still to be stretched, and a long result is to be folded.
+        # This sample is still small. The caller enlarges its long operands on the device, and
+        # compares a long result period by period.
         self.sample = replace(small.replacing(far), strides="").judged_by(lambda *_, **__: expected)
 
     def is_long(self, values: Array) -> bool:
@@ -44,7 +49,7 @@ class LargeCall:
 
     @property
     def sizes(self) -> list[int]:
-        """Of the operands and the result, in bytes."""
+        """The sizes in bytes of the enlarged operands and result."""
         return [self._bytes(values, dtype) for values, dtype in self._tensors]
 
     def _bytes(self, values: Array, dtype: DType) -> int:

@@ -15,7 +15,11 @@ from conformance.samples.sample import Sample
 
 
 def beyond_squares(sample: Sample, factor: float, degree: int) -> Sample:
-    """Scale the first argument by a power of two, which scales the result by factor**degree."""
+    """Scale the first argument by `factor`, a power of two at which its squares leave the range.
+
+    The result scales by factor**degree. A device with the `unscaled` value of the SQUARE_RANGE
+    convention may also give NaN, an infinity or 0.
+    """
     gain = factor**degree
     (ordinary,) = outputs_of(sample.expectation())
     right = replace(ordinary, value=ordinary.value * gain, error=np.multiply(ordinary.error, gain))
@@ -26,7 +30,11 @@ def beyond_squares(sample: Sample, factor: float, degree: int) -> Sample:
 
 
 def among_subnormals(sample: Sample) -> Sample:
-    """For a trial whose arithmetic is exact: ordinary bounds allow flushing, and this does not."""
+    """Judge a sample on subnormals within 2.5 ULPs, under the SUBNORMALS convention.
+
+    Ordinary bounds always allow flushing to zero; this one does so only if the device's convention
+    is `flushed`. The sample's arithmetic must be exact, except for one division.
+    """
 
     def flush(x: Any) -> Any:
         if not isinstance(x, Operand):

@@ -1,4 +1,4 @@
-"""One call of an operator, as data: it can be laid out anew, compiled with others or printed."""
+"""Describes one call of an operator as data, to be given other layouts, compiled or printed."""
 
 from __future__ import annotations
 
@@ -27,10 +27,10 @@ DEVICE = DevicePlaceholder()
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """A torch function and its reference, which takes the same arguments with Operands.
+    """A torch function and its reference. Calling it with Operands builds a Sample.
 
-    The reference gives the tensors returned and then those written, each as an Approx or an
-    Expected, or an Under around them all.
+    The reference takes the same arguments. It gives the tensors returned and then those written,
+    each as an Approx or an Expected, or one PerConvention around them all.
     """
 
     name: str  # in OpInfo's spelling
@@ -42,7 +42,7 @@ class Operator:
     writes: tuple[int | str, ...] = ()  # the arguments that it changes, by position or name
     returns: bool = True  # whether the return value is judged
     returns_list: bool = False  # whether it returns a list even of one tensor
-    traced: Callable[[Sample], Sample] = lambda sample: sample  # adapts a trial to torch.compile
+    traced: Callable[[Sample], Sample] = lambda sample: sample  # adapts a sample to torch.compile
     # Takes the result and the call's arguments, and gives the tensors to judge in its place.
     canonical_form: Function | None = None
     program: str = ""  # the text of `function`, if that is a generated program around the operator
@@ -53,29 +53,32 @@ class Operator:
 
 @dataclass(frozen=True)
 class Enlargement:
-    """How a small call stands for one with just over 2**bits elements.
+    """Describes how a small sample is enlarged to just over 2**bits elements.
 
-    A tensor whose first axis has two periods is a long one: its first period is repeated, and its
-    second comes last.
+    Each tensor whose first axis has length 2 * period is enlarged: its first period is repeated
+    many times, and its second comes last.
     """
 
     bits: int
     period: int
-    far: tuple[int, ...] = ()  # the operands that hold positions along that axis
+    far: tuple[int, ...] = ()  # the positions of the operands that hold indices into that axis
     gain: int = 0  # what each further period adds to the result
-    copies: int = 2  # of the largest tensor, that the CPU's kernel may make
+    copies: int = 2  # how many copies of the largest tensor the CPU's kernel may make
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """One call of an operator, with Operands in place of tensors, like OpInfo's SampleInput."""
+
     op: Operator
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    # If given for one of the outputs, the gradients of the varied operands are judged instead.
+    # If given, the gradients are judged in place of the outputs. This is the gradient of output
+    # number `output`, and `grad_inputs` are the positions in `operands` to differentiate by.
     grad_output: Operand | None = None
     output: int = 0
     grad_inputs: tuple[int, ...] = (0,)
-    # If set, the compiled outputs are also held against the eager ones.
+    # If set, the compiled outputs are also compared with the eager ones.
     against_eager: bool = False
     # What the outputs' strides must agree with: the first operand's, or the eager outputs'.
     strides: Literal["", "input", "eager"] = ""
@@ -84,6 +87,7 @@ class Sample:
     enlargement: Enlargement | None = None  # if given, the call is made with huge tensors too
 
     def changing(self, **kwargs: Any) -> Sample:
+        """Return the sample with these keyword arguments added or replaced."""
         return replace(self, kwargs={**self.kwargs, **kwargs})
 
     def judged_by(self, reference: Function) -> Sample:
@@ -95,6 +99,7 @@ class Sample:
         return replace(self, op=op, strides="")
 
     def into(self, *outs: Operand) -> Sample:
+        """Return the out= variant, which writes to `outs`."""
         out = outs[0] if len(outs) == 1 else outs
         op = replace(self.op, returns=False)
         return replace(self, op=op, kwargs={**self.kwargs, "out": out}, strides="")
@@ -110,6 +115,7 @@ class Sample:
         return self.against_eager or self.strides == "eager"
 
     def expectation(self) -> Any:
+        """Call the reference with this sample's arguments."""
         kwargs = {name: value for name, value in self.kwargs.items() if name != "out"}
         if self.grad_output is not None:
             kwargs["grad_output"] = self.grad_output
@@ -127,11 +133,12 @@ class Sample:
 
     @cached_property
     def tensors(self) -> list[Operand]:
-        """All that is put on the device for it: the operands, and then any cotangent."""
+        """All the tensors to upload to the device: the operands, and then any grad_output."""
         return [*leaves([self.operands, self.grad_output])]
 
     @cached_property
     def written(self) -> list[Operand]:
+        """The operands that the call writes to, including its out= arguments."""
         if not self.op.writes and "out" not in self.kwargs:
             return []
         given: dict[int | str, Any] = {**dict(enumerate(self.args)), **self.kwargs}  # type: ignore[dict-item]
@@ -140,11 +147,11 @@ class Sample:
 
     @property
     def step(self) -> int:
-        """The place of its symbolic length in the sequence of lengths."""
+        """The index of the sample's symbolic length in the sequence of dynamic lengths."""
         return max((n.step for x in self.operands for n in x.symbolic_axes.values()), default=0)
 
     def substituted(self, substitute: Callable[[Any], Any]) -> Sample:
-        """The trial with every input passed through `substitute`, in order."""
+        """Return the sample with each of its `inputs` passed through `substitute`, in order."""
         return self.mapped(
             lambda x: substitute(x) if isinstance(x, (Operand, DynamicScalar)) else x
         )
@@ -153,24 +160,25 @@ class Sample:
         return self.substituted(lambda x: operands.get(x, x))
 
     def mapped(self, change: Callable[[Any], Any]) -> Sample:
-        """The trial with every argument changed, also those within lists."""
+        """Return the sample with `change` applied to every argument, including those in lists."""
         args, kwargs = self.arguments(change)
         return replace(self, args=args, kwargs=kwargs)
 
     def arguments(self, change: Callable[[Any], Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """`change` meets them in order, which is how a graph numbers its inputs."""
+        """Return the args and kwargs with `change` applied, in the order of a graph's inputs."""
         args = _changed(self.args, change)
         return args, {name: _changed(value, change) for name, value in self.kwargs.items()}
 
     def source(self, function: str, name_of: Callable[[Any], str]) -> str:
-        """The call as Python source, with `name_of` naming each input."""
+        """Return the call as Python source, with `name_of` naming each input."""
         named = self.substituted(lambda leaf: _Source(name_of(leaf)))
         arguments = [*map(_literal, named.args)]
         arguments += [f"{key}={_literal(value)}" for key, value in named.kwargs.items()]
         return f"{function}({', '.join(arguments)})"
 
 
-# Not a closure, which would refer to itself and so keep a call's tensors until the next collection.
+# A recursive closure would form a reference cycle, and keep a call's tensors alive until the next
+# garbage collection.
 def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, (list, tuple)):
         return type(value)([_changed(item, change) for item in value])
@@ -187,7 +195,8 @@ def _literal(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"
     if isinstance(value, tuple):
-        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
+        items = ", ".join(map(_literal, value))
+        return f"({items},)" if len(value) == 1 else f"({items})"
     if isinstance(value, DType):
         return f"torch.{value}"
     if isinstance(value, float):

@@ -1,4 +1,4 @@
-"""The values at which elementwise operators go wrong."""
+"""Generates the values at which elementwise operators tend to go wrong."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _PATTERNS = np.arange(2**16, dtype=np.uint16)
 
 
 def across(dtype: DType, rng: Rng) -> Array:
-    """Every finite value of a type of up to 16 bits. Of a wider one, some of every size."""
+    """Return every finite value of a type of up to 16 bits, or values of every magnitude."""
     if not dtype.is_float:
         lowest, highest = map(int, dtype.limits)
         if highest < 2**16:
@@ -36,7 +36,7 @@ def across(dtype: DType, rng: Rng) -> Array:
 
 
 def not_finite(dtype: DType) -> Array:
-    """The infinities, and NaNs of both signs: every one, for a 16-bit type."""
+    """Return the infinities and NaNs of both signs. For a 16-bit type, return every NaN."""
     if dtype in (FLOAT16, BFLOAT16):
         values = dtype.from_bits(_PATTERNS)
         return values[~np.isfinite(values)]
@@ -44,7 +44,7 @@ def not_finite(dtype: DType) -> Array:
 
 
 def landmarks(dtype: DType) -> Array:
-    """A few values to cross with each other: the limits, and where a narrower type ends."""
+    """Return a few edge values: small numbers, the dtype's limits and those of narrower types."""
     if dtype.is_float:
         sizes = [0, 0.5, 1, 1 + dtype.eps, 3, 2.5, dtype.smallest_normal, dtype.limits[1]]
         return dtype.round([*sizes, *np.negative(sizes, dtype=float)])
@@ -55,11 +55,12 @@ def landmarks(dtype: DType) -> Array:
 
 
 def _steps(dtype: DType) -> Array:
-    """Either side of where functions jump, change their formula or overflow."""
+    """Return values at and beside the points where functions jump, switch formula or overflow."""
     top = np.log(2) * np.array(
         [dtype.max_exponent + 1, dtype.max_exponent + 2, -dtype.min_exponent]
     )
-    ties = [1 + 2.0**-digits * k for digits in (8, 11, 24) for k in (1, 3)]  # for a narrower type
+    # Ties in narrower types.
+    ties = [1 + 2.0**-digits * k for digits in (8, 11, 24) for k in (1, 3)]
     centres = np.concatenate(
         [np.arange(130) / 2, np.arange(1, 65) * np.pi / 2, top, top - 0.3, ties]
     )

@@ -1,4 +1,4 @@
-"""Strategies that turn one trial into others with the same answer."""
+"""Derives variants of a sample: other memory layouts, and the in-place and out= forms."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from conformance.samples.sample import Sample
 def every_layout(
     sample: Sample, layouts: Sequence[Layout] = STRIDED, singly: bool = True
 ) -> Iterator[Sample]:
-    """All the operands in each layout and, if `singly`, one at a time too."""
+    """Yield the sample with all its operands in each layout and, if `singly`, with each alone."""
     for layout in layouts:
         fitting = [x for x in sample.operands if _fits(x, layout, written=x in sample.written)]
         if fitting:
@@ -26,7 +26,7 @@ def every_layout(
 
 
 def every_form(sample: Sample, layouts: Sequence[Layout] = (DENSE, *STRIDED)) -> Iterator[Sample]:
-    """The in-place and out= forms that the call has, with their targets in each layout."""
+    """Yield the sample's in-place and out= forms, with the written tensors in each layout."""
     blanks = _blank_outputs(sample) if sample.op.in_place or sample.op.takes_out else []
     forms = [(x.dtype, x.values.shape) for x in leaves(sample.args[:1]) if isinstance(x, Operand)]
     for layout in layouts:
@@ -39,7 +39,7 @@ def every_form(sample: Sample, layouts: Sequence[Layout] = (DENSE, *STRIDED)) ->
 
 
 def mixed(sample: Sample, data: InputGenerator, expands: bool = True) -> Iterator[Sample]:
-    """Each operand in a layout of its own, and then a form of that call, all by a seeded draw."""
+    """Yield the sample with a random layout per operand, then an in-place or out= form of it."""
     layouts = [layout for layout in (DENSE, *data.layouts) if expands or layout is not EXPANDED]
     drawn = {
         x: x.laid_out(
@@ -53,13 +53,16 @@ def mixed(sample: Sample, data: InputGenerator, expands: bool = True) -> Iterato
 
 
 def optional_forms(sample: Sample, layouts: Sequence[Layout] = (DENSE,)) -> Iterator[Sample]:
-    """As `every_form`, for calls of which PyTorch itself refuses some."""
+    """Yield the samples of `every_form`, which a device may reject if the CPU rejects them too."""
     return (replace(form, may_be_rejected=True) for form in every_form(sample, layouts))
 
 
 def overwriting(sample: Sample, operands: Sequence[Operand]) -> Iterator[Sample]:
-    """The out= form with each of the operands as its target, where that has the result's form."""
-    for out in _blank_outputs(sample)[: sample.op.takes_out]:
+    """Yield out= forms that write into each of `operands` with the result's dtype and shape."""
+    blanks = _blank_outputs(sample)
+    if not sample.op.takes_out:
+        return
+    for out in blanks[:1]:
         fitting = [
             x for x in operands if (x.dtype, x.values.shape) == (out.dtype, out.values.shape)
         ]
@@ -77,5 +80,6 @@ def _fits(operand: Operand, layout: Layout, written: bool) -> bool:
 
 
 def _blank_outputs(sample: Sample) -> list[Operand]:
+    """Return an out= operand for each output, poisoned so that unwritten elements show."""
     outputs = documented(sample.expectation())
     return [Operand.of(poison(e.value.shape, e.dtype), e.dtype) for e in outputs]
