@@ -1,1 +1,1 @@
-"""PyTorch's operators as the installed torch lists them, and their answers on the host."""
+"""Reads the installed torch's OpInfo database, and uses the CPU as the reference for it."""

@@ -1,7 +1,8 @@
-"""Turns a result that has no unique value into tensors that do.
+"""Canonical forms: functions that turn a non-unique result into tensors that are unique.
 
-Each takes the result and then the call's arguments, and works on the host. A reproducer copies
-them, so they use nothing but torch and each other. The docstring goes into a failure's message.
+Each takes the result and then the call's arguments, and works on the CPU. Reproducers copy them, so
+they use nothing but torch and each other. A canonical form's docstring is printed in failure
+messages after "the outputs judged:", which is why it is a phrase and not a sentence.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from torch import Tensor
 Tensors = list[Tensor]
 
 
+# Flattens any result, Python scalars included, into a list of CPU tensors.
 def tensors(result: Any, *args: Any, **kwargs: Any) -> Tensors:
     if isinstance(result, (list, tuple)):
         return [tensor for item in result for tensor in tensors(item)]
@@ -29,15 +31,16 @@ def wide(tensor: Tensor) -> Tensor:
 
 
 def first(result: Any, *args: Any, **kwargs: Any) -> Tensors:
-    """the first alone, since the others are a backend's own notes"""
+    """only the first, since the others are specific to each backend"""
     return tensors(result)[:1]
 
 
 def ascending(result: Any, *args: Any, **kwargs: Any) -> Tensors:
-    """its elements in ascending order"""
+    """the result's elements in ascending order"""
     return [wide(result).flatten().sort().values]
 
 
+# Gathers the elements of x that the indices point at.
 def picked(x: Tensor, dim: int, indices: Tensor) -> Tensor:
     x, indices = x.detach().cpu(), indices.cpu()
     if indices.ndim < x.ndim:
@@ -45,6 +48,7 @@ def picked(x: Tensor, dim: int, indices: Tensor) -> Tensor:
     return x.gather(dim, indices)
 
 
+# Counts the indices that occur again in the same row.
 def repeats(indices: Tensor, dim: int) -> Tensor:
     return (torch.atleast_1d(indices.cpu()).sort(dim).values.diff(dim=dim) == 0).sum()
 
@@ -64,7 +68,7 @@ def kth_selected(
 
 
 def modal(result: Any, x: Tensor, dim: int = -1, *args: Any, **kwargs: Any) -> Tensors:
-    """how often each value occurs, and whether the indices point at it"""
+    """how often each returned value occurs, whether the indices point at it, and zeros like it"""
     values, pointed_at = selected(result, x, dim)
     kept = values.unsqueeze(dim) if values.ndim < x.ndim else values
     return [(x.cpu() == kept).sum(dim), values == pointed_at, torch.zeros_like(values)]
@@ -125,12 +129,12 @@ def hermitian_eigen(result: Any, a: Tensor, *args: Any, **kwargs: Any) -> Tensor
 
 
 def spectrum(result: Any, a: Tensor) -> Tensors:
-    """the eigenvalues' parts, each in ascending order"""
+    """the eigenvalues' real and imaginary parts, each in ascending order"""
     return [part.sort().values for part in (result.cpu().real, result.cpu().imag)]
 
 
 def eigen(result: Any, a: Tensor) -> Tensors:
-    """the eigenvalues' parts in ascending order, the vectors' lengths, and A + A V - V L"""
+    """the eigenvalues' sorted real and imaginary parts, the vectors' norms, and A + A V - V L"""
     values, vectors = map(wide, result)
     matrix = wide(a).to(vectors.dtype)
     shifted = matrix + matrix @ vectors - vectors * values.unsqueeze(-2)
@@ -146,7 +150,7 @@ def orthogonal(result: Any, a: Tensor, *args: Any, **kwargs: Any) -> Tensors:
 
 
 def reflected(result: Any, a: Tensor) -> Tensors:
-    """the product of the Q and the R that it encodes"""
+    """the product of the Q and the R that the result encodes"""
     packed, tau = map(wide, result)
     k = tau.shape[-1]
     q = torch.linalg.householder_product(packed[..., :k], tau)
@@ -161,12 +165,12 @@ def triangular(result: Any, a: Tensor, *args: Any, **kwargs: Any) -> Tensors:
 
 
 def packed_triangular(result: Any, a: Tensor, *args: Any, **kwargs: Any) -> Tensors:
-    """the product of the P, L and U that it encodes"""
+    """the product of the P, L and U that the result encodes"""
     return triangular(torch.lu_unpack(wide(result[0]), result[1].cpu()), a)[:1]
 
 
 def symmetric(result: Any, a: Tensor, hermitian: bool = False, **kwargs: Any) -> Tensors:
-    """the solution of A X = A by its factors"""
+    """the solution of A X = A, computed from the returned factors"""
     solution = torch.linalg.ldl_solve(
         wide(result[0]), result[1].cpu(), wide(a), hermitian=hermitian
     )

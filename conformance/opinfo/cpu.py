@@ -1,4 +1,4 @@
-"""Makes a trial's call on the CPU, in its own dtypes or in others."""
+"""Runs a sample on the CPU as a reference, in its own dtypes or in float64."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ _DOUBLE |= dict.fromkeys((COMPLEX32, COMPLEX64), COMPLEX128)
 
 
 class HostRefusesError(Exception):
-    """The CPU gives no answer. That says nothing about the device."""
+    """The CPU raised an exception for the call. That says nothing about the device."""
 
 
 @contextmanager
 def at_work() -> Iterator[None]:
-    """Mark a block as the kit's own work on the host, for which the device is not to blame."""
+    """Mark a block as reference work on the CPU, so that the device is not blamed for it."""
     with reference_flag.marked(), torch_private.unrecorded():
         yield
 
@@ -61,7 +61,10 @@ def refuses(sample: Sample) -> bool:
 
 
 def stray_view(sample: Sample, outcome: Outcome) -> tuple[int, Operand] | None:
-    """An output that lies in an operand's memory, where PyTorch on the CPU makes a new tensor."""
+    """Find an output that aliases an operand on the device, but is a new tensor on the CPU.
+
+    Return its position and that operand, or None.
+    """
     if not outcome.shared:
         return None
     try:
@@ -73,7 +76,7 @@ def stray_view(sample: Sample, outcome: Outcome) -> tuple[int, Operand] | None:
 
 
 def in_own_dtypes(sample: Sample) -> list[Output]:
-    """Where the CPU has no 16-bit kernel, its float32 one stands in."""
+    """Run the sample with dense operands. If the CPU has no 16-bit kernel, use its float32 one."""
     try:
         is_dense = all(x.layout is DENSE for x in sample.tensors)
         return outputs(sample if is_dense else _converted(sample, {}))
@@ -87,18 +90,21 @@ def in_own_dtypes(sample: Sample) -> list[Output]:
 
 
 def in_double(sample: Sample, change: Callable[[Operand], Operand] = lambda x: x) -> list[Output]:
-    """With every inexact dtype widened, that of a result made from integers too."""
+    """Run the sample in float64 or complex128, after applying `change` to each operand.
+
+    The default dtype is float64 too, for float results that are computed from integers.
+    """
     with _default_dtype(torch.float64):
         return outputs(_converted(sample, _DOUBLE, change))
 
 
 def as_reference(sample: Sample, widened: bool) -> Sample:
-    """Give the call that the CPU makes as the reference: dense, and perhaps in float64."""
+    """Return the call that the CPU makes as the reference: dense, and in float64 if `widened`."""
     return _converted(sample, _DOUBLE if widened else {})
 
 
 def generator_state() -> bytes:
-    """It changes whenever the CPU draws random numbers."""
+    """Return the state of the CPU's generator, which shows whether a call drew random numbers."""
     return torch.get_rng_state().numpy().tobytes()
 
 
@@ -117,7 +123,7 @@ def _converted(
     dtypes: Mapping[DType, DType],
     change: Callable[[Operand], Operand] = lambda x: x,
 ) -> Sample:
-    """With dense operands. One that is given twice stays one."""
+    """Return the sample with dense operands in the mapped dtypes. Aliased operands stay aliased."""
     operands: dict[Operand, Operand] = {}
 
     def convert(leaf: Any) -> Any:

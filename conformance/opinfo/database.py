@@ -1,4 +1,4 @@
-"""The installed torch's OpInfo database: its operators, their dtypes and their samples."""
+"""Wraps the installed torch's OpInfo database: its operators, their dtypes and their samples."""
 
 from __future__ import annotations
 
@@ -26,23 +26,25 @@ from conformance.opinfo import cpu
 from conformance.opinfo.oracle import by_oracle
 from conformance.samples.sample import DEVICE, Function, Operator, Sample
 
-# A foreach entry claims every dtype, and has those of the operator that it applies.
+# A foreach entry lists every dtype, but supports only those of the operator that it applies to each
+# tensor. These are the operators whose name is not simply that of the entry.
 _APPLIED = {"copy": "clone", "zero": "zero_", "max": "amax", "norm": "linalg.vector_norm"}
 _CONSTANTS = (type(None), type(...), bool, int, float, complex, str, slice)
 _CONSTANTS += (torch.memory_format, torch.layout)  # type: ignore[assignment]
-_PLACES = ("cpu", "cuda", "cuda:0")  # some samples name a GPU if there is one
+_DEVICE_NAMES = ("cpu", "cuda", "cuda:0")  # some samples name a GPU if there is one
 # The database lists no bool for these, though they take it and models scan masks with them.
 _TAKE_BOOL_TOO = ("cumsum", "cumprod")
 _SIXTEEN_BITS = {"float16", "bfloat16"}
 
-# torch's testing code reads variables that begin so as it loads. They can restrict the database to
-# one compiler's entries, or to one sample, and give it the dtypes and samples of another device.
+# On import, torch's testing code reads environment variables with these prefixes. They can restrict
+# the database to one compiler's entries or to one sample, or give it the dtypes and samples of
+# another device.
 _TEST_VARIABLES = ("OPINFO_", "PYTORCH_OPINFO_", "PYTORCH_TEST_", "PYTORCH_TESTING_")
 _ROCM_VARIABLE = "PYTORCH_TEST_WITH_ROCM"
 
 
 class SamplesError(Exception):
-    """The database cannot give all the samples of an operator, so its case has no answer."""
+    """OpInfo's sample generator raised an exception, so the case cannot be judged."""
 
 
 class _NotPlainDataError(Exception):
@@ -51,7 +53,7 @@ class _NotPlainDataError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One variant of an operator."""
+    """One OpInfo, that is, one variant of an operator."""
 
     info: torch_private.OpInfo
 
@@ -82,6 +84,7 @@ class Entry:
         return _APPLIED.get(name, name)
 
     def claimed(self, device_type: str, backward: bool = False) -> set[str]:
+        """Return the names of the dtypes that the database lists for this device type."""
         names = set(map(dtype_name, self.info.dtypes(device_type, backward)))
         if self.name in _TAKE_BOOL_TOO and not backward:
             names.add("bool")
@@ -91,14 +94,14 @@ class Entry:
 
     @cache  # noqa: B019 - entries live as long as the process
     def dtypes(self, device_type: str, backward: bool = False) -> set[str]:
-        """Those of the device in which the host can give an answer too."""
+        """Return the dtypes that are listed for the device and that the CPU has a reference for."""
         on_host = self.claimed("cpu", backward)
         on_host |= _SIXTEEN_BITS if "float32" in on_host else set()
         return self.claimed(device_type, backward) & on_host & set(DTYPE_NAMES)
 
     @cached_property
     def operator(self) -> Operator:
-        """With no reference as yet."""
+        """The entry as an Operator, without a reference."""
         info = self.info
         in_place = info.inplace_variant and self._function(info.inplace_variant, in_place=True)
         is_foreach = self.kind == "foreach"
@@ -114,18 +117,20 @@ class Entry:
             returns_list=is_foreach,
         )
 
-    def samples(self, op: Operator, dtype: DType, seed: int, varied: bool = False) -> list[Sample]:
-        """Calls of `op`. If `varied`, they know which of their operands have a gradient.
+    def samples(
+        self, op: Operator, dtype: DType, seed: int, requires_grad: bool = False
+    ) -> list[Sample]:
+        """Return OpInfo's samples as calls of `op`. `requires_grad` fills in their `grad_inputs`.
 
-        Raises a SamplesError if the generator raises, even after it has given some.
+        Raises a SamplesError if the generator raises, even after it has yielded some samples.
         """
         try:
             if dtype.accumulator is not dtype:
                 # Where the CPU lacks a 16-bit kernel, it may be unable to make the samples too.
                 with _seeded(seed), suppress(RuntimeError):
-                    return list(self._samples(op, dtype, dtype, varied))
+                    return list(self._samples(op, dtype, dtype, requires_grad))
             with _seeded(seed):
-                return list(self._samples(op, dtype.accumulator, dtype, varied))
+                return list(self._samples(op, dtype.accumulator, dtype, requires_grad))
         except Exception as error:
             raise SamplesError(
                 f"torch's generator of samples for {self.label.removesuffix('@')} in {dtype.name} "
@@ -134,7 +139,7 @@ class Entry:
 
     @cached_property
     def has_plain_samples(self) -> bool:
-        """Whether the kit can use any of its samples. It is asked only if the CPU has a dtype."""
+        """Whether any sample is plain data that the kit can use. It needs a dtype on the CPU."""
         usual = DTYPES[min(self.dtypes("cpu"), key=lambda name: (name != "float32", name))]
         try:
             with _seeded(0):
@@ -142,14 +147,19 @@ class Entry:
         except Exception:
             return True  # so that the entry keeps its cases, and each of them reports the error
 
-    def _samples(self, op: Operator, source: DType, dtype: DType, varied: bool) -> Iterator[Sample]:
-        """Generate them in the dtype `source`, and round them to `dtype`."""
-        for args, kwargs in self.info.samples(torch_dtype(source), varied):
+    def _samples(
+        self, op: Operator, source: DType, dtype: DType, requires_grad: bool
+    ) -> Iterator[Sample]:
+        """Generate the samples in the dtype `source`, and round them to `dtype`."""
+        for args, kwargs in self.info.samples(torch_dtype(source), requires_grad):
             with suppress(_NotPlainDataError):
                 yield _as_data(op(*args, **kwargs), {source: dtype})
 
     def _function(self, function: Function, in_place: bool) -> Function:
-        """The database's own lambdas carry the source that fetches them in a script."""
+        """Return a public function as it is, or else wrap the database's own lambda.
+
+        The wrapper's `source` attribute holds the lines with which a reproducer fetches the lambda.
+        """
         name = getattr(function, "__name__", "")
         paths = f"torch.{self.name}", f"torch.{name}", f"torch.Tensor.{name}"
         if any(public(path) is function for path in paths):
@@ -165,7 +175,7 @@ class Entry:
 
 @cache
 def entries() -> dict[str, list[Entry]]:
-    """By the operator's name."""
+    """Return the database's entries, grouped by the operator's name."""
     found = defaultdict(list)
     with _without_test_variables():
         for entry in map(Entry, torch_private.opinfos()):
@@ -176,7 +186,7 @@ def entries() -> dict[str, list[Entry]]:
 @contextmanager
 def _without_test_variables() -> Iterator[None]:
     names = {name for name in os.environ if name.startswith(_TEST_VARIABLES)}
-    if torch.version.hip:  # there it is true, and torch 2.8 does not find that out by itself
+    if torch.version.hip:  # on ROCm keep the variable, since torch 2.8 does not detect ROCm itself
         names.discard(_ROCM_VARIABLE)
     hidden = {name: os.environ.pop(name) for name in names}
     try:
@@ -187,12 +197,12 @@ def _without_test_variables() -> Iterator[None]:
 
 @cache
 def dtypes(name: str, device_type: str, backward: bool = False) -> set[str]:
-    """Those that any variant of the operator has."""
+    """Return the names of the dtypes that any variant of the operator can be tested in."""
     return {d for entry in entries().get(name, ()) for d in entry.dtypes(device_type, backward)}
 
 
 def public(path: str) -> Any:
-    """What the dotted name stands for, or None."""
+    """Resolve a dotted name such as `torch.linalg.svd`, or return None if it does not exist."""
     found: Any = torch
     for name in path.split(".")[1:]:
         found = getattr(found, name, None)
@@ -202,9 +212,10 @@ def public(path: str) -> Any:
 def operator(
     name: str, reference: Function | None = None, bound: Bound = tolerances.normwise, **more: Any
 ) -> Operator:
-    """The public function of that name, with the forms that the database knows it to have.
+    """Build the Operator for a public torch function, with the in-place and out= forms in OpInfo.
 
-    Without a reference, and for complex operands, the oracle judges it within that bound.
+    Without a `reference`, and always for complex operands, it is compared with the CPU in float64,
+    within the tolerance `bound`. `more` overrides fields of the Operator.
     """
     known = [entry.operator for entry in entries().get(name, ())]
     function = public(f"torch.{name}")
@@ -233,7 +244,7 @@ def _no_reference(*args: Any, **kwargs: Any) -> None:
 
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
-    """The samples draw from all three of these generators."""
+    """Seed the generators of torch, Python and NumPy, since OpInfo's samples use all three."""
     torch.default_generator.manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed)
@@ -243,7 +254,8 @@ def _seeded(seed: int) -> Iterator[None]:
 
 
 def _as_data(original: Sample, conversions: dict[DType, DType]) -> Sample:
-    varied: set[Operand] = set()
+    """Convert a sample's torch objects to plain data, or raise _NotPlainDataError."""
+    grad_operands: set[Operand] = set()
 
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):
@@ -251,11 +263,12 @@ def _as_data(original: Sample, conversions: dict[DType, DType]) -> Sample:
                 raise _NotPlainDataError
             dtype = DTYPES[dtype_name(leaf)]
             operand = Operand.of(np.array(download(leaf), order="C"), conversions.get(dtype, dtype))
-            varied.update([operand] * leaf.requires_grad)
+            if leaf.requires_grad:
+                grad_operands.add(operand)
             return operand
         if isinstance(leaf, torch.dtype) and dtype_name(leaf) in DTYPES:
             return DTYPES[dtype_name(leaf)]
-        if isinstance(leaf, torch.device) or (isinstance(leaf, str) and leaf in _PLACES):
+        if isinstance(leaf, torch.device) or (isinstance(leaf, str) and leaf in _DEVICE_NAMES):
             return DEVICE
         if isinstance(leaf, np.generic):
             return leaf.item()
@@ -265,5 +278,5 @@ def _as_data(original: Sample, conversions: dict[DType, DType]) -> Sample:
 
     sample = original.mapped(convert)
     return replace(
-        sample, grad_inputs=tuple(n for n, x in enumerate(sample.operands) if x in varied)
+        sample, grad_inputs=tuple(n for n, x in enumerate(sample.operands) if x in grad_operands)
     )

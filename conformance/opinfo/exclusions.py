@@ -1,4 +1,4 @@
-"""What torch's operator database has and the full level does not test, with the reasons."""
+"""Lists what is in the OpInfo database but is not tested by the full level, with the reasons."""
 
 from __future__ import annotations
 
@@ -10,16 +10,18 @@ from conformance.opinfo import database, overrides
 from conformance.opinfo.database import Entry
 
 _NO_DTYPE = "The database lists no dtype for it on {} in which the CPU can give an answer."
-_NO_GRADIENT = "There is no one right gradient, as where the signs or order of factors are open."
-_NO_FORM = "Its result is not unique, or that form writes more, or other, than its values."
+_NO_GRADIENT = "Its gradient is not unique, as when the signs or order of factors are unspecified."
+_NO_FORM = "Its result is not unique, or the call also changes other tensors, a shape or a storage."
 _NO_SUCH_DTYPE = "The kit has no such dtype. The database lists it for {} of the operators."
 
 
 @cache
 def left_out(device_type: str) -> dict[str, str]:
-    """Each key is a name, perhaps followed by the part that is meant: `svd (gradient)`."""
+    """Map what is not tested to the reason. A key is a name, or a part of one: `svd (gradient)`."""
     operators = database.entries()
-    found = dict(pair for name in sorted(operators) for pair in _of(operators[name], device_type))
+    found = dict(
+        pair for name in sorted(operators) for pair in _exclusions_of(operators[name], device_type)
+    )
     claimed = [
         {dtype for entry in entries for dtype in entry.claimed(device_type)}
         for entries in operators.values()
@@ -29,9 +31,9 @@ def left_out(device_type: str) -> dict[str, str]:
     return found
 
 
-def _of(variants: list[Entry], device_type: str) -> Iterator[tuple[str, str]]:
+def _exclusions_of(variants: list[Entry], device_type: str) -> Iterator[tuple[str, str]]:
     name = variants[0].name
-    reasons = [_why(entry, device_type) for entry in variants]
+    reasons = [_reason_to_exclude(entry, device_type) for entry in variants]
     if reasons[0] and len(set(reasons)) == 1:
         yield name, reasons[0]
         return
@@ -50,11 +52,12 @@ def _of(variants: list[Entry], device_type: str) -> Iterator[tuple[str, str]]:
 
 
 def _lacks_a_form(entry: Entry) -> bool:
+    """Return whether an in-place or out= form that the database lists goes untested."""
     listed, judged = entry.operator, overrides.judged(entry)
     return (listed.in_place, listed.takes_out) != (judged.in_place, judged.takes_out)
 
 
-def _why(entry: Entry, device_type: str) -> str | None:
+def _reason_to_exclude(entry: Entry, device_type: str) -> str | None:
     if reason := overrides.why_left_out(entry):
         return reason
     return None if entry.dtypes(device_type) else _NO_DTYPE.format(device_type)

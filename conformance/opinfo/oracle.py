@@ -1,4 +1,4 @@
-"""The reference for an operator that has none of the kit's own: the CPU, in float64."""
+"""Uses the CPU in float64 as the reference for operators that have no formula in the kit."""
 
 from __future__ import annotations
 
@@ -21,15 +21,16 @@ from conformance.opinfo import cpu
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Operator, Sample
 
-# The signs by which the operands are shaken in turn; 0 is for a draw in each element.
-_SHAKES = ((-1,), (1,), (1, -1), (-1, 1), (0,), (0,))
+# One row for each perturbed run: the directions in which successive operands are moved, repeated as
+# needed. 0 draws a random direction for each element.
+_PERTURBATION_SIGNS = ((-1,), (1,), (1, -1), (-1, 1), (0,), (0,))
 _MOST_EQUAL_ROWS = 8
-_COTANGENT_LAYOUTS = (DENSE, DENSE, DENSE, TRANSPOSED, STEP_SLICED, CHANNELS_LAST, EXPANDED)
+_GRAD_OUTPUT_LAYOUTS = (DENSE, DENSE, DENSE, TRANSPOSED, STEP_SLICED, CHANNELS_LAST, EXPANDED)
 
 
 @dataclass
 class _Latest:
-    """The layouts and forms of a trial follow one another, and have one answer."""
+    """Caches the latest answer, since a sample's layout and out= variants run next and share it."""
 
     key: object = None
     sample: Sample | None = None  # keeps the objects alive whose ids are in the key
@@ -42,12 +43,12 @@ _latest = _Latest()
 
 @dataclass
 class OracleLog:
-    """Counts what the CPU does as the reference, in each block that this is the context of."""
+    """Counts the CPU's answers and refusals as the reference, inside a `with` block."""
 
     answers: int = 0
     refusals: int = 0
     widened: bool = False  # whether the latest answer was worked out in float64
-    left_to_chance: bool = False  # whether a call's values were random, uninitialised or open
+    left_to_chance: bool = False  # whether any output was random, uninitialised or unspecified
 
     def __enter__(self) -> None:
         _logs.append(self)
@@ -61,7 +62,11 @@ _logs = [OracleLog()]
 
 @dataclass(frozen=True, eq=False)
 class Oracle:
-    """Raises a HostRefusesError for arguments that the CPU does not take."""
+    """A reference that runs the operator on the CPU, and allows the tolerance `bound`.
+
+    Calling it raises a HostRefusesError if the CPU rejects the arguments. If the call draws random
+    numbers, only the dtypes and shapes of its outputs are checked.
+    """
 
     op: Operator
     bound: Bound
@@ -86,16 +91,16 @@ class Oracle:
 
     def _answer(self, sample: Sample) -> tuple[list[Expected], Bound]:
         state = cpu.generator_state()
-        own = cpu.in_own_dtypes(sample)
+        cpu_outputs = cpu.in_own_dtypes(sample)
         bound = self.bound if state == cpu.generator_state() else tolerances.form_only
-        dtypes = [DTYPES[output.dtype] for output in own]
+        dtypes = [DTYPES[output.dtype] for output in cpu_outputs]
         inexact = [d.real for d in (*dtypes, *(x.dtype for x in sample.operands)) if d.is_inexact]
         precision = min(inexact, key=lambda dtype: dtype.digits, default=FLOAT64)
-        needs_no_other = precision is FLOAT64 or bound in _JUDGED_IN_OWN_DTYPES
-        true = own if needs_no_other else cpu.in_double(sample)
-        if _shapes(true) != _shapes(own):  # a size that depends on a rounding
-            true = own
-        perturbed = cache(partial(_perturbed, sample, precision, true))
+        skips_float64_run = precision is FLOAT64 or bound in _JUDGED_IN_OWN_DTYPES
+        fp64_outputs = cpu_outputs if skips_float64_run else cpu.in_double(sample)
+        if _shapes(fp64_outputs) != _shapes(cpu_outputs):  # an output's size depends on a rounding
+            fp64_outputs = cpu_outputs
+        perturbed = cache(partial(_perturbed, sample, precision, fp64_outputs))
 
         def perturbed_values(position: int) -> list[Array]:
             return [outputs[position].values for outputs in perturbed()]
@@ -103,7 +108,11 @@ class Oracle:
         return [
             bound(
                 Evidence(
-                    dtype, precision, true[n].values, own[n].values, partial(perturbed_values, n)
+                    dtype,
+                    precision,
+                    fp64_outputs[n].values,
+                    cpu_outputs[n].values,
+                    partial(perturbed_values, n),
                 )
             )
             for n, dtype in enumerate(dtypes)
@@ -114,11 +123,12 @@ _JUDGED_IN_OWN_DTYPES = (tolerances.in_own_dtype, tolerances.form_only)
 
 
 def by_oracle(op: Operator, bound: Bound = tolerances.normwise) -> Operator:
+    """Return the operator with the CPU in float64 as its reference."""
     return replace(op, reference=Oracle(op, bound))
 
 
 def is_valid(sample: Sample) -> bool:
-    """Whether the CPU takes the call. Its answer is kept for the judge."""
+    """Return whether the CPU accepts the call. Its answer is cached for the later comparison."""
     try:
         sample.expectation()
     except cpu.HostRefusesError:
@@ -128,7 +138,7 @@ def is_valid(sample: Sample) -> bool:
 
 
 def raw_outputs(sample: Sample) -> list[Output]:
-    """What the call returns on the host."""
+    """Return what the call returns on the CPU, without applying any canonical form."""
     bare = (
         replace(sample, op=replace(sample.op, canonical_form=None))
         if sample.op.canonical_form
@@ -146,19 +156,20 @@ def gradient(
     output: int = 0,
     like: Output | None = None,
 ) -> Sample:
-    """The gradients of the varied operands, for a cotangent of small whole numbers.
+    """Return a sample that checks the gradients for `grad_inputs`, given a random grad_output.
 
-    It comes in a seeded layout, as it does from a transpose or a sum further on in a model.
+    The grad_output holds small whole numbers, with the shape and dtype of `like`, by default the
+    CPU's output. Its layout is random, as after a transpose or a sum later in a model.
     """
     like = like or raw_outputs(sample)[output]
     shape, dtype = like.values.shape, DTYPES[like.dtype]
     values: Array = data.rng.integers(1, 3, shape) * data.signs(*shape)
     if dtype.is_complex:
         values = values + 1j * data.signs(*shape)
-    layout = data.choice([each for each in _COTANGENT_LAYOUTS if each.min_dims <= len(shape)])
+    layout = data.choice([each for each in _GRAD_OUTPUT_LAYOUTS if each.min_dims <= len(shape)])
     # Many equal rows would add up the rounding of what the forward pass saved.
-    is_unfit = not values.size or (layout is EXPANDED and shape[0] > _MOST_EQUAL_ROWS)
-    grad_output = Operand.of(values, dtype).laid_out(DENSE if is_unfit else layout)
+    must_be_dense = not values.size or (layout is EXPANDED and shape[0] > _MOST_EQUAL_ROWS)
+    grad_output = Operand.of(values, dtype).laid_out(DENSE if must_be_dense else layout)
     backward = replace(
         sample, grad_output=grad_output, output=output, grad_inputs=tuple(grad_inputs), strides=""
     )
@@ -166,30 +177,35 @@ def gradient(
 
 
 def with_grad_output(backward: Sample, change: Callable[[Operand], Operand]) -> Sample:
-    """The same gradients for another cotangent."""
+    """Return the backward sample with `change` applied to a dense copy of its grad_output."""
     assert backward.grad_output is not None
     return backward.backward(change(backward.grad_output.laid_out(DENSE)))
 
 
-def _perturbed(sample: Sample, precision: DType, true: list[Output]) -> list[list[Output]]:
-    """Shaking may make a call invalid, as a probability above 1 does."""
+def _perturbed(sample: Sample, precision: DType, fp64_outputs: list[Output]) -> list[list[Output]]:
+    """Run the sample in float64 several times, with its inputs moved by about one rounding.
+
+    A run is dropped if its shapes change or the CPU rejects it, as for a probability above 1.
+    """
     rng = np.random.default_rng(0)
 
-    def shake(x: Operand, turns: Iterator[int]) -> Operand:
+    def perturb(x: Operand, operand_signs: Iterator[int]) -> Operand:
         if not x.dtype.is_inexact:
             return x
-        signs = next(turns) or rng.choice((-1, 1), x.values.shape)
+        signs = next(operand_signs) or rng.choice((-1, 1), x.values.shape)
         return replace(
-            x, values=np.asarray(x.values * (1 + signs * tolerances.shake_of(precision)))
+            x, values=np.asarray(x.values * (1 + signs * tolerances.perturbation_of(precision)))
         )
 
     found = []
-    for signs in _SHAKES:
+    for signs in _PERTURBATION_SIGNS:
         try:
-            found.append(cpu.in_double(sample, partial(shake, turns=itertools.cycle(signs))))
+            found.append(
+                cpu.in_double(sample, partial(perturb, operand_signs=itertools.cycle(signs)))
+            )
         except cpu.HostRefusesError:
             continue
-    return [outputs for outputs in found if _shapes(outputs) == _shapes(true)]
+    return [outputs for outputs in found if _shapes(outputs) == _shapes(fp64_outputs)]
 
 
 def _shapes(outputs: list[Output]) -> list[tuple[int, ...]]:

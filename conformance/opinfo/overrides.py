@@ -1,7 +1,8 @@
-"""How the entries of the database that need special care are judged, and which are left out.
+"""Holds the per-operator overrides: how special OpInfo entries are judged, and which are left out.
 
-Each table holds names or globs, with @ before a variant. An entry that none selects, as a new
-release's will be, is held against float64 within a calibrated bound.
+Each key is a space-separated list of names or globs, with @ before a variant, and the first match
+wins. An entry that matches none, such as one that is new in a release of torch, is compared with
+the CPU in float64 within the default tolerance.
 """
 
 from __future__ import annotations
@@ -29,14 +30,14 @@ T = TypeVar("T")
 _MOST_DISTINCT = 512  # values that bfloat16 can hold in equal steps
 
 LEFT_OUT = {
-    "jiterator_*": "It compiles CUDA source given as text, and is no operator of a backend.",
+    "jiterator_*": "It compiles CUDA source given as text, and is not a backend's operator.",
     "to_sparse sparse.*": "The kit has no sparse tensors.",
     "_scaled_mm*": "It takes 8-bit floats, which the kit does not have.",
-    "*_for_cpu": "It is a kernel of the CPU's own, and no operator of a backend.",
+    "*_for_cpu": "It is a CPU-only kernel, and not a backend's operator.",
     "bmm@triton_optimized": "It is bmm, with samples for an optional NVIDIA kernel.",
 }
 
-# These move or pick values, and so never round.
+# These only move or select values, so their results must be exact.
 _MOVES = """
     *_copy *_like *split* *stack *squeeze* T H mT mH t __getitem__ _chunk_cat _unsafe_masked_index
     amax amin aminmax as_strided* atleast_?d block_diag broadcast_* cartesian_prod cat *chunk clamp
@@ -52,20 +53,26 @@ _MOVES = """
 
 
 def _with_renorm_epsilon(evidence: Evidence) -> Expected:
-    """The CPU adds 1e-7 to the norm. The core level judges what the device adds."""
+    """Widen the normwise tolerance by 1e-6 * |ref|, because the CPU adds 1e-7 to the norm.
+
+    The core level checks which epsilon the device adds.
+    """
     expected = tolerances.normwise(evidence).final
-    return replace(expected, error=np.add(expected.error, 1e-6 * np.abs(evidence.true)))
+    return replace(expected, error=np.add(expected.error, 1e-6 * np.abs(evidence.fp64_result)))
 
 
 def _truncated(evidence: Evidence) -> Expected:
-    """Which integer an inexact float is cut down to depends on its last bit."""
-    is_open = not evidence.dtype.is_inexact
-    return (tolerances.form_only if is_open else tolerances.normwise)(evidence)
+    """Use the normwise tolerance for floats, and check only the dtype and shape of integers.
+
+    Which integer a computed float truncates to depends on its last bit.
+    """
+    is_integer = not evidence.dtype.is_inexact
+    return (tolerances.form_only if is_integer else tolerances.normwise)(evidence)
 
 
 _BOUNDS: dict[str, Bound] = {
     "empty* new_empty* resize_*": tolerances.form_only,
-    "linalg.pinv@singular": tolerances.form_only,  # its rank is a matter of rounding
+    "linalg.pinv@singular": tolerances.form_only,  # its rank depends on rounding
     "hash_tensor nan_to_num nextafter frexp": tolerances.in_own_dtype,
     "*svd linalg.svdvals linalg.eig*": tolerances.iterated,
     "linspace logspace": _truncated,
@@ -94,7 +101,8 @@ _CANONICAL_FORMS: dict[str, Function] = {
     "linalg.ldl_factor*": canonical.symmetric,
     "item equal allclose broadcast_shapes histogramdd": canonical.tensors,
 }
-# A gradient follows the factors, whose signs, pivots and order are open, or the mode picked.
+# These gradients depend on unspecified choices: the signs, pivots and order of factors, or which of
+# several modes is picked.
 NO_UNIQUE_GRADIENT = """
     _foreach_zero _foreach_copy *svd *_lowrank linalg.eig linalg.eigh linalg.eigvals qr linalg.qr
     lu linalg.lu linalg.lu_factor* linalg.pinv@singular mode
@@ -106,39 +114,45 @@ _WRITES: dict[str, tuple[int | str, ...]] = {
     f"{F}embedding {F}embedding_bag _foreach_zero _foreach_copy": (0,),
     "cauchy exponential geometric log_normal normal@in_place uniform": (0,),
 }
-BOUND_TO_STORAGE = "as_strided* resize_* set_"  # they look at the memory behind a tensor
+BOUND_TO_STORAGE = "as_strided* resize_* set_"  # their results depend on a tensor's storage
 LINEAR_ALGEBRA = (
     "linalg.* cholesky* lu lu_* *qr geqrf svd pinverse logdet matrix_exp triangular_solve"
 )
 RESHAPES_IN_PLACE = "t transpose *squeeze"  # in place, they change only its shape
 
 
-def _keeping(sample: Sample, change: Callable[[Operand], Operand]) -> Sample:
+def _changing_input(sample: Sample, change: Callable[[Operand], Operand]) -> Sample:
     return replace(sample, args=(change(sample.args[0]), *sample.args[1:]))
 
 
 def _not_negative(sample: Sample) -> Sample:
-    """A negative float has no defined value in an unsigned type."""
+    """Make a float input non-negative: casting a negative float to unsigned is undefined."""
     x = sample.args[0]
     return (
-        _keeping(sample, lambda x: Operand.of(np.abs(x.values), x.dtype))
+        _changing_input(sample, lambda x: Operand.of(np.abs(x.values), x.dtype))
         if x.dtype.is_inexact
         else sample
     )
 
 
 def _off_the_poles(sample: Sample) -> Sample:
-    """At a pole the CPU gives a large number that depends on the dtype."""
-    return _keeping(sample, lambda x: x.put((x.values <= 0) & (x.values % 1 == 0), 1))
+    """Move the input off the poles, where the CPU gives a large, dtype-dependent number."""
+    return _changing_input(sample, lambda x: x.put((x.values <= 0) & (x.values % 1 == 0), 1))
 
 
 def _moderate(sample: Sample) -> Sample:
-    """The gradient is made from the rounded result, and so errs with the result's size."""
-    return _keeping(sample, lambda x: x.put(np.abs(x.values) > 100, 9))
+    """Replace inputs beyond 100 in magnitude.
+
+    The gradient is computed from the rounded result, so its error grows with the result's size.
+    """
+    return _changing_input(sample, lambda x: x.put(np.abs(x.values) > 100, 9))
 
 
 def _without_ties(sample: Sample) -> Sample:
-    """Which of several equal elements gets the gradient is open."""
+    """Make the input's elements distinct, since it is unspecified which tied one gets the gradient.
+
+    An input that is too large for that has no gradient checked.
+    """
     if sample.args[0].values.size > _MOST_DISTINCT:
         return replace(sample, grad_inputs=())
 
@@ -146,7 +160,7 @@ def _without_ties(sample: Sample) -> Sample:
         ranks = x.values.argsort(None).argsort().reshape(x.values.shape)
         return Operand.of((ranks - ranks.size // 2) / 32, x.dtype)
 
-    return _keeping(sample, ranked)
+    return _changing_input(sample, ranked)
 
 
 def _for_gradients(adapt: Callable[[Sample], Sample]) -> Callable[[Sample], Sample]:
@@ -154,7 +168,7 @@ def _for_gradients(adapt: Callable[[Sample], Sample]) -> Callable[[Sample], Samp
 
 
 def _sections_as_a_list(sample: Sample) -> Sample:
-    """As a tensor they would have to stay on the CPU."""
+    """Pass tensor_split's sections as a list, since a tensor would have to be on the CPU."""
     x, sections, *rest = sample.args
     listed = sections.values.tolist() if isinstance(sections, Operand) else sections
     return replace(sample, args=(x, listed, *rest))
@@ -166,14 +180,18 @@ def _without(*options: str) -> Callable[[Sample], Sample]:
     )
 
 
+def _without_gradient_of_two_points(sample: Sample) -> Sample:
+    """Drop corrcoef's gradient for up to two observations, where it is mostly rounding error."""
+    has_enough_points = sample.args[0].shape[-1:] > (2,)
+    return replace(sample, grad_inputs=sample.grad_inputs if has_enough_points else ())
+
+
 _ADAPTATIONS: dict[str, Callable[[Sample], Sample]] = {
-    # The gradient of the weights, of tau and of a correlation of two points is mostly rounding.
+    # The gradients of cov's weights and of householder_product's tau are mostly rounding error.
     "cov linalg.householder_product": lambda sample: replace(
         sample, grad_inputs=sample.grad_inputs[:1]
     ),
-    "corrcoef": lambda sample: replace(
-        sample, grad_inputs=sample.grad_inputs * (sample.args[0].shape[-1:] > (2,))
-    ),
+    "corrcoef": _without_gradient_of_two_points,
     "*polygamma": _off_the_poles,
     "logsumexp logcumsumexp": _for_gradients(_moderate),
     "sort msort topk kthvalue *median cummax cummin *quantile": _for_gradients(_without_ties),
@@ -186,6 +204,7 @@ _ADAPTATIONS: dict[str, Callable[[Sample], Sample]] = {
 
 
 def selects(patterns: str, entry: Entry) -> bool:
+    """Return whether any of the space-separated globs matches the entry."""
     return _expression(patterns).match(entry.label) is not None
 
 
@@ -194,12 +213,13 @@ def _expression(patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(translate(p if "@" in p else f"{p}@*") for p in patterns.split()))
 
 
-def ruling(table: Mapping[str, T], entry: Entry, default: T) -> T:
+def _lookup(table: Mapping[str, T], entry: Entry, default: T) -> T:
+    """Return the value of the first key that matches the entry, or else `default`."""
     return next((value for patterns, value in table.items() if selects(patterns, entry)), default)
 
 
 def why_left_out(entry: Entry) -> str | None:
-    if reason := ruling(LEFT_OUT, entry, ""):
+    if reason := _lookup(LEFT_OUT, entry, ""):
         return reason
     if not entry.dtypes("cpu"):
         return "The CPU has no kernel for it, so there is no answer to compare with."
@@ -207,20 +227,22 @@ def why_left_out(entry: Entry) -> str | None:
 
 
 def usual_bound(entry: Entry, otherwise: Bound = tolerances.normwise) -> Bound:
+    """Return the tolerance for an entry without an override: elementwise if unary or binary."""
     return tolerances.elementwise if entry.kind in ("unary", "binary") else otherwise
 
 
 def bound_of(entry: Entry, usual: Bound) -> Bound:
-    return ruling(_BOUNDS, entry, usual)
+    """Return the entry's overriding tolerance, or else `usual`."""
+    return _lookup(_BOUNDS, entry, usual)
 
 
 @cache
 def judged(entry: Entry) -> Operator:
-    """The entry's operator, with its reference."""
+    """Return the entry's operator with its overrides applied, and the CPU as its reference."""
     op = replace(
         entry.operator,
-        writes=ruling(_WRITES, entry, ()),
-        canonical_form=ruling(_CANONICAL_FORMS, entry, None),
+        writes=_lookup(_WRITES, entry, ()),
+        canonical_form=_lookup(_CANONICAL_FORMS, entry, None),
     )
     if selects(f"{RESHAPES_IN_PLACE} {BOUND_TO_STORAGE}", entry) or op.writes or op.canonical_form:
         op = replace(
@@ -230,7 +252,10 @@ def judged(entry: Entry) -> Operator:
 
 
 def adapted(entry: Entry, sample: Sample) -> Sample:
-    """The sample, without what PyTorch leaves open or keeps to the CPU."""
+    """Return the sample without what PyTorch leaves unspecified or supports only on the CPU.
+
+    A factory function, which has no tensor operand, also gets the `device` argument.
+    """
     if not sample.operands and "device" not in sample.kwargs and entry.name != "broadcast_shapes":
         sample = sample.changing(device=DEVICE)
-    return ruling(_ADAPTATIONS, entry, lambda sample: sample)(sample)
+    return _lookup(_ADAPTATIONS, entry, lambda sample: sample)(sample)
