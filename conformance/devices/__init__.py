@@ -1,1 +1,1 @@
-"""The device under test: starting it, moving data, calling and compiling."""
+"""Drives the device under test: starts it, moves data, and makes eager and compiled calls."""

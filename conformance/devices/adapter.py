@@ -1,4 +1,4 @@
-"""Asks a backend about itself, through as much of torch's device-module interface as it has."""
+"""Queries a backend through whatever parts of the `torch.<device_type>` module it implements."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import torch
 
 
 def attempt(question: Callable[[], Any]) -> Any:
-    """The answer, or None. A young backend may lack any function, or raise from it."""
+    """Return `question()`, or None if it raises. A new backend may lack or break any function."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -25,13 +25,15 @@ def attempt(question: Callable[[], Any]) -> Any:
 
 
 class Adapter:
+    """Wraps `torch.<device_type>`, with a default for each function that the backend lacks."""
+
     def __init__(self, device_type: str) -> None:
         self._type = device_type
         self._module: Any = getattr(torch, device_type, None)
         self._can_synchronize = False
 
     def is_available(self) -> bool:
-        """Where the backend cannot say, a first tensor will."""
+        """Return whether the device is available. If unknown, assume so until a tensor fails."""
         answer = attempt(lambda: self._module.is_available())
         return answer is None or bool(answer)
 
@@ -39,7 +41,7 @@ class Adapter:
         return attempt(lambda: int(self._module.device_count())) or None
 
     def like_the_first(self) -> list[int]:
-        """List the indices of the devices with the first one's chip, which can share a run."""
+        """List the indices of the devices with the same chip as device 0, which can share a run."""
         chips = [self.chip(index) for index in range(self.count() or 1)]
         return [index for index, chip in enumerate(chips) if chip == chips[0]]
 
@@ -65,15 +67,16 @@ class Adapter:
         return str(name or "unknown")
 
     def memory(self, index: int) -> int | None:
-        """The bytes that are free, or else all of them."""
+        """Return the free memory in bytes, or the total memory if the backend reports only that."""
         free = attempt(lambda: int(self._module.mem_get_info(index)[0]))
         return free or attempt(lambda: int(self._properties(index).total_memory))
 
     def release_memory(self) -> None:
-        """Give what the allocator keeps in reserve back, for the other workers."""
+        """Free the allocator's cached memory, so that other workers can use it."""
         attempt(lambda: self._module.empty_cache())
 
     def lacks(self, index: int) -> list[str]:
+        """List which of bfloat16 and float64 the backend says that it does not support."""
         has = {
             "bfloat16": attempt(lambda: self._module.is_bf16_supported(including_emulation=False)),
             "float64": attempt(lambda: self._properties(index).has_fp64),
@@ -83,6 +86,7 @@ class Adapter:
         return [dtype for dtype, answer in has.items() if answer is not None and not answer]
 
     def details(self, queries: Mapping[str, str], index: int) -> dict[str, str]:
+        """Evaluate the profile's `details` queries, such as the driver's version."""
         return {
             name: str(self._answer(query, index) or "unknown") for name, query in queries.items()
         }
@@ -105,7 +109,7 @@ class Adapter:
 
 
 def set_switches(switches: Mapping[str, Any]) -> dict[str, str]:
-    """Set each, and tell what it then reads. A release that lacks one has it as `absent`."""
+    """Set each dotted attribute, and return the value read back, or `absent` if it is missing."""
 
     def setting(name: str, value: Any) -> str:
         path, _, attribute = name.rpartition(".")
@@ -119,7 +123,7 @@ def set_switches(switches: Mapping[str, Any]) -> dict[str, str]:
 
 
 def nvidia_driver() -> str:
-    """torch has no public query for it."""
+    """Return the NVIDIA driver's version from nvidia-smi. torch has no public query for it."""
     command = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
     return subprocess.check_output(command, text=True, timeout=30).split()[0]
 

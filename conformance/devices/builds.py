@@ -1,4 +1,4 @@
-"""Says which build of each of the backend's packages is loaded: its version, and a digest."""
+"""Identifies the loaded build of each of the backend's packages, by version and SHA-256 digest."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def builds(profile: Profile) -> dict[str, str]:
 
 
 def defining_module(device_type: str) -> str | None:
-    """Name the module whose code stands behind `torch.<device_type>`, if there is any."""
+    """Return the name of the module that implements `torch.<device_type>`, if there is one."""
     module = getattr(torch, device_type, None)
     if isinstance(module, ModuleType):
         return module.__name__
@@ -69,7 +69,7 @@ def _packages(profile: Profile) -> list[ModuleType]:
 
 
 def _package_of(name: str) -> ModuleType | None:
-    """Find the outermost loaded package with a file of its own, which a namespace has not."""
+    """Find the outermost loaded package that has a file, and so is not a namespace package."""
     parts = name.split(".")
     modules = (sys.modules.get(".".join(parts[: n + 1])) for n in range(len(parts)))
     return next((module for module in modules if getattr(module, "__file__", None)), None)
@@ -82,7 +82,7 @@ def _root(package: ModuleType) -> Path:
 
 
 def _distribution(package: ModuleType) -> metadata.Distribution | None:
-    """Find what installed the package. `packages_distributions` would take most of a second."""
+    """Find the package's distribution. `packages_distributions` would take most of a second."""
     name, root = package.__name__, _root(package)
     for namesake in metadata.distributions(name=name):
         is_editable = '"editable"' in (namesake.read_text("direct_url.json") or "")
@@ -133,7 +133,7 @@ def _walk(folder: str, prefix: str) -> Iterator[tuple[str, Path]]:
 
 
 def _neighbours(module: ModuleType) -> dict[str, Path]:
-    """List what a lone module may have loaded from its folder: other modules, and libraries."""
+    """List the modules and libraries that a single-file module may have loaded from its folder."""
     folder = Path(str(module.__file__)).absolute().parent
     names = {path.name.partition(".")[0] for path in folder.glob("*")}
     files = {path.name: path for path in folder.glob("*") if _LIBRARY.search(path.name)}

@@ -1,4 +1,4 @@
-"""Makes one trial's call on the device, and brings back all that it returned or touched."""
+"""Runs one sample on the device, and downloads everything that it returned or may have changed."""
 
 from __future__ import annotations
 
@@ -27,15 +27,15 @@ _OUT_OF_MEMORY_TEXTS = (
     r"(can('t| ?not)|could not|(failed|unable) to) allocate .{0,40}(memory|bytes|\d ?[kmgt]i?b\b)",
     r"std::bad_alloc|\bbad allocation|(memory|device|host).allocation.fail",
     r"rocblas_status_memory_error|HSA_STATUS_ERROR_OUT_OF_RESOURCES|RT_MEMORY_ALLOCATION",
-    r"No space left on device",  # the host's disk, under a compile cache
+    r"No space left on device",  # the disk that holds the compile cache is full
     r"status_?alloc_?failed|fft_alloc_failed|ErrorMemoryAllocation",  # NVIDIA's and AMD's libraries
-    r"UR_RESULT_ERROR_OUT_OF_RESOURCES",  # Intel's; a real fault can say so too, so it is unknown
+    r"UR_RESULT_ERROR_OUT_OF_RESOURCES",  # Intel; a real fault can give this message too
     r"failed to apply for memory|memory on the device is exhausted|code is 2070(01|18)\b",  # Ascend
     r"invalid buffer size",  # Metal
     r"RESOURCE_EXHAUSTED",  # XLA
 )
 _OUT_OF_MEMORY = re.compile("|".join(_OUT_OF_MEMORY_TEXTS), re.IGNORECASE)
-_QUICKER_AS_BYTES = 10_000  # elements
+_QUICKER_AS_BYTES = 10_000  # below this many elements, comparing raw bytes is faster
 
 Strides = tuple[int, ...]
 
@@ -55,7 +55,7 @@ class DeviceError(Exception):
 
 @contextmanager
 def on_device() -> Iterator[None]:
-    """Blame the device for an exception in the block, unless it is the kit's own trouble."""
+    """Re-raise an exception from the block as a DeviceError, unless it is a PrivateApiError."""
     try:
         yield
     except (DeviceError, PrivateApiError):
@@ -66,6 +66,8 @@ def on_device() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Output:
+    """One output tensor, downloaded to the host."""
+
     values: Array
     dtype: str
     device_type: str
@@ -74,20 +76,22 @@ class Output:
 
 @dataclass(frozen=True)
 class Outcome:
+    """The outputs of one call, and its side effects on the operands."""
+
     outputs: list[Output]
-    damaged: dict[Operand, Array]  # the memory that changed where the call had no business
-    shared: Sequence[tuple[int, Operand]] = ()  # each output that lies in an operand's memory
+    damaged: dict[Operand, Array]  # the storage of each operand that changed where it should not
+    shared: Sequence[tuple[int, Operand]] = ()  # (output's position, operand that it aliases)
 
 
 def geometry_of(x: Operand) -> torch.Tensor:
-    """A tensor without data that has the operand's strides and offset."""
+    """Return a meta tensor with the operand's strides and storage offset."""
     return x.layout.view(torch.empty(x.base().shape, device="meta"), x.values.shape)
 
 
 def misplaced(
     sample: Sample, outcome: Outcome, eager: Outcome | None
 ) -> tuple[int, Strides] | None:
-    """The first output whose strides are not those that the trial asks for, with the right ones."""
+    """Find the first output with wrong strides, and return its position and the right strides."""
     if sample.strides == "input":
         wanted = [geometry_of(sample.operands[0]).stride()]
     else:
@@ -100,31 +104,35 @@ def misplaced(
 
 
 def arguments_of(
-    sample: Sample, tensors: Mapping[Operand, torch.Tensor], place: torch.device
+    sample: Sample, tensors: Mapping[Operand, torch.Tensor], torch_device: torch.device
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """As torch takes them."""
-    return sample.arguments(lambda leaf: _argument(leaf, tensors, place))
+    """Return the sample's args and kwargs as torch takes them, with `tensors` for its operands."""
+    return sample.arguments(lambda leaf: _argument(leaf, tensors, torch_device))
 
 
-def _argument(leaf: Any, tensors: Mapping[Operand, torch.Tensor], place: torch.device) -> Any:
+def _argument(
+    leaf: Any, tensors: Mapping[Operand, torch.Tensor], torch_device: torch.device
+) -> Any:
     if isinstance(leaf, Operand):
         return tensors[leaf]
     if isinstance(leaf, DType):
         return torch_dtype(leaf)
     if isinstance(leaf, DynamicScalar):
         return float(leaf)
-    return place if leaf is DEVICE else leaf
+    return torch_device if leaf is DEVICE else leaf
 
 
 class Call:
-    """A trial with its operands on the device."""
+    """A sample whose operands have been uploaded to the device."""
 
-    def __init__(self, sample: Sample, place: torch.device) -> None:
+    def __init__(self, sample: Sample, torch_device: torch.device) -> None:
         self.sample = sample
-        self._place = place
+        self._torch_device = torch_device
         self._before = {x: x.base() for x in sample.tensors}
         with on_device():
-            self._bases = {x: upload(base, x.dtype, place) for x, base in self._before.items()}
+            self._bases = {
+                x: upload(base, x.dtype, torch_device) for x, base in self._before.items()
+            }
             self.tensors = {x: x.layout.view(b, x.values.shape) for x, b in self._bases.items()}
             if sample.grad_output is not None:
                 for tensor in self.grad_inputs:
@@ -132,7 +140,7 @@ class Call:
 
     @property
     def inputs(self) -> list[Any]:
-        return [_argument(leaf, self.tensors, self._place) for leaf in self.sample.inputs]
+        return [_argument(leaf, self.tensors, self._torch_device) for leaf in self.sample.inputs]
 
     @property
     def grad_inputs(self) -> list[torch.Tensor]:
@@ -142,15 +150,16 @@ class Call:
         return self.outcome(self.make())
 
     def make(self) -> Any:
-        """What the eager call returns, or the gradients if the trial asks for them."""
-        args, kwargs = arguments_of(self.sample, self.tensors, self._place)
-        watch = watch_over(self._place)
+        """Make the eager call, and return its result, or its gradients given a grad_output."""
+        args, kwargs = arguments_of(self.sample, self.tensors, self._torch_device)
+        watch = watch_over(self._torch_device)
         with watch.eager_call(self.sample) if watch else nullcontext():
             with on_device():
                 returned = self.sample.op.function(*args, **kwargs)
             return backward([self], [returned])[0]
 
     def outcome(self, returned: Any) -> Outcome:
+        """Download the outputs, and look for operands that were wrongly changed or are aliased."""
         outputs, after = self._fetched(returned, list(self._bases))
         damaged = {x: now for x, now in after.items() if self._is_damaged(x, now)}
         return Outcome(outputs, damaged, self._shared(returned))
@@ -161,41 +170,49 @@ class Call:
     def _fetched(
         self, returned: Any, operands: list[Operand]
     ) -> tuple[list[Output], dict[Operand, Array]]:
-        """The tensors returned and then those written, and the memory behind the operands."""
+        """Download the outputs (returned, then written) and the storage of `operands`."""
         with on_device():
             results = self._judged(returned) if self.sample.op.returns else []
             arrays = download_all(
                 [*(tensor for tensor, _, _ in results), *map(self._bases.__getitem__, operands)]
             )
         outputs = [
-            Output(values, dtype_name(tensor), place, strides)
-            for values, (tensor, place, strides) in zip(arrays, results, strict=False)
+            Output(values, dtype_name(tensor), device_type, strides)
+            for values, (tensor, device_type, strides) in zip(arrays, results, strict=False)
         ]
         after = dict(zip(operands, arrays[len(results) :], strict=True))
         for x in self.sample.written:
             values = x.layout.view(after[x], x.values.shape)
-            outputs.append(Output(values, dtype_name(self._bases[x]), self._place.type))
+            outputs.append(Output(values, dtype_name(self._bases[x]), self._torch_device.type))
         return outputs, after
 
     def _judged(self, returned: Any) -> list[tuple[torch.Tensor, str, Strides]]:
-        """Each tensor with its device type and its strides. A digest's have the result's device."""
+        """Return each tensor to judge, with its device type and its strides.
+
+        A canonical form's tensors are on the CPU, so they report the original result's device type.
+        """
         results, canonical_form = list(leaves(returned)), self.sample.op.canonical_form
         if canonical_form is None or self.sample.grad_output is not None:
             return [(tensor, tensor.device.type, tensor.stride()) for tensor in results]
-        places = {t.device.type for t in results if isinstance(t, torch.Tensor)}
-        place = next(iter(places - {self._place.type}), self._place.type)
-        args, kwargs = arguments_of(self.sample, self.tensors, self._place)
-        return [(tensor, place, ()) for tensor in canonical_form(returned, *args, **kwargs)]
+        device_types = {t.device.type for t in results if isinstance(t, torch.Tensor)}
+        device_type = next(iter(device_types - {self._torch_device.type}), self._torch_device.type)
+        args, kwargs = arguments_of(self.sample, self.tensors, self._torch_device)
+        return [(tensor, device_type, ()) for tensor in canonical_form(returned, *args, **kwargs)]
 
     def _shared(self, returned: Any) -> list[tuple[int, Operand]]:
+        """Return the position of each output that aliases an operand, with that operand."""
         sample = self.sample
         if not sample.op.returns or sample.op.canonical_form or sample.grad_output is not None:
             return []
         owners = {_address(base): x for x, base in self._bases.items() if x.values.size}
         addresses = map(_address, leaves(returned))
         found = [(n, owners[at]) for n, at in enumerate(addresses) if at and at in owners]
-        with on_device():  # a backend may have one stand-in for all its addresses
-            return found if found and _address(torch.ones(1).to(self._place)) not in owners else []
+        with on_device():  # a backend may report one dummy address for every tensor
+            return (
+                found
+                if found and _address(torch.ones(1).to(self._torch_device)) not in owners
+                else []
+            )
 
     def _is_damaged(self, x: Operand, after: Array) -> bool:
         if after.shape != self._before[x].shape:
@@ -209,7 +226,7 @@ class Call:
 
 
 def _address(tensor: torch.Tensor) -> int:
-    """Of the memory behind it, or 0 on a backend that does not tell."""
+    """Return the address of the tensor's storage, or 0 if the backend does not expose it."""
     try:
         return tensor.untyped_storage().data_ptr()
     except Exception:
@@ -217,7 +234,10 @@ def _address(tensor: torch.Tensor) -> int:
 
 
 def backward(calls: list[Call], results: list[Any]) -> list[Any]:
-    """The gradients in place of the results, if the calls ask for them. All or none do."""
+    """Return each call's gradients, or `results` unchanged if the calls have no grad_output.
+
+    Either all the calls have a grad_output or none does.
+    """
     grad_outputs = [
         c.tensors[c.sample.grad_output] for c in calls if c.sample.grad_output is not None
     ]

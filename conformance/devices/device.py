@@ -23,13 +23,15 @@ _BUILDS = {"cuda": "NVIDIA's CUDA", "hip": "AMD's ROCm", "xpu": "Intel's XPU"}
 
 @dataclass(frozen=True)
 class Device:
+    """An opened device, with its profile and the environment that reports record for it."""
+
     profile: Profile
     torch_device: torch.device
     adapter: Adapter
     environment: Environment
 
     def is_healthy(self) -> bool:
-        """Whether it still works after an error. A device-side assert spoils all later calls."""
+        """Return whether the device still works. A device-side assert breaks all later calls."""
         try:
             self.adapter.synchronize()
             return bool(torch.ones(3).to(self.torch_device).cpu().tolist() == [1, 1, 1])
@@ -38,16 +40,16 @@ class Device:
 
 
 def open_device(profile: Profile, index: int | None = None, local_rank: int = 0) -> Device:
-    """Once the backend is launched. Raises a ConfigError of one sentence if it is not there.
+    """Open the profile's device, after `launch`. Raises a one-sentence ConfigError if it is absent.
 
-    The processes that share a host sit in seats, and without an index spread over the devices
-    that are like its first.
+    Without an `index`, `local_rank` spreads a host's workers over the devices that have the same
+    chip as device 0.
     """
     require_intended_device(profile)
     kind, adapter = profile.device_type, Adapter(profile.device_type)
     build = _build()
     if build and profile.hardware.build not in (None, build):
-        raise _misfit(profile, f"this torch was built for {_BUILDS[build]}", chip=None)
+        raise _mismatch_error(profile, f"this torch was built for {_BUILDS[build]}", chip=None)
     if not adapter.is_available():
         raise absent(
             profile,
@@ -61,25 +63,29 @@ def open_device(profile: Profile, index: int | None = None, local_rank: int = 0)
         alike = adapter.like_the_first()
         index = alike[local_rank % len(alike)]
     try:
-        place = torch.device(kind, index)
+        torch_device = torch.device(kind, index)
         adapter.select(index)
-        sample = torch.ones(1).to(place)
-        sample.cpu()
+        tensor = torch.ones(1).to(torch_device)
+        tensor.cpu()
     except Exception as error:
         raise absent(profile, f"a first tensor on it fails with {brief(error)}") from error
     chip = adapter.chip(index)
     if not profile.hardware.fits(chip):
-        raise _misfit(profile, f"the chip is {chip}", chip)
+        raise _mismatch_error(profile, f"the chip is {chip}", chip)
     _require_backend(profile)
-    return Device(profile, place, adapter, _environment(profile, adapter, index, chip, sample))
+    return Device(
+        profile, torch_device, adapter, _environment(profile, adapter, index, chip, tensor)
+    )
 
 
 def _build() -> str | None:
-    """ROCm comes first, since it passes for CUDA."""
+    """Return the GPU platform that torch was built for. ROCm poses as CUDA, so it goes first."""
     return next((b for b in ("hip", "cuda", "xpu") if getattr(torch.version, b, None)), None)
 
 
-def _misfit(profile: Profile, reason: str, chip: str | None) -> ConfigError:
+def _mismatch_error(profile: Profile, reason: str, chip: str | None) -> ConfigError:
+    """Return the error for a profile that does not fit, naming a shipped one that does."""
+
     def fits(other: Profile) -> bool:
         if chip is None:
             return other.hardware.build == _build()
@@ -102,7 +108,7 @@ def _require_backend(profile: Profile) -> None:
 
 
 def _environment(
-    profile: Profile, adapter: Adapter, index: int, chip: str, sample: torch.Tensor
+    profile: Profile, adapter: Adapter, index: int, chip: str, tensor: torch.Tensor
 ) -> Environment:
     return Environment(
         device_type=profile.device_type,
@@ -118,7 +124,7 @@ def _environment(
         lacks=adapter.lacks(index),
         cpu_fallback="never" if profile.device_type == "cpu" else profile.cpu_fallback,
         builds=builds(profile),
-        capabilities=capabilities(profile, sample),
+        capabilities=capabilities(profile, tensor),
         devices=adapter.count(),
         fallback_observers=fallback_observers(profile, torch.device(profile.device_type, index)),
     )

@@ -24,7 +24,7 @@ from conformance.devices import torch_private
 
 TO_CPU = "aten::_to_cpu"
 READ_SCALAR = "aten::_local_scalar_dense"
-_NO_KERNEL = 0  # the trace numbers its events from 1
+_TOP_LEVEL = 0  # the parent of events outside any operator; the trace numbers its events from 1
 _COPIES = (
     "aten::to",
     "aten::type_as",
@@ -36,12 +36,17 @@ _COPIES = (
 
 
 class Tensor(NamedTuple):
+    """A tensor as the trace describes it: its number of elements and its device."""
+
     size: int
     device: str
 
     @property
     def on_device(self) -> bool:
-        """Whether it is the device's. The trace names no device for a tensor without storage."""
+        """Whether it is on the device under test.
+
+        The trace names no device for a tensor without storage, so such a tensor counts as on it.
+        """
         return self.device not in ("cpu", "meta")
 
 
@@ -69,12 +74,12 @@ class Event:
         )
 
 
-Trace = dict[int, Event]  # by number, in the order of their starts
+Trace = dict[int, Event]  # by event id, in the order in which they started
 
 
 @dataclass(frozen=True)
 class Trip:
-    """Work that went to the CPU."""
+    """Evidence that work made a round trip to the CPU."""
 
     caller: str  # the event that made the download, or empty for a whole compiled graph
     evidence: str
@@ -97,7 +102,7 @@ def tracing() -> Iterator[Trace]:
 
 
 def _quietly(switch: Callable[[], None]) -> None:
-    """The observer logs each start and stop, which would bury the last words of a crash."""
+    """Call `switch` with stderr silenced, or the observer's logs would bury a crash's output."""
     with open(os.devnull, "wb") as nowhere, os.fdopen(os.dup(2), "wb") as stderr:
         os.dup2(nowhere.fileno(), 2)
         try:
@@ -139,12 +144,12 @@ def _flattened(value: Any, shape: Any) -> Iterator[Tensor]:
                 yield from _flattened(*item)
 
 
-def can_trace(place: torch.device) -> bool:
+def can_trace(torch_device: torch.device) -> bool:
     """Return whether the trace shows this device's copies in the form that is read here."""
     try:
         with tracing() as trace:
-            torch.ones(2).to(place).cpu()
-        torch_private.is_generic("aten::to.device", place.type)
+            torch.ones(2).to(torch_device).cpu()
+        torch_private.is_generic("aten::to.device", torch_device.type)
     except Exception:
         return False
     return any(event.transfer for event in trace.values())
@@ -171,7 +176,7 @@ def kernel_on_cpu(trace: Trace, device_type: str) -> Trip | None:
 
 def graph_on_cpu(trace: Trace, inputs: Sequence[Any], results: Sequence[Any]) -> Trip | None:
     """Return a trip if compiled code itself downloaded an input, and uploaded every result."""
-    transfers = [step.transfer for step in _steps(trace)[_NO_KERNEL] if step.transfer]
+    transfers = [step.transfer for step in _steps(trace)[_TOP_LEVEL] if step.transfer]
     downloaded = {source.size for source, _ in transfers if source.on_device and source.size > 1}
     uploaded = {target.size for _, target in transfers if target.on_device}
     operands, outputs = ([x for x in xs if torch.is_tensor(x)] for xs in (inputs, results))
@@ -186,14 +191,15 @@ def graph_on_cpu(trace: Trace, inputs: Sequence[Any], results: Sequence[Any]) ->
 
 
 def _steps(trace: Trace) -> dict[int, list[Event]]:
-    """Group events by the nearest operator around them.
+    """Group events by the id of the nearest enclosing operator.
 
-    How a transfer is made, or a scalar read, is the backend's own affair, and is left out.
+    Events inside a transfer or a scalar read are left out, since a backend may implement those in
+    any way.
     """
     steps: dict[int, list[Event]] = defaultdict(list)
-    owners: dict[int, int | None] = {}  # of each event's children
+    owners: dict[int, int | None] = {}  # for each event, the group that its children belong to
     for number, event in trace.items():
-        owner = owners.get(event.parent, _NO_KERNEL)
+        owner = owners.get(event.parent, _TOP_LEVEL)
         if owner is not None:
             steps[owner].append(event)
         if owner is None or event.transfer or event.name in (READ_SCALAR, TO_CPU):

@@ -1,7 +1,8 @@
-"""Notices a fallback to the CPU: in a Python warning, on C++'s stderr, or through the `Watch`.
+"""Detects fallbacks to the CPU from Python warnings, from C++ output on stderr, or by a `Watch`.
 
-Many backends warn only once. The listener then remembers the operator that was named, and
-watches the profiler for it. Where that cannot tell, only a new process can.
+Many backends warn only once. The detector then remembers the operator that the warning named, and
+uses the profiler to see whether later cases call it. If that is inconclusive, the case needs a new
+process.
 """
 
 from __future__ import annotations
@@ -35,29 +36,30 @@ _LONGEST_NOTICE = 300
 
 @dataclass
 class FallbackEvidence:
-    notice: str = ""  # of a fallback, if there was one
-    certain: bool = True  # False if the backend may have kept quiet, having warned before
+    """What was seen of fallbacks to the CPU during one block of cases."""
+
+    notice: str = ""  # the text that shows a fallback; empty if there was none
+    certain: bool = True  # False if the backend may have stayed silent because it warned earlier
     recalled: bool = False  # the notice is an earlier case's, perhaps about another overload
 
 
 @dataclass(frozen=True)
-class _SaidOnce:
+class _OneTimeWarning:
     notice: str
-    dtypes: frozenset[str] | None  # of the cases that it was said in; None if it holds for all
+    dtypes: frozenset[str] | None  # of the cases that triggered it; None if it holds for all dtypes
 
 
 class FallbackDetector:
-    """Finds the fallbacks of one device, and remembers what it says only once in a process."""
+    """Finds the fallbacks of one device, and remembers warnings that come only once a process."""
 
     def __init__(self, device: Device) -> None:
         pattern = device.profile.fallback_warning
         self._pattern = re.compile(pattern) if pattern else None
         self._watch = Watch(device.profile, device.torch_device)
         self._repeating: set[str] = set()
-        self._said_once: dict[str, _SaidOnce] = {}  # by operator
-        self._may_miss_warnings = (
-            False  # a warning may have been the only one that this process gets
-        )
+        self._one_time_warnings: dict[str, _OneTimeWarning] = {}  # by operator
+        # True once the backend may have given the only warning that this process will get.
+        self._may_miss_warnings = False
         self.latest: Sighting | None = None
 
     @contextmanager
@@ -65,13 +67,13 @@ class FallbackDetector:
         """Observe a block that runs cases in those dtypes. The result is filled in at its end."""
         evidence, notices = FallbackEvidence(), Counter[str]()
 
-        def hear(text: str) -> None:
+        def on_text(text: str) -> None:
             notices.update(filter(self._is_notice, map(str.strip, text.splitlines())))
 
         with (
-            _warnings_to(hear),
-            _stderr_to(hear),
-            _operators_called(bool(self._said_once)) as called,
+            _warnings_to(on_text),
+            _stderr_to(on_text),
+            _operators_called(bool(self._one_time_warnings)) as called,
             self._watch.active(),
         ):
             yield evidence
@@ -88,30 +90,36 @@ class FallbackDetector:
         return reports_fallback(line) or bool(self._pattern and self._pattern.search(line))
 
     def _remember(self, notices: Counter[str], dtypes: frozenset[str]) -> str:
-        tidy = Counter[str]()
+        """Record which notices repeat and which come once, and return the one to report."""
+        normalised = Counter[str]()
         for line, count in notices.items():
-            # C++ puts the time and the place before its text, and Python the place after it.
-            tidy[re.sub(r"^\[W.*?\] | \((Triggered|function) .*", "", line)] += count
-        self._repeating |= {notice for notice, count in tidy.items() if count > 1}
-        for notice in tidy.keys() - self._repeating:
+            # Strip the timestamp and source location, which C++ puts before the text and Python
+            # after it.
+            normalised[re.sub(r"^\[W.*?\] | \((Triggered|function) .*", "", line)] += count
+        self._repeating |= {notice for notice, count in normalised.items() if count > 1}
+        for notice in normalised.keys() - self._repeating:
             if operator := _operator_in(notice):
                 in_any_dtype = _NO_NPU_KERNEL in notice
-                self._said_once[operator] = _SaidOnce(notice, None if in_any_dtype else dtypes)
-            is_ascends = _NO_NPU_KERNEL in notice or _NPU_KERNEL_ON_CPU.search(notice)
-            for_each_operator = operator and (len(self._said_once) > 1 or is_ascends)
-            self._may_miss_warnings = not (self._repeating or for_each_operator)
-        return max(tidy, key=lambda notice: bool(_operator_in(notice)))
+                self._one_time_warnings[operator] = _OneTimeWarning(
+                    notice, None if in_any_dtype else dtypes
+                )
+            is_from_ascend = _NO_NPU_KERNEL in notice or _NPU_KERNEL_ON_CPU.search(notice)
+            warns_per_operator = operator and (len(self._one_time_warnings) > 1 or is_from_ascend)
+            self._may_miss_warnings = not (self._repeating or warns_per_operator)
+        return max(normalised, key=lambda notice: bool(_operator_in(notice)))
 
     def _recall(
         self, called: set[str] | None, dtypes: frozenset[str]
     ) -> tuple[Sighting | None, bool]:
-        """Return what was said earlier of an operator called, and whether that is certain."""
+        """Return any earlier warning about a called operator, and whether that is conclusive."""
         if called is None:
             return None, False
-        earlier = [self._said_once[op] for op in sorted(called & self._said_once.keys())]
+        earlier = [
+            self._one_time_warnings[op] for op in sorted(called & self._one_time_warnings.keys())
+        ]
         # An operator may fall back in one dtype and not in another.
         certain = not self._may_miss_warnings and all(
-            said.dtypes in (None, dtypes) for said in earlier
+            warning.dtypes in (None, dtypes) for warning in earlier
         )
         if not earlier:
             return None, certain
@@ -124,7 +132,7 @@ _detectors: dict[tuple[torch.device, str | None, str | None], FallbackDetector] 
 
 
 def detector_of(device: Device) -> FallbackDetector:
-    """Return the listener that this process shares for the device."""
+    """Return this process's shared detector for the device."""
     key = device.torch_device, device.profile.fallback_warning, device.profile.fallback_counter
     if key not in _detectors:
         _detectors[key] = FallbackDetector(device)
@@ -139,9 +147,9 @@ def _operator_in(notice: str) -> str:
 
 
 @contextmanager
-def _warnings_to(hear: Callable[[str], None]) -> Iterator[None]:
+def _warnings_to(on_text: Callable[[str], None]) -> Iterator[None]:
     def show(message: Warning | str, *args: Any, **kwargs: Any) -> None:
-        hear(str(message))
+        on_text(str(message))
 
     before = torch.is_warn_always_enabled()
     torch.set_warn_always(True)
@@ -155,8 +163,11 @@ def _warnings_to(hear: Callable[[str], None]) -> Iterator[None]:
 
 
 @contextmanager
-def _stderr_to(hear: Callable[[str], None]) -> Iterator[None]:
-    """In a worker, stderr is a file already. It stays so, to keep the last words of a crash."""
+def _stderr_to(on_text: Callable[[str], None]) -> Iterator[None]:
+    """Pass what the block writes to file descriptor 2 to `on_text`.
+
+    In a worker, stderr is already a file. It is not redirected, so a crash's last output is kept.
+    """
     with ExitStack() as stack:
         if not _is_readable_file(2):
             stack.enter_context(_stderr_in_a_file())
@@ -168,7 +179,7 @@ def _stderr_to(hear: Callable[[str], None]) -> Iterator[None]:
             end = os.fstat(2).st_size
             if end > start:
                 os.lseek(2, start, os.SEEK_SET)
-                hear(os.read(2, end - start).decode(errors="replace"))
+                on_text(os.read(2, end - start).decode(errors="replace"))
 
 
 def _is_readable_file(descriptor: int) -> bool:
@@ -192,7 +203,7 @@ def _stderr_in_a_file() -> Iterator[None]:
 
 @contextmanager
 def _operators_called(wanted: bool) -> Iterator[set[str] | None]:
-    """Collect the operators called, nested ones too. Gives None if this torch cannot tell."""
+    """Collect the operators called, nested ones too. Yields None if torch cannot record them."""
     with ExitStack() as stack:
         called: set[str] | None = set()
         if wanted:

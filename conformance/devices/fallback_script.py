@@ -52,17 +52,19 @@ def counts():
 earlier = counts()"""
 _GROWN = f"""\
 grown = [name for name, count in counts().items() if count > earlier.get(name, 0)]
-found += [f'the count of {{name}} grew' for name in grown if name != {execution_trace.READ_SCALAR!r}]"""
+found += [f'the count of {{name}} grew' for name in grown if name != \
+{execution_trace.READ_SCALAR!r}]"""
 
 
 def fallback_lines(
     device: Device, call: Iterable[str], wait: Iterable[str]
 ) -> tuple[list[str], list[str]]:
-    """Return the lines for before and after a script's calls. They leave a list in `found`.
+    """Return the lines to put before and after a script's calls. They list fallbacks in `found`.
 
-    `call` makes the last call again, which is then watched with nothing else in view, and `wait`
-    waits for its result. The script uses the observer that last saw a fallback in this process, or
-    else all that the device has. It must import math, os, re, tempfile and warnings.
+    `call` holds the lines that repeat the last call, so that it can be observed by itself, and
+    `wait` those that wait for its result. The script uses the observer that last saw a fallback in
+    this process, or else all that the device has. It must import math, os, re, tempfile and
+    warnings.
     """
     profile, latest = device.profile, detector_of(device).latest
     every = {"warnings", *fallback_observers(profile, device.torch_device)}

@@ -1,4 +1,4 @@
-"""Tells a backend's notice of a fallback to the CPU from other talk of one.
+"""Distinguishes a backend's report of a CPU fallback from text that merely mentions one.
 
 Every repetition in these patterns is bounded, so a search takes linear time.
 """
@@ -20,7 +20,7 @@ DENIED_BEFORE = (
     r"|register(ed|ing)|(set|export|pass) [^,;\n]{1,60} to)|n't|(^|[:.;\]] )(dis|en)abled)"
     r"( (to|be|an?|the|any|use|using|allowed|longer|ever|silent(ly)?|automatic(ally)?)){0,3} \Z"
 )
-# The words after one that do so.
+# The words after a mention that have the same effect.
 DENIED_AFTER = (
     r"(?i)( (mode|support|count))?"
     r"(['\"]?(:| ?=) ?| \((?=\w{1,12}\))| (is|are|was|were|has been|will be)? ?"

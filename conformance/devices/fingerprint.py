@@ -1,7 +1,7 @@
-"""Digests the contents of a package's files, without reading gigabytes in every worker.
+"""Hashes the contents of a package's files, without reading gigabytes in every worker.
 
-The digest depends on the files' names and contents alone, so it is the same on every host. Their
-times only decide whether a checksum that is already known still holds.
+The digest depends only on the files' names and contents, so it is the same on every host. Their
+timestamps only decide whether a known checksum is still valid.
 """
 
 from __future__ import annotations
@@ -70,7 +70,7 @@ def digest_of(files: Mapping[str, Path], recorded: Mapping[str, Recorded]) -> st
 
 
 def _changed(status: os.stat_result) -> int:
-    """A copy can keep an old modification time, but not an old change time."""
+    """Return when the file last changed. A copy can keep an old mtime, but not an old ctime."""
     return max(status.st_mtime_ns, status.st_ctime_ns)
 
 
@@ -91,7 +91,7 @@ def _cached(key: str, compute: Callable[[], str]) -> str:
     """Let one process of the host compute the digest. A cache that fails only costs time."""
     user = os.getuid() if sys.platform != "win32" else getpass.getuser()
     digest = ""
-    with suppress(OSError):  # the lock's timeout is one too
+    with suppress(OSError):  # the lock's Timeout is an OSError too
         entry = Path(tempfile.gettempdir(), f"torch-conformance-builds-{user}", key)
         entry.parent.mkdir(mode=0o700, exist_ok=True)
         with FileLock(entry.with_suffix(".lock"), timeout=_LONGEST_WAIT):

@@ -1,4 +1,4 @@
-"""Compiles many calls as one function, which costs a fraction of a graph for each."""
+"""Compiles many calls as one function, which is much cheaper than compiling each by itself."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _FIRST_CALL_LINE = 3
 
 
 def signature(sample: Sample) -> Hashable:
-    """Trials with one signature differ only in their data, and can use the same kernel."""
+    """Return a key that is equal for samples that differ only in data, and can share a kernel."""
 
     def describe(leaf: Operand | DynamicScalar) -> str:
         if isinstance(leaf, DynamicScalar):
@@ -43,14 +43,15 @@ def has_dynamic_scalars(sample: Sample) -> bool:
 
 
 class Graph:
-    """A compiled function that makes one call for each of the trials given."""
+    """A compiled function that makes one call for each of the given samples."""
 
     def __init__(self, samples: Sequence[Sample], device: Device, mode: Mode) -> None:
-        self._place, self._adapter = device.torch_device, device.adapter
+        self._torch_device, self._adapter = device.torch_device, device.adapter
         self._eager_runs = 0
         self._seen_on_device: set[Hashable] = set()
         self._calls_by_node: dict[str, int] = {}
-        # For each call, the places that its generated code names, with the evidence.
+        # For each call, where the generated code sends it (see `inductor_code.routes`), mapped to
+        # the kernel or operator that shows this.
         self.routes: list[dict[str, str]] = [{} for _ in samples]
         if mode is Mode.COMPILED:
             dynamic: bool | None = False
@@ -64,8 +65,8 @@ class Graph:
             )
 
     def run(self, samples: Sequence[Sample]) -> list[tuple[Call, Any]]:
-        """Each call and its result. The trials' signatures are those that it was built for."""
-        calls, watch = self._calls(samples), watch_over(self._place)
+        """Run samples with the signatures that it was built for. Return each call and result."""
+        calls, watch = self._calls(samples), watch_over(self._torch_device)
         with watch.compiled_call() if watch else nullcontext():
             results = self._make(calls)
         if watch:
@@ -73,7 +74,7 @@ class Graph:
         return list(zip(calls, results, strict=True))
 
     def _calls(self, samples: Sequence[Sample]) -> list[Call]:
-        calls = [Call(sample, self._place) for sample in samples]
+        calls = [Call(sample, self._torch_device) for sample in samples]
         for call in calls:
             for operand, tensor in call.tensors.items():
                 for axis in operand.symbolic_axes:
@@ -87,34 +88,39 @@ class Graph:
         return results
 
     def _repetition(self, samples: Sequence[Sample]) -> tuple[list[Any], Callable[[], list[Any]]]:
-        """Upload the operands anew, since the first call may have written to them."""
+        """Return fresh inputs and a function that repeats the call on them.
+
+        The operands are uploaded again, since the first call may have written to them.
+        """
         calls = self._calls(samples)
         return [x for call in calls for x in call.inputs], lambda: self._make(calls)
 
     def __call__(self, *inputs: Any) -> list[Any]:
-        """What each call returns, for inputs that are on the device already."""
+        """Return each call's result, given inputs that are already on the device."""
         was_compiled, *results = self._function(*inputs)
-        self._eager_runs += not was_compiled
+        if not was_compiled:
+            self._eager_runs += 1
         return results
 
     def _see_graph(self, graph: torch.fx.Graph) -> None:
+        """Map each FX node to its call, by the line of the generated source in its stack trace."""
         for node in graph.nodes:
             if line := re.search(rf'"{_FILE}", line (\d+)', node.meta.get("stack_trace") or ""):
                 self._calls_by_node[node.name] = int(line[1]) - _FIRST_CALL_LINE
 
     def _see_code(self, code: str) -> None:
-        for node, place, evidence in routes(code):
+        for node, target, evidence in routes(code):
             if self._calls_by_node.get(node, -1) >= 0:
-                self.routes[self._calls_by_node[node]].setdefault(place, evidence)
+                self.routes[self._calls_by_node[node]].setdefault(target, evidence)
 
     @property
     def count(self) -> int:
-        """The graphs captured so far."""
+        """The number of graphs that Dynamo has captured for this function so far."""
         return torch_private.compile_counts()[0] - self._counts_before[0]
 
     @property
     def eager_fallback(self) -> str | None:
-        """How some of the work ran eagerly after all, if it did."""
+        """The reason why some of the work ran eagerly, or None if all of it was compiled."""
         if self.count == 0:
             return "torch.compile captured no graph"
         if torch_private.compile_counts()[1] > self._counts_before[1]:
@@ -125,6 +131,7 @@ class Graph:
 
 
 def warm_up(device: Device) -> None:
+    """Compile and run a trivial function, which loads the compiler or raises a DeviceError."""
     with on_device():
         _compiled(lambda x: -x, device, dynamic=False)(torch.ones(8).to(device.torch_device)).cpu()
 
@@ -136,16 +143,21 @@ def _compiled(function: Function, device: Device, dynamic: bool | None) -> Funct
     return torch.compile(function, backend=settings.backend, options=options, dynamic=dynamic)
 
 
-def _function_calling(samples: Sequence[Sample], place: torch.device) -> Function:
-    """Written out as source, so that constants are literals to Dynamo, as in a user's program."""
+def _function_calling(samples: Sequence[Sample], torch_device: torch.device) -> Function:
+    """Generate a function that makes the calls, and first returns whether it ran compiled.
+
+    It is built from source so that Dynamo sees constants as literals, as in a user's program.
+    """
     numbers = itertools.count()
-    calls = [t.source(f"op{i}", lambda _: f"x{next(numbers)}") for i, t in enumerate(samples)]
+    calls = [
+        sample.source(f"op{i}", lambda _: f"x{next(numbers)}") for i, sample in enumerate(samples)
+    ]
     parameters = ", ".join(f"x{i}" for i in range(next(numbers)))
     lines = "".join(f"  {call},\n" for call in calls)
     source = f"def graph({parameters}):\n return (torch.compiler.is_compiling(),\n{lines})"
     # Some releases of Dynamo import the module that a function is from, and only once.
     module = sys.modules.setdefault(_MODULE, types.ModuleType(_MODULE))
     functions = {f"op{i}": sample.op.function for i, sample in enumerate(samples)}
-    vars(module).update(functions, torch=torch, device=place)
+    vars(module).update(functions, torch=torch, device=torch_device)
     exec(compile(source, _FILE, "exec"), vars(module))
     return module.graph

@@ -1,4 +1,8 @@
-"""Reads Inductor's generated code for where each node of a graph ended up."""
+"""Parses Inductor's generated code to find how each node of a graph was implemented.
+
+A node's target is "aten" if it was handed to an ATen or extern kernel, or else the
+`npu_kernel_type` of the Ascend kernel that computes it.
+"""
 
 from __future__ import annotations
 
@@ -12,15 +16,15 @@ _KERNEL_PATH = re.compile(r"""npu_kernel_type['"]: ['"](\w+)""")
 _LAUNCH = re.compile(r"\s+(\w+)\.run\(")
 
 
-def sign_of(place: str) -> str:
-    """A pattern that finds the place in generated code."""
-    if place == "aten":
+def sign_of(target: str) -> str:
+    """Return a regular expression that finds the target in generated code."""
+    if target == "aten":
         return f"(?m)^{_HANDED_OVER.pattern}"
-    return rf"npu_kernel_type\W+{place}\b"
+    return rf"npu_kernel_type\W+{target}\b"
 
 
 def routes(code: str) -> Iterator[tuple[str, str, str]]:
-    """The name of a node, the place that it went to, and the kernel or operator there."""
+    """Yield each node's name, its target, and the name of the kernel or operator that runs it."""
     nodes: list[str] = []
     kernel = ""
     paths: dict[str, str] = {}
@@ -35,5 +39,5 @@ def routes(code: str) -> Iterator[tuple[str, str, str]]:
             yield from ((node, "aten", call[1]) for node in nodes)
             nodes = []
         elif (launch := _LAUNCH.match(line)) and launch[1] in paths:
-            # Equal kernels are defined once, so only the launch tells whose each is.
+            # Identical kernels are defined only once, so only a launch shows which nodes it serves.
             yield from ((node, paths[launch[1]], launch[1]) for node in nodes)

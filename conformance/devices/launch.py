@@ -1,4 +1,4 @@
-"""What has to happen before torch is imported, for a profile's backend to load and no other."""
+"""Sets up the environment and imports torch, so that only the profile's backend is loaded."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from conformance.system.machine import processors
 
 AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 _CACHE = "TORCHINDUCTOR_CACHE_DIR"
-# These are part of torch, or their profile imports them, so they need no extension loaded unasked.
+# These are part of torch, or their profile imports them, so they need no autoloaded extension.
 _SELF_CONTAINED = ("cpu", "cuda", "xpu", "mps", "lazy", "npu")
 _ADVICE = {
     "libhccl": "torch-npu needs Huawei's CANN toolkit: install it, and source its set_env.sh",
@@ -35,7 +35,8 @@ def prepare(profile: Profile, configuration: str = "", local_size: int = 1) -> N
     """Set the environment variables that torch and the backend read as they load."""
     os.environ.update(profile.variables(configuration))
     if configuration:
-        # The compiler's cache does not know of a vendor's settings, and would answer for all.
+        # Inductor's cache key ignores a vendor's settings, so each configuration needs its own
+        # cache.
         os.environ[_CACHE] = str(_cache_folder() / f"conformance-{configuration}")
     if profile.device_type in _SELF_CONTAINED:
         load_no_extensions()
@@ -67,11 +68,12 @@ def load_no_extensions() -> None:
 
 
 def absent(profile: Profile, reason: str) -> ConfigError:
+    """Return the error that says why the profile's device is not available."""
     return ConfigError(f"device {profile.name!r} is not available: {reason}")
 
 
 def brief(error: BaseException) -> str:
-    """An exception in a few words, with its first cause and what usually helps."""
+    """Summarise an exception on one line, with its root cause and any known remedy."""
     chain = [error]
     while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
         chain.append(cause)
@@ -82,6 +84,7 @@ def brief(error: BaseException) -> str:
 
 
 def _share_of_the_host(local_size: int, device_type: str) -> dict[str, str]:
+    """Return the environment variables that divide the CPU cores among `local_size` workers."""
     share = max(1, processors() // local_size)
     # Two threads at least, so that the parallel kernels are tested as with one worker.
     threads = min(processors(), max(2, share))
@@ -106,11 +109,14 @@ def _cache_folder() -> Path:
 
 
 def _require_same_release(profile: Profile, package: str) -> None:
-    """Checked before the import, at which a mismatched IPEX ends the process."""
+    """Raise a ConfigError unless the package is of the same release as torch.
+
+    This is checked before the import, because importing a mismatched IPEX ends the process.
+    """
     try:
         theirs, torch = (Version(metadata.version(name)) for name in (package, "torch"))
     except metadata.PackageNotFoundError:
-        return  # the import will tell
+        return  # the import will report the missing package
     if theirs.release[:2] != torch.release[:2]:
         needed = f"{theirs.major}.{theirs.minor}"
         reason = f"{package} {theirs} needs torch {needed}, and this is torch {torch}"

@@ -1,4 +1,7 @@
-"""Builds and reads periodic tensors that only the device holds. No step but the call is huge."""
+"""Builds and reads huge periodic tensors that exist only on the device.
+
+They are written and read in small slabs, so that only the call under test handles a huge tensor.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ _SLAB = 2**22  # elements
 
 # Reproducers copy this function, so it uses nothing else of the module.
 def repeated_periods(x: torch.Tensor, periods: int) -> torch.Tensor:
-    """The first half of x over and over, and then the second."""
+    """Return the first half of x repeated `periods - 1` times, followed by its second half."""
     body, last = x.cpu().chunk(2)
     block = torch.cat([body] * min(periods, 2**22 // body.numel() + 1)).to(x.device)
     long, end = x.new_empty(periods * len(body), *x.shape[1:]), (periods - 1) * len(body)
@@ -26,10 +29,11 @@ def repeated_periods(x: torch.Tensor, periods: int) -> torch.Tensor:
 
 
 def distinct_slabs(long: torch.Tensor, period: int) -> Iterator[tuple[int, Array]]:
-    """The number of a period, and the values of that and the next ones, by period.
+    """Download slabs of whole periods, and yield each one's first period's index and its values.
 
-    It leaves out the last period, and the slabs that the device finds equal to the first. Those
-    where an offset passes a power of two come in any case.
+    The values have the shape (periods, period, ...). The last period is left out, and so are the
+    slabs that the device finds equal to the first. The first, the middle and the last two slabs are
+    always included, to cover the offsets that pass a power of two.
     """
     # A power of two, so that the rows of all slabs are aligned alike, and are added up alike.
     periods = 2 ** (max(1, _SLAB // (period * long[0].numel())).bit_length() - 1)
@@ -42,7 +46,7 @@ def distinct_slabs(long: torch.Tensor, period: int) -> Iterator[tuple[int, Array
 
 
 def _differences(slabs: list[torch.Tensor]) -> list[bool]:
-    """A device that cannot compare them has the host look at all."""
+    """Return whether each slab differs from the first, or all True if the device cannot compare."""
     try:
         return torch.stack([(slab != slabs[0][: len(slab)]).any() for slab in slabs]).cpu().tolist()
     except Exception:

@@ -1,6 +1,7 @@
-"""Passes every float32 through a function, and keeps the results that look worst.
+"""Runs a function on every float32 value, and keeps the results that look worst.
 
-The screen only ranks results, against the same operator in float64. The host judges those it keeps.
+The prefilter only ranks results, against the same operator in float64. The results that it keeps
+are then judged on the host against the real reference.
 """
 
 from __future__ import annotations
@@ -21,38 +22,40 @@ from conformance.system import reference_flag
 
 Unary = Callable[[torch.Tensor], object]
 
-RUN = 2**16  # of neighbouring inputs, over which a bound hardly changes
+RUN = 2**16  # the inputs in one run of consecutive floats, over which a bound hardly changes
 _EXPONENT_BITS, _ONE = 0x7F800000, 0x3F800000
-# For NaN and the infinities, so that one which is out of place is a large absolute error.
+# Finite replacements for NaN and the infinities, so that a wrong one is a large absolute error.
 _STAND_INS = (1.2345e38, 2.3456e38, -2.3456e38)
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Of each run: its first input, a seeded one, and those with the worst errors."""
+    """The results kept from each run: for its first input, a random one, and the worst errors."""
 
-    screened: int
+    screened: int  # how many inputs were scanned
     inputs: Array
     outputs: list[Output]
-    references: list[Array]  # what the screen held them against
+    references: list[Array]  # the float64 results that the outputs were ranked against
 
 
 def chunk_size(scratch_device: torch.device) -> int:
-    """Enough to keep a GPU busy, or little enough to stay in each core's cache."""
+    """Return how many inputs to scan at once: enough to fill a GPU, or few for a CPU's cache."""
     if scratch_device.type != "cpu":
         return 2**24
     return RUN << min(torch.get_num_threads().bit_length(), 6)
 
 
 def chunk_starts(size: int) -> Sequence[int]:
-    """The bits of each chunk's first input, as an int32."""
+    """Return the bits of each chunk's first input, as an int32."""
     return range(-(2**31), 2**31, size)
 
 
 @dataclass(frozen=True)
 class Prefilter:
-    torch_device: torch.device  # of the function under test
-    scratch_device: torch.device  # of all else: the same place, or the CPU
+    """Scans all float32 inputs of a unary function for the results most likely to be wrong."""
+
+    torch_device: torch.device  # runs the function under test
+    scratch_device: torch.device  # runs the float64 reference and the ranking; may be the CPU
     rng: np.random.Generator
     heartbeat: Callable[[], None]  # is called after each chunk
 
@@ -61,13 +64,19 @@ class Prefilter:
         return self._scan(tested, reference, chunk_starts(size), size)
 
     def works_for(self, reference: Unary) -> bool:
-        """Whether the bench has that kernel, and finds planted errors that float32 cannot see."""
-        slip, spoiler = torch.zeros(2 * RUN, dtype=torch.float64), torch.zeros(2 * RUN)
-        slip[1], slip[RUN - 4], spoiler[RUN + 5] = 2.0**-40, 2.0**-39, math.nan
+        """Return whether the scratch device can run `reference` and rank errors correctly.
+
+        It has to find a planted NaN, and a planted error that is too small for float32 to show.
+        """
+        tiny_errors, nan_error = torch.zeros(2 * RUN, dtype=torch.float64), torch.zeros(2 * RUN)
+        tiny_errors[1], tiny_errors[RUN - 4], nan_error[RUN + 5] = 2.0**-40, 2.0**-39, math.nan
         try:
             self._scan(reference, reference, [_ONE], RUN)
             candidates = self._scan(
-                lambda x: x + spoiler.to(x.device), lambda x: x + slip.to(x.device), [_ONE], 2 * RUN
+                lambda x: x + nan_error.to(x.device),
+                lambda x: x + tiny_errors.to(x.device),
+                [_ONE],
+                2 * RUN,
             )
         except Exception:
             return False
@@ -85,14 +94,16 @@ class Prefilter:
         for number, start in enumerate(starts):
             x = (offsets + start).view(torch.float32)
             with reference_flag.marked() if self.scratch_device.type == "cpu" else nullcontext():
-                true = list(leaves(reference(x.double())))
+                fp64_result = list(leaves(reference(x.double())))
             with on_device():
-                got = [
+                actual = [
                     each.to(self.scratch_device) for each in leaves(tested(x.to(self.torch_device)))
                 ]
-            worst = [pick for pair in zip(got, true, strict=True) for pick in _worst(*pair)]
+            worst = [
+                pick for pair in zip(actual, fp64_result, strict=True) for pick in _worst(*pair)
+            ]
             picks = torch.cat([firsts, *(firsts + each for each in (samples[number], *worst))])
-            columns = [picks + start, *(tensor[picks] for tensor in (*got, *true))]
+            columns = [picks + start, *(tensor[picks] for tensor in (*actual, *fp64_result))]
             # Filled in place, since small tensors kept between large ones fragment the heap.
             kept = kept or [column.new_empty(len(starts), len(picks)) for column in columns]
             for table, column in zip(kept, columns, strict=True):
@@ -100,30 +111,30 @@ class Prefilter:
             self.heartbeat()
         bits, *results = (download(table).ravel() for table in kept)
         outputs = [
-            Output(results[n], dtype_name(y), self.torch_device.type) for n, y in enumerate(got)
+            Output(results[n], dtype_name(y), self.torch_device.type) for n, y in enumerate(actual)
         ]
         inputs = bits.astype(np.int32).view(np.float32)
-        return Candidates(len(starts) * size, inputs, outputs, results[len(got) :])
+        return Candidates(len(starts) * size, inputs, outputs, results[len(actual) :])
 
 
-def _worst(got: torch.Tensor, true: torch.Tensor) -> list[torch.Tensor]:
-    """Where in each run the error is largest in ULPs, and where in absolute terms.
+def _worst(actual: torch.Tensor, fp64_result: torch.Tensor) -> list[torch.Tensor]:
+    """Return the index in each run of the largest error in ULPs, and of the largest absolute error.
 
     Near a zero of the function, the first may be within an absolute bound that the second is not.
     """
-    if (got.dtype, true.dtype) != (torch.float32, torch.float64):  # nothing is rounded
-        true = true.to(got.dtype)
-        differs = (got != true) & ((got == got) | (true == true))
+    if (actual.dtype, fp64_result.dtype) != (torch.float32, torch.float64):  # nothing is rounded
+        fp64_result = fp64_result.to(actual.dtype)
+        differs = (actual != fp64_result) & ((actual == actual) | (fp64_result == fp64_result))
         return [_largest(differs.float())]
-    rounded = true.float()
+    rounded = fp64_result.float()
     power_of_two = (rounded.view(torch.int32) & _EXPONENT_BITS).view(torch.float32)
     power_of_two.clamp_(FLOAT32.smallest_normal, 2.0**FLOAT32.max_exponent)
-    relative = (true - got).div_(power_of_two).float().abs_().nan_to_num_(nan=0, posinf=0)
-    absolute = got.nan_to_num(*_STAND_INS).sub_(rounded.nan_to_num_(*_STAND_INS)).abs_()
+    relative = (fp64_result - actual).div_(power_of_two).float().abs_().nan_to_num_(nan=0, posinf=0)
+    absolute = actual.nan_to_num(*_STAND_INS).sub_(rounded.nan_to_num_(*_STAND_INS)).abs_()
     return [_largest(relative), _largest(absolute)]
 
 
 def _largest(errors: torch.Tensor) -> torch.Tensor:
     runs = errors.view(-1, RUN)
-    # NumPy's is vectorised.
+    # NumPy's argmax is vectorised, and so faster on the CPU.
     return torch.tensor(runs.numpy().argmax(1)) if runs.is_cpu else runs.argmax(1)

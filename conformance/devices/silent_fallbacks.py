@@ -34,20 +34,20 @@ class Sighting:
 
     observer: str  # warnings, profiler or counter
     evidence: str
-    caller: str = ""  # what made the download, if the profiler named it
+    caller: str = ""  # the operator that copied to the CPU, if the profiler named it
 
 
-def fallback_observers(profile: Profile, place: torch.device) -> list[str]:
+def fallback_observers(profile: Profile, torch_device: torch.device) -> list[str]:
     """List what can show a fallback on this device. Raises a ConfigError for a bad counter."""
-    if place.type == "cpu":
+    if torch_device.type == "cpu":
         return []
     if profile.fallback_counter:
         _read(profile.fallback_counter)
-    # Stock CUDA and ROCm have no fallback. Other vendors' devices take that type too.
-    is_stock = place.type == "cuda" and profile.cpu_fallback == "never"
+    # Stock CUDA and ROCm have no fallback, but other vendors' devices also use the type "cuda".
+    is_stock = torch_device.type == "cuda" and profile.cpu_fallback == "never"
     working = {
         "warnings": profile.cpu_fallback == "warns",
-        "profiler": not is_stock and _can_trace(place),
+        "profiler": not is_stock and _can_trace(torch_device),
         "counter": profile.fallback_counter is not None,
     }
     return [observer for observer, works in working.items() if works]
@@ -75,7 +75,7 @@ def _function(name: str) -> Callable[[], Any]:
 
 
 def kind_of(sample: Sample) -> Hashable:
-    """Return what a backend may choose a kernel by: the function, dtypes, forms and options."""
+    """Return what a backend may choose a kernel by: function, dtypes, rough shapes, options."""
 
     def describe(leaf: Operand | DynamicScalar) -> str:
         if isinstance(leaf, DynamicScalar):
@@ -92,14 +92,14 @@ def kind_of(sample: Sample) -> Hashable:
 class Watch:
     """Watches the calls that `Call` and `Graph` make on one device."""
 
-    def __init__(self, profile: Profile, place: torch.device) -> None:
-        observers = fallback_observers(profile, place)
-        self._type = place.type
+    def __init__(self, profile: Profile, torch_device: torch.device) -> None:
+        observers = fallback_observers(profile, torch_device)
+        self._type = torch_device.type
         self._traces = "profiler" in observers
         self._counter = profile.fallback_counter if "counter" in observers else None
         self._on_device: set[Hashable] = set()
         self._compiled = False
-        self.sighting: Sighting | None = None  # the first in the latest block
+        self.sighting: Sighting | None = None  # the first fallback in the latest `active` block
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -140,9 +140,10 @@ class Watch:
         on_device: set[Hashable],
         prepare: Callable[[], tuple[list[Any], Callable[[], list[Any]]]],
     ) -> None:
-        """Trace a repetition of a compiled call, unless its graph has run such calls on the device.
+        """Repeat a compiled call under the profiler, unless it is known to stay on the device.
 
-        `prepare` uploads new operands, and returns them with a function that makes the call.
+        `on_device` holds the kinds of call that are known to, and is updated. `prepare` uploads new
+        operands, and returns them with a function that makes the call.
         """
         if not self._traces or self.sighting:
             return
@@ -181,6 +182,6 @@ class Watch:
 _active: ContextVar[Watch | None] = ContextVar("watch", default=None)
 
 
-def watch_over(place: torch.device) -> Watch | None:
-    """Return the active watch, unless the call is the kit's own on the host."""
-    return None if place.type == "cpu" else _active.get()
+def watch_over(torch_device: torch.device) -> Watch | None:
+    """Return the active watch, or None for a call on the CPU, which cannot fall back."""
+    return None if torch_device.type == "cpu" else _active.get()

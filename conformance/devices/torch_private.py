@@ -1,4 +1,4 @@
-"""Every use of torch's private API, so that a new release breaks this file alone."""
+"""Holds every use of torch's private API, so that a new release can break only this file."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ class PrivateApiError(Exception):
 
 @contextmanager
 def _private(purpose: str) -> Iterator[None]:
-    """Guard a block or a function that uses private names, and runs nothing on the device."""
+    """Turn errors from a changed private API into a PrivateApiError, in a block or a function.
+
+    The guarded code must run nothing on the device, or a device's error would be misreported.
+    """
     try:
         yield
     except (AttributeError, ImportError, LookupError, TypeError) as error:
@@ -82,19 +85,22 @@ _GENERIC_KEYS = (
 
 @_private("mark a size as symbolic")
 def mark_symbolic(tensor: torch.Tensor, axis: int) -> None:
-    """The compiler may still specialise on the size, which then shows in the count of graphs."""
+    """Mark a dim as dynamic. The compiler may still specialise, which shows in the graph count."""
     import torch._dynamo
 
     torch._dynamo.maybe_mark_dynamic(tensor, axis)
 
 
 @_private("ask the guard of the fused optimizers")
-def refuses_fused_optimizers(sample: torch.Tensor) -> bool:
-    """Ask the guard of torch.optim. A public optimizer would load Dynamo, and run the kernel."""
+def refuses_fused_optimizers(tensor: torch.Tensor) -> bool:
+    """Return whether torch.optim refuses `fused=True` for the tensor's device.
+
+    This calls the private check, since a public optimizer would load Dynamo and run the kernel.
+    """
     from torch.optim.optimizer import _device_dtype_check_for_fused
 
     try:
-        _device_dtype_check_for_fused(sample)
+        _device_dtype_check_for_fused(tensor)
     except RuntimeError:
         return True
     return False
@@ -107,7 +113,7 @@ def require_fused_guard() -> None:
 
 @_private("count compiled graphs")
 def compile_counts() -> tuple[int, int]:
-    """How many graphs Dynamo has captured in this process, and how many graph breaks it met."""
+    """Return how many graphs Dynamo has captured in this process, and how many graph breaks."""
     from torch._dynamo.utils import counters
 
     return counters["stats"]["unique_graphs"], sum(counters["graph_break"].values())
@@ -128,8 +134,11 @@ def keep_pytest_out_of_the_trace_log() -> None:
 def watching_the_compiler(
     on_graph: Callable[[torch.fx.Graph], None], on_code: Callable[[str], None]
 ) -> Iterator[None]:
-    """Show each graph that Dynamo captures, then the code that Inductor makes or has cached."""
-    troubles: list[Exception] = []
+    """Pass each graph that Dynamo captures to `on_graph`, and Inductor's code to `on_code`.
+
+    Code that comes from Inductor's cache is passed too.
+    """
+    hook_errors: list[Exception] = []
     compiled: list[Any] = []
 
     @contextmanager
@@ -138,7 +147,7 @@ def watching_the_compiler(
         try:
             yield
         except Exception as error:
-            troubles.append(error)
+            hook_errors.append(error)
 
     def call_user_compiler(self: Any, *args: Any, **kwargs: Any) -> Any:
         with hook():
@@ -166,9 +175,10 @@ def watching_the_compiler(
         graphs, _ = compile_counts()
         yield
     with _private("watch the compiler"):
-        if troubles:
-            raise troubles[0]
-        # Dynamo's counters give 0 for any name, which would read as a function that ran eagerly.
+        if hook_errors:
+            raise hook_errors[0]
+        # Dynamo's counters give 0 for an unknown key, so a renamed key would look like an eager
+        # run.
         if compiled and compile_counts()[0] == graphs:
             raise KeyError("unique_graphs")
 
@@ -191,7 +201,7 @@ def recorded_operators() -> Iterator[set[str]]:
 
 @contextmanager
 def unrecorded() -> Iterator[None]:
-    """Keep the kit's own work on the host from `recorded_operators`, if this torch can."""
+    """Hide the block's operators from `recorded_operators`, if this torch supports that."""
     enable = getattr(torch.autograd, "_enable_record_function", lambda on: None)
     enable(False)
     try:
@@ -202,7 +212,7 @@ def unrecorded() -> Iterator[None]:
 
 @_private("look up a kernel")
 def is_generic(overload: str, device_type: str) -> bool:
-    """Return whether the device runs PyTorch's own code for every device for this overload."""
+    """Return whether the device runs this overload through PyTorch's own composite kernel."""
     key = torch._C._dispatch_key_for_device(device_type)
 
     def has_kernel(key: str) -> bool:
@@ -236,22 +246,22 @@ class OpInfo:
     takes_out: bool
 
     def dtypes(self, device_type: str, backward: bool) -> set[torch.dtype]:
-        """A device that the database does not know has the CPU's."""
+        """Return the supported dtypes. A device type that OpInfo does not know gets the CPU's."""
         kind = device_type if device_type in ("cuda", "xpu", "mps") else "cpu"
         forward = set(self._entry.supported_dtypes(kind))
         if kind == "cuda" and torch.version.hip:
             forward &= set(self._entry.dtypesIf.get("rocm", forward))
         return forward & self._entry.supported_backward_dtypes(kind) if backward else forward
 
-    def samples(self, dtype: torch.dtype, varied: bool) -> Iterator[tuple[Any, Any]]:
-        """The arguments of each. If `varied`, those with a gradient require it."""
+    def samples(self, dtype: torch.dtype, requires_grad: bool) -> Iterator[tuple[Any, Any]]:
+        """Yield the args and kwargs of each of OpInfo's samples, on the CPU."""
         entry = self._entry
-        short_lists = {"num_input_tensors": [3]} if self.name.startswith("_foreach") else {}
-        for sample in entry.sample_inputs_func(entry, "cpu", dtype, varied, **short_lists):
+        short_lists = {"num_input_tensors": [3]} if self.kind == "foreach" else {}
+        for sample in entry.sample_inputs_func(entry, "cpu", dtype, requires_grad, **short_lists):
             yield (sample.input, *sample.args), sample.kwargs
 
     def source(self, in_place: bool) -> str:
-        """Lines for a script, which set `op` to the entry's function."""
+        """Return the lines with which a script sets `op` to the entry's function."""
         chosen = f"(o.name, o.variant_test_name) == {(self.name, self.variant)}"
         function = "o.inplace_variant" if in_place else "o.op"
         return f"from {OPINFO} import op_db\nop = next({function} for o in op_db if {chosen})"
@@ -259,8 +269,8 @@ class OpInfo:
 
 @_private("load torch's operator database")
 def opinfos() -> list[OpInfo]:
-    """The entries of torch's operator database, the foreach ones too. Loading takes seconds."""
-    # As it loads, it parses the command line and freezes the flags of torch.backends.
+    """Return the entries of torch's OpInfo database, foreach ones too. This takes seconds."""
+    # On import, the module parses the command line and freezes the flags of torch.backends.
     keeping_flags = torch.backends.__allow_nonbracketed_mutation
     with mock.patch.object(sys, "argv", sys.argv[:1]), keeping_flags(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -283,7 +293,10 @@ def opinfos() -> list[OpInfo]:
 
 
 def unseeded(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The database saves and seeds every generator around a random call, which few backends can."""
+    """Return a database lambda without its `wrapper_set_seed`, or any other function unchanged.
+
+    That wrapper saves and seeds every generator around a random call, which few backends support.
+    """
     if (
         not isinstance(function, FunctionType)
         or "wrapper_set_seed" not in function.__code__.co_names
