@@ -17,7 +17,20 @@ from conformance.worker.in_process import InProcessWorker
 
 PROFILE = Path(__file__).parents[1] / "tests" / "sim" / "sim.yaml"
 # The faults that no case catches yet. Remove a name once a check catches it.
-KNOWN_MISSES: frozenset[str] = frozenset()
+KNOWN_MISSES = {
+    "baddbmm_stores_its_product_before_applying_alpha",
+    "bmm_keeps_broadcasting_if_the_first_mat2_was_shared",
+    "bucketize_puts_nan_in_the_first_bucket",
+    "cdist_gradient_floors_the_distance_it_divides_by",
+    "compiled_avg_pool_gradient_counts_the_overhang_of_the_last_window",
+    "constant_pad_reuses_its_last_plan_with_the_old_value",
+    "cosh_halves_an_exponential_that_has_overflowed",
+    "count_nonzero_leaves_out_subnormals",
+    "logaddexp_adds_one_before_the_log",
+    "relu_gradient_multiplies_by_its_mask",
+    "round_scales_by_its_decimals_in_float16",
+    "sort_onto_its_input_finds_indices_after_the_values",
+}
 
 
 def main(names: list[str]) -> int:
