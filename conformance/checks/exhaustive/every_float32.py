@@ -1,4 +1,4 @@
-"""Every float32, through each elementwise operator of one tensor."""
+"""Runs every float32 value through each elementwise operator of one tensor."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ from conformance.numerics.operand import Operand
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Operator, Sample
 
-# Its series takes a step for each integer between x and 0, so a sweep would take weeks.
+# This call is left out. Its series takes a step for each integer between x and 0, so a sweep would
+# take weeks.
 _ENDLESS = ("polygamma", {"n": 2})
-# The size from which a rounding of x is a good part of the period, and the power of x by which
-# the amplitude falls.
+# For each oscillating function: the |x| from which one rounding of x is a large part of a period,
+# and the power of |x| that its amplitude follows.
 _OSCILLATING = {
     **{f"special.bessel_{kind}": (2**20, -1 / 2) for kind in ("j0", "j1", "y0", "y1")},
     **dict.fromkeys(("sinc", "special.spherical_bessel_j0"), (2**20, -1)),
@@ -25,7 +26,7 @@ _OSCILLATING = {
 
 
 def _with_any_phase(sample: Sample) -> Sample:
-    """Out there, only the amplitude is judged."""
+    """Accept any result within an oscillating function's amplitude where x is very large."""
 
     def reference(x: Operand) -> Expected:
         (expected,) = sample.op.reference(x)
@@ -40,7 +41,7 @@ def _with_any_phase(sample: Sample) -> Sample:
 @check(*unary.OPS, dtypes=[FLOAT32], modes=STATIC, sharing=GraphSharing.NONE, kind=Float32Sweep)
 def every_float32(op: Operator, data: InputGenerator) -> Samples:
     """The result is right for each of the 2**32 inputs."""
-    # The runner makes each call once as it is, and then with every input.
+    # Float32Sweep runs each sample as it is, and then again with every float32 as its input.
     for sample in unary.calls(op, unary.ordinary(op, data, (67,)), data):
         if (op.name, sample.kwargs) != _ENDLESS:
-            yield _with_any_phase(unary.relatively(sample))
+            yield _with_any_phase(unary.with_relative_tolerance(sample))

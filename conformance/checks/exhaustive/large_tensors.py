@@ -1,7 +1,8 @@
-"""Tensors with more elements than a 32-bit index can count.
+"""Checks of tensors with more elements than a 32-bit index can count: the family `huge`.
 
-Each call is written with two periods of data, and the runner stretches it. The periods are prime,
-so an offset that wraps round at a power of two reads or writes another value.
+Each sample holds two periods of data along its first axis. `LargeTensors` enlarges it on the
+device, by repeating the first period and putting the second last. The periods are prime, so an
+offset that wraps around at a power of two reads or writes a different value.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Enlargement, Operator, Sample
 
 FLAT = 4099  # the period of a tensor with one axis
-ROWS = 13  # and of any other
+ROWS = 13  # the period of the first axis of any other tensor
 WIDTH = 1024
 
 
@@ -37,17 +38,31 @@ class Maker:
     bits: int
 
     def flat(self) -> Operand:
+        """Return two periods of a tensor with one axis."""
         return self.data.whole(-9, 9, 2 * FLAT)
 
     def rows(self, *shape: int) -> Operand:
+        """Return two periods of a tensor whose rows have that shape."""
         return self.data.whole(-9, 9, 2 * ROWS, *(shape or [WIDTH]))
 
-    def call(self, *args: object, **options: Any) -> Sample:
-        """An option that is a field of Stretch goes there."""
-        how = {name: options.pop(name) for name in ("far", "gain", "copies") if name in options}
+    def call(
+        self,
+        *args: object,
+        far: tuple[int, ...] = (),
+        gain: int = 0,
+        copies: int = 2,
+        **options: Any,
+    ) -> Sample:
+        """Return a sample that is to be enlarged. `options` go to the operator.
+
+        `far` lists the operands that hold indices into the long axis, and `gain` is what each
+        further period adds to the result. `copies` is how many copies of the largest tensor the
+        CPU's kernel may make.
+        """
         sample = self.op(*args, **options)
-        is_flat = any(x.shape == (2 * FLAT,) for x in sample.operands)
-        return replace(sample, enlargement=Enlargement(self.bits, FLAT if is_flat else ROWS, **how))
+        period = FLAT if any(x.shape == (2 * FLAT,) for x in sample.operands) else ROWS
+        enlargement = Enlargement(self.bits, period, far=far, gain=gain, copies=copies)
+        return replace(sample, enlargement=enlargement)
 
 
 def _one_flat(make: Maker) -> Samples:
@@ -74,19 +89,20 @@ def _along_inner_axes(make: Maker) -> Samples:
 
 def _sums(make: Maker) -> Samples:
     yield from _along_inner_axes(make)
-    # So few ones that float32 counts them exactly, and a last period that tells itself apart.
+    # Three ones in a period are few enough for float32 to count exactly. The last period holds
+    # other values, so that dropping it shows.
     x = make.data.full(0, 2 * FLAT).put([0, 2048, FLAT - 1], 1).put([FLAT, -1], [32, 64])
     yield make.call(x, dtype=FLOAT32, gain=3)
 
 
 def _extremes(make: Maker) -> Samples:
     yield from _along_rows(make)
-    yield make.call(make.flat().put(-2, 50), gain=FLAT * (make.op.name == "argmax"))
+    yield make.call(make.flat().put(-2, 50), gain=FLAT if make.op.name == "argmax" else 0)
 
 
 def _running_sums(make: Maker) -> Samples:
     yield make.call(make.data.whole(-1, 1, 2 * ROWS, WIDTH), dim=-1)
-    # The steps of a bounded walk that ends each period where it began, so that no sum rounds.
+    # The steps of a bounded walk that returns to its start in each period, so that no sum rounds.
     walk = make.flat().put(FLAT - 1, 0)
     yield make.call(make.data.tensor(np.diff(walk.values, prepend=0)), dim=0)
 
@@ -104,7 +120,7 @@ def _by_channel(make: Maker) -> Samples:
 
 
 def _positions(make: Maker, period: int) -> Operand:
-    """Nine in the last period, the very last among them."""
+    """Return nine indices into the last period, the first of which is its last element."""
     return make.data.indices(
         [2 * period - 1, *(period + make.data.rng.permutation(period - 1)[:8])]
     )
@@ -187,7 +203,7 @@ ROUNDING: dict[str, Builder] = {
     f"{F}group_norm": _by_group,
     f"{F}batch_norm": _by_channel,
 }
-# These let a device with less memory reach both sizes.
+# These also run in int8, so that a device with less memory can reach both sizes.
 IN_BYTES_TOO = ("neg", "add", "flip", "amax", "argmax", "index_select", "gather", "index_put")
 
 OPS = [
@@ -211,7 +227,7 @@ def _is_chosen(case: Case) -> bool:
     only=_is_chosen,
 )
 def over_31_bits(op: Operator, data: InputGenerator) -> Samples:
-    """Every element of a tensor with just over 2**31 of them counts."""
+    """The operator is right on a tensor with just over 2**31 elements."""
     return (EXACT | ROUNDING)[op.name](Maker(op, data, 31))
 
 
@@ -224,5 +240,5 @@ def over_31_bits(op: Operator, data: InputGenerator) -> Samples:
     only=_is_chosen,
 )
 def over_32_bits(op: Operator, data: InputGenerator) -> Samples:
-    """Every element of a tensor with just over 2**32 of them counts."""
+    """The operator is right on a tensor with just over 2**32 elements."""
     return (EXACT | ROUNDING)[op.name](Maker(op, data, 32))

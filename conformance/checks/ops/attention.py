@@ -1,4 +1,4 @@
-"""Scaled dot-product attention."""
+"""Checks of scaled dot-product attention."""
 
 from __future__ import annotations
 
@@ -8,7 +8,12 @@ import numpy as np
 
 from conformance.checks.kinds.samples import EAGER, Samples, check
 from conformance.checks.templates import size_sweep
-from conformance.checks.templates.size_sweep import Sized
+from conformance.checks.templates.size_sweep import (
+    Compilation,
+    Gradients,
+    Sizes,
+    SizeSweep,
+)
 from conformance.numerics.dtypes import BOOL, FLOATS
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.products import attention
@@ -19,7 +24,7 @@ from conformance.samples.lengths import BEYOND_A_GRID, edges
 from conformance.samples.sample import Operator, Sample
 
 ATTENTION = operator("nn.functional.scaled_dot_product_attention", attention)
-# Fused kernels take some of these, pad others, and leave the rest to the plain formula.
+# Fused kernels support some of these sizes, pad others, and leave the rest to the math path.
 HEAD_SIZES = (1, 8, 16, 20, 32, 40, 64, 72, 80, 96, 128, 160, 256, 264)
 
 
@@ -32,9 +37,11 @@ def call(
     groups: int = 0,
     **options: Any,
 ) -> Sample:
-    """Every score is far below 0, where a stray key of zeros would swamp it.
+    """Return a sample in which a missing or a stray key changes the result.
 
-    The keys at the head, the tail and a block edge carry most of the weight.
+    Every score is far below 0, so a stray key of zeros would dominate the softmax. The first key,
+    the last and one at a block edge carry most of the weight. `size` is the head size, and `groups`
+    the number of key and value heads if it differs from `heads`.
     """
     query = (data.random(1, heads, queries, size) * 0.5).put((..., 0), np.sqrt(size))
     key = (data.random(1, groups or heads, keys, size) * 0.5).put((..., 0), -14)
@@ -43,7 +50,7 @@ def call(
 
 
 def allowed(data: InputGenerator, queries: int, keys: int) -> Operand:
-    """No row is masked whole, but in some every key is masked save the last, or the first."""
+    """Return a boolean mask. Every row allows a key, and some allow only the first or the last."""
     mask = data.rng.random((queries, keys)) < 0.6
     mask[::3], mask[1::4] = False, False
     mask[::2, -1], mask[1::2, 0] = True, True
@@ -51,6 +58,7 @@ def allowed(data: InputGenerator, queries: int, keys: int) -> Operand:
 
 
 def lengths(op: Operator, data: InputGenerator, n: int) -> Samples:
+    """Yield samples with n keys or n queries: plain, causal, masked and with grouped queries."""
     yield call(data, 5, n)
     yield call(data, n, 19, is_causal=True, scale=0.3)
     yield call(data, 5, n, attn_mask=allowed(data, 5, n))
@@ -70,16 +78,14 @@ def many_heads(op: Operator, data: InputGenerator) -> Samples:
 size_sweep.register(
     "attention",
     [
-        Sized(
+        SizeSweep(
             ATTENTION,
             lengths,
-            (0, 1, 2),
-            swept=2,
-            traced=2,
-            most=4099,
-            expands=False,
-            compiled_views=False,
-            long=many_heads,
+            sizes=Sizes(largest=4099, samples_per_ordinary_size=2),
+            gradients=Gradients(of_operands=(0, 1, 2)),
+            compilation=Compilation(samples=2, views_as_operands=False),
+            expanded_operands=False,
+            build_long_axes=many_heads,
         )
     ],
 )
@@ -87,7 +93,7 @@ size_sweep.register(
 
 @check(ATTENTION, dtypes=FLOATS, modes=EAGER)
 def head_sizes(op: Operator, data: InputGenerator) -> Samples:
-    """Every size of a head is right with its gradients, also with values of another size."""
+    """Results and gradients are right at every head size, and value's head size may differ."""
     for size in HEAD_SIZES:
         sample = call(data, 19, 35, size, is_causal=size % 16 == 0)
         yield from (sample, gradient(sample, data, grad_inputs=(0, 1, 2)))
@@ -98,12 +104,13 @@ def head_sizes(op: Operator, data: InputGenerator) -> Samples:
 
 @check(ATTENTION, dtypes=FLOATS, modes=EAGER)
 def large_scores(op: Operator, data: InputGenerator) -> Samples:
-    """Scores beyond the range of exp, and in float16 beyond the dtype's, overflow nothing."""
+    """Scores too large for exp, or for float16 itself, cause no overflow."""
     for keys in (5, 67, 257):
         for height in (40, -40, 300):
             query, key, value = call(data, 5, keys).args
             yield op(query.put((..., 0), height), key.put((..., 0), abs(height)), value)
-        # The keys that are masked score far above the others, as a large finite mask would show.
+        # The masked keys score far above the others, so that a kernel fails if it masks with a
+        # large finite number instead of -inf.
         query, key, value = call(data, 5, keys).args
         query, key = (
             query.put((..., 0), 2048),
@@ -117,7 +124,7 @@ def large_scores(op: Operator, data: InputGenerator) -> Samples:
 
 @check(ATTENTION, dtypes=FLOATS, modes=EAGER)
 def many_tiles(op: Operator, data: InputGenerator) -> Samples:
-    """A mask holds in every tile of a long square, on data in which each key counts alike."""
+    """A mask applies in every tile of a large score matrix, where all keys weigh about the same."""
     for n in (259, 1031):
         query, key = (data.random(1, 2, n, 32) * 0.25 for _ in range(2))
         value = data.random(1, 2, n, 32) + np.linspace(-8, 8, n)[:, None]

@@ -1,4 +1,4 @@
-"""Elementwise operators of two tensors."""
+"""Checks of elementwise operators of two tensors."""
 
 from __future__ import annotations
 
@@ -35,25 +35,55 @@ from conformance.samples.generator import InputGenerator
 from conformance.samples.lengths import BROAD
 from conformance.samples.sample import Operator
 
-DEFINED = [
+WITH_A_FORMULA = [
     database.operator(name, formula, tolerances.elementwise) for name, formula in BINARY.items()
 ]
-# The core level has div and pow in real dtypes, and the reflected operators call the plain ones.
-OTHERS = [
+# These only swap their operands and call the plain operators.
+_REFLECTED = (
+    "__radd__",
+    "__rsub__",
+    "__rmul__",
+    "__rdiv__",
+    "__rmod__",
+    "__rpow__",
+    "__rand__",
+    "__ror__",
+    "__rxor__",
+)
+# div and pow are among these, since the core level holds their real dtypes to formulas.
+JUDGED_BY_THE_CPU = [
     by_oracle(entry.operator, overrides.bound_of(entry, tolerances.elementwise))
     for name, (entry, *_) in database.entries().items()
     if entry.kind == "binary" and name not in (*BINARY, "max", "min")
-    if not name.startswith("__") and not overrides.why_left_out(entry)
+    if name not in _REFLECTED and not overrides.why_left_out(entry)
 ]
-OPS = (*DEFINED, *OTHERS)
-DIVIDING = ("fmod", "remainder", "floor_divide")
-SCALED = [op for op in DEFINED if op.name in ("add", "sub", "rsub")]
-WITH_A_SCALAR = ("add", "sub", "rsub", "mul", "true_divide", "eq", "ne", "lt", "le", "gt", "ge")
-WITH_A_SCALAR += (*DIVIDING, "clamp_min", "clamp_max", "copysign", "xlogy", "bitwise_and")  # type: ignore[assignment]
+OPS = (*WITH_A_FORMULA, *JUDGED_BY_THE_CPU)
+INTEGER_DIVISIONS = ("fmod", "remainder", "floor_divide")
+WITH_ALPHA = [op for op in WITH_A_FORMULA if op.name in ("add", "sub", "rsub")]
+WITH_A_SCALAR = (
+    *("add", "sub", "rsub", "mul", "true_divide", *INTEGER_DIVISIONS),
+    *("eq", "ne", "lt", "le", "gt", "ge"),
+    *("clamp_min", "clamp_max", "copysign", "xlogy", "bitwise_and"),
+)
+_SHIFTS = ("bitwise_left_shift", "bitwise_right_shift")
+_TIMES_A_LOG = ("xlogy", "special.xlog1py")
+# Their second operand is the degree, a whole number.
+_POLYNOMIALS = (
+    *(f"special.chebyshev_polynomial_{kind}" for kind in "tuvw"),
+    *(f"special.shifted_chebyshev_polynomial_{kind}" for kind in "tuvw"),
+    "special.hermite_polynomial_h",
+    "special.hermite_polynomial_he",
+    "special.laguerre_polynomial_l",
+    "special.legendre_polynomial_p",
+)
 
 
 def is_worth_a_kernel(case: Case) -> bool:
-    """A compiler converts integers to floats in one way for all operators."""
+    """Return whether to keep the case, given that each compiled one costs a kernel.
+
+    Only operators with a formula are compiled. A compiler converts integers to floats the same way
+    for all of them, so one integer dtype is enough for that.
+    """
     if not case.mode.is_compiled:
         return True
     if case.op not in BINARY:
@@ -63,13 +93,16 @@ def is_worth_a_kernel(case: Case) -> bool:
 
 
 def is_defined(op: Operator, data: InputGenerator, a: Array, b: Array) -> Array:
-    """Which pairs have a result. C leaves some integer ones open, and a CPU may trap on them."""
+    """Return a mask of the pairs that have a defined result.
+
+    C leaves some integer results undefined, such as that of a division by 0, and a CPU may trap.
+    """
     if data.dtype.is_inexact or data.dtype is BOOL:
         return np.ones(a.shape, bool)
     lowest, highest = map(int, data.dtype.limits)
-    if "shift" in op.name:
+    if op.name in _SHIFTS:
         return (b >= 0) & (b < 8 * b.itemsize)
-    if op.name in DIVIDING:
+    if op.name in INTEGER_DIVISIONS:
         return (b != 0) & ~((a == lowest) & (b.astype(np.int64) == -1))
     if op.name in ("gcd", "lcm"):
         multiple = np.abs(a.astype(float) / np.maximum(np.gcd(a, b), 1) * b)
@@ -81,28 +114,34 @@ def is_defined(op: Operator, data: InputGenerator, a: Array, b: Array) -> Array:
 def ordinary(
     op: Operator, data: InputGenerator, shape: Shape, other: Shape | None = None
 ) -> list[Operand]:
-    """Operands that need no care. A few of them are equal, as comparisons need."""
+    """Return two operands inside the operator's domain, of shapes `shape` and `other`.
+
+    Some elements are equal, so that comparisons give both answers.
+    """
     other = shape if other is None else other
-    if op in OTHERS or "xlog" in op.name or "shift" in op.name:  # each has a domain of its own
-        if data.dtype.is_inexact and "polynomial" not in op.name:
+    # These have restricted domains.
+    if op in JUDGED_BY_THE_CPU or op.name in (*_TIMES_A_LOG, *_SHIFTS):
+        if data.dtype.is_inexact and op.name not in _POLYNOMIALS:
             return [data.uniform(1.25, 3, *shape), data.uniform(0.5, 3, *other)]
         x = data.uniform(0.1, 0.9, *shape) if data.dtype.is_inexact else data.whole(1, 3, *shape)
         return [x, data.whole(1, 4, *other)]
     x, y = data.random(*shape), data.nonzero(*other)
-    if op.name in DIVIDING and data.dtype.is_float:  # eighths, on which no formula rounds
+    # Multiples of 1/8, on which nothing rounds.
+    if op.name in INTEGER_DIVISIONS and data.dtype.is_float:
         return [data.tensor(np.rint(each.values * 8) / 8, each.shape) for each in (x, y)]
     if op.name == "lcm":
         return [data.whole(-11, 11, *shape), data.whole(-11, 11, *other)]
-    if other == shape and op.name not in DIVIDING:
+    if other == shape and op.name not in INTEGER_DIVISIONS:
         y = data.tensor(np.where(data.rng.random(shape) < 0.2, x.values, y.values), shape)
         x = data.tensor(np.where(data.rng.random(shape) < 0.1, 0, x.values), shape)
     return [x, y]
 
 
 def pairs(op: Operator, data: InputGenerator, a: Array, b: Array) -> Samples:
+    """Yield samples that together cover every pair (a[i], b[i]) that has a defined result."""
     a, b = data.dtype.round(a), data.dtype.round(b)
     kept = is_defined(op, data, a, b)
-    if op.name in DIVIDING and data.dtype.is_float:  # huge ratios have a check of their own
+    if op.name in INTEGER_DIVISIONS and data.dtype.is_float:  # `huge_ratios` checks the rest
         kept &= ~(
             np.isfinite(a) & (b != 0) & (np.abs(a / b) > data.dtype.accumulator.limits[1] / 4)
         )
@@ -111,21 +150,22 @@ def pairs(op: Operator, data: InputGenerator, a: Array, b: Array) -> Samples:
 
 
 def crossed(first: Array, second: Array) -> tuple[Array, Array]:
+    """Return two arrays that pair each value of the first with each value of the second."""
     return np.repeat(first, len(second)), np.tile(second, len(first))
 
 
 @check(*OPS, dtypes=WITH_COMPLEX, only=is_worth_a_kernel)
 def every_length(op: Operator, data: InputGenerator) -> Samples:
-    """Every element is right, in a kernel's body and in its tail."""
+    """Every element is right, in a kernel's vectorised body and in its tail."""
     for shape in elementwise.shapes(data):
-        if op in DEFINED or not shape or shape[0] in BROAD.eager:
+        if op in WITH_A_FORMULA or not shape or shape[0] in BROAD.eager:
             operands = ordinary(op, data, shape)
             yield op(*(elementwise.dense_or_transposed(x.values, shape, data) for x in operands))
 
 
-@check(*DEFINED, dtypes=EVERY_DTYPE, only=is_worth_a_kernel)
+@check(*WITH_A_FORMULA, dtypes=EVERY_DTYPE, only=is_worth_a_kernel)
 def every_size(op: Operator, data: InputGenerator) -> Samples:
-    """Operands of every size are right: the limits, neighbours, multiples and huge ratios."""
+    """The result is right at every magnitude: limits, adjacent values, multiples, large ratios."""
     marks, drawn = values.landmarks(data.dtype), values.across(data.dtype, data.rng)
     a, b = (data.rng.choice(drawn, 1500) for _ in range(2))
     if data.dtype.is_float:  # subnormal operands have a check of their own
@@ -143,7 +183,7 @@ def every_size(op: Operator, data: InputGenerator) -> Samples:
     )
 
 
-@check(*(op for op in DEFINED if op.name in DIVIDING), dtypes=FLOATS, modes=EAGER)
+@check(*(op for op in WITH_A_FORMULA if op.name in INTEGER_DIVISIONS), dtypes=FLOATS, modes=EAGER)
 def huge_ratios(op: Operator, data: InputGenerator) -> Samples:
     """A remainder is exact even where the quotient is beyond the dtype's range."""
     a, b = data.nonzero(67) * (data.dtype.limits[1] / 4), data.nonzero(67) * 2.0**-8
@@ -156,32 +196,37 @@ def huge_ratios(op: Operator, data: InputGenerator) -> Samples:
     modes=EAGER,
 )
 def scales(op: Operator, data: InputGenerator) -> Samples:
-    """Tiny and huge complex numbers meet no hidden epsilon, and overflow no intermediate."""
+    """Tiny and huge complex inputs give the right result: no hidden epsilon, no early overflow."""
     sample = op(data.nonzero(67), data.nonzero(67))
     yield from (sample, *scaling.rescaled_complex(sample, data.dtype))
 
 
-@check(*DEFINED, dtypes=FLOATS, only=is_worth_a_kernel, basis="IEEE 754 and C99")
+@check(
+    *WITH_A_FORMULA,
+    dtypes=FLOATS,
+    only=is_worth_a_kernel,
+    basis="IEEE 754 and C99; for other functions, the documented formula",
+)
 def special_values(op: Operator, data: InputGenerator) -> Samples:
     """Zeros of both signs, infinities and NaN give the standard results in every combination."""
     special = np.array([0.0, -0.0, 1, -1, 0.5, -2.5, 3, np.inf, -np.inf, np.nan, -np.nan])
     yield from pairs(op, data, *crossed(special, special))
-    if data.eager:  # a broadcast operand has kernels of its own
+    if data.eager:  # a broadcast operand may take a different kernel
         row = data.tensor(np.resize(special, 67))
         for other in (special[:, None], *special[[1, 7, 9]]):
             yield from (op(row, data.tensor(other)), op(data.tensor(other), row))
 
 
-@check(*DEFINED, dtypes=FLOATS, modes=EAGER)
+@check(*WITH_A_FORMULA, dtypes=FLOATS, modes=EAGER)
 def subnormals(op: Operator, data: InputGenerator) -> Samples:
     """Subnormal operands and results keep their value."""
     small = data.dtype.smallest_normal * np.array([0.25, -0.5, 0.75, 1, -1.25, 0])
     yield from pairs(op, data, *crossed(small, np.append(small, [2, -0.5])))
 
 
-@check(*(op for op in OTHERS if op.name == "nextafter"), dtypes=FLOATS, modes=EAGER)
+@check(*(op for op in JUDGED_BY_THE_CPU if op.name == "nextafter"), dtypes=FLOATS, modes=EAGER)
 def smallest_steps(op: Operator, data: InputGenerator) -> Samples:
-    """A step is right from and towards the zeros, the subnormal numbers and the limits."""
+    """nextafter is right from and towards the zeros, the subnormal numbers and the limits."""
     tiny = data.dtype.smallest_subnormal
     marks = np.append(values.landmarks(data.dtype), [tiny, -tiny, np.inf, -np.inf, np.nan])
     judged = scaling.unless_flushed(op(), tolerances.in_own_dtype).op
@@ -189,23 +234,28 @@ def smallest_steps(op: Operator, data: InputGenerator) -> Samples:
 
 
 @check(
-    *(op for op in DEFINED if op.name in WITH_A_SCALAR),
+    *(op for op in WITH_A_FORMULA if op.name in WITH_A_SCALAR),
     dtypes=NUMBERS,
     modes=STATIC,
     only=lambda case: not case.mode.is_compiled or case.dtype in ("float32", "int64"),
 )
 def scalars(op: Operator, data: InputGenerator) -> Samples:
-    """A Python scalar counts in full, as an int and as a float, and so does a 0-d tensor."""
+    """A Python int or float keeps its full precision as an operand, and a 0-d tensor works too."""
     dtype, (x, _) = data.dtype, ordinary(op, data, (67,))
-    numbers: list[float] = (
-        [2.5, -3, 2.0, 1] if dtype.is_float else [3, *[-7] * (dtype.limits[0] < 0)]
-    )
+    numbers: list[float]
+    if dtype.is_float:
+        numbers = [2.5, -3, 2.0, 1]
+    elif dtype.limits[0] < 0:
+        numbers = [3, -7]
+    else:
+        numbers = [3]
     if dtype is INT64 and BINARY[op.name].gives is not floating:
         numbers.insert(0, 2**53 + 1)
         x = x.put(np.s_[::2], x.values[::2] % 3 + 2**53)
-    if dtype is FLOAT64 and op.name not in DIVIDING:
+    if dtype is FLOAT64 and op.name not in INTEGER_DIVISIONS:
         numbers.append(0.1)
-    if dtype is FLOAT16 and op.name in ("mul", "true_divide"):  # beyond its range, as a loss scale
+    # Scalars outside float16's range, as in loss scaling.
+    if dtype is FLOAT16 and op.name in ("mul", "true_divide"):
         numbers += [2.0**17, 2.0**-26]
         x = x.put(np.s_[::2], x.values[::2] * 2.0**-8).put(np.s_[1::4], 4096)
     for number in numbers if data.eager else numbers[:2]:
@@ -216,9 +266,9 @@ def scalars(op: Operator, data: InputGenerator) -> Samples:
             yield op(equal_in_places, data.tensor(number))
 
 
-@check(*SCALED, dtypes=NUMBERS, modes=STATIC)
+@check(*WITH_ALPHA, dtypes=NUMBERS, modes=STATIC)
 def alpha(op: Operator, data: InputGenerator) -> Samples:
-    """alpha scales the right operand, in every form."""
+    """alpha scales the operand that it should, also in place and with out=."""
     sample = op(
         data.whole(-9, 9, 5, 67), data.whole(-9, 9, 5, 67), alpha=-2.5 if data.dtype.is_float else 3
     )
@@ -229,14 +279,19 @@ def alpha(op: Operator, data: InputGenerator) -> Samples:
         yield from elementwise.in_every_layout(sample, data, keeps_order=False)
 
 
-@check(*DEFINED, dtypes=EVERY_DTYPE, modes=EAGER, basis="PyTorch's rules of type promotion")
+@check(
+    *WITH_A_FORMULA,
+    dtypes=EVERY_DTYPE,
+    modes=EAGER,
+    basis="PyTorch's rules of type promotion, as the CPU applies them",
+)
 def mixed_dtypes(op: Operator, data: InputGenerator) -> Samples:
     """Operands of two dtypes are promoted, and give a result of the promoted dtype."""
     promoting = by_oracle(op, tolerances.elementwise)
     x = data.whole(1, 100, 67) if data.dtype is not BOOL else data.random(67)
     yield promoting(x, data.whole(1, 1 if data.dtype is BOOL else 5, 67).put(0, 1))
-    for other, shape in itertools.product((FLOAT32, INT64, *FLOATS[:1]), ((67,), ())):
-        y = Operand.of(data.rng.integers(1, 6, shape) + 0.5 * other.is_float, other)
+    for other, shape in itertools.product((FLOAT32, INT64, FLOAT16), ((67,), ())):
+        y = Operand.of(data.rng.integers(1, 6, shape) + (0.5 if other.is_float else 0.0), other)
         yield from (
             t
             for t in (promoting(x, y), promoting(y, x))
@@ -246,27 +301,27 @@ def mixed_dtypes(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*OPS, dtypes=WITH_COMPLEX, modes=EAGER)
 def layouts(op: Operator, data: InputGenerator) -> Samples:
-    """Layouts and broadcasting change nothing, and each form writes only where it should."""
+    """Operands may have any layout or broadcast, and in-place and out= write only their targets."""
     shape = (2, 3, 5, 19)
     sample = op(*ordinary(op, data, shape))
-    for variant in elementwise.in_every_layout(sample, data, keeps_order=op in DEFINED):
+    for variant in elementwise.in_every_layout(sample, data, keeps_order=op in WITH_A_FORMULA):
         yield replace(variant, may_be_rejected=bool(variant.written))
     for narrow in ((19,), (5, 1), (3, 1, 1), (2, 1, 5, 1), ()):
         yield from elementwise.with_forms([op(*ordinary(op, data, shape, narrow))], data)
         yield op(*ordinary(op, data, narrow, shape))
-    if op in DEFINED:
+    if op in WITH_A_FORMULA:
         yield from elementwise.in_mixed_layouts(lambda each: op(*ordinary(op, data, each)), data)
         yield op(*ordinary(op, data, (131, 1), (257,)))
-    if op in DEFINED and op.in_place and BINARY[op.name].gives(data.dtype) is data.dtype:
+    if op in WITH_A_FORMULA and op.in_place and BINARY[op.name].gives(data.dtype) is data.dtype:
         _, y = ordinary(op, data, (67,))
         yield replace(op(y, y).in_place(), may_be_rejected=True)
 
 
-@check(*DEFINED, dtypes=FLOATS, modes=EAGER, backward=True)
+@check(*WITH_A_FORMULA, dtypes=FLOATS, modes=EAGER, backward=True)
 def gradients(op: Operator, data: InputGenerator) -> Samples:
     """Both gradients are right, also where they are summed over a broadcast dimension."""
     for shape, other in (((4099,), (4099,)), ((67, 33), (33,)), ((3, 1), (3, 1025))):
         operands = ordinary(op, data, shape, other)
-        if data.dtype is FLOAT16:  # in which PyTorch's formulas square them
+        if data.dtype is FLOAT16:  # PyTorch's formulas square the operands, which could underflow
             operands = [x.put((x.values != 0) & (abs(x.values) < 0.125), 0.125) for x in operands]
         yield gradient(op(*operands), data, grad_inputs=(0, 1))

@@ -1,4 +1,4 @@
-"""Operators on lists of tensors, held to the references of the operators that they apply."""
+"""Checks of the foreach operators, against the references of the operators that they apply."""
 
 from __future__ import annotations
 
@@ -29,9 +29,10 @@ from conformance.samples.variants import every_layout, mixed, optional_forms
 
 _UNARY = {op.name: op for op in unary.OPS}
 EXACT = ("add", "sub", "mul", "maximum", "minimum", "clamp_min", "clamp_max")
-# By the name after _foreach_. The core level has lerp.
+# The reference for one tensor of a list, by the plain operator's name. Names with no foreach
+# variant are ignored. `_foreach_lerp` is checked at the core level.
 REFERENCES: dict[str, Function] = {
-    **{name: UNARY[name] for name in UNARY if "." not in name},
+    **UNARY,
     **{name: BINARY[name] for name in EXACT},
     "div": BINARY["true_divide"],
     "pow": elementwise.power,
@@ -40,23 +41,15 @@ REFERENCES: dict[str, Function] = {
     "norm": norms.vector_norm,
     "max": lambda x: exactly(x.values.max(), x.dtype),
 }
-COMPILED = (
-    "add",
-    "mul",
-    "div",
-    "maximum",
-    "addcmul",
-    "addcdiv",
-    "pow",
-    "sqrt",
-    "neg",
-    "abs",
-    "norm",
-)
+# The plain operator's name, by that of its foreach variant.
+_APPLIED = {f"_foreach_{name}": name for name in REFERENCES}
+COMPILED_IN_INTEGERS = ("add", "mul", "div", "maximum")
+COMPILED = (*COMPILED_IN_INTEGERS, "addcmul", "addcdiv", "pow", "sqrt", "neg", "abs", "norm")
 
 
 def applied(op: Operator) -> str:
-    return op.name.removeprefix("_foreach_")
+    """Return the name of the plain operator that a foreach operator applies to each tensor."""
+    return _APPLIED[op.name]
 
 
 def _operator(name: str) -> Operator:
@@ -70,26 +63,26 @@ def _operator(name: str) -> Operator:
     return database.operator(f"_foreach_{name}", reference)
 
 
-OPS = [_operator(name) for name in REFERENCES if f"_foreach_{name}" in database.entries()]
+OPS = [_operator(name) for variant, name in _APPLIED.items() if variant in database.entries()]
 
 
 def only(case: Case) -> bool:
-    name = case.op.removeprefix("_foreach_")
+    name = _APPLIED[case.op]
     if case.dtype == "bool" and name not in (*UNARY, "add", "mul", "max"):
         return False
     return not case.mode.is_compiled or (
-        name in COMPILED and (case.dtype in FLOAT_NAMES or name in COMPILED[:4])
+        name in COMPILED and (case.dtype in FLOAT_NAMES or name in COMPILED_IN_INTEGERS)
     )
 
 
 def calls(op: Operator, data: InputGenerator, shapes: Sequence[Shape]) -> Iterator[Sample]:
-    """With a list for each operand, and then with each way of giving scalars."""
+    """Yield samples on lists of tensors of those shapes, and with each way to pass scalars."""
     name, is_float = applied(op), data.dtype.is_float
     if name in _UNARY:
         yield op([unary.ordinary(_UNARY[name], data, shape) for shape in shapes])
         return
     first, second, third = ([data.nonzero(*shape) for shape in shapes] for _ in range(3))
-    # Where the dtype allows, they would not survive a narrower one.
+    # Where possible, the scalars would change if they passed through a narrower type.
     least = 2.1 if data.dtype is FLOAT64 else 2.5 if is_float else 2
     least = 2**53 + 1 if data.dtype is INT64 and data.eager and name in EXACT else least
     scalars = [least + number % 5 for number in range(len(shapes))]
@@ -127,7 +120,7 @@ def calls(op: Operator, data: InputGenerator, shapes: Sequence[Shape]) -> Iterat
 
 @check(*OPS, dtypes=EVERY_DTYPE, only=only)
 def lists(op: Operator, data: InputGenerator) -> Samples:
-    """Every tensor of a list gets its own result, among hundreds, and beside empty ones."""
+    """Every tensor of a list gets its own result, also in lists of hundreds or with empty ones."""
     if not data.eager:
         for n in data.lengths(ONE):
             yield from list(calls(op, data, [(n,), (3, 5), (2, n)]))[
@@ -143,7 +136,7 @@ def lists(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*OPS, dtypes=FLOATS, modes=EAGER)
 def special_values(op: Operator, data: InputGenerator) -> Samples:
-    """A NaN or an infinity in a tensor counts there, and nowhere else."""
+    """A NaN or an infinity affects the result of its own tensor, and no other's."""
     for sample in calls(op, data, [(67,), (67,), (3,), (4099,), (67,)]):
         for position, tensors in enumerate(sample.args):
             if isinstance(tensors, list) and isinstance(tensors[0], Operand):
@@ -164,7 +157,7 @@ def special_values(op: Operator, data: InputGenerator) -> Samples:
 def every_size(op: Operator, data: InputGenerator) -> Samples:
     """Tiny floats and large integers are right, as they are for the operator that is applied."""
     pool = values.across(data.dtype, data.rng)
-    if data.dtype.is_float:  # the plain operators' checks have the two ends of the range
+    if data.dtype.is_float:  # the plain operators' checks cover the two ends of the range
         pool = pool[(np.abs(pool) > data.dtype.smallest_normal * 256) & (np.abs(pool) < 64)]
     elif applied(op) in UNARY and UNARY[applied(op)].gives is floating:
         pool = pool[np.abs(pool.astype(float)) < 64]
@@ -174,7 +167,7 @@ def every_size(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*(op for op in OPS if applied(op) not in (*_UNARY, "pow")), dtypes=FLOATS, modes=EAGER)
 def scales(op: Operator, data: InputGenerator) -> Samples:
-    """Tiny and huge tensors meet no hidden epsilon, and overflow no intermediate."""
+    """Tiny and huge inputs give the right result: no hidden epsilon, no early overflow."""
     for sample in calls(op, data, [(67,), (3, 5)]):
         yield from (
             sample,
@@ -183,13 +176,14 @@ def scales(op: Operator, data: InputGenerator) -> Samples:
             ),
         )
         if applied(op) != "norm" and data.dtype is not BFLOAT16:
-            lists = 1 if applied(op) in ("mul", "div") else 2  # those that the result scales with
+            # How many lists the result is linear in.
+            lists = 1 if applied(op) in ("mul", "div") else 2
             yield scaling.among_subnormals(sample, data.dtype, count=2 * lists)
 
 
 @check(*OPS, dtypes=EVERY_DTYPE, modes=EAGER, only=only)
 def layouts(op: Operator, data: InputGenerator) -> Samples:
-    """One tensor in another layout changes nothing, and only the targets are written."""
+    """Any tensor of a list may have any layout, and in-place calls write only their targets."""
     sample, *others = calls(op, data, [(2, 5, 19), (3, 4)])
     yield from every_layout(sample, data.layouts, singly=data.dtype is FLOAT32)
     yield from optional_forms(sample, data.targets)

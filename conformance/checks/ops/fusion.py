@@ -1,7 +1,8 @@
-"""Short programs around one operator, since many of a compiler's defects need its neighbours.
+"""Checks of short compiled programs around one operator: the family `programs`.
 
-Each is written as source, and held against the same program run eagerly on the CPU in float64.
-The inputs are small whole numbers, so that nothing before the operator rounds.
+Many compiler defects appear only when an operator is fused with its neighbours. Each program is
+written as source text, and its reference is the same program run eagerly on the CPU in float64. The
+inputs are small whole numbers, so that nothing rounds before the operator under test.
 """
 
 from __future__ import annotations
@@ -26,9 +27,10 @@ from conformance.samples.generator import InputGenerator
 from conformance.samples.lengths import ONE
 from conformance.samples.sample import Function, Operator
 
-TRACED = (Mode.COMPILED, Mode.DYNAMIC)
+COMPILED_MODES = (Mode.COMPILED, Mode.DYNAMIC)
 
-# Steps that make y from x. Where x is 0 none gives 0, so a masked tail that is computed shows.
+# Producers, which compute y from the input x. Most give a nonzero result for 0, so that a kernel
+# fails if it lets the masked lanes of its tail into the result.
 POINTWISE = ("x * 2 - 21", "x.abs() + 1", "-(x * x) - 1", "torch.where(x > 0, x, x - 3)")
 REDUCING = ("x.sum(-1)", "x.amax(-1) - x.amin(-1)")
 MOVING = (
@@ -40,7 +42,7 @@ MOVING = (
     "torch.nn.functional.pad(x, (1, 2), value=-11)",
     "x + torch.arange(x.shape[-1], device=x.device, dtype=x.dtype) % 5",
 )
-# Steps that use the result z, and perhaps y again.
+# Consumers, which use the operator's result z, and sometimes y again.
 CONSUMERS = (
     "z * 3 - 1",
     "(z + 1).sum(-1)",
@@ -49,6 +51,7 @@ CONSUMERS = (
     "z + 1, y * 2",
 )
 
+# The operators under test, as expressions in y. Those of OF_FLOATS take only float dtypes.
 SUBJECTS = {
     "sum": "y.sum(-2)",
     "amax": "y.amax((0, -1))",
@@ -62,7 +65,7 @@ SUBJECTS = {
     "count_nonzero": "torch.count_nonzero(y, -1)",
     "cumsum": "y.cumsum(-1)",
     "cummax": "y.cummax(-2).values",
-    # Along a short dimension, since Triton takes very long over a wide sort with work fused in.
+    # Along a short dimension, since Triton is very slow to compile a wide, fused sort.
     "sort": "y.sort(dim=1, stable=True).indices",
     "topk": "y.topk(2, -1).values",
     "gather": "y.gather(-1, y.abs().long() % 4)",
@@ -84,7 +87,7 @@ OF_FLOATS = {
     f"{F}avg_pool2d": "torch.nn.functional.avg_pool2d(y, 3, 2, 1, count_include_pad=False)",
 }
 
-# a, b and i are made in the graph, where the compiler may fold them.
+# a, b and i (see CONSTANTS) are created inside the graph, where the compiler may fold them.
 ON_CONSTANTS = {
     "add": "torch.add(a, b, alpha=3) + torch.add(i, a, alpha=-2)",
     "sub": "torch.sub(a, b, alpha=3) - torch.sub(a, i, alpha=2)",
@@ -112,7 +115,7 @@ CONSTANTS = (
     "i = torch.arange(len(x), device=x.device).to(x.dtype)",
 )
 
-# Each reads x, which is square, in another order than it writes it.
+# Each program reads the square tensor x in one order and writes it in another.
 WRITES = {
     "clone": (
         "x[1:].copy_(x[:-1].clone())",
@@ -132,7 +135,7 @@ WRITES = {
     "diagonal": ("y = x.diagonal(); x.add_(x[0] * 2); return y * 3",),
 }
 
-# The scalar s reaches the operator twice: through its tensor, and as an option.
+# The scalar s reaches the operator twice: through y = x * s, and as an argument.
 WITH_A_SCALAR = {
     "add": "torch.add(y, x, alpha=s + 1.0)",
     "clamp": "y.clamp(-s, s + 1.0)",
@@ -145,7 +148,7 @@ WITH_A_SCALAR = {
         "torch.nn.functional.scaled_dot_product_attention(*[y[None] / 64] * 2, x[None], scale=s)"
     ),
 }
-# And here once, as an option alone.
+# Here s reaches the operator only as an argument.
 WITH_AN_OPTION = {
     "sub": "torch.sub(x, x.flip(0), alpha=s)",
     "pow": "(x.abs() / 8 + 1) ** s",
@@ -168,7 +171,10 @@ WITH_AN_OPTION = {
 
 @cache
 def _function(parameters: str, lines: tuple[str, ...]) -> Function:
-    """Its source stays on record, for Dynamo's messages and for a reproducer."""
+    """Define a function from the lines of its body.
+
+    Its source goes into `linecache`, where Dynamo's messages and the reproducers look for it.
+    """
     source = "\n    ".join([f"def program({parameters}):", *lines]) + "\n"
     name = f"<program {zlib.crc32(source.encode())}>"
     linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
@@ -185,25 +191,26 @@ def program(
     bound: tolerances.Bound = tolerances.normwise,
     writes: tuple[int, ...] = (),
 ) -> Operator:
+    """Return an operator that runs those lines under `op`'s name, with the CPU as reference."""
     function = _function(parameters, lines)
     return by_oracle(replace(op, function=function, writes=writes, program="; ".join(lines)), bound)
 
 
-def named(*tables: dict[str, Any]) -> list[Operator]:
-    """Each stands for the programs around it."""
+def placeholders(*tables: dict[str, Any]) -> list[Operator]:
+    """Return an operator for each key, to name the cases. `program` replaces its function."""
     dtypes = (FLOAT32, BFLOAT16, FLOAT16, INT32, INT64)
     return [Operator(name, torch.clone, torch.clone, dtypes) for table in tables for name in table]
 
 
 def is_chosen(case: Case) -> bool:
-    """One float and one integer type in each mode, and 16 bits with static sizes."""
+    """Keep one float and one integer dtype in each mode, and bfloat16 with static sizes."""
     chosen = ("float32", "int32") if case.mode is Mode.DYNAMIC else ("float32", "bfloat16", "int64")
     return case.dtype in chosen and (case.op in SUBJECTS or case.dtype in FLOAT_NAMES)
 
 
-@check(*named(SUBJECTS, OF_FLOATS), modes=TRACED, only=is_chosen)
+@check(*placeholders(SUBJECTS, OF_FLOATS), modes=COMPILED_MODES, only=is_chosen)
 def neighbours(op: Operator, data: InputGenerator) -> Samples:
-    """The operator is right after a producer and before a consumer, in any order of memory."""
+    """The operator is right when fused with a producer and a consumer, in several layouts."""
     subject = (SUBJECTS | OF_FLOATS)[op.name]
     steps = [(POINTWISE, DENSE), (REDUCING, CHANNELS_LAST), (MOVING, TRANSPOSED)]
     if (data.mode, data.dtype) != (Mode.COMPILED, FLOAT32):
@@ -226,23 +233,26 @@ def neighbours(op: Operator, data: InputGenerator) -> Samples:
 
 
 @check(
-    *named(ON_CONSTANTS),
+    *placeholders(ON_CONSTANTS),
     dtypes=(FLOAT32, INT64),
-    modes=TRACED,
+    modes=COMPILED_MODES,
     only=lambda case: case.mode is Mode.COMPILED or case.dtype == "int64",
 )
 def constants(op: Operator, data: InputGenerator) -> Samples:
-    """Every option counts on tensors that are made in the graph."""
+    """The operator and its options are right on tensors that are created inside the graph."""
     return made_in_the_graph(op, data, ON_CONSTANTS[op.name])
 
 
-@check(*named(LARGE_INTEGERS), dtypes=[INT64], modes=TRACED, sharing=GraphSharing.NONE)
+@check(
+    *placeholders(LARGE_INTEGERS), dtypes=[INT64], modes=COMPILED_MODES, sharing=GraphSharing.NONE
+)
 def large_integers(op: Operator, data: InputGenerator) -> Samples:
-    """An int64 that is made in the graph keeps its bits beyond 2**31 and 2**53."""
+    """An int64 that is created inside the graph keeps its bits beyond 2**31 and 2**53."""
     return made_in_the_graph(op, data, LARGE_INTEGERS[op.name])
 
 
 def made_in_the_graph(op: Operator, data: InputGenerator, expression: str) -> Samples:
+    """Return samples of a program that defines the CONSTANTS which the expression uses."""
     used = compile(expression, "", "eval").co_names
     lines = [line for line in CONSTANTS if line[0] in used]
     each = program(op, *lines, f"z = {expression}", "return z, z + x")
@@ -255,32 +265,40 @@ def _large_ones_alone(case: Case) -> GraphSharing:
 
 
 @check(
-    *named(WRITES),
+    *placeholders(WRITES),
     dtypes=(FLOAT32, INT32),
-    modes=TRACED,
+    modes=COMPILED_MODES,
     sharing=_large_ones_alone,
     only=lambda case: case.mode is Mode.COMPILED or case.dtype == "float32",
 )
 def aliased_writes(op: Operator, data: InputGenerator) -> Samples:
     """A tensor that is read in one order and written in another is read before it is written."""
-    # A parallel kernel shows the fault only where its blocks do not all run at once.
-    large = [2048] * (data.mode is Mode.COMPILED and data.dtype is FLOAT32)
-    for n in large or data.lengths(ONE):
+    # A parallel kernel shows this defect only if the tensor is too large for all its blocks to run
+    # at once.
+    is_large = data.mode is Mode.COMPILED and data.dtype is FLOAT32
+    for n in [2048] if is_large else data.lengths(ONE):
         for text in WRITES[op.name]:
             yield program(op, *text.split("; "), bound=tolerances.exact, writes=(0,))(
                 data.whole(-9, 9, n, n)
             )
 
 
-@check(*named(WITH_A_SCALAR), dtypes=[FLOAT32], modes=[Mode.DYNAMIC], sharing=GraphSharing.NONE)
+@check(
+    *placeholders(WITH_A_SCALAR), dtypes=[FLOAT32], modes=[Mode.DYNAMIC], sharing=GraphSharing.NONE
+)
 def changing_scalars(op: Operator, data: InputGenerator) -> Samples:
-    """Each call uses its own scalar, though the graph holds it both as data and as an option."""
+    """Each call uses its own scalar, where the graph uses it both as data and as an option."""
     each = program(op, "y = x * s", f"return {WITH_A_SCALAR[op.name]}", parameters="x, s")
     for scalar in (1.5, 2.5, 7.5, 20.5, 1.5):
         yield each(data.whole(-9, 9, 3, 19), DynamicScalar(scalar))
 
 
-@check(*named(WITH_AN_OPTION), dtypes=[FLOAT32], modes=[Mode.DYNAMIC], sharing=GraphSharing.CHECK)
+@check(
+    *placeholders(WITH_AN_OPTION),
+    dtypes=[FLOAT32],
+    modes=[Mode.DYNAMIC],
+    sharing=GraphSharing.CHECK,
+)
 def changing_options(op: Operator, data: InputGenerator) -> Samples:
     """Each call uses its own value of an option."""
     each = program(op, f"return {WITH_AN_OPTION[op.name]}", parameters="x, s")

@@ -1,8 +1,11 @@
-"""Gathering, scattering, masking and moving elements. The data are such that nothing rounds."""
+"""Checks of operators that gather, scatter, mask and move elements.
+
+The data are chosen so that nearly nothing rounds, and most results must be exact. Each builder
+yields the samples of one or a few operators for the size n.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +13,16 @@ import torch
 
 from conformance.checks.kinds.samples import EAGER, Samples, check
 from conformance.checks.templates import size_sweep
-from conformance.checks.templates.size_sweep import Sized
+from conformance.checks.templates.size_sweep import (
+    NOT_COMPILED,
+    Compilation,
+    Gradients,
+    Sizes,
+    SizeSweep,
+    SpecialValues,
+)
 from conformance.numerics import tolerances
-from conformance.numerics.dtypes import BOOL, FLOATS, INT32, Array
+from conformance.numerics.dtypes import BOOL, FLOAT32, FLOATS, INT32, Array
 from conformance.numerics.expected import exactly
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.functions import F
@@ -81,7 +91,7 @@ def bags(op: Operator, data: InputGenerator, n: int) -> Samples:
 
 
 def slices_written(op: Operator, data: InputGenerator, n: int) -> Samples:
-    """index_add, index_copy and index_fill, along an inner and an outer dimension."""
+    """Yield samples of index_add, index_copy or index_fill, along each kind of dimension."""
     for shape, dim in (((3, n), 1), ((n, 5), 0), ((2, n, 1, 2), 1)):
         if op.name == "index_add":
             alpha = {} if data.dtype is BOOL else {"alpha": 2}
@@ -115,9 +125,15 @@ def scatterings(op: Operator, data: InputGenerator, n: int) -> Samples:
 
 
 def scattered_reductions(op: Operator, data: InputGenerator, n: int) -> Samples:
-    """On data of one sign for the extremes, where a stray 0 shows."""
+    """Yield samples of scatter_reduce or index_reduce, with every reduction.
+
+    amax gets negative data and amin positive data, so that a stray 0 shows.
+    """
     per_element = op.name == "scatter_reduce"
-    for way in ("amax", "mean", "amin", "prod", *["sum"] * per_element):
+    ways = ["amax", "mean", "amin", "prod"]
+    if per_element:  # index_reduce has no sum
+        ways.append("sum")
+    for way in ways:
         for include_self in (False, True):
             if way in ("amax", "amin"):
                 x, source = (
@@ -130,7 +146,7 @@ def scattered_reductions(op: Operator, data: InputGenerator, n: int) -> Samples:
                 )
             else:
                 x, source = terms(data, 3, n), terms(data, 3, n)
-            index = repeated(data, n, *(3, n)[not per_element :])
+            index = repeated(data, n, 3, n) if per_element else repeated(data, n, n)
             if data.dtype is not BOOL or way == ("sum" if per_element else "amax"):
                 yield op(x, 1, index, source, way, include_self=include_self)
 
@@ -165,7 +181,7 @@ def counts(op: Operator, data: InputGenerator, n: int) -> Samples:
     x = data.tensor(repeated(data, min(n, 120), n).values)
     if op.name == "bincount":
         yield op(x, minlength=7)
-        yield op(x, Operand.of(data.rng.integers(1, 4, n), FLOATS[2]))
+        yield op(x, Operand.of(data.rng.integers(1, 4, n), FLOAT32))
     else:
         yield op(x + 0.5, bins=32, min=0, max=128)
 
@@ -186,7 +202,7 @@ def joinings(op: Operator, data: InputGenerator, n: int) -> Samples:
         yield op([payload(data, 3 if op.name == "stack" else k % 4, 2) for k in range(n)], dim=0)
 
 
-# For operators of one tensor of the shape (3, n).
+# For each operator, the sets of arguments that follow a tensor of shape (3, n).
 _MOVES: dict[str, list[tuple[Any, ...]]] = {
     "flip": [((1,),), ((0, 1),)],
     "roll": [((1, -5), (0, 1)), (7,)],
@@ -201,11 +217,13 @@ _MOVES: dict[str, list[tuple[Any, ...]]] = {
 def moves(op: Operator, data: InputGenerator, n: int) -> Samples:
     yield from (op(payload(data, 3, n), *arguments) for arguments in _MOVES[op.name])
     yield op(payload(data, n, 5), *_MOVES[op.name][0])
-    if "tri" not in op.name and n <= 8193:  # the database has batches of triangles
+    if op.name not in ("tril", "triu") and n <= 8193:  # OpInfo has batches of those
         yield op(payload(data, 2, 3, n, 2), *_MOVES[op.name][0])
 
 
 def _by_numpy(function: Function) -> Function:
+    """Return a reference that expects exactly what the NumPy function gives."""
+
     def reference(x: Operand, *args: Any) -> Any:
         arrays = (each.values if isinstance(each, Operand) else each for each in args)
         return exactly(function(x.values, *arrays), x.dtype)
@@ -235,7 +253,7 @@ _REFERENCES = {
 }
 
 
-# The operands that may be out= too.
+# The positions of the operands that may also be passed as out=.
 _OVERWRITTEN: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("index_add", "index_copy", "scatter", "scatter_add", "tril", "triu"), (0,)),
     "where": (1, 2),
@@ -247,48 +265,71 @@ def subscript(x: torch.Tensor, index: Any) -> torch.Tensor:
     return x[index]
 
 
-def _row(name: str, build: size_sweep.Builder, rounds: bool = False, **more: Any) -> Sized:
+_ACCUMULATING = ("index_add", "scatter_add", "index_put")
+
+
+def _row(
+    name: str,
+    build: size_sweep.Builder,
+    *,
+    rounds: bool = False,
+    largest_size: int = 70_001,
+    check_gradients: bool = True,
+    compiled: bool = True,
+    expanded_operands: bool = False,
+) -> SizeSweep:
+    """Return an operator's row. Its results and gradients must be exact, unless it `rounds`."""
     bound = tolerances.normwise if rounds else tolerances.exact
     own = {"function": subscript} if name == "__getitem__" else {}
-    op = operator(name, _REFERENCES.get(name), bound, **own)
-    linear = 2 * (name in ("index_add", "scatter_add", "index_put"))
-    usual = Sized(op, build, (0, 1, 2, 3), bound, expands=False, wide=True, linear=linear)
-    usual = replace(usual, picks=not rounds, one_step=True, overwrites=_OVERWRITTEN.get(name, ()))
-    return replace(usual, **more)
+    return SizeSweep(
+        operator(name, _REFERENCES.get(name), bound, **own),
+        build,
+        sizes=Sizes(largest=largest_size, largest_in_every_dtype=True),
+        gradients=Gradients(
+            of_operands=(0, 1, 2, 3) if check_gradients else (),
+            bound=bound,
+            infinite_grad_output=not rounds,
+            subnormal_grad_output=True,
+        ),
+        compilation=Compilation() if compiled else NOT_COMPILED,
+        special_values=SpecialValues(subnormal_operands=2 if name in _ACCUMULATING else 0),
+        expanded_operands=expanded_operands,
+        out_may_alias_operands=_OVERWRITTEN.get(name, ()),
+    )
 
 
 REDUCING = [
-    _row(name, scattered_reductions, rounds=True, most=8193)
+    _row(name, scattered_reductions, rounds=True, largest_size=8193)
     for name in ("scatter_reduce", "index_reduce")
 ]
 size_sweep.register(
     "indexing",
     [
-        _row("index_select", selections, expands=True, most=300_007),
-        _row("gather", gatherings, expands=True),
-        _row("take_along_dim", gatherings, expands=True, traced=0),
-        _row("take", takings, traced=0),
+        _row("index_select", selections, expanded_operands=True, largest_size=300_007),
+        _row("gather", gatherings, expanded_operands=True),
+        _row("take_along_dim", gatherings, expanded_operands=True, compiled=False),
+        _row("take", takings, compiled=False),
         _row("__getitem__", subscripts),
         _row(f"{F}embedding", lookups, rounds=True),
-        _row(f"{F}embedding_bag", bags, rounds=True, traced=0, most=4099),
+        _row(f"{F}embedding_bag", bags, rounds=True, compiled=False, largest_size=4099),
         *(_row(name, slices_written) for name in ("index_add", "index_copy", "index_fill")),
         _row("index_put", puttings),
-        _row("put", puttings, traced=0),
+        _row("put", puttings, compiled=False),
         *(_row(name, scatterings) for name in ("scatter", "scatter_add")),
         *REDUCING,
         *(
-            _row(name, maskings, expands=True)
+            _row(name, maskings, expanded_operands=True)
             for name in ("where", "masked_fill", "masked_scatter")
         ),
-        _row("clamp", clampings, expands=True, grad_inputs=()),
-        _row("masked_select", maskings, traced=0, most=300_007),
-        _row("nonzero", nonzeros, traced=0, most=300_007, grad_inputs=()),
+        _row("clamp", clampings, expanded_operands=True, check_gradients=False),
+        _row("masked_select", maskings, compiled=False, largest_size=300_007),
+        _row("nonzero", nonzeros, compiled=False, largest_size=300_007, check_gradients=False),
         *(
-            _row(name, counts, traced=0, most=1025, grad_inputs=())
+            _row(name, counts, compiled=False, largest_size=1025, check_gradients=False)
             for name in ("bincount", "histc")
         ),
         *(_row(name, joinings) for name in ("cat", "stack")),
-        *(_row(name, moves, expands=True) for name in _MOVES),
+        *(_row(name, moves, expanded_operands=True) for name in _MOVES),
     ],
 )
 
@@ -297,10 +338,10 @@ size_sweep.register(
     *(row.op for row in REDUCING),
     dtypes=FLOATS,
     modes=EAGER,
-    basis="PyTorch's rule that NaN propagates",
+    basis="what PyTorch computes on the CPU, where NaN propagates",
 )
 def special_values(op: Operator, data: InputGenerator) -> Samples:
-    """A NaN or an infinity counts in the slot that it is sent to, whatever else goes there."""
+    """A NaN or an infinity counts in the element that it is reduced into, among other values."""
     for sample in scattered_reductions(op, data, 67):
         x, dim, index, source, way = sample.args
         for special in (np.nan, -np.nan, np.inf, -np.inf):

@@ -1,4 +1,4 @@
-"""Every operator of torch's OpInfo database, with the arguments that it lists."""
+"""Checks of every operator in torch's OpInfo database, on its own samples, against the CPU."""
 
 from __future__ import annotations
 
@@ -30,34 +30,34 @@ ENTRIES = {
     for name, variants in database.entries().items()
     if (kept := [entry for entry in variants if not overrides.why_left_out(entry)])
 }
-BASIS = "the CPU in float64, within a calibrated bound"
 
-# Some entries have over a thousand samples. float32 takes them all, and each other dtype its own
-# seeded draw, with fewer layouts and forms.
+# Some entries have over a thousand samples. float32 runs them all. Every other dtype runs a seeded
+# choice of this many, with fewer layouts and out= variants.
 MOST_SAMPLES = 36
 MOST_VARIANTS = {FLOAT32: 36}
 FEWER_VARIANTS = 12
-LARGE = 20_000  # elements; a case takes only the smallest of such samples
+LARGE = 20_000  # elements; of the samples above this size, only the smallest runs
 
 
 def operators(wanted: Callable[[Entry], object] = bool) -> list[Operator]:
+    """Return the operators that have at least one wanted variant."""
     return [
         overrides.judged(entries[0]) for entries in ENTRIES.values() if any(map(wanted, entries))
     ]
 
 
 def samples_of(
-    op: Operator, data: InputGenerator, varied: bool = False
+    op: Operator, data: InputGenerator, backward: bool = False
 ) -> Iterator[tuple[Entry, list[Sample]]]:
-    """For each variant that has the dtype, its samples in a seeded order."""
-    # The variants share their cases, so the list of cases cannot show that one has gone.
+    """Yield each variant that supports the dtype, with its samples in a seeded order."""
+    # An operator's variants share one case id, so a missing variant must be detected here.
     required = load_minimum(__version__).variants.get(op.name, ())
     if gone := sorted({*required} - {entry.variant for entry in ENTRIES[op.name]}):
         raise SamplesError(f"torch's operator database lacks the variants {gone} of {op.name}")
     for entry in ENTRIES[op.name]:
-        if data.dtype.name in entry.dtypes(data.device_type, varied):
+        if data.dtype.name in entry.dtypes(data.device_type, backward):
             seed = int(data.rng.integers(2**31))
-            found = entry.samples(overrides.judged(entry), data.dtype, seed, varied)
+            found = entry.samples(overrides.judged(entry), data.dtype, seed, backward)
             order = data.rng.permutation(len(found))[
                 : None if data.dtype is FLOAT32 else MOST_SAMPLES
             ]
@@ -70,29 +70,33 @@ def size_of(sample: Sample) -> int:
     return sum(x.values.size for x in sample.operands)
 
 
-def shares(
+def assign_layouts(
     samples: list[Sample], layouts: Sequence[Layout], data: InputGenerator
 ) -> dict[Sample, list[Layout]]:
-    """Deals layouts out to the first trials that have a tensor of several elements."""
-    most = MOST_VARIANTS.get(data.dtype, FEWER_VARIANTS) // 2  # each gives about two calls
+    """Share the layouts out, in turn, among the first samples with more than one element."""
+    most = MOST_VARIANTS.get(data.dtype, FEWER_VARIANTS) // 2  # a layout gives about two calls
     worthwhile = [t for t in samples if any(x.values.size > 1 for x in t.operands)][:most]
-    dealt: dict[Sample, list[Layout]] = {}
+    assigned: dict[Sample, list[Layout]] = {}
     for turn, sample in zip(range(most), itertools.cycle(worthwhile)):
         dims = max(x.ndim for x in sample.operands)
-        own = dealt.setdefault(sample, [])
+        own = assigned.setdefault(sample, [])
         left = [layout for layout in layouts if layout.min_dims <= dims and layout not in own]
-        own += [left[turn % len(left)]] if left else []
-    return dealt
+        if left:
+            own.append(left[turn % len(left)])
+    return assigned
 
 
 def as_optional(variants: Iterable[Sample], data: InputGenerator) -> list[Sample]:
-    """Three of them at most. The database does not say which of them an operator takes."""
+    """Pick up to three of the variants, each of which the device may reject if the CPU does.
+
+    OpInfo does not say which layouts and forms an operator accepts.
+    """
     found = list(variants)
     return [replace(found[n], may_be_rejected=True) for n in data.rng.permutation(len(found))[:3]]
 
 
 def with_a_value(calls: Iterable[Sample], spares: Iterable[Sample]) -> Samples:
-    """Give the calls, and one more sample if all their results are empty or undefined."""
+    """Yield the calls, and one of the spares if all their results are empty or unspecified."""
 
     def has_a_value(sample: Sample) -> bool:
         expected = documented(sample.expectation()) if is_valid(sample) else ()
@@ -102,20 +106,21 @@ def with_a_value(calls: Iterable[Sample], spares: Iterable[Sample]) -> Samples:
     for sample in calls:
         found = found or (not sample.may_be_rejected and has_a_value(sample))
         yield sample
-    yield from itertools.islice(filter(has_a_value, () if found else spares), 1)
+    if not found:
+        yield from itertools.islice(filter(has_a_value, spares), 1)
 
 
-@check(*operators(), dtypes=WITH_COMPLEX, modes=EAGER, basis=BASIS)
+@check(*operators(), dtypes=WITH_COMPLEX, modes=EAGER)
 def samples(op: Operator, data: InputGenerator) -> Samples:
     """Every sample gives the right result, in any layout, and changes no input."""
-    # Expanding changes the values, and so would spoil a matrix or a list of indices.
+    # Expanding makes all rows equal, which would spoil a matrix or a list of indices.
     layouts = [layout for layout in data.layouts if layout is not EXPANDED]
     for entry, samples in samples_of(op, data):
         usable = [] if overrides.selects(overrides.BOUND_TO_STORAGE, entry) else layouts
-        dealt = shares(samples, usable, data)
+        assigned = assign_layouts(samples, usable, data)
         for sample in filter(is_valid, samples):
             yield sample
-            for layout in dealt.get(sample, ()):
+            for layout in assigned.get(sample, ()):
                 yield from as_optional(every_layout(sample, [layout]), data)
 
 
@@ -123,10 +128,9 @@ def samples(op: Operator, data: InputGenerator) -> Samples:
     *operators(partial(overrides.selects, overrides.LINEAR_ALGEBRA)),
     dtypes=WITH_COMPLEX,
     modes=EAGER,
-    basis=BASIS,
 )
 def column_major(op: Operator, data: InputGenerator) -> Samples:
-    """Matrices that lie as LAPACK wants them are not taken for its workspace."""
+    """A column-major matrix, which LAPACK could use in place, is not overwritten as workspace."""
     for _, samples in samples_of(op, data):
         for sample in itertools.islice(
             filter(is_valid, sorted(samples, key=size_of, reverse=True)), 3
@@ -140,28 +144,32 @@ def has_forms(entry: Entry) -> bool:
     return bool(op.in_place or op.takes_out)
 
 
-@check(*operators(has_forms), dtypes=WITH_COMPLEX, modes=EAGER, basis=BASIS)
+@check(*operators(has_forms), dtypes=WITH_COMPLEX, modes=EAGER)
 def forms(op: Operator, data: InputGenerator) -> Samples:
-    """The in-place and out= forms write the same result, and only where they should."""
+    """In-place and out= calls give the same result, and write only their targets."""
 
     def calls(samples: list[Sample]) -> Samples:
         yield from itertools.islice(filter(is_valid, samples), 1)
-        for sample, layouts in shares(samples, data.targets, data).items():
-            for layout in layouts if is_valid(sample) else ():
-                yield from as_optional(every_form(sample, [layout]), data)
+        for sample, layouts in assign_layouts(samples, data.targets, data).items():
+            if is_valid(sample):
+                for layout in layouts:
+                    yield from as_optional(every_form(sample, [layout]), data)
 
     for _, samples in samples_of(op, data):
         yield from with_a_value(calls(samples), samples)
 
 
 def computes(entry: Entry) -> bool:
-    """The classes have the elementwise operators at every size."""
+    """Return whether the entry does inexact arithmetic, and is not unary, binary or foreach.
+
+    Those three kinds are checked at every magnitude in their own families.
+    """
     return not entry.kind and overrides.bound_of(entry, tolerances.normwise) is tolerances.normwise
 
 
-@check(*operators(computes), dtypes=FLOATS, modes=EAGER, basis=BASIS)
+@check(*operators(computes), dtypes=FLOATS, modes=EAGER)
 def scales(op: Operator, data: InputGenerator) -> Samples:
-    """Tiny and huge inputs meet no hidden epsilon, and overflow no intermediate."""
+    """Tiny and huge inputs give the right result: no hidden epsilon, no early overflow."""
 
     def calls(samples: list[Sample]) -> Samples:
         larger_first = sorted(samples[:12], key=lambda sample: -size_of(sample))
@@ -181,18 +189,20 @@ def has_gradient(entry: Entry) -> bool:
     )
 
 
-@check(*operators(has_gradient), dtypes=WITH_COMPLEX, modes=EAGER, basis=BASIS, backward=True)
+@check(*operators(has_gradient), dtypes=WITH_COMPLEX, modes=EAGER, backward=True)
 def gradients(op: Operator, data: InputGenerator) -> Samples:
-    """The gradient of every input is right, for the first outputs that have one."""
-    for entry, samples in samples_of(op, data, varied=True):
+    """Every input's gradient is right, for the first two differentiable outputs."""
+    for entry, samples in samples_of(op, data, backward=True):
         most = 4 * MOST_SAMPLES if data.dtype is FLOAT32 else MOST_SAMPLES // 2
-        for sample in samples[:most] if has_gradient(entry) else ():
+        if not has_gradient(entry):
+            continue
+        for sample in samples[:most]:
             if sample.grad_inputs:
-                yield from itertools.islice(backwards(entry, sample, data), 2)
+                yield from itertools.islice(gradient_samples(entry, sample, data), 2)
 
 
-def backwards(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
-    """One for each judged output that has a gradient."""
+def gradient_samples(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
+    """Yield a gradient sample for each checked output that has a float or complex dtype."""
     bound = overrides.usual_bound(entry, tolerances.derived)
     with suppress(HostRefusesError):
         outputs = raw_outputs(sample)[: 1 if sample.op.canonical_form is canonical.first else None]

@@ -1,4 +1,4 @@
-"""Reductions other than those of the core level, and the gradients of all."""
+"""Checks of the reductions that the core level leaves out, and of every reduction's gradient."""
 
 from __future__ import annotations
 
@@ -8,8 +8,14 @@ import numpy as np
 
 from conformance.checks.kinds.samples import Samples
 from conformance.checks.templates import dimwise, size_sweep
-from conformance.checks.templates.dimwise import Along, Options
-from conformance.checks.templates.size_sweep import Sized
+from conformance.checks.templates.dimwise import Dimwise, Does, Options
+from conformance.checks.templates.size_sweep import (
+    NOT_COMPILED,
+    Compilation,
+    Gradients,
+    Sizes,
+    SizeSweep,
+)
 from conformance.numerics import tolerances
 from conformance.numerics.dtypes import BOOL, Array
 from conformance.numerics.references import norms, rows
@@ -21,14 +27,15 @@ from conformance.samples.sample import Operator
 
 
 def summands(data: InputGenerator, count: int, n: int) -> Array:
+    """Return rows of small integers, which add up exactly in any order."""
     found = cancelling(data.rng, count, n)
     if data.dtype.is_complex:
         return found + 1j * cancelling(data.rng, count, n)
     return found > 0 if data.dtype is BOOL else found
 
 
-def with_gaps(data: InputGenerator, count: int, n: int) -> Array:
-    """Summands with a NaN now and then, where the dtype has one."""
+def with_nans(data: InputGenerator, count: int, n: int) -> Array:
+    """Return summands with a NaN now and then, if the dtype has NaN."""
     found = summands(data, count, n)
     if not data.dtype.is_float:
         return found
@@ -44,19 +51,22 @@ def nonzero_spikes(data: InputGenerator, count: int, n: int) -> Array:
 
 
 def one_edge(data: InputGenerator, count: int, n: int) -> tuple[Array, Array]:
-    """An index that gives each row a block edge, beginning with the tail and the head."""
+    """Return an index of one block edge in each row, starting with the last and first elements."""
     places = np.array([n - 1, 0, *data.rng.permutation(edges(n))])
     return np.arange(count), np.resize(places, count)
 
 
 def lone(is_zero: bool) -> dimwise.Rows:
-    """Rows in which one element alone is zero, or alone is not. The last of several has none."""
+    """Return a maker of rows in which exactly one element is zero, or exactly one is nonzero.
+
+    If there are several rows, the last has no such element.
+    """
 
     def build(data: InputGenerator, count: int, n: int) -> Array:
         dtype = data.dtype
-        if dtype.is_inexact:  # each is zero in a narrower type, or in its real part
+        if dtype.is_inexact:  # a narrower dtype, or the real part alone, would make this zero
             true: Any = dtype.smallest_normal if dtype.is_float else 1j
-        else:  # single bits, of which neighbours share none
+        else:  # random single bits, so that a bitwise reduction goes wrong
             true = 1 << data.rng.integers(0, int(dtype.limits[1]).bit_length(), (count, n))
         marked = np.zeros((count, n), bool)
         marked[one_edge(data, count, n)] = True
@@ -67,7 +77,7 @@ def lone(is_zero: bool) -> dimwise.Rows:
 
 
 def one_sign(data: InputGenerator, count: int, n: int) -> Array:
-    """A stray 0 beats both ends of a row: its maximum in even rows, and its minimum in odd ones."""
+    """Return rows of one sign, in which a stray 0 would be the maximum or the minimum."""
     if data.dtype is BOOL:
         return lone(is_zero=bool(n % 2))(data, count, n)
     found, _ = ranked(data.rng, count, n, data.dtype, largest=False)
@@ -82,7 +92,7 @@ def tied(data: InputGenerator, count: int, n: int) -> Array:
     return data.whole(-9, 9, count, n).values
 
 
-def keeping(_: int) -> list[Options]:
+def keepdims(_: int) -> list[Options]:
     return [{}, {"keepdim": True}]
 
 
@@ -91,63 +101,107 @@ def orders_of_norms(_: int) -> list[Options]:
 
 
 def corrections(n: int) -> list[Options]:
-    return [{"correction": 0}, *[{"correction": 1.5, "keepdim": True}] * (n > 2)]
+    options: list[Options] = [{"correction": 0}]
+    if n > 2:
+        options.append({"correction": 1.5, "keepdim": True})
+    return options
 
 
-def _of_the_core(name: str, data: dimwise.Rows, **more: Any) -> Along:
-    bound = tolerances.exact if data in (summands, tied) and name != "mean" else tolerances.normwise
-    return Along(operator(name, bound=bound), data, forward=False, **more)
+def _in_core(name: str, make_rows: dimwise.Rows, *, exact: bool = False, **more: Any) -> Dimwise:
+    """Return the row of an operator whose forward pass in real dtypes the core level checks."""
+    op = operator(name, bound=tolerances.exact if exact else tolerances.normwise)
+    return Dimwise(op, make_rows, real_forward_is_in_core=True, **more)
 
 
 TABLE = [
-    Along(operator("prod", rows.prod), factors, keeping, multiplies=True, widens=True),
-    Along(operator("nansum", rows.nansum), with_gaps, keeping, linear=True, widens=True),
-    Along(operator("nanmean", rows.nanmean), with_gaps, keeping),
-    Along(operator("all", rows.counted(np.all)), lone(is_zero=True), keeping, orders=True),
-    Along(operator("any", rows.counted(np.any)), lone(is_zero=False), keeping, orders=True),
-    Along(operator("count_nonzero", rows.counted(np.sum)), lone(is_zero=True), orders=True),
-    Along(operator("aminmax", rows.aminmax), one_sign, keeping, orders=True),
-    Along(operator("logsumexp", rows.logsumexp), peaks, keeping),
-    Along(operator("std_mean", rows.std_mean), spiky, corrections),
-    Along(
+    Dimwise(
+        operator("prod", rows.prod),
+        factors,
+        options=keepdims,
+        does=Does.MULTIPLICATION,
+        takes_dtype_argument=True,
+    ),
+    Dimwise(
+        operator("nansum", rows.nansum),
+        with_nans,
+        options=keepdims,
+        does=Does.ADDITION,
+        takes_dtype_argument=True,
+    ),
+    Dimwise(operator("nanmean", rows.nanmean), with_nans, options=keepdims),
+    Dimwise(
+        operator("all", rows.counted(np.all)),
+        lone(is_zero=True),
+        options=keepdims,
+        does=Does.COMPARISON,
+    ),
+    Dimwise(
+        operator("any", rows.counted(np.any)),
+        lone(is_zero=False),
+        options=keepdims,
+        does=Does.COMPARISON,
+    ),
+    Dimwise(
+        operator("count_nonzero", rows.counted(np.sum)), lone(is_zero=True), does=Does.COMPARISON
+    ),
+    Dimwise(operator("aminmax", rows.aminmax), one_sign, options=keepdims, does=Does.COMPARISON),
+    Dimwise(operator("logsumexp", rows.logsumexp), peaks, options=keepdims),
+    Dimwise(operator("std_mean", rows.std_mean), spiky, options=corrections),
+    Dimwise(
         operator("norm", lambda x, dim, p: norms.vector_norm(x, p, dim)),
         nonzero_spikes,
-        orders_of_norms,
-        longest=4099,
+        options=orders_of_norms,
+        max_length=4099,
     ),
-    *(_of_the_core(name, summands) for name in ("sum", "mean")),
-    *(_of_the_core(name, tied, orders=True) for name in ("amax", "amin", "max", "min")),
-    *(_of_the_core(name, tied, orders=True, backward=False) for name in ("argmax", "argmin")),
-    *(_of_the_core(name, spiky, options=corrections) for name in ("var", "std")),
-    _of_the_core("linalg.vector_norm", nonzero_spikes),
+    _in_core("sum", summands, exact=True),
+    _in_core("mean", summands),
+    *(
+        _in_core(name, tied, exact=True, does=Does.COMPARISON)
+        for name in ("amax", "amin", "max", "min")
+    ),
+    *(
+        _in_core(name, tied, exact=True, does=Does.COMPARISON, check_gradients=False)
+        for name in ("argmax", "argmin")
+    ),
+    *(_in_core(name, spiky, options=corrections) for name in ("var", "std")),
+    _in_core("linalg.vector_norm", nonzero_spikes),
 ]
 dimwise.register("reductions", TABLE)
 
-_EXTREMES = ("amax", "amin", "max", "min", "argmax", "argmin")
-_EXACT = (*_EXTREMES, "aminmax", "sum", "prod")  # on their rows
+_MAXIMA = ("amax", "max", "argmax")
+_EXTREMES = (*_MAXIMA, "amin", "min", "argmin")
+_EXACT = (*_EXTREMES, "aminmax", "sum", "prod")  # nothing rounds on the data that these get
 _ONE_DIM_AT_MOST = ("prod", "aminmax", "max", "min", "argmax", "argmin")
 _COMPILED = ("sum", "mean", "amax", "amin", "argmax", "argmin", "var", "any")
 
 
-def _over_several(row: Along) -> Sized:
+def _over_several_dims(row: Dimwise) -> SizeSweep:
+    """Return a size sweep that reduces a whole tensor, and several dimensions at once."""
+
     def build(op: Operator, data: InputGenerator, n: int) -> Samples:
         if op.name in _EXTREMES:  # first an extreme in the tail, and then ties in several places
-            yield op(data.whole(3, 9, 3, n).put((-1, -1), 50 if "max" in op.name else 0))
+            yield op(data.whole(3, 9, 3, n).put((-1, -1), 50 if op.name in _MAXIMA else 0))
             yield from (op(data.whole(1, 9, n, 5).put((0, 0), 5)) for _ in range(4))
         if op.name != "logsumexp":
-            yield op(data.tensor(row.rows(data, 1, 3 * n), (3, n)))
-            yield op(data.tensor(row.rows(data, 1, 6 * n), (2, n, 3)))
+            yield op(data.tensor(row.make_rows(data, 1, 3 * n), (3, n)))
+            yield op(data.tensor(row.make_rows(data, 1, 6 * n), (2, n, 3)))
         if op.name not in _ONE_DIM_AT_MOST:
-            x = data.tensor(row.rows(data, 3, 2 * n).reshape(3, 2, n))
+            x = data.tensor(row.make_rows(data, 3, 2 * n).reshape(3, 2, n))
             yield op(x, dim=(1, 2))
             yield op(data.tensor(x.values.swapaxes(0, 1).copy()), dim=(0, -1))
             yield op(data.tensor(x.values.T.copy()), dim=(0, 1))
 
     name = row.op.name
     op = operator(name, bound=tolerances.exact if name in _EXACT else tolerances.normwise)
-    more: dict[str, Any] = {"traced": int(name in _COMPILED), "integers": ("int32", "int64")}
-    return Sized(op, build, (0,), swept=0, most=8193, expands=False, **more)
+    compilation = Compilation(integer_dtypes=("int32", "int64"))
+    return SizeSweep(
+        op,
+        build,
+        sizes=Sizes(largest=8193, samples_per_ordinary_size=0),
+        gradients=Gradients(of_operands=[0]),
+        compilation=compilation if name in _COMPILED else NOT_COMPILED,
+        expanded_operands=False,
+    )
 
 
-# Over all of a tensor, and over several of its dimensions.
-size_sweep.register("reductions", [_over_several(row) for row in TABLE])
+size_sweep.register("reductions", [_over_several_dims(row) for row in TABLE])

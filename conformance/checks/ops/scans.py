@@ -1,4 +1,4 @@
-"""Running sums, products and extremes."""
+"""Checks of cumulative sums, products, maxima and minima."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from conformance.checks.ops.reductions import summands
 from conformance.checks.templates import dimwise
-from conformance.checks.templates.dimwise import Along
+from conformance.checks.templates.dimwise import Dimwise, Does
 from conformance.numerics import tolerances
 from conformance.numerics.dtypes import BOOL, FLOATS, Array
 from conformance.numerics.references import orders, rows
@@ -17,7 +17,10 @@ from conformance.samples.patterns import factors, peaks
 
 
 def drifting(sign: int) -> dimwise.Rows:
-    """A new extreme keeps turning up, and up to the last a stray 0 would beat it."""
+    """Return a maker of rows that trend upwards (sign=1) or downwards (sign=-1).
+
+    The running extreme keeps changing. Where the dtype allows, a stray 0 would beat every element.
+    """
 
     def build(data: InputGenerator, count: int, n: int) -> Array:
         sizes = 110 - np.arange(n) * 100 // n + data.rng.integers(0, 9, (count, n))
@@ -29,33 +32,41 @@ def drifting(sign: int) -> dimwise.Rows:
     return build
 
 
-def _running(name: str, extreme: np.ufunc, sign: int) -> Along:
-    op = operator(
-        name, orders.pointed_at(orders.running(extreme)), canonical_form=canonical.selected
+def _running(name: str, extreme: np.ufunc, *, sign: int) -> Dimwise:
+    """Return the row of cummax or cummin, whose indices may point at any of several ties."""
+    reference = orders.pointed_at(orders.running(extreme))
+    return Dimwise(
+        operator(name, reference, canonical_form=canonical.selected),
+        drifting(sign),
+        does=Does.COMPARISON,
+        op_without_ties=operator(name, bound=tolerances.exact),
     )
-    return Along(op, drifting(sign), orders=True, raw=operator(name, bound=tolerances.exact))
 
 
 dimwise.register(
     "scans",
     [
-        Along(
-            operator("cumsum", rows.cumsum, tolerances.exact), summands, linear=True, widens=True
+        Dimwise(
+            operator("cumsum", rows.cumsum, tolerances.exact),
+            summands,
+            does=Does.ADDITION,
+            takes_dtype_argument=True,
         ),
-        Along(
+        Dimwise(
             operator("cumprod", rows.cumprod, tolerances.exact),
             factors,
-            multiplies=True,
-            widens=True,
+            does=Does.MULTIPLICATION,
+            takes_dtype_argument=True,
         ),
-        # On a long row, PyTorch's formula for its gradient is the difference of two large sums.
-        Along(
+        Dimwise(
             operator("logcumsumexp", rows.logcumsumexp, dtypes=FLOATS),
             peaks,
-            longest=70_001,
-            backward=False,
+            max_length=70_001,
+            # PyTorch's formula for the gradient subtracts two large sums, which cancel on a long
+            # row.
+            check_gradients=False,
         ),
-        _running("cummax", np.maximum, 1),
-        _running("cummin", np.minimum, -1),
+        _running("cummax", np.maximum, sign=1),
+        _running("cummin", np.minimum, sign=-1),
     ],
 )

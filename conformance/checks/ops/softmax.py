@@ -1,4 +1,4 @@
-"""Softmax, the losses built on it, and the normalisation layers."""
+"""Checks of softmax, the losses built on it, and the normalisation layers."""
 
 from __future__ import annotations
 
@@ -7,9 +7,15 @@ import numpy as np
 from conformance.checks.core import welford
 from conformance.checks.kinds.samples import EAGER, Samples, check
 from conformance.checks.templates import dimwise, size_sweep
-from conformance.checks.templates.dimwise import Along
-from conformance.checks.templates.size_sweep import Sized
+from conformance.checks.templates.dimwise import Compiles, Dimwise
+from conformance.checks.templates.size_sweep import (
+    Gradients,
+    Sizes,
+    SizeSweep,
+    SpecialValues,
+)
 from conformance.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, FLOATS, Array
+from conformance.numerics.operand import Operand
 from conformance.numerics.references import rows
 from conformance.numerics.references.functions import F
 from conformance.opinfo.database import operator
@@ -26,21 +32,27 @@ def troughs(data: InputGenerator, count: int, n: int) -> Array:
 dimwise.register(
     "softmax",
     [
-        Along(operator("softmax", rows.softmax, dtypes=FLOATS), peaks, widens=True),
-        Along(operator("log_softmax", rows.log_softmax, dtypes=FLOATS), peaks, widens=True),
-        Along(operator(f"{F}softmin", rows.softmin, dtypes=FLOATS), troughs, traced=False),
+        Dimwise(operator("softmax", rows.softmax, dtypes=FLOATS), peaks, takes_dtype_argument=True),
+        Dimwise(
+            operator("log_softmax", rows.log_softmax, dtypes=FLOATS),
+            peaks,
+            takes_dtype_argument=True,
+        ),
+        Dimwise(
+            operator(f"{F}softmin", rows.softmin, dtypes=FLOATS), troughs, compiles=Compiles.NOTHING
+        ),
     ],
 )
 
 
 def classes(op: Operator, data: InputGenerator, n: int) -> Samples:
-    """n classes, and then n examples. The first example is ignored."""
+    """Yield losses over n classes, and then over n examples. Each has an ignore_index."""
     targets = data.indices([-7, n - 1, 0, n // 2])
     x, weight = data.tensor(peaks(data, 4, n), (4, n)), data.uniform(0.5, 2, n)
-    smoothing = {"label_smoothing": 0.25} if "cross" in op.name else {}
+    smoothing = {"label_smoothing": 0.25} if op.name == f"{F}cross_entropy" else {}
     yield op(x, targets, weight, ignore_index=-7, reduction="none")
     yield op(x, targets, weight, ignore_index=-7, **smoothing)
-    if smoothing:  # with a probability for each class
+    if smoothing:  # cross_entropy also takes a probability for each class as its target
         yield op(x, data.tensor(np.exp(peaks(data, 4, n) + 14.0)), weight, **smoothing)
     if n < 5000:
         many = data.indices(data.rng.integers(0, 5, n), (n,)).put(-1, 4)
@@ -63,7 +75,7 @@ def many_examples(op: Operator, data: InputGenerator) -> Samples:
 
 
 def many_rows(op: Operator, data: InputGenerator) -> Samples:
-    """As the batch, and as the channels."""
+    """Yield a sample with a very large batch, and one with very many channels."""
     for shape in ((BEYOND_A_GRID, 2, 4), (2, BEYOND_A_GRID - 1, 4)):
         x = data.random(*shape) + np.array([-6, 6, 2, -2])
         more = {welford.BATCH_NORM: (None, None, None, None, True), welford.GROUP_NORM: (2,)}
@@ -83,17 +95,24 @@ def neighbourhoods(op: Operator, data: InputGenerator, n: int) -> Samples:
     yield op(data.random(2, n, 3), 3, alpha=0.5, beta=0.6, k=1.5)
 
 
+def _two_spiky_tensors(data: InputGenerator, n: int) -> list[Operand]:
+    return [data.tensor(raised_spikes(data.rng, 3, n), (3, n)) for _ in range(2)]
+
+
 def angles(op: Operator, data: InputGenerator, n: int) -> Samples:
-    x, y = (data.tensor(raised_spikes(data.rng, 3, n), (3, n)) for _ in range(2))
-    if "cosine" in op.name:
-        yield op(x, y + 1, dim=1)
-        yield op(x * 2.0**-10, (y + 1) * 2.0**-10, dim=1)
-        yield op(x.transpose(), (y + 1).transpose(), dim=0, eps=30.0)
-    else:
-        yield from (op(x, y * -0.5, p=p, eps=0.25) for p in (2.0, 3.0, 1.0))
+    x, y = _two_spiky_tensors(data, n)
+    yield op(x, y + 1, dim=1)
+    yield op(x * 2.0**-10, (y + 1) * 2.0**-10, dim=1)
+    yield op(x.transpose(), (y + 1).transpose(), dim=0, eps=30.0)
+
+
+def distances(op: Operator, data: InputGenerator, n: int) -> Samples:
+    x, y = _two_spiky_tensors(data, n)
+    yield from (op(x, y * -0.5, p=p, eps=0.25) for p in (2.0, 3.0, 1.0))
 
 
 def layers(op: Operator, data: InputGenerator, n: int) -> Samples:
+    """Yield samples of a normalisation layer, with and without its optional arguments."""
     sample = welford.with_parameters(op, data, n)
     if op is welford.BATCH_NORM:
         yield op(sample.args[0], None, None, **sample.kwargs)
@@ -101,14 +120,14 @@ def layers(op: Operator, data: InputGenerator, n: int) -> Samples:
     else:
         yield sample
         yield sample.changing(weight=None, **({} if op is welford.RMS_NORM else {"bias": None}))
-    if data.dtype is not FLOAT16 and n <= 129:  # where eps is far below its default
+    if data.dtype is not FLOAT16 and n <= 129:  # tiny inputs, with an eps far below the default
         x, small = sample.args[0] * 2.0**-13, {"eps": 2.0**-27}
         if op is welford.BATCH_NORM:
             running = sample.args[1] * 2.0**-13, sample.args[2] * 2.0**-26
             yield op(x, *running, **sample.kwargs | small | {"training": False})
         else:
             yield op(x, *sample.args[1:], **sample.kwargs | small)
-    if op in (welford.LAYER_NORM, welford.RMS_NORM):  # many rows, which the weight's gradient sums
+    if op in (welford.LAYER_NORM, welford.RMS_NORM):  # the weight's gradient sums over n rows
         yield op(data.random(n, 12), weight=data.nonzero(12))
 
 
@@ -117,36 +136,62 @@ def unit_rows(op: Operator, data: InputGenerator, n: int) -> Samples:
     yield op(data.nonzero(n, 3), dim=0, eps=4.0 * np.sqrt(n).item())
 
 
-ALL = (0, 1, 2)
 size_sweep.register(
     "softmax",
     [
         *(
-            Sized(
+            SizeSweep(
                 operator(f"{F}{name}"),
                 classes,
-                (0,),
-                expands=False,
-                local=(np.nan, -np.inf),
-                long=many_examples,
+                gradients=Gradients(of_operands=[0]),
+                special_values=SpecialValues(non_finite=(np.nan, -np.inf)),
+                expanded_operands=False,
+                build_long_axes=many_examples,
             )
             for name in ("cross_entropy", "nll_loss")
         ),
-        Sized(
+        SizeSweep(
             operator(f"{F}instance_norm"),
             instances,
-            ALL,
-            least=3,
-            local=[np.nan],
-            centres=True,
-            long=many_rows,
+            sizes=Sizes(smallest=3),
+            gradients=Gradients(of_operands=(0, 1, 2), nonzero_mean_grad_output=True),
+            special_values=SpecialValues(non_finite=[np.nan]),
+            build_long_axes=many_rows,
         ),
-        Sized(operator(f"{F}local_response_norm"), neighbourhoods, ALL, most=4099, swept=0),
-        Sized(operator(f"{F}cosine_similarity"), angles, ALL, most=4099),
-        Sized(operator(f"{F}pairwise_distance"), angles, ALL, most=1025, swept=0),
-        Sized(operator(f"{F}normalize"), unit_rows, ALL, most=1025, forward=False),
+        SizeSweep(
+            operator(f"{F}local_response_norm"),
+            neighbourhoods,
+            sizes=Sizes(largest=4099, samples_per_ordinary_size=0),
+            gradients=Gradients(of_operands=(0, 1, 2)),
+        ),
+        SizeSweep(
+            operator(f"{F}cosine_similarity"),
+            angles,
+            sizes=Sizes(largest=4099),
+            gradients=Gradients(of_operands=(0, 1, 2)),
+        ),
+        SizeSweep(
+            operator(f"{F}pairwise_distance"),
+            distances,
+            sizes=Sizes(largest=1025, samples_per_ordinary_size=0),
+            gradients=Gradients(of_operands=(0, 1, 2)),
+        ),
+        SizeSweep(
+            operator(f"{F}normalize"),
+            unit_rows,
+            sizes=Sizes(largest=1025),
+            gradients=Gradients(of_operands=(0, 1, 2)),
+            forward_is_in_core=True,
+        ),
         *(
-            Sized(op, layers, ALL, least=3, forward=False, wide=True, centres=True, long=many_rows)
+            SizeSweep(
+                op,
+                layers,
+                sizes=Sizes(smallest=3, largest_in_every_dtype=True),
+                gradients=Gradients(of_operands=(0, 1, 2), nonzero_mean_grad_output=True),
+                build_long_axes=many_rows,
+                forward_is_in_core=True,
+            )
             for op in welford.LAYERS
         ),
     ],
@@ -155,5 +200,5 @@ size_sweep.register(
 
 @check(*welford.LAYERS, dtypes=(FLOAT32, FLOAT64), modes=EAGER)
 def small_eps(op: Operator, data: InputGenerator) -> Samples:
-    """An eps far below its default is raised to no library's minimum, also in inference."""
+    """An eps far below the default is used as given, not raised to a library's minimum."""
     return (sample for sample in layers(op, data, 67) if sample.kwargs.get("eps", 1) < 1e-6)

@@ -1,16 +1,26 @@
-"""Sorting, selecting by rank, and searching in what is sorted."""
+"""Checks of sorting, selection by rank, and searches in sorted data."""
 
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from conformance.checks.kinds.samples import Samples, check
 from conformance.checks.templates import dimwise, size_sweep
-from conformance.checks.templates.dimwise import FOR_COSTLY_KERNELS, ROWS, Along, Options
-from conformance.checks.templates.size_sweep import Sized
+from conformance.checks.templates.dimwise import (
+    FOR_COSTLY_KERNELS,
+    ROWS,
+    Compiles,
+    Dimwise,
+    Does,
+    Options,
+)
+from conformance.checks.templates.size_sweep import (
+    NOT_COMPILED,
+    SizeSweep,
+)
 from conformance.numerics import tolerances
 from conformance.numerics.dtypes import BOOL, EVERY_DTYPE, INT32, INT64, Array
 from conformance.numerics.expected import Expected, exactly
@@ -26,15 +36,15 @@ from conformance.samples.variants import mixed, optional_forms
 
 
 def shuffled(data: InputGenerator, count: int, n: int) -> Array:
-    """Rows of one sign, so that a stray 0 comes first or last. A float row has few ties."""
+    """Return rows of one sign each, so that a stray 0 sorts first or last. Floats rarely tie."""
     if data.dtype is BOOL:
         return data.rng.random((count, n)) < 0.5
     sizes = data.rng.uniform(1, 120, (count, n))
     return sizes * (-1 if data.dtype.limits[0] < 0 else 1) ** np.arange(count)[:, None]
 
 
-def one_favourite(data: InputGenerator, count: int, n: int) -> Array:
-    """Just over half of each row is one value, the tail among them."""
+def with_a_majority(data: InputGenerator, count: int, n: int) -> Array:
+    """Return rows in which just over half the elements equal the last, so mode equals median."""
     found = shuffled(data, count, n)
     found[:, data.rng.permutation(n)[: n // 2 + 1]] = found[:, -1:]
     return found
@@ -44,7 +54,7 @@ def directions(_: int) -> list[Options]:
     return [{}, {"descending": True}]
 
 
-def tops(n: int) -> list[Options]:
+def topk_options(n: int) -> list[Options]:
     few = min(3, n)
     return [
         {"k": few},
@@ -54,38 +64,53 @@ def tops(n: int) -> list[Options]:
     ]
 
 
-def ranks(n: int) -> list[Options]:
+def kthvalue_options(n: int) -> list[Options]:
     return [{"k": min(2, n)}, {"k": n, "keepdim": True}, {"k": n // 2 + 1}]
 
 
-def _ranking(name: str, found: orders.Values, canonical_form: Function, **more: Any) -> Along:
+def _ranking(
+    name: str,
+    expected_values: orders.Values,
+    canonical_form: Function,
+    *,
+    options: Callable[[int], list[Options]] = lambda _: [{}],
+    compiles: Compiles = Compiles.USUAL_KERNELS,
+) -> Dimwise:
+    """Return the row of an operator that returns indices, which ties leave open.
+
+    Any indices are accepted that point at the expected values.
+    """
     is_order = canonical_form in (canonical.ordered, canonical.top)
-    reference = orders.pointed_at(found, is_order, copies=1 if name == "argsort" else 2)
-    raw = operator(name, bound=tolerances.exact)
-    return Along(
+    reference = orders.pointed_at(expected_values, is_order, copies=1 if name == "argsort" else 2)
+    return Dimwise(
         operator(name, reference, canonical_form=canonical_form),
         shuffled,
-        orders=True,
-        raw=raw,
-        **more,
+        options=options,
+        does=Does.COMPARISON,
+        compiles=compiles,
+        op_without_ties=operator(name, bound=tolerances.exact),
     )
 
 
-SORT = _ranking("sort", orders.sorted_values, canonical.ordered, options=directions, costly=True)
-ARGSORT = _ranking(
-    "argsort", orders.sorted_values, canonical.ordered, options=directions, costly=True
-)
 MODE = operator("mode", orders.pointed_at(orders.median), canonical_form=canonical.selected)
 
 dimwise.register(
     "sorting",
     [
-        SORT,
-        ARGSORT,
-        _ranking("topk", orders.top, canonical.top, options=tops),
-        _ranking("kthvalue", orders.kth, canonical.kth_selected, options=ranks),
+        *(
+            _ranking(
+                name,
+                orders.sorted_values,
+                canonical.ordered,
+                options=directions,
+                compiles=Compiles.FEW_KERNELS,
+            )
+            for name in ("sort", "argsort")
+        ),
+        _ranking("topk", orders.top, canonical.top, options=topk_options),
+        _ranking("kthvalue", orders.kth, canonical.kth_selected, options=kthvalue_options),
         _ranking("median", orders.median, canonical.selected),
-        _ranking("nanmedian", orders.nanmedian, canonical.selected, traced=False),
+        _ranking("nanmedian", orders.nanmedian, canonical.selected, compiles=Compiles.NOTHING),
     ],
 )
 
@@ -116,7 +141,7 @@ def stability(op: Operator, data: InputGenerator) -> Samples:
         yield from (sample, *optional_forms(sample))
 
 
-def _places(
+def _insertion_points(
     haystack: Operand, needles: Operand, right: bool = False, out_int32: bool = False
 ) -> Expected:
     found = np.searchsorted(haystack.values, needles.values, "right" if right else "left")
@@ -124,7 +149,7 @@ def _places(
 
 
 def searches(op: Operator, data: InputGenerator, n: int) -> Samples:
-    """Among ties, and for needles that lie below, on, between and above the values."""
+    """Yield searches in data with ties, for values below, on, between and above the data."""
     marks = values.landmarks(data.dtype)
     pool = np.concatenate([marks, data.random(n // 2 + 1).values])
     haystack = data.tensor(np.sort(data.rng.choice(pool, n)), (n,))
@@ -135,13 +160,14 @@ def searches(op: Operator, data: InputGenerator, n: int) -> Samples:
 
 
 def majorities(op: Operator, data: InputGenerator, n: int) -> Samples:
-    x = data.tensor(one_favourite(data, 3, n), (3, n))
+    """Yield samples of mode whose answer is unique."""
+    x = data.tensor(with_a_majority(data, 3, n), (3, n))
     yield op(x, dim=1)
     yield op(x.transpose(), dim=0)
 
 
 def quantiles(op: Operator, data: InputGenerator, n: int) -> Samples:
-    """Eighths, whose ranks are exact."""
+    """Yield samples whose quantiles are multiples of 1/8, so that their ranks are exact."""
     x = data.tensor(shuffled(data, 3, n), (3, n))
     for way in ("linear", "lower", "higher", "midpoint"):
         yield op(x, data.tensor([0, 0.375, 0.875, 1]), dim=1, interpolation=way)
@@ -149,6 +175,7 @@ def quantiles(op: Operator, data: InputGenerator, n: int) -> Samples:
 
 
 def duplicates(op: Operator, data: InputGenerator, n: int) -> Samples:
+    """Yield a sample with runs of equal values, which also recur further on."""
     pool = np.concatenate([values.landmarks(data.dtype), data.random(n // 4 + 1).values])
     runs = np.repeat(
         data.rng.choice(pool[(pool != 0) | (data.dtype is BOOL)], n), data.rng.integers(1, 4, n)
@@ -159,16 +186,21 @@ def duplicates(op: Operator, data: InputGenerator, n: int) -> Samples:
 size_sweep.register(
     "sorting",
     [
-        Sized(operator("searchsorted", _places), searches, expands=False),
-        Sized(
-            operator("bucketize", lambda x, edges, **options: _places(edges, x, **options)),
+        SizeSweep(operator("searchsorted", _insertion_points), searches, expanded_operands=False),
+        SizeSweep(
+            operator(
+                "bucketize", lambda x, edges, **options: _insertion_points(edges, x, **options)
+            ),
             searches,
-            expands=False,
+            expanded_operands=False,
         ),
-        Sized(MODE, majorities, traced=0),
-        *(Sized(operator(name), quantiles, traced=0) for name in ("quantile", "nanquantile")),
+        SizeSweep(MODE, majorities, compilation=NOT_COMPILED),
         *(
-            Sized(operator(name, bound=tolerances.exact), duplicates, traced=0)
+            SizeSweep(operator(name), quantiles, compilation=NOT_COMPILED)
+            for name in ("quantile", "nanquantile")
+        ),
+        *(
+            SizeSweep(operator(name, bound=tolerances.exact), duplicates, compilation=NOT_COMPILED)
             for name in ("unique", "unique_consecutive")
         ),
     ],

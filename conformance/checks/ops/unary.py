@@ -1,4 +1,7 @@
-"""Elementwise operators of one tensor."""
+"""Checks of elementwise operators of one tensor.
+
+The reference is the kit's own formula for an operator in `UNARY`, and the CPU for any other.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +39,8 @@ from conformance.samples.generator import InputGenerator
 from conformance.samples.lengths import BROAD
 from conformance.samples.sample import Operator, Sample
 
-# Every optional argument at a value that is not 0, 1 or its default. Each dtype can hold them.
+# The sets of keyword arguments to try. Each optional argument gets a value other than 0, 1 and its
+# default, which every dtype can hold.
 OPTIONS: dict[str, list[dict[str, Any]]] = {
     "clamp": [{"min": 2, "max": 5}, {"min": 3, "max": 2}],
     "nan_to_num": [{"nan": 2.0, "posinf": 3.0, "neginf": -5.0}],
@@ -53,21 +57,49 @@ OPTIONS: dict[str, list[dict[str, Any]]] = {
     f"{F}gelu": [{}, {"approximate": "tanh"}],
     f"{F}softplus": [{"beta": 2.5, "threshold": 5.0}, {}],
 }
-# These take a second tensor, may be random or give complex32, and have only a check of their own.
-_APART: dict[str, Callable[[InputGenerator], tuple[Any, ...]]] = {
+# The extra arguments of operators that only `every_16_bit_value` checks, because they return
+# complex32, take a second tensor or may be random.
+_IRREGULAR: dict[str, Callable[[InputGenerator], tuple[Any, ...]]] = {
     "chalf": lambda _: (),
     f"{F}prelu": lambda data: (data.tensor([-0.375]),),
     f"{F}rrelu": lambda _: (0.25, 0.5),
 }
-# A cast leaves its range, and tanhshrink is a difference that cancels by its definition.
+# These get no scaled inputs: a cast would overflow, and tanhshrink, x - tanh(x), would cancel.
 UNSCALED = ("byte", "char", "short", "int", "long", "half", "bfloat16", f"{F}tanhshrink")
-SATURATING = ("sigmoid", "tanh", "erf", "atan", *(name for name in UNARY if F in name))
+_ACTIVATIONS = tuple(
+    F + name
+    for name in (
+        "relu",
+        "relu6",
+        "hardtanh",
+        "threshold",
+        "hardshrink",
+        "softshrink",
+        "leaky_relu",
+        "hardsigmoid",
+        "hardswish",
+        "elu",
+        "celu",
+        "selu",
+        "gelu",
+        "silu",
+        "mish",
+        "softplus",
+        "logsigmoid",
+        "softsign",
+        "tanhshrink",
+    )
+)
+# Their gradients are also checked far from 0, where a naive formula overflows.
+SATURATING = ("sigmoid", "tanh", "erf", "atan", *_ACTIVATIONS)
+# These have poles at 0 and at the negative integers.
+_GAMMA_FUNCTIONS = ("lgamma", "mvlgamma", "digamma", "polygamma", "special.polygamma")
 _PIECEWISE = tuple(F + name for name in ("relu", "relu6", "hardtanh", "softshrink"))
-# Of the operators without a formula, these are compiled.
+# Of the operators that have no formula in UNARY, only these are compiled.
 COMPILED_TOO = ("digamma", "erfinv", "i0", "sinc", "angle", "special.erfcx", "special.ndtr")
-# A series for a special function takes as many steps as its argument is large.
+# A special function's series may take a number of steps that grows with its argument.
 _LARGEST_FOR_A_SERIES = 1000
-# By their definitions, these have an absolute error.
+# The usual formulas for these are accurate only in absolute terms where the result is small.
 _ABSOLUTE = ("sinc", "special.ndtr")
 
 
@@ -76,25 +108,26 @@ def _operator(name: str) -> Operator:
         return database.operator(name, UNARY[name], tolerances.elementwise)
     entry = database.entries()[name][0]
     op = entry.operator
-    if name == "polygamma":  # whose function takes the order first
+    if name == "polygamma":  # torch.polygamma takes the order first, so use the method
         method, in_place = torch.Tensor.polygamma, torch.Tensor.polygamma_
         op = replace(op, function=method, in_place=in_place, takes_out=False)
     return by_oracle(op, overrides.bound_of(entry, tolerances.elementwise))
 
 
-def relatively(sample: Sample) -> Sample:
-    """Holds a small result of the oracle's to its own size.
+def with_relative_tolerance(sample: Sample) -> Sample:
+    """Judge a sample against the CPU with a relative tolerance, however small the result.
 
-    The CPU is no authority at a pole, a subnormal number or an infinity.
+    Any result is accepted at a pole, a subnormal input or an infinity, where the CPU is not
+    reliable. A sample whose reference is one of the kit's formulas is returned unchanged.
     """
     name = sample.op.name
     if name in UNARY:
         return sample
-    usual = partial(tolerances.elementwise, least=int(name in _ABSOLUTE))
+    usual = partial(tolerances.elementwise, least=1 if name in _ABSOLUTE else 0)
     bound = overrides.bound_of(database.entries()[name][0], usual)
 
     def reference(x: Operand, *args: Any, **options: Any) -> list[Expected]:
-        is_pole = ("gamma" in name) & (
+        is_pole = (name in _GAMMA_FUNCTIONS) & (
             np.abs(x.values - np.rint(x.values)) <= -4 * x.dtype.accumulator.eps * x.values
         )
         is_tiny = (x.values != 0) & (np.abs(x.values) < x.dtype.accumulator.smallest_normal)
@@ -109,13 +142,17 @@ OPS = [
     _operator(name)
     for name, (entry, *_) in database.entries().items()
     if (entry.kind == "unary" or name in UNARY)
-    and name not in _APART
+    and name not in _IRREGULAR
     and not overrides.why_left_out(entry)
 ]
 
 
 def is_worth_a_kernel(case: Case) -> bool:
-    """A compiler converts integers in one way for all functions, and calls a library for others."""
+    """Return whether to keep the case, given that each compiled one costs a kernel.
+
+    A compiler converts integers to floats the same way for all functions, so one integer dtype is
+    enough. For most functions without a formula it only calls a library, so few are compiled.
+    """
     if not case.mode.is_compiled:
         return True
     if case.op not in UNARY:
@@ -125,7 +162,10 @@ def is_worth_a_kernel(case: Case) -> bool:
 
 
 def calls(op: Operator, x: Operand, data: InputGenerator) -> list[Sample]:
-    """Compiled, each set of options is a kernel, so float32 alone takes them all."""
+    """Return a sample for each set of options.
+
+    Each set costs a kernel when compiled, so there only float32 with static sizes takes them all.
+    """
     every = data.eager or (data.mode is Mode.COMPILED and data.dtype is FLOAT32)
     return [
         op(x, *args, **options) for args, options in _arguments(op.name)[: None if every else 1]
@@ -134,7 +174,10 @@ def calls(op: Operator, x: Operand, data: InputGenerator) -> list[Sample]:
 
 @cache
 def _arguments(name: str) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
-    """Those of the table. For an operator that is new, those of its first sample."""
+    """Return the sets of (args, kwargs) that follow the tensor.
+
+    An operator in neither OPTIONS nor UNARY gets those of its first OpInfo sample.
+    """
     if name in OPTIONS or name in UNARY:
         return [((), options) for options in OPTIONS.get(name, [{}])]
     entry = database.entries()[name][0]
@@ -143,9 +186,10 @@ def _arguments(name: str) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
 
 
 def ordinary(op: Operator, data: InputGenerator, shape: Shape) -> Operand:
-    """Values well inside the operator's domain, and clear of 0, where some formulas cancel."""
+    """Return values well inside the operator's domain, and away from 0, where formulas cancel."""
     low, high = database.entries()[op.name][0].domain
-    low = 1.5 if op.name == "mvlgamma" else 0 if "gamma" in op.name else low
+    if op.name in _GAMMA_FUNCTIONS:
+        low = 1.5 if op.name == "mvlgamma" else 0
     low, high = (-4 if low is None else low + 0.1), (7 if high is None else high - 0.1)
     if op.name == "byte":
         low = 0
@@ -155,14 +199,19 @@ def ordinary(op: Operator, data: InputGenerator, shape: Shape) -> Operand:
     return data.whole(int(np.ceil(low)), int(np.floor(high)), *shape)
 
 
-def at(inputs: Array, op: Operator, data: InputGenerator) -> Samples:
+def samples_at(inputs: Array, op: Operator, data: InputGenerator) -> Samples:
+    """Yield samples that together apply the operator to all the inputs."""
     samples = (each for (x,) in elementwise.streamed([inputs], data) for each in calls(op, x, data))
-    return elementwise.with_forms(samples, data) if op.name in UNARY else map(relatively, samples)
+    return (
+        elementwise.with_forms(samples, data)
+        if op.name in UNARY
+        else map(with_relative_tolerance, samples)
+    )
 
 
 @check(*OPS, dtypes=WITH_COMPLEX, only=is_worth_a_kernel)
 def every_length(op: Operator, data: InputGenerator) -> Samples:
-    """Every element is right, in a kernel's body and in its tail."""
+    """Every element is right, in a kernel's vectorised body and in its tail."""
     for shape in elementwise.shapes(data):
         if op.name in UNARY or not shape or shape[0] in (*BROAD.eager, 4099, 70_001):
             x = elementwise.dense_or_transposed(ordinary(op, data, shape).values, shape, data)
@@ -175,11 +224,11 @@ def every_length(op: Operator, data: InputGenerator) -> Samples:
     only=lambda case: is_worth_a_kernel(case) and (case.op in UNARY or case.dtype in FLOAT_NAMES),
 )
 def every_value(op: Operator, data: InputGenerator) -> Samples:
-    """Every finite value of up to 16 bits is right, and of wider types some of every size."""
+    """Every finite 8-bit or 16-bit input is right, and so are wider ones of every magnitude."""
     inputs = values.across(data.dtype, data.rng)
     if op.name not in UNARY and data.dtype.accumulator is data.dtype:
         inputs = inputs[np.abs(inputs.astype(float)) <= _LARGEST_FOR_A_SERIES]
-    yield from at(inputs, op, data)
+    yield from samples_at(inputs, op, data)
 
 
 @check(
@@ -188,42 +237,51 @@ def every_value(op: Operator, data: InputGenerator) -> Samples:
     modes=STATIC,
 )
 def moderate_values(op: Operator, data: InputGenerator) -> Samples:
-    """The values that models meet are right, whatever is amiss at the ends of the range."""
+    """The result is right for the magnitudes that occur in models, from 2**-30 to 8.
+
+    This is separate from `every_value`, so that a known failure at the ends of the range does not
+    hide one here.
+    """
     sizes = 2.0 ** data.rng.uniform(-30, 3, 4000)
-    yield from at(data.dtype.round(sizes * data.signs(4000)), op, data)
+    yield from samples_at(data.dtype.round(sizes * data.signs(4000)), op, data)
 
 
-@check(*map(database.operator, _APART), dtypes=[FLOAT16, BFLOAT16], modes=EAGER)
+@check(*map(database.operator, _IRREGULAR), dtypes=[FLOAT16, BFLOAT16], modes=EAGER)
 def every_16_bit_value(op: Operator, data: InputGenerator) -> Samples:
-    """The operators that fit no other check of this class are right for all 65,536 inputs too."""
+    """The operators that the family's other checks leave out are right for all 65,536 inputs."""
     inputs = np.concatenate([values.across(data.dtype, data.rng), values.not_finite(data.dtype)])
     yield by_oracle(op, partial(tolerances.elementwise, least=0))(
-        data.tensor(inputs), *_APART[op.name](data)
+        data.tensor(inputs), *_IRREGULAR[op.name](data)
     )
 
 
-@check(*OPS, dtypes=FLOATS, only=is_worth_a_kernel, basis="IEEE 754 and C99")
+@check(
+    *OPS,
+    dtypes=FLOATS,
+    only=is_worth_a_kernel,
+    basis="IEEE 754 and C99; for other functions, the documented formula or else the CPU's result",
+)
 def special_values(op: Operator, data: InputGenerator) -> Samples:
-    """Infinities and every NaN give the standard results, and spoil no neighbour."""
+    """Infinities and NaNs give the standard results, and do not affect neighbouring elements."""
     inputs = np.concatenate(
         [values.not_finite(data.dtype), [np.inf, -np.inf] * 8, ordinary(op, data, (19,)).values],
         dtype=data.dtype.host,
     )
-    yield from at(inputs, op, data)
+    yield from samples_at(inputs, op, data)
 
 
 @check(*(op for op in OPS if op.name not in UNSCALED), dtypes=COMPLEXES, modes=EAGER)
 def scales(op: Operator, data: InputGenerator) -> Samples:
-    """Tiny and huge complex numbers meet no hidden epsilon, and overflow no intermediate."""
+    """Tiny and huge complex inputs give the right result: no hidden epsilon, no early overflow."""
     sample = calls(op, data.nonzero(67), data)[0]
     yield from (sample, *scaling.rescaled_complex(sample, data.dtype))
 
 
 @check(*OPS, dtypes=WITH_COMPLEX, modes=EAGER)
 def layouts(op: Operator, data: InputGenerator) -> Samples:
-    """The layout changes nothing, and the in-place and out= forms write only where they should."""
+    """The input may have any layout, and in-place and out= calls write only their targets."""
     sample = calls(op, ordinary(op, data, (2, 3, 5, 19)), data)[0]
-    is_one_kernel = op.name in UNARY and not UNARY[op.name].stored and F not in op.name
+    is_one_kernel = op.name in UNARY and not UNARY[op.name].stored and op.name not in _ACTIVATIONS
     for variant in elementwise.in_every_layout(sample, data, keeps_order=is_one_kernel):
         yield replace(variant, may_be_rejected=bool(variant.written))
     if op.name in UNARY:
@@ -234,13 +292,13 @@ def layouts(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*OPS, dtypes=FLOATS, modes=EAGER, backward=True)
 def gradients(op: Operator, data: InputGenerator) -> Samples:
-    """The gradient is right in a kernel's body and in its tail, for every option."""
+    """The gradient is right in a kernel's vectorised body and in its tail, for every option."""
     for n in (7, 67, 1025, 4099):
         for sample in calls(op, ordinary(op, data, (n,)), data):
             yield gradient(sample, data, bound=tolerances.elementwise)
-    if op.name in SATURATING:  # beyond the range of exp, also in float64
+    if op.name in SATURATING:  # inputs that overflow exp, even in float64
         far = ordinary(op, data, (67,)) * 2.0 ** data.rng.integers(2, 9, 67)
         yield from (gradient(t, data, bound=tolerances.elementwise) for t in calls(op, far, data))
-    if op.name in _PIECEWISE:  # at a kink, the documentation gives the gradient of least size
+    if op.name in _PIECEWISE:  # at a kink, autograd documents the smallest subgradient
         for sample in calls(op, data.whole(-12, 28, 1025) * 0.25, data):
             yield gradient(sample, data, bound=tolerances.exact)

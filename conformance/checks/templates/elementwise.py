@@ -1,4 +1,4 @@
-"""What the checks of unary and of binary operators share."""
+"""Shapes, layouts and call variants that the checks of unary and binary operators share."""
 
 from __future__ import annotations
 
@@ -31,7 +31,11 @@ _MIXED = ((64, 128), (131, 67), (2, 32, 16, 16), (2, 3, 4, 5, 33), (515, 65))
 
 
 def shapes(data: InputGenerator) -> Iterator[Shape]:
-    """Eagerly a sweep. Compiled, each operator has one kernel for all its checks."""
+    """Yield the shapes to test in this mode.
+
+    Eager mode sweeps many lengths. With static compilation there is one shape, so that all the
+    checks of an operator share one kernel.
+    """
     if data.mode is Mode.COMPILED:
         yield _MATRIX if data.dtype in (BFLOAT16, INT32, BOOL) else (_BLOCK,)
         return
@@ -41,14 +45,19 @@ def shapes(data: InputGenerator) -> Iterator[Shape]:
 
 
 def dense_or_transposed(values: Array, shape: Shape, data: InputGenerator) -> Operand:
+    """Return the values as a tensor, which is transposed if it has the compiled matrix's shape."""
     return data.tensor(values, shape).laid_out(TRANSPOSED if shape == _MATRIX else DENSE)
 
 
 def streamed(columns: Sequence[Array], data: InputGenerator) -> Iterator[list[Operand]]:
-    """Operands that, call by call, hold all the values. Each meets a kernel's body."""
+    """Yield the operands of as many calls as it takes to use all the values.
+
+    Each column holds the values of one operand. The calls are long enough for every value to pass
+    through a kernel's vectorised body.
+    """
     count = len(columns[0])
     plan: list[Shape]
-    if data.eager:  # the short calls reach what a kernel does for its tail
+    if data.eager:  # the short calls reach a kernel's code for the tail
         plan = [(count + 67,), *[(7,)] * min(count // 4 + 1, 12)]
     else:
         first, largest = next(shapes(data)), max(shapes(data))
@@ -62,7 +71,10 @@ def streamed(columns: Sequence[Array], data: InputGenerator) -> Iterator[list[Op
 
 
 def with_forms(samples: Iterable[Sample], data: InputGenerator) -> Samples:
-    """The first is made in place and with out= too, since those may be kernels of their own."""
+    """Yield the samples, and in eager mode the first in place and with out= too.
+
+    A backend may have separate kernels for those forms.
+    """
     for number, sample in enumerate(samples):
         yield sample
         if data.eager and number == 0:
@@ -70,12 +82,17 @@ def with_forms(samples: Iterable[Sample], data: InputGenerator) -> Samples:
 
 
 def in_mixed_layouts(build: Callable[[Shape], Sample], data: InputGenerator) -> Samples:
+    """Yield samples of several shapes, with a random layout for each operand."""
     for shape in _MIXED:
         yield from mixed(build(shape), data)
 
 
 def in_every_layout(sample: Sample, data: InputGenerator, keeps_order: bool) -> Samples:
-    """For a call whose operands have one shape, of four dimensions."""
+    """Yield the sample in every layout, in place, and with out=, which may be an operand too.
+
+    The operands must all have the same four-dimensional shape. With `keeps_order`, channels-last
+    inputs must give a channels-last output.
+    """
     yield from every_layout(sample, data.layouts)
     yield from every_form(sample, data.targets)
     yield from overwriting(sample, sample.operands)
