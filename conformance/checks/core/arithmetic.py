@@ -1,4 +1,4 @@
-"""Elementwise arithmetic that compilers fuse and rewrite."""
+"""Checks of elementwise arithmetic that compilers fuse and rewrite."""
 
 from __future__ import annotations
 
@@ -37,7 +37,10 @@ def _operator(name: str, reference: Function, dtypes: Sequence[DType] = FLOATS) 
 
 
 def _as_dynamo_splits_it(sample: Sample) -> Sample:
-    """Dynamo makes three operators of addcdiv and of addcmul_, before any backend sees them."""
+    """Allow for extra roundings where Dynamo splits addcdiv or addcmul_ into three operators.
+
+    It does so before any backend sees the graph.
+    """
     is_split = sample.op.name == "addcdiv" or (sample.op.name == "addcmul" and sample.op.writes)
     return sample.judged_by(partial(sample.op.reference, split=True)) if is_split else sample
 
@@ -58,12 +61,13 @@ FOREACH_LERP = Operator(
 )
 
 OPS = (LERP, ADDCMUL, ADDCDIV, DIV, RECIPROCAL, POW)
-# The first need every digit, so that a compiler that prints too few shows.
+# The first two need every digit, which catches a compiler that prints too few into its kernel.
 WEIGHTS = (1 / 9, 5 / 7, -0.6, 0.4999, 0.5, 1.75, -0.25)
+_DECLARED_FORMULA = "the formula for lerp that the profile declares"
 
 
 def ordinary(op: Operator, data: InputGenerator, *shape: int) -> Sample:
-    """A call with a tensor for each operand, on values that need no care."""
+    """Return a sample with a tensor for each operand, on values well inside the domain."""
     x, y, z = data.random(*shape), data.nonzero(*shape), data.nonzero(*shape)
     if op is LERP:
         return op(x, y, data.uniform(-1, 2, *shape))
@@ -78,7 +82,7 @@ def ordinary(op: Operator, data: InputGenerator, *shape: int) -> Sample:
 
 @check(*OPS)
 def every_length(op: Operator, data: InputGenerator) -> Samples:
-    """Every element is right, in a kernel's body and in its tail."""
+    """Every element is right, in a kernel's vectorised body and in its tail."""
     for n in data.lengths(SWEEP if data.mode is not Mode.COMPILED else ONE, most=50_000):
         yield ordinary(op, data, n)
     if data.eager:
@@ -110,14 +114,14 @@ def scales(op: Operator, data: InputGenerator) -> Samples:
 
 @check(LERP, ADDCMUL, ADDCDIV, dtypes=[FLOAT16], basis="PyTorch computes 16-bit floats in float32")
 def wide_intermediates(op: Operator, data: InputGenerator) -> Samples:
-    """A difference, product or quotient beyond float16 does not spoil a result within it."""
+    """A result that fits float16 is right, even if a difference, product or quotient does not."""
     for n in data.lengths(ONE):
         large, options = data.uniform(36_000, 60_000, n), ordinary(op, data, n).kwargs
         if op is LERP:
             yield op(large, large * -1, data.uniform(0, 1, n))
         elif op is ADDCMUL:
             yield op(data.random(n), large, data.uniform(2, 3, n), **options)
-        else:  # compiled, its quotient is a tensor of its own, which has to fit
+        else:  # compiled, addcdiv stores its quotient in float16, so that has to fit
             divisors = data.uniform(0.35, 0.5, n) if data.eager else data.uniform(1, 2, n)
             yield op(data.random(n), large, divisors, **options)
 
@@ -154,22 +158,23 @@ def scalar_weights(op: Operator, data: InputGenerator) -> Samples:
 
 
 def interpolation(op: Operator, start: Operand, end: Operand, weight: Operand | float) -> Sample:
+    """Return a sample of lerp, or of _foreach_lerp on lists of one tensor."""
     if op is LERP:
         return op(start, end, weight)
     return op([start], [end], [weight] if isinstance(weight, Operand) else weight)
 
 
-@check(LERP, FOREACH_LERP, dtypes=(FLOAT32, FLOAT64), modes=STATIC)
+@check(LERP, FOREACH_LERP, dtypes=(FLOAT32, FLOAT64), modes=STATIC, basis=_DECLARED_FORMULA)
 def form_with_scalar(op: Operator, data: InputGenerator) -> Samples:
-    """With a Python weight, the result is the declared form's, bit for bit."""
+    """With a Python weight, lerp matches the formula that the profile declares, bit for bit."""
     for weight in WEIGHTS[:3]:
         sample = interpolation(op, data.random(67), data.random(67), weight)
         yield sample.judged_by(lerp_forms.lerp if op is LERP else lerp_forms.foreach_lerp)
 
 
-@check(LERP, FOREACH_LERP, dtypes=(FLOAT32, FLOAT64), modes=STATIC)
+@check(LERP, FOREACH_LERP, dtypes=(FLOAT32, FLOAT64), modes=STATIC, basis=_DECLARED_FORMULA)
 def form_with_tensor(op: Operator, data: InputGenerator) -> Samples:
-    """With a tensor of weights, the result is the declared form's, bit for bit."""
+    """With tensor weights, lerp matches the formula that the profile declares, bit for bit."""
     for weights in (data.uniform(-1, 2, 67), data.full(0.5, 67), data.full(-0.5, 67)):
         sample = interpolation(op, data.random(67), data.random(67), weights)
         yield sample.judged_by(lerp_forms.lerp if op is LERP else lerp_forms.foreach_lerp)
@@ -177,18 +182,21 @@ def form_with_tensor(op: Operator, data: InputGenerator) -> Samples:
 
 @check(LERP, FOREACH_LERP)
 def end_points(op: Operator, data: InputGenerator) -> Samples:
-    """A weight of 0 gives start exactly. One of 1 gives end exactly, unless lerp is one-sided."""
+    """Weight 0 gives start exactly. Weight 1 gives end exactly, unless the formula is one-sided."""
     reference = lerp_forms.at_end_points
     for n in data.lengths(ONE):
         start, end = data.random(n) * 1000, data.nonzero(n) * 0.001
-        for weight in (data.tensor(data.rng.integers(0, 2, n), (n,)), *(0.0, 1.0, 1) * data.eager):
+        weights: list[Operand | float] = [data.tensor(data.rng.integers(0, 2, n), (n,))]
+        if data.eager:
+            weights += [0.0, 1.0, 1]
+        for weight in weights:
             yield interpolation(op, start, end, weight).judged_by(reference)
             yield interpolation(op, end, start, weight).judged_by(reference)
 
 
 @check(FOREACH_LERP, modes=EAGER)
 def lists(op: Operator, data: InputGenerator) -> Samples:
-    """Every tensor of a list gets its own weight, among hundreds, and beside empty ones."""
+    """Every tensor of a list gets its own weight, also in lists of hundreds or with empty ones."""
     for sizes in ([67, 0, 1, 70_001, 4099], [size % 11 for size in range(400)]):
         starts, ends, weights = ([data.random(n) for n in sizes] for _ in range(3))
         for weight in (0.3, 0.7, weights, data.rng.uniform(-1, 2, len(sizes)).tolist()):
@@ -201,12 +209,12 @@ def lists(op: Operator, data: InputGenerator) -> Samples:
 
 @check(DIV, dtypes=NUMBERS, modes=STATIC)
 def rounding_modes(op: Operator, data: InputGenerator) -> Samples:
-    """floor and trunc round as they say, for every pair of signs, and where nothing remains."""
+    """floor and trunc division are right for every pair of signs, and for exact multiples."""
     for n in data.lengths(FEW if data.eager else ONE):
         divisors = data.rng.integers(1, 12, n) * (data.signs(n) if data.dtype.limits[0] else 1)
         x = data.tensor(data.rng.integers(max(data.dtype.limits[0], -100), 100, n))
         x = x.put(np.s_[::3], np.abs(divisors[::3]) * 7)
-        if not data.dtype.is_float:  # beyond what a float in between would hold
+        if not data.dtype.is_float:  # a value that would not survive a conversion to float
             x = x.put(-1, data.dtype.limits[1] - 1)
         for mode in ("floor", "trunc"):
             yield op(x, data.tensor(divisors), rounding_mode=mode)
@@ -216,7 +224,7 @@ def rounding_modes(op: Operator, data: InputGenerator) -> Samples:
 
 @check(DIV, dtypes=(FLOAT32, FLOAT64), modes=STATIC, basis="floor division is Python's //")
 def nearly_whole_quotients(op: Operator, data: InputGenerator) -> Samples:
-    """The floor is that of the true quotient, also where rounding would make it whole."""
+    """Floor division floors the exact quotient, even if the rounded quotient is a whole number."""
     for n in data.lengths(ONE):
         divisors = data.nonzero(n) * 0.1
         yield op(divisors * data.rng.integers(1, 100, n), divisors, rounding_mode="floor")
@@ -224,7 +232,7 @@ def nearly_whole_quotients(op: Operator, data: InputGenerator) -> Samples:
 
 @check(DIV, POW, ADDCMUL, ADDCDIV, dtypes=FLOATS, modes=STATIC)
 def scalars(op: Operator, data: InputGenerator) -> Samples:
-    """Python scalars count at the accumulator's precision, as int and as float."""
+    """A Python int or float operand keeps the precision of the accumulator's dtype."""
     every = (3, -0.5, 2, 2.0, 0.5, -1, -2, 1.7, -2.3, 1, 0, 5)
     for n in data.lengths(FEW if data.eager else ONE, most=129):
         for scalar in every if data.eager else every[:2]:
@@ -258,7 +266,7 @@ def changing_scalars(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*OPS, dtypes=FLOATS, modes=[Mode.COMPILED, Mode.DYNAMIC], basis="the profile's promise")
 def parity(op: Operator, data: InputGenerator) -> Samples:
-    """Where the profile promises it, a compiled result has the bits of the eager one."""
+    """Where the profile promises it, a compiled result equals the eager one bit for bit."""
     for n in data.lengths(ONE):
         for _ in range(4):
             yield ordinary(op, data, n).beside_eager()
@@ -266,17 +274,17 @@ def parity(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*OPS, modes=STATIC)
 def layouts(op: Operator, data: InputGenerator) -> Samples:
-    """The layout of an operand changes nothing, and operands broadcast."""
+    """Operands may have any layout, and they broadcast."""
     sample = ordinary(op, data, 3, 5, 19)
     yield from every_layout(sample, data.layouts, singly=data.eager)
-    if data.eager:
-        for shape in ((19,), (5, 1), ()) if op is not RECIPROCAL else ():
+    if data.eager and op is not RECIPROCAL:
+        for shape in ((19,), (5, 1), ()):
             yield op(*sample.args[:-1], ordinary(op, data, *shape).args[-1], **sample.kwargs)
 
 
 @check(*OPS, dtypes=FLOATS, modes=STATIC)
 def forms(op: Operator, data: InputGenerator) -> Samples:
-    """The in-place and out= forms write the same result, and only where they should."""
+    """In-place and out= calls give the same result, and write only their targets."""
     yield from every_form(ordinary(op, data, 3, 5, 19), data.targets)
     if data.eager and op is not RECIPROCAL:  # one tensor as the target and as an operand
         sample = ordinary(op, data, 67)

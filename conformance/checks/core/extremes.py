@@ -1,4 +1,4 @@
-"""The largest and the smallest element, and where it stands."""
+"""Checks of max, min, amax, amin, argmax and argmin."""
 
 from __future__ import annotations
 
@@ -16,9 +16,11 @@ from conformance.samples.ranges import among_subnormals
 from conformance.samples.sample import Operator
 from conformance.samples.variants import every_form, every_layout
 
+_MAXIMA = ("argmax", "max", "amax")
+
 
 def _operator(name: str, values: bool, indices: bool) -> Operator:
-    reference = extremes(np.argmax if "max" in name else np.argmin, values, indices)
+    reference = extremes(np.argmax if name in _MAXIMA else np.argmin, values, indices)
     dtypes = EVERY_DTYPE if values else NUMBERS
     return Operator(name, getattr(torch, name), reference, dtypes, takes_out=True)
 
@@ -32,17 +34,17 @@ ROWS = 48  # enough to give every block edge of a row of 8193 a row of its own
 
 
 def is_max(op: Operator) -> bool:
-    return "max" in op.name
+    return op.name in _MAXIMA
 
 
 def losing_rows(op: Operator, data: InputGenerator, n: int) -> tuple[Operand, int]:
-    """Rows of one sign, and the value that would win in them."""
+    """Return rows of one sign, and a value that would be the extreme of any of them."""
     rows, winner = ranked(data.rng, ROWS, n, data.dtype, is_max(op))
     return data.tensor(rows, (ROWS, n)), winner
 
 
 def an_edge_each(n: int, shift: int = 0) -> tuple[Array, Array]:
-    """An index that gives each row another block edge."""
+    """Return an index that picks a different block edge in each row."""
     return np.arange(ROWS), np.resize(np.roll(edges(n), shift), ROWS)
 
 
@@ -69,7 +71,7 @@ def block_edges(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*OPS, basis="the documentation: of equal extremes, the first is returned")
 def ties(op: Operator, data: InputGenerator) -> Samples:
-    """Of equal extremes the first wins, be they neighbours, in different blocks, or everywhere."""
+    """Of equal extremes the first is returned, wherever in the row the others are."""
     for n in data.lengths():
         x, winner = losing_rows(op, data, n)
         x = x.put(an_edge_each(n), winner).put(an_edge_each(n, shift=1), winner)
@@ -104,7 +106,7 @@ def subnormals(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*OPS, dtypes=FLOATS, basis="the documentation, and PyTorch's rule that NaN propagates")
 def nan_wins(op: Operator, data: InputGenerator) -> Samples:
-    """A NaN of either sign beats every number, and the first of several is the one found."""
+    """A NaN of either sign is the extreme of its row, and the index is that of the first NaN."""
     infinity = np.inf if is_max(op) else -np.inf
     for n in data.lengths():
         for nan in (np.nan, -np.nan):
@@ -118,7 +120,7 @@ def nan_wins(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*OPS, dtypes=NUMBERS)
 def limits(op: Operator, data: InputGenerator) -> Samples:
-    """Adjacent values are told apart, and a row that is all the identity gives index 0."""
+    """Adjacent values are told apart, and a row full of the reduction's identity gives index 0."""
     losers, winners = zip(*neighbours(data.dtype, is_max(op)), strict=True)
     lowest, highest = (-np.inf, np.inf) if data.dtype.is_float else data.dtype.limits
     for n in data.lengths():
@@ -134,7 +136,7 @@ def limits(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*OPS, modes=EAGER)
 def arguments(op: Operator, data: InputGenerator) -> Samples:
-    """dim and keepdim are honoured, and the out= form writes only where it should."""
+    """dim and keepdim are honoured, and an out= call writes only its targets."""
     x = data.random(4, 19, 35)
     for dim in (0, 1, 2, -1, -3, *([(0, 2), (-1, 1)] if op in VALUES else [])):
         yield op(x, dim=dim, keepdim=True)
@@ -143,7 +145,7 @@ def arguments(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*OPS, modes=STATIC)
 def layouts(op: Operator, data: InputGenerator) -> Samples:
-    """An index counts along the logical shape, whatever the order in memory."""
+    """An index refers to the logical shape, whatever the order in memory."""
     for n in data.lengths(FEW if data.eager else ONE, most=129):
         x = data.random(3, 5, n)
         for along in ({}, {"dim": 1}, {"dim": -1}) if data.eager else ({},):

@@ -1,4 +1,7 @@
-"""Vector norms, and the operators that cut rows down to one."""
+"""Checks of vector norms, and of the operators that rescale rows to a maximum norm.
+
+A row is called long if its norm is above max_norm, and short otherwise.
+"""
 
 from __future__ import annotations
 
@@ -44,13 +47,13 @@ NORM = Operator("linalg.vector_norm", torch.linalg.vector_norm, norms.vector_nor
 CLIP = Operator("nn.utils.clip_grad_norm_", clip_grad_norm_, norms.clip_grad_norm, writes=(0,))
 
 ROWS = 5
-LOOKED_UP = [[3, 0, 3, 3], [1, 2, 1, 2]]  # unequally often, and row 4 never
+LOOKED_UP = [[3, 0, 3, 3], [1, 2, 1, 2]]  # rows are looked up unequally often, and row 4 never
 
 
 def on_rows(
     op: Operator, data: InputGenerator, x: Operand, p: float = 2, max_norm: float = 1.5
 ) -> Sample:
-    """The call that takes the p-norm of each row of x."""
+    """Return the sample in which the operator takes the p-norm of each row of x."""
     if op is RENORM:
         return op(x, p, 0, max_norm)
     if op is NORM:
@@ -61,13 +64,16 @@ def on_rows(
 
 
 def mixed_rows(data: InputGenerator, n: int, rows: int = ROWS) -> Operand:
-    """Row 1 is short in every norm from p = 1 up, and the others are long."""
+    """Return rows of which row 1 has a small norm for every p >= 1, and the others larger ones."""
     scales = np.resize([2, 1 / (4 * n), 0.9, 3, 1.7], (rows, 1))
     return data.nonzero(rows, n) * scales
 
 
 def _with_shortfall(sample: Sample, max_norm: float) -> Sample:
-    """Also measure by what share row 2, which has to be long, falls short of max_norm."""
+    """Also record by what fraction the rescaled norm of row 2 falls short of max_norm.
+
+    Row 2 of the input must have a norm above max_norm.
+    """
     per_convention = sample.expectation()
     p = sample.kwargs.get("norm_type") or sample.args[1]
 
@@ -80,9 +86,13 @@ def _with_shortfall(sample: Sample, max_norm: float) -> Sample:
 
 @check(RENORM, EMBEDDING, BAG)
 def epsilon(op: Operator, data: InputGenerator) -> Samples:
-    """A long row comes out with the norm max_norm, however small that is."""
+    """A long row comes out with the norm max_norm, however small that is.
+
+    This catches an epsilon in the divisor, as in x * max_norm / (norm + 1e-7).
+    """
     dtype = data.dtype
-    # The first limit is one at which an epsilon shows plainly, and can be solved for.
+    # At the first max_norm, an epsilon in the divisor is plain to see and its value can be
+    # estimated.
     limits = [2.0**-20 if dtype is FLOAT16 else 2.0**-24, 4 * dtype.smallest_normal]
     if data.eager:
         limits += [2.0**-k for k in (*range(-10, 15), *range(16, 31, 2), 42, 60, 100, 500, 1000)]
@@ -90,7 +100,7 @@ def epsilon(op: Operator, data: InputGenerator) -> Samples:
         for max_norm in limits[: 1 if data.mode is Mode.DYNAMIC else None]:
             if max_norm < 16 * dtype.smallest_subnormal:
                 continue
-            # A 3-4-5 row has an exact norm, so only the scaling is judged.
+            # A row of 3 and -4 has an exact norm, so only the scaling is judged.
             rows = data.full(0, ROWS, n).put(np.s_[:, [0, -1]], [3, -4])
             rows = rows * (max_norm * np.array([[0.5], [0.125], [1], [2], [4]]))
             squares_fit = max_norm**2 > 2**24 * dtype.accumulator.smallest_normal
@@ -100,7 +110,7 @@ def epsilon(op: Operator, data: InputGenerator) -> Samples:
 
 @check(RENORM, EMBEDDING, modes=EAGER)
 def boundary(op: Operator, data: InputGenerator) -> Samples:
-    """A row of exactly max_norm, or of zeros, keeps its bits. One just above it shrinks."""
+    """A row of zeros, or of norm exactly max_norm, is unchanged. One just above it shrinks."""
     for max_norm in (2.0**-12, 1.0, 48.0):
         heights = np.array([[1], [0], [1 - data.dtype.eps], [1 + 32 * data.dtype.eps], [1]])
         rows = data.full(0, ROWS, 9).put(np.s_[:, 4], -heights[:, 0]) * max_norm
@@ -128,7 +138,7 @@ def every_shape(op: Operator, data: InputGenerator) -> Samples:
 
 @check(RENORM, EMBEDDING, BAG, NORMALIZE, NORM, modes=STATIC)
 def orders(op: Operator, data: InputGenerator) -> Samples:
-    """Every order p gives its own norm. With p < 0, a stray 0 in a masked tail shows."""
+    """The norm is right for every order p. With p < 0, a stray 0 from a masked tail shows."""
     every = (1, 3, 1.5, np.inf, *((0.5, 0, -1, -2.5, -np.inf) if op is NORM else ()))
     for n in data.lengths(ONE if not data.eager else SWEEP, most=130):
         for p in every if data.eager else (-1, np.inf) if op is NORM else (3,):
@@ -160,7 +170,7 @@ def scales(op: Operator, data: InputGenerator) -> Samples:
 
 @check(NORM, dtypes=(BFLOAT16, FLOAT32, FLOAT64))
 def squares_out_of_range(op: Operator, data: InputGenerator) -> Samples:
-    """A norm that the dtype can hold is right, though the squares overflow or underflow."""
+    """A norm that the dtype can hold is right, even if the squares overflow or underflow."""
     far = 2.0 ** (data.dtype.max_exponent * 3 // 4)
     for n in data.lengths(ONE):
         for factor in (far, 1 / far):
@@ -169,7 +179,7 @@ def squares_out_of_range(op: Operator, data: InputGenerator) -> Samples:
 
 @check(NORMALIZE, NORM)
 def special_values(op: Operator, data: InputGenerator) -> Samples:
-    """An infinity or a NaN spoils its own row and no other."""
+    """An infinity or a NaN affects its own row and no other."""
     for n in data.lengths():
         for special in (np.inf, -np.inf, np.nan):
             x = data.nonzero(ROWS, n).put(([0, 2, 3], [0, n // 2, n - 1]), special)
@@ -179,7 +189,7 @@ def special_values(op: Operator, data: InputGenerator) -> Samples:
 
 @check(NORMALIZE)
 def rows_below_eps(op: Operator, data: InputGenerator) -> Samples:
-    """A row shorter than eps is divided by eps, so a row of zeros stays zero."""
+    """A row whose norm is below eps is divided by eps, so a row of zeros stays zero."""
     for n in data.lengths(ONE):
         x = data.nonzero(ROWS, n).put(0, 0)
         yield on_rows(op, data, x)
@@ -191,22 +201,23 @@ def rows_below_eps(op: Operator, data: InputGenerator) -> Samples:
 
 @check(RENORM, EMBEDDING, BAG, NORMALIZE, NORM, modes=STATIC)
 def layouts(op: Operator, data: InputGenerator) -> Samples:
-    """The layout of an operand changes nothing, and the memory around it stays untouched."""
+    """Operands may have any layout, and the memory around them stays untouched."""
     for n in data.lengths(ONE):
         yield from every_layout(on_rows(op, data, mixed_rows(data, n)), data.layouts)
 
 
 @check(RENORM, NORMALIZE, NORM, modes=STATIC)
 def forms(op: Operator, data: InputGenerator) -> Samples:
-    """The in-place and out= forms write the same result, and only where they should."""
+    """In-place and out= calls give the same result, and write only their targets."""
     for n in data.lengths(ONE):
         yield from every_form(on_rows(op, data, mixed_rows(data, n)), data.targets)
 
 
 @check(RENORM, basis="the derivative of x * max_norm / norm(x)", sharing=GraphSharing.CHECK)
 def gradient(op: Operator, data: InputGenerator) -> Samples:
-    """The gradient of a long row is projected and scaled, and a short row's passes through."""
-    # Large enough that the 1e-7 in autograd's own formula, which no backend can change, vanishes.
+    """A rescaled row's gradient is projected and scaled, and any other row's passes through."""
+    # Autograd's own formula adds 1e-7 to the norm, which no backend can change. At this scale that
+    # is negligible.
     scale = {FLOAT16: 1.0, FLOAT64: 2.0**40}.get(data.dtype, 2.0**10)
     for n in data.lengths(ONE):
         for p, dim in ((2, 0), (1, 0), (3, 0), (2, 1)) if data.eager else ((2, 0),):
@@ -218,7 +229,7 @@ def gradient(op: Operator, data: InputGenerator) -> Samples:
 
 @check(EMBEDDING, modes=EAGER)
 def lookups(op: Operator, data: InputGenerator) -> Samples:
-    """Each row looked up is rescaled once, however often it occurs. The others keep their bits."""
+    """Each row that is looked up is rescaled once, however often it occurs, and no other is."""
     module = replace(op, function=embedding_module)
     for rows, count, width in ((7, 1, 3), (40, 33, 16), (300, 1025, 67), (2100, 5000, 9)):
         weight = mixed_rows(data, width, rows)
@@ -244,7 +255,7 @@ def bags(op: Operator, data: InputGenerator) -> Samples:
     indices = data.indices([7, 0, 7, 7, 2, 1, 5, 3, 3, 9, 0, 6])
     offsets = data.indices([0, 1, 4, 4, 9])
     for n in data.lengths(ONE if not data.eager else SWEEP, most=260):
-        # Of one sign, so that a maximum that starts from 0 shows.
+        # All negative, so that a maximum that starts from 0 shows.
         weight = data.tensor(-np.abs(mixed_rows(data, n, 11).values), (11, n))
         for mode in ("sum", "mean", "max"):
             yield op(indices, weight, offsets, max_norm=1.5, mode=mode)
@@ -259,7 +270,7 @@ def bags(op: Operator, data: InputGenerator) -> Samples:
 
 @check(CLIP)
 def clipping(op: Operator, data: InputGenerator) -> Samples:
-    """Gradients are scaled by their joint norm, which is returned. Short ones keep their bits."""
+    """Gradients are scaled by their total norm, which is returned. Below max_norm none changes."""
     for n in data.lengths(most=1025):
         grads = [data.nonzero(n), data.nonzero(3, 5), data.nonzero(2, n)]
         for scale in (1, 2.0**-9):

@@ -1,4 +1,4 @@
-"""One step of Adam, AdamW and SGD, in their plain, foreach and fused forms."""
+"""Checks of one step of Adam, AdamW and SGD, in their plain, foreach and fused forms."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ def adamw(*tensors: Any, **options: Any) -> None:
     adam(*tensors, decoupled_weight_decay=True, **options)
 
 
+# The arguments that a step writes: params, exp_avgs, exp_avg_sqs, max_exp_avg_sqs, state_steps.
 _ADAM_STATE = (0, 2, 3, 4, 5)
 _adamw = partial(optimizers.adam, decoupled=True)
 ADAM = Operator("optim.Adam", adam, optimizers.adam, writes=_ADAM_STATE, returns=False)
@@ -38,8 +39,8 @@ ADAMW = Operator("optim.AdamW", adamw, _adamw, writes=_ADAM_STATE, returns=False
 SGD = Operator("optim.SGD", torch_sgd, optimizers.sgd, writes=(0, 2), returns=False)
 OPS = (ADAM, ADAMW, SGD)
 
-# Steps are large beside the parameters, so that even bfloat16 shows a wrong one. The first setting
-# of each has every option away from its default, and is the one that is compiled.
+# The learning rate makes a step large compared with the parameters, so that even bfloat16 shows a
+# wrong one. Each optimizer's first setting changes most options, and is the one that is compiled.
 _ADAM = {"lr": 0.5, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
 _ADAM |= {"amsgrad": False, "maximize": False}
 _SGD = {"lr": 0.5, "momentum": 0, "dampening": 0, "weight_decay": 0}
@@ -63,23 +64,28 @@ def step(
     options: dict[str, Any],
     scale: float = 1,
 ) -> Sample:
-    """One step from a state in mid-training, with gradients of about that scale."""
+    """Return one step from a mid-training state, with gradients of about that scale."""
     params = [data.random(*shape) * 0.25 for shape in shapes]
     grads, momenta = ([data.nonzero(*shape) * scale for shape in shapes] for _ in range(2))
     if op is SGD:
         return op(
             params, grads, momenta if options["momentum"] else [None] * len(shapes), **options
         )
-    squares, peaks = ([data.uniform(0.5, 2, *shape) * scale**2 for shape in shapes] for _ in "vp")
-    # Fused kernels take float32 counts. The others take the bias correction in the count's dtype.
+    squares, peaks = (
+        [data.uniform(0.5, 2, *shape) * scale**2 for shape in shapes] for _ in range(2)
+    )
+    # Fused kernels need float32 step counts. The other forms compute the bias correction in the
+    # count's dtype.
     counting = FLOAT32 if options["fused"] else data.dtype.accumulator
     counts = [Operand.of((0, 6, 999)[i % 3], counting) for i in range(len(shapes))]
-    return op(params, grads, momenta, squares, peaks * options["amsgrad"], counts, **options)
+    max_squares = peaks if options["amsgrad"] else []
+    return op(params, grads, momenta, squares, max_squares, counts, **options)
 
 
 def steps(
     op: Operator, data: InputGenerator, foreach: bool = False, fused: bool = False
 ) -> Samples:
+    """Yield steps at several sizes, and in eager mode with many tensors, views and a NaN too."""
     form = {"foreach": foreach, "fused": fused}
     settings = [each | form for each in (SGD_SETTINGS if op is SGD else ADAM_SETTINGS)]
     for n in data.lengths(FEW if data.eager else ONE):
@@ -95,7 +101,8 @@ def steps(
         yield op(*sample.args[:2], [None], **sample.kwargs)
     for layout in (TRANSPOSED, OFFSET):
         yield laid_out(sample, layout, [x for x in sample.operands if x.ndim])
-    sample = step(op, data, [(5, 19)], settings[1])  # not amsgrad, whose max of a NaN is left open
+    # Without amsgrad, whose maximum with a NaN is unspecified.
+    sample = step(op, data, [(5, 19)], settings[1])
     yield op(
         sample.args[0], [sample.args[1][0].put((1, 2), np.nan)], *sample.args[2:], **sample.kwargs
     )
@@ -103,17 +110,17 @@ def steps(
 
 @check(*OPS, basis="the algorithm in the optimizer's documentation")
 def plain(op: Operator, data: InputGenerator) -> Samples:
-    """A step, tensor by tensor, moves the parameters and the state as documented."""
+    """A single-tensor step updates the parameters and the state as documented."""
     return steps(op, data)
 
 
 @check(*OPS, basis="the algorithm in the optimizer's documentation")
 def foreach(op: Operator, data: InputGenerator) -> Samples:
-    """A step over whole lists moves the parameters and the state as documented."""
+    """A step with foreach=True updates the parameters and the state as documented."""
     return steps(op, data, foreach=True)
 
 
 @check(*OPS, modes=EAGER, basis="the algorithm in the optimizer's documentation")
 def fused(op: Operator, data: InputGenerator) -> Samples:
-    """A step in one kernel moves the parameters and the state as documented."""
+    """A step with fused=True updates the parameters and the state as documented."""
     return steps(op, data, fused=True)

@@ -1,4 +1,4 @@
-"""Sums and means."""
+"""Checks of sum and mean."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def every_shape(op: Operator, data: InputGenerator) -> Samples:
     """Each element counts once, on data that add up exactly in any order."""
     for reduction in data.reductions():
         rows = cancelling(data.rng, reduction.rows, reduction.length)
-        if data.dtype is BOOL:  # ends of True, so that a dropped head or tail shows
+        if data.dtype is BOOL:  # make both ends True, so that a dropped head or tail shows
             rows[:, [0, -1]] = 1
             rows = rows > 0
         yield op(data.arranged(rows, reduction), **reduction.along)
@@ -37,11 +37,12 @@ def accumulator(op: Operator, data: InputGenerator) -> Samples:
     """No partial sum is rounded to a type narrower than the accumulator."""
     dtype = data.dtype
     for n in data.lengths(least=8):
-        # The ends cancel, and only a full accumulator keeps the ones that lie between them.
+        # The huge first and last elements cancel. Only a full-precision accumulator keeps the ones
+        # between them.
         tower = 2.0 ** min(dtype.accumulator.digits - 3, dtype.max_exponent)
         x = data.full(1, ROWS, n).put(np.s_[:, 0], tower).put(np.s_[:, -1], -tower)
         yield op(x, dim=1)
-        if dtype is FLOAT16:  # the sum overflows on the way, or for the mean in the end
+        if dtype is FLOAT16:  # a partial sum overflows float16, and so does the first row's total
             yield op(data.full(2.0**15, ROWS, n).put(np.s_[1:, n // 2 :], -(2.0**15)), dim=1)
         if data.eager:
             yield op(x.transpose(), dim=0)
@@ -52,7 +53,7 @@ def accumulator(op: Operator, data: InputGenerator) -> Samples:
 
 @check(SUM, MEAN)
 def scales(op: Operator, data: InputGenerator) -> Samples:
-    """Sums are right across the dtype's range. Integers add up in int64, with no float between."""
+    """Sums are right across the dtype's range. Integers add up in int64, never through a float."""
     for n in data.lengths():
         if data.dtype.is_float:
             for three in data.scales().reshape(-1, ROWS, 1):
@@ -60,13 +61,13 @@ def scales(op: Operator, data: InputGenerator) -> Samples:
         else:
             lowest, highest = (max(min(int(end), 2**50), -(2**50)) for end in data.dtype.limits)
             rows = np.array([[highest], [lowest], [highest]]) - data.rng.integers(0, 2, (1, n))
-            rows[0] = highest  # fills any narrow partial sum
+            rows[0] = highest  # overflows a narrow partial sum
             yield op(data.tensor(np.maximum(rows, lowest), (ROWS, n)), dim=1)
 
 
 @check(SUM, MEAN, dtypes=FLOATS)
 def special_values(op: Operator, data: InputGenerator) -> Samples:
-    """An infinity stays one, opposite ones give NaN, and no other row is touched."""
+    """An infinity propagates, opposite infinities give NaN, and other rows are unaffected."""
     for n in data.lengths():
         for head, tail in ((np.inf, 1), (1, -np.inf), (np.inf, -np.inf), (1, np.nan)):
             yield op(data.random(ROWS, n).put((1, [0, n - 1]), [head, tail]), dim=1)
@@ -74,7 +75,7 @@ def special_values(op: Operator, data: InputGenerator) -> Samples:
 
 @check(SUM, dtypes=FLOATS)
 def subnormals(op: Operator, data: InputGenerator) -> Samples:
-    """Subnormal numbers add up to what they should."""
+    """Subnormal numbers add up correctly."""
     for n in data.lengths(ONE):
         rows = cancelling(data.rng, ROWS, n) * float(data.dtype.smallest_subnormal)
         yield among_subnormals(op(data.tensor(rows, (ROWS, n)), dim=1))
@@ -95,7 +96,7 @@ def arguments(op: Operator, data: InputGenerator) -> Samples:
 
 @check(SUM, MEAN, modes=STATIC)
 def layouts(op: Operator, data: InputGenerator) -> Samples:
-    """The layout changes nothing, and what lies between the elements is not read."""
+    """The input may have any layout, and the memory between its elements is not read."""
     for n in data.lengths(ONE):
         x = data.tensor(cancelling(data.rng, 15, n), (3, 5, n))
         for along in ({}, {"dim": 1}, {"dim": -1}) if data.eager else ({"dim": 1},):

@@ -1,4 +1,4 @@
-"""Variances, and the normalisation layers that are built on them."""
+"""Checks of variances, and of the normalisation layers that are built on them."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ ROWS = 3
 
 
 def on_rows(op: Operator, x: Operand, **options: Any) -> Sample:
-    """The call that takes the statistics of each row of x."""
+    """Return the sample in which the operator takes the statistics of each row of x."""
     if op in VARIANCES:
         return op(x, dim=1, **options)
     if op is GROUP_NORM:
@@ -83,7 +83,7 @@ def scales(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*VARIANCES, *CENTRED_LAYERS)
 def large_offsets(op: Operator, data: InputGenerator) -> Samples:
-    """An offset far above the spread leaves the variance intact, as E[x^2] - E[x]^2 does not."""
+    """The variance is right when the mean is far above the spread, where E[x^2] - E[x]^2 fails."""
     digits = min(data.dtype.digits - 5, data.dtype.accumulator.digits // 2 + 1)
     for n in data.lengths():
         # The largest offset at which a row still adds up exactly.
@@ -95,7 +95,7 @@ def large_offsets(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*VARIANCES, *CENTRED_LAYERS)
 def constant_rows(op: Operator, data: InputGenerator) -> Samples:
-    """A row of one value has no variance, and normalises to zeros."""
+    """A constant row has a variance of 0, and normalises to zeros."""
     for n in data.lengths(POWERS_OF_TWO):
         x = data.full(np.array([[3], [-2047], [0]]), ROWS, n)
         sample = on_rows(op, x)
@@ -104,7 +104,7 @@ def constant_rows(op: Operator, data: InputGenerator) -> Samples:
 
 @check(VAR, STD, LAYER_NORM, dtypes=(BFLOAT16, FLOAT32, FLOAT64))
 def squares_out_of_range(op: Operator, data: InputGenerator) -> Samples:
-    """A result that the dtype can hold is right, though squares overflow or underflow."""
+    """A result that the dtype can hold is right, even if the squares overflow or underflow."""
     top = data.dtype.max_exponent
     for n in data.lengths(ONE):
         x = data.tensor(data.signs(ROWS, n), (ROWS, n))
@@ -119,15 +119,20 @@ def squares_out_of_range(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*VARIANCES, *LAYERS)
 def special_values(op: Operator, data: InputGenerator) -> Samples:
-    """An infinity or a NaN spoils its own row, never to a finite variance, and no other row."""
+    """A row with an infinity or a NaN never has a finite variance, and affects no other row."""
     for n in data.lengths():
         for special, at in ((np.inf, 0), (-np.inf, n - 1), (np.nan, n // 2), (np.inf, np.s_[:])):
             yield on_rows(op, data.random(ROWS, n).put((1, at), special))
 
 
-@check(VAR_MEAN, dtypes=(FLOAT32, FLOAT64), modes=STATIC)
+@check(
+    VAR_MEAN,
+    dtypes=(FLOAT32, FLOAT64),
+    modes=STATIC,
+    basis="the convention that the profile declares",
+)
 def combine(op: Operator, data: InputGenerator) -> Samples:
-    """Partial means that are the same infinity combine as the profile says."""
+    """Welford's step combines two equal infinite means in the way that the profile declares."""
     x = data.random(ROWS, 16).put(0, np.inf).put(2, -np.inf)
     yield on_rows(op, x).judged_by(moments.var_mean_of_infinities)
 
@@ -146,7 +151,7 @@ def arguments(op: Operator, data: InputGenerator) -> Samples:
 
 
 def with_parameters(op: Operator, data: InputGenerator, n: int, eps: float = 0.375) -> Sample:
-    """A call of the layer with every optional argument away from its default."""
+    """Return a sample of the layer with no optional argument at its default."""
     x = (data.random(2, 6, n) + data.random(1, 6, 1).values) * 0.75
     size = n if op in (LAYER_NORM, RMS_NORM) else 6
     options = {"weight": data.nonzero(size), "bias": data.random(size), "eps": eps}
@@ -179,7 +184,7 @@ def parameters(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*LAYERS, modes=EAGER)
 def eps_dominates(op: Operator, data: InputGenerator) -> Samples:
-    """Where the variance is near eps or below it, eps is added under the root, at its value."""
+    """Where the variance is near eps or below it, eps is added unchanged under the square root."""
     for n in data.lengths(ONE):
         x = data.nonzero(ROWS, n) * np.array([[2.0**-6], [2.0**-9], [2.0**-12]])
         yield on_rows(op, x)
@@ -195,7 +200,7 @@ def changing_eps(op: Operator, data: InputGenerator) -> Samples:
 
 @check(*VARIANCES, *LAYERS, modes=STATIC)
 def layouts(op: Operator, data: InputGenerator) -> Samples:
-    """The layout of an operand changes nothing, and the memory around it stays untouched."""
+    """Operands may have any layout, and the memory around them stays untouched."""
     for n in data.lengths(ONE):
         sample = (
             op(data.random(2, 6, n), dim=1) if op in VARIANCES else with_parameters(op, data, n)
@@ -208,7 +213,7 @@ def layouts(op: Operator, data: InputGenerator) -> Samples:
         yield from every_form(sample)
         if op in VARIANCES:
             yield from every_layout(sample.changing(dim=None))
-        elif op in (GROUP_NORM, BATCH_NORM):  # kernels have a path of their own for images
+        elif op in (GROUP_NORM, BATCH_NORM):  # kernels have a separate path for images
             yield from every_layout(op(data.random(2, 6, 5, 7), *sample.args[1:], **sample.kwargs))
 
 
