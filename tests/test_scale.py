@@ -115,14 +115,14 @@ def test_workers_spread_over_the_devices_that_fit_them(kit, alone, tmp_path):
     ("level", "count"), [("core", 1), ("core", 2), ("core", 5), ("core", 16), ("exhaustive", 7)]
 )
 def test_shards_are_balanced_and_cover_the_catalogue_once(level, count):
-    cases = list(catalogue(level))
-    shards = [shard(groups(level), number, count) for number in range(1, count + 1)]
+    cases, by_id = list(catalogue(level)), groups(level)
+    shards = [shard(by_id, number, count) for number in range(1, count + 1)]
     sizes = [len(each) for each in shards]
     assert set().union(*shards) == set(cases)
     assert sum(sizes) == len(cases)
-    graph_sizes = Counter(groups(level)[case.id] for case in cases if case.mode != "eager")
+    graph_sizes = Counter(by_id[case.id] for case in cases if case.mode != "eager")
     assert max(sizes) <= max(1.25 * min(sizes), *graph_sizes.values())
-    graphs = [{groups(level)[c.id] for c in each if c.mode != "eager"} for each in shards]
+    graphs = [{by_id[c.id] for c in each if c.mode != "eager"} for each in shards]
     assert sum(map(len, graphs)) == len(set().union(*graphs))  # no graph is cut apart
 
 
