@@ -2,14 +2,18 @@
 
 import math
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from conftest import SIM
 from scripts import run_script
 
 from conformance.checks.registry import groups
+from conformance.config.profile import load_profile
 from conformance.model import Case, Result, Status
-from conformance.runner.bench import BenchLostError
+from conformance.runner import executor
+from conformance.runner.bench import BenchLostError, LocalBench
+from conformance.runner.settings import Setup
 from conformance.runner.supervisor import Supervisor
 
 SELECTION = "-k", "compiled and scales and float32 and (addcmul or addcdiv or reciprocal or [div)"
@@ -138,3 +142,23 @@ def test_a_graph_that_hangs_fails_and_one_that_needs_more_time_is_split(limits_n
     assert [(r.op, r.status) for r in results if r.status != "pass"] == [
         (o, "timeout") for o in hung
     ]
+
+
+def test_an_unsupported_case_does_not_stand_for_a_graph_that_spoilt_the_device(monkeypatch):
+    """The judges are stand-ins, since the simulated device would raise in the graph itself."""
+    cases = [*map(Case.parse, (ADDCMUL, RECIPROCAL))]
+    judges = [
+        Mock(
+            case=case,
+            places={},
+            was_watched=True,
+            **{"result.return_value": Result.of(case, status)},
+        )
+        for case, status in zip(cases, (Status.UNSUPPORTED, Status.FAIL), strict=True)
+    ]
+    monkeypatch.setattr(executor, "judge_compiled", lambda *_: judges)
+    bench = LocalBench(Setup(profile=load_profile("cpu"), supervised=False))
+    monkeypatch.setattr(type(bench.device), "is_healthy", lambda _: False)
+    with pytest.raises(BenchLostError) as lost:
+        bench.run(cases)
+    assert lost.value.status is Status.FAIL

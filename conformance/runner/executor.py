@@ -16,7 +16,7 @@ from conformance.devices.device import Device
 from conformance.devices.graph import warm_up
 from conformance.devices.listener import Heard, Listener
 from conformance.judging.judge import Judge
-from conformance.model import PASSING, Case, Result, Status
+from conformance.model import FAILING, Case, Result, Status
 from conformance.runner.bench import BenchLostError, BenchSpentError
 from conformance.runner.blame import blamed, trials_of
 from conformance.runner.graphs import judge_compiled
@@ -61,7 +61,7 @@ class Executor:
             judge.places = ({"cpu": heard.notice} if heard.notice else {}) | judge.places
             judge.was_watched &= heard.certain
         results = [judge.result() for judge in judges]
-        failed = [result for result in results if result.status not in PASSING]
+        failed = [result for result in results if result.status in (*FAILING, Status.ERROR)]
         if failed and not self._device.is_healthy():
             return _after_spoiling(results, failed[0])
         is_blamed_on_hearsay = heard.recalled and any(map(_has_undeclared_fallback, results))
