@@ -29,7 +29,7 @@ def main(device: str = "cpu", *words: str) -> None:
             continue
         worker = worker or WorkerProcess(WorkerSettings(profile=load_profile(device)))
         try:
-            reply = worker.call("conformance.worker.witness:testify", (name, False))
+            reply = worker.call("conformance.worker.witness:run_witness", (name, False))
         except WorkerLostError as lost:
             reply = {"answer": {"raised": str(lost)}}
         answer = Answer.model_validate(reply.get("answer") or {"raised": reply["trouble"]})

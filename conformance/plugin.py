@@ -14,7 +14,7 @@ from conformance.config.settings import RunSettings
 from conformance.model import MODES, Area
 from conformance.pytest_plugin import fixtures
 from conformance.pytest_plugin.collection import Announce, Suite, usage_errors
-from conformance.pytest_plugin.options import read_options, read_setup
+from conformance.pytest_plugin.options import read_options, read_worker_settings
 from conformance.pytest_plugin.recorder import Recorder
 from conformance.pytest_plugin.user_tests import UserTests, UserTestTally
 from conformance.pytest_plugin.xdist_support import Controller, worker_settings
@@ -54,7 +54,7 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     if "PYTEST_XDIST_AUTO_NUM_WORKERS" in os.environ or config.option.collectonly:
         return None
     with usage_errors():
-        return workers_that_fit(read_setup(config))
+        return workers_that_fit(read_worker_settings(config))
 
 
 def _run_here(config: pytest.Config, settings: RunSettings, announce: Announce | None) -> None:

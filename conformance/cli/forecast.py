@@ -13,7 +13,7 @@ from conformance.config.profile import Profile
 from conformance.config.selector import matches
 from conformance.config.skiplist import SkipLists, read_waivers
 from conformance.model import Case, Environment
-from conformance.probe.conventions import WITNESSES
+from conformance.probe.conventions import MEASURING_CHECKS
 
 
 def of_profile(profile: Profile, level: str) -> Covered:
@@ -54,7 +54,7 @@ def _expected(case: Case, profile: Profile, waivers: SkipLists, environment: Env
     if any(to in SHORTFALLS and rule.rule != "forbid" for to, rule in rules.items()):
         return "fallback"
     # A declaration may select every case, but matters only in the checks that can detect it.
-    for name, checks in WITNESSES.items():
+    for name, checks in MEASURING_CHECKS.items():
         convention = CONVENTIONS[name]
         is_shown = convention.exact and matches(case.check, [checks])
         if is_shown and set(profile.declared(convention, case, environment)) - {convention.exact}:

@@ -97,7 +97,7 @@ class DefectList(Section):
     defects: tuple[Defect, ...]
 
 
-class Known(Record):
+class KnownDefects(Record):
     """Tells a worker which defects of stock PyTorch to allow for when it runs cases.
 
     A control run repeats a device's failed case on the CPU, to see whether stock PyTorch gives the
@@ -116,7 +116,7 @@ class Known(Record):
         return bool(self.inputs_for)
 
 
-NOTHING_KNOWN = Known()
+NOTHING_KNOWN = KnownDefects()
 
 
 @cache

@@ -141,7 +141,6 @@ _TABLE = [
         "generators",
         "runtime.generators",
         area=Area.RUNTIME,
-        options=CheckOptions(),
         is_new=True,
         can_inherit_defects=False,
         can_shrink=False,

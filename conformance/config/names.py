@@ -57,6 +57,6 @@ class Names:
         return next((self.complaint(*name) for name in self.unknown(selector)), "")
 
 
-def keeps_to_the_core(selector: Selector) -> bool:
+def selects_only_core(selector: Selector) -> bool:
     """Say whether the selector names only core checks, so that no higher level need be loaded."""
     return all(pattern.lower().startswith(_CORE_CHECKS) for pattern in selector.check)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from conformance.config.defects import Known
+from conformance.config.defects import KnownDefects
 from conformance.model import Case, Record, Symptom
 
 
@@ -13,7 +13,9 @@ class ScriptRequest(Record):
 
     case: Case
     symptom: Symptom
-    known: Known  # the known defects, which the script must not show in place of this failure
+    known: (
+        KnownDefects  # the known defects, which the script must not show in place of this failure
+    )
     company: list[Case] = []  # the cases to compile together, if it fails only in a shared graph
     index: int | None  # of the device, if the user chose one
     timeout: float  # for one case, in seconds

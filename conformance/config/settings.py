@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from pathlib import Path
 
-from conformance.config.defects import Known
+from conformance.config.defects import KnownDefects
 from conformance.config.profile import Profile
 from conformance.config.skiplist import LocatedDefect, LocatedEntry
 from conformance.model import Case, Environment, Record, Result
@@ -29,7 +29,7 @@ class Task(Record):
     """What a worker is to run: one eager case, or compiled ones in one graph."""
 
     cases: list[Case]
-    known: Known
+    known: KnownDefects
 
 
 class RunSettings(Record):

@@ -16,7 +16,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from conformance.config.defects import defects
 from conformance.config.document import Document, Section
 from conformance.config.families import family_of
-from conformance.config.names import Names, keeps_to_the_core
+from conformance.config.names import Names, selects_only_core
 from conformance.config.profile import Profile, regular_expression
 from conformance.config.selector import (
     ANYTHING,
@@ -250,7 +250,7 @@ class SkipLists:
         `higher` loads the cases of the levels above the run's, and is called only if needed.
         """
         unused = self._selecting_nothing(catalogue)
-        if not all(keeps_to_the_core(listed.entry) for listed in unused):
+        if not all(selects_only_core(listed.entry) for listed in unused):
             catalogue = [*catalogue, *higher()]
             unused = self._selecting_nothing(catalogue)
         names = Names(catalogue if unused else ())

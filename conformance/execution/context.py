@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
-from conformance.config.defects import Known
+from conformance.config.defects import KnownDefects
 from conformance.devices.call import on_device
 from conformance.devices.device import Device
 from conformance.devices.fallback_detector import FallbackEvidence
@@ -19,7 +19,7 @@ class Context:
     """Holds the device and the worker's services, for one call of `Check.run`."""
 
     device: Device
-    known: Known  # the defects of PyTorch that may excuse a failure
+    known: KnownDefects  # the defects of PyTorch that may excuse a failure
     probing: bool  # a probe looks at a few calls only, and tries every value of a convention
     # Collects the evidence of fallbacks to the CPU during calls in the dtypes given.
     watching_fallbacks: Callable[[Iterable[str]], AbstractContextManager[FallbackEvidence]]

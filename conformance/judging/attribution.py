@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from conformance.config.defects import Defect, Known, Scope, quote, scopes_of
+from conformance.config.defects import Defect, KnownDefects, Scope, quote, scopes_of
 from conformance.judging import messages
 from conformance.judging.comparator import Finding
 from conformance.judging.failures import Failure, Raised, WrongElements
@@ -30,7 +30,7 @@ class Attribution:
     running the defect's witness.
     """
 
-    def __init__(self, rules: Rules, known: Known) -> None:
+    def __init__(self, rules: Rules, known: KnownDefects) -> None:
         self.at_full_size = False  # whether the calls are now made with the large tensors
         self._rules = rules
         self._known = known
@@ -78,7 +78,7 @@ class Attribution:
         facts = {"reason": defect.reason, "issue": defect.issue, "symptom": symptom}
         return met.model_copy(update=facts)
 
-    def spoilt_reference(
+    def wrong_reference(
         self, sample: Sample, expectation: object, widened: bool
     ) -> Encounter | None:
         """Find a known CPU defect that affects the call which computed the sample's reference.

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from conformance.certificate.claim import LACKING
 from conformance.config.conventions import Convention
-from conformance.config.defects import Known
+from conformance.config.defects import KnownDefects
 from conformance.devices.call import Outcome
 from conformance.devices.device import Device
 from conformance.judging.attribution import Attribution
@@ -35,7 +35,9 @@ class Judge:
     every value of a convention is allowed, and not only the declared ones.
     """
 
-    def __init__(self, case: Case, device: Device, known: Known, probing: bool = False) -> None:
+    def __init__(
+        self, case: Case, device: Device, known: KnownDefects, probing: bool = False
+    ) -> None:
         self.case = case
         self.tally = Tally()
         self.rules = Rules(device, case)
@@ -89,7 +91,7 @@ class Judge:
             expectation = sample.expectation()
         is_cpus_answer = oracle.answers > asked
         if is_cpus_answer and (
-            met := self.attribution.spoilt_reference(sample, expectation, oracle.widened)
+            met := self.attribution.wrong_reference(sample, expectation, oracle.widened)
         ):
             tally.meet(met)
             tally.dropped[WRONG_REFERENCE] += 1

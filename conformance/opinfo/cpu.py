@@ -32,7 +32,7 @@ _DOUBLE = dict.fromkeys((FLOAT16, BFLOAT16, FLOAT32), FLOAT64)
 _DOUBLE |= dict.fromkeys((COMPLEX32, COMPLEX64), COMPLEX128)
 
 
-class HostRefusesError(Exception):
+class CpuRefusesError(Exception):
     """The CPU raised an exception for the call. That says nothing about the device."""
 
 
@@ -49,13 +49,13 @@ def outputs(sample: Sample) -> list[Output]:
             call = Call(sample, _CPU)
             return call.outputs(call.make())
     except DeviceError as error:
-        raise HostRefusesError(str(error)) from error
+        raise CpuRefusesError(str(error)) from error
 
 
 def refuses(sample: Sample) -> bool:
     try:
         outputs(sample)
-    except HostRefusesError:
+    except CpuRefusesError:
         return True
     return False
 
@@ -80,7 +80,7 @@ def in_own_dtypes(sample: Sample) -> list[Output]:
     try:
         is_dense = all(x.layout is DENSE for x in sample.tensors)
         return outputs(sample if is_dense else _converted(sample, {}))
-    except HostRefusesError as refusal:
+    except CpuRefusesError as refusal:
         narrow = next((x.dtype for x in sample.operands if x.dtype in (FLOAT16, BFLOAT16)), None)
         if narrow is None or not any(s in str(refusal) for s in ("Half", "BFloat16")):
             raise

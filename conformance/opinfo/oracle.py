@@ -64,7 +64,7 @@ _logs = [OracleLog()]
 class Oracle:
     """A reference that runs the operator on the CPU, and allows the tolerance `bound`.
 
-    Calling it raises a HostRefusesError if the CPU rejects the arguments. If the call draws random
+    Calling it raises a CpuRefusesError if the CPU rejects the arguments. If the call draws random
     numbers, only the dtypes and shapes of its outputs are checked.
     """
 
@@ -131,7 +131,7 @@ def is_valid(sample: Sample) -> bool:
     """Return whether the CPU accepts the call. Its answer is cached for the later comparison."""
     try:
         sample.expectation()
-    except cpu.HostRefusesError:
+    except cpu.CpuRefusesError:
         _logs[-1].refusals += 1
         return False
     return True
@@ -203,7 +203,7 @@ def _perturbed(sample: Sample, precision: DType, fp64_outputs: list[Output]) -> 
             found.append(
                 cpu.in_double(sample, partial(perturb, operand_signs=itertools.cycle(signs)))
             )
-        except cpu.HostRefusesError:
+        except cpu.CpuRefusesError:
             continue
     return [outputs for outputs in found if _shapes(outputs) == _shapes(fp64_outputs)]
 

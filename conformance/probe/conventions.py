@@ -13,7 +13,7 @@ from conformance.model import Mode, Observation, Result
 
 # For each convention, the checks that are designed to tell its values apart. The probe ignores
 # other checks, which may fail for unrelated reasons.
-WITNESSES = {
+MEASURING_CHECKS = {
     "renorm_epsilon": "max_norm.epsilon",
     "normalize_epsilon": "max_norm.rows_below_eps",
     "square_range": "*.squares_out_of_range",
@@ -41,7 +41,7 @@ def declarations(convention: Convention, results: Sequence[Result]) -> list[Line
     observed = [
         (result, seen)
         for result in results
-        if matches(result.check, [WITNESSES[convention.name]])
+        if matches(result.check, [MEASURING_CHECKS[convention.name]])
         for seen in result.conventions
         if seen.convention == convention.name
     ]

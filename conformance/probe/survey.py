@@ -14,7 +14,7 @@ from conformance.config.selector import matches
 from conformance.config.settings import WorkerSettings
 from conformance.model import DTYPE_NAMES, FLOAT_NAMES, Case, Environment, Mode, Result
 from conformance.numerics.dtypes import DTYPES
-from conformance.probe.conventions import WITNESSES
+from conformance.probe.conventions import MEASURING_CHECKS
 from conformance.runner.pool import DeviceGoneError, WorkerPool
 from conformance.runner.process import WorkerProcess
 from conformance.runner.supervisor import Supervisor
@@ -109,7 +109,9 @@ def _is_worth_compiling(case: Case) -> bool:
     return (
         case.mode is Mode.COMPILED
         and case.dtype in ("float32", _ALSO_COMPILED_IN.get(case.check))
-        and matches(case.check, [glob for glob in WITNESSES.values() if glob != _DYNAMIC.check])
+        and matches(
+            case.check, [glob for glob in MEASURING_CHECKS.values() if glob != _DYNAMIC.check]
+        )
     )
 
 

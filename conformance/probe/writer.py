@@ -12,7 +12,7 @@ import yaml
 from conformance import __version__
 from conformance.certificate.text import one_line
 from conformance.config.conventions import CONVENTIONS
-from conformance.probe.conventions import WITNESSES, declarations
+from conformance.probe.conventions import MEASURING_CHECKS, declarations
 from conformance.probe.survey import Survey
 
 UNNAMED = "MATCHES NO NAMED CONVENTION"
@@ -73,7 +73,7 @@ def _capabilities(survey: Survey) -> Iterator[str]:
 def _conventions(survey: Survey) -> Iterator[str]:
     yield from _comment("Where several declarations select a case, the last one counts.")
     yield "conventions:"
-    for name in WITNESSES:
+    for name in MEASURING_CHECKS:
         lines = declarations(CONVENTIONS[name], survey.results)
         if not lines:
             yield from _comment(f"{name}: not measured, since no case that shows it ran.", 2)

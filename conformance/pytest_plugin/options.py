@@ -19,7 +19,7 @@ _DEFAULT_TIMEOUT = 300.0
 _DEFAULT_SHRINK_TIME = 120.0
 
 
-def read_setup(config: pytest.Config) -> WorkerSettings:
+def read_worker_settings(config: pytest.Config) -> WorkerSettings:
     """Read the options that a worker needs: the device, its profile and the level."""
     option = config.option
     name, index = parse_device(option.conformance_device)
@@ -41,7 +41,7 @@ def read_setup(config: pytest.Config) -> WorkerSettings:
 def read_options(config: pytest.Config) -> RunSettings:
     """Read all the options of a run, and load the skip-lists that they name."""
     option = config.option
-    setup = read_setup(config)
+    setup = read_worker_settings(config)
     entries = [] if option.conformance_no_skiplist else read_waivers(setup.profile)
     for name in option.conformance_skiplist or ():
         entries += read_skiplist(_path(config, name))

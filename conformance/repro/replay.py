@@ -8,7 +8,7 @@ from dataclasses import replace
 import torch
 
 from conformance.config.conventions import DYNAMIC_GRAPHS, GRAPH_LIMITS
-from conformance.config.defects import Known
+from conformance.config.defects import KnownDefects
 from conformance.devices.call import Call, DeviceError, Outcome
 from conformance.devices.fallback_detector import detector_of
 from conformance.devices.graph import Graph
@@ -32,7 +32,7 @@ class Replayer:
     the device's bug to one of PyTorch's.
     """
 
-    def __init__(self, rules: Rules, sought: Symptom, known: Known) -> None:
+    def __init__(self, rules: Rules, sought: Symptom, known: KnownDefects) -> None:
         self.rules = rules
         self._sought = sought
         self._attribution = Attribution(rules, known)

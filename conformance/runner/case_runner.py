@@ -161,7 +161,7 @@ class CaseRunner:
         # fallback once per process, since the witness could use up that warning.
         role = Role.MAIN if self.info.environment.device_type in ("cpu", "cuda") else Role.ASIDE
         try:
-            reply = pool.call(role, "conformance.worker.witness:testify", subject, seconds)
+            reply = pool.call(role, "conformance.worker.witness:run_witness", subject, seconds)
         except DeviceGoneError as gone:
             return {"trouble": str(gone)}
         if not reply.get("healthy"):

@@ -17,7 +17,7 @@ from contextlib import suppress
 from typing import Any
 
 from conformance.model import Reason, encodable
-from conformance.system.reference_flag import HostMark
+from conformance.system.reference_flag import ReferenceFlag
 from conformance.worker import keeper
 from conformance.worker.protocol import NeedsFreshWorkerError, WorkerLostError
 
@@ -45,7 +45,7 @@ class Channel:
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - lives as long as the process
         self._logged = 0  # the size of the log, in bytes, when the latest request was sent
-        self._mark = HostMark()
+        self._mark = ReferenceFlag()
         self._worker_pid: int | None = None
         self._keeper = keeper.spawn(
             "keeper",

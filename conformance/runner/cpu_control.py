@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from conformance.config.defects import Known
+from conformance.config.defects import KnownDefects
 from conformance.config.errors import ConfigError
 from conformance.config.families import family_of
 from conformance.config.profile import load_profile
@@ -81,7 +81,7 @@ class CpuControl:
         skiplists = SkipLists(read_waivers(self._cpu), worker.info.environment)
         if not any(map(skiplists.skip, cases)):  # a skipped case may corrupt the CPU's heap
             device_type = self._settings.setup.profile.device_type
-            worker.run(cases, known=Known(control_log=log, inputs_for=device_type))
+            worker.run(cases, known=KnownDefects(control_log=log, inputs_for=device_type))
         self._worker = worker
         if worker.has_grown:
             self.stop()

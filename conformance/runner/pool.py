@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import Any
 
-from conformance.config.defects import Known
+from conformance.config.defects import KnownDefects
 from conformance.config.errors import ConfigError
 from conformance.config.families import family_of
 from conformance.model import FAILING, Case, Result, Status
@@ -52,7 +52,12 @@ class WorkerPool:
         return self._start is not None
 
     def run(
-        self, role: Role, cases: Sequence[Case], known: Known, limits: int, warm_up: bool = True
+        self,
+        role: Role,
+        cases: Sequence[Case],
+        known: KnownDefects,
+        limits: int,
+        warm_up: bool = True,
     ) -> list[Result]:
         """Run the cases once. If the worker crashes or hangs, that is the result of them all.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from conformance.config.defects import NOTHING_KNOWN, Known
+from conformance.config.defects import NOTHING_KNOWN, KnownDefects
 from conformance.config.errors import ConfigError
 from conformance.config.families import families_up_to
 from conformance.config.settings import Task, WorkerInfo, WorkerSettings
@@ -80,7 +80,7 @@ class WorkerProcess:
         self,
         cases: Sequence[Case],
         warm_up: bool = True,
-        known: Known = NOTHING_KNOWN,
+        known: KnownDefects = NOTHING_KNOWN,
         limits: int = 0,
     ) -> list[Result]:
         self.load(cases[0])

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from conformance.config.defects import NOTHING_KNOWN, Known
+from conformance.config.defects import NOTHING_KNOWN, KnownDefects
 from conformance.model import PASSING, Case, Result, Status
 from conformance.runner import bisection
 from conformance.runner.cpu_control import CpuControl, explains, may_be_inherited
@@ -40,7 +40,7 @@ class Supervisor:
         self._retries = 0
 
     @property
-    def known(self) -> Known:
+    def known(self) -> KnownDefects:
         """The known defects that no witness has ruled out so far."""
         return self._witnesses.known if self._witnesses else NOTHING_KNOWN
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from conformance.config.defects import Known, defects
+from conformance.config.defects import KnownDefects, defects
 from conformance.config.settings import RunSettings
 from conformance.model import Answer, Case, Encounter, Environment, Reason, Result, Status
 from conformance.worker.protocol import WorkerLostError
@@ -32,7 +32,7 @@ class Witnesses:
     def __init__(self, settings: RunSettings, environment: Environment, ask: Ask) -> None:
         steady = {name for name, defect in defects().items() if defect.is_steady}
         listed = {each.name for each in settings.unsteady if each.when.hold(environment)}
-        self.known = Known(
+        self.known = KnownDefects(
             on_device=frozenset(steady | listed if settings.waivers else ()),
             on_host=frozenset(name for name in steady if defects()[name].spoils_reference),
             exact=settings.exact,

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from conformance.config.names import Names, keeps_to_the_core
+from conformance.config.names import Names, selects_only_core
 from conformance.config.selector import ANYTHING, Conditions
 from conformance.config.skiplist import MOST_HINTS, Entry, LocatedEntry
 from conformance.model import Case, Status
@@ -26,7 +26,7 @@ def idle_entries(
     above the core level, and is called only if needed.
     """
     problems = _without_effect(entries, core)
-    if any(id(x) in problems and not keeps_to_the_core(x.entry) for x in entries):
+    if any(id(x) in problems and not selects_only_core(x.entry) for x in entries):
         problems = _without_effect(entries, [*core, *higher()])
     problems |= {id(x): f"expired on {x.entry.expires}" for x in entries if x.entry.expired}
     yield from (f"{x.path}:{x.line}: {problems[id(x)]}" for x in entries if id(x) in problems)

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from conformance.certificate.text import one_line, shortened
 from conformance.config.errors import ConfigError
-from conformance.config.names import keeps_to_the_core
+from conformance.config.names import selects_only_core
 from conformance.config.selector import ANYTHING, as_bits
 from conformance.config.skiplist import Entry, LocatedEntry
 from conformance.model import FAILING, PASSING, Case, Result, Run, Status
@@ -109,7 +109,7 @@ def _higher_cases_to_keep(
     entry such as `op: sum` was written for this level's cases, and is deleted once they pass.
     """
     grid, passed = outcomes.grid, outcomes.ended_as(*PASSING)
-    open_ended = [x.entry for x in entries if not (x.entry.test or keeps_to_the_core(x.entry))]
+    open_ended = [x.entry for x in entries if not (x.entry.test or selects_only_core(x.entry))]
     if not any(grid.selected(box_of(entry)) & passed for entry in open_ended if not entry.skip):
         return []
     slices = (

@@ -20,7 +20,7 @@ _VARIABLE = "CONFORMANCE_HOST_MARK"
 _byte: bytearray | mmap.mmap = bytearray(1)  # until `attach`, nobody reads it
 
 
-class HostMark:
+class ReferenceFlag:
     """The runner's end of the flag. A worker must inherit its `variables` and `descriptors`."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
-from conformance.config.defects import Known
+from conformance.config.defects import KnownDefects
 from conformance.config.settings import WorkerSettings
 from conformance.devices import torch_private
 from conformance.devices.call import DeviceError
@@ -18,7 +18,7 @@ from conformance.devices.graph import warm_up
 from conformance.execution.check import check_of
 from conformance.execution.context import Context
 from conformance.judging.judge import Judge
-from conformance.model import PASSING, Case, Reason, Result
+from conformance.model import FAILING, Case, Reason, Result, Status
 from conformance.worker.protocol import NeedsFreshWorkerError, WorkerLostError
 
 
@@ -41,7 +41,7 @@ class Executor:
         with self._watching_fallbacks(()), suppress(DeviceError, torch_private.PrivateApiError):
             warm_up(self._device)
 
-    def run(self, cases: Sequence[Case], known: Known) -> list[Result]:
+    def run(self, cases: Sequence[Case], known: KnownDefects) -> list[Result]:
         """Run one eager case, or compiled ones in one graph. A failure of the graph fails all.
 
         Raises NeedsFreshWorkerError if this process can no longer tell whether they fell back, and
@@ -64,7 +64,7 @@ class Executor:
                     judge.tally.places = {"cpu": evidence.notice} | judge.tally.places
                 judge.tally.was_watched &= evidence.certain
         results = [judge.result() for judge in judges]
-        failed = [result for result in results if result.status not in PASSING]
+        failed = [result for result in results if result.status in (*FAILING, Status.ERROR)]
         if failed and not self._device.is_healthy():
             return _report_unusable_device(results, failed[0])
         # A warning remembered from an earlier case is not enough to fail this one.

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from conformance.config.defects import NOTHING_KNOWN, Known
+from conformance.config.defects import NOTHING_KNOWN, KnownDefects
 from conformance.config.settings import WorkerInfo, WorkerSettings
 from conformance.devices.launch import launch
 from conformance.model import Case, Result
@@ -58,7 +58,7 @@ class InProcessWorker:
         self,
         cases: Sequence[Case],
         warm_up: bool = True,
-        known: Known = NOTHING_KNOWN,
+        known: KnownDefects = NOTHING_KNOWN,
         limits: int = 0,
     ) -> list[Result]:
         return self._executor.run(cases, known)

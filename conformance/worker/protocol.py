@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from conformance.config.defects import NOTHING_KNOWN, Known
+from conformance.config.defects import NOTHING_KNOWN, KnownDefects
 from conformance.config.settings import WorkerInfo
 from conformance.model import Case, Reason, Result
 
@@ -36,7 +36,7 @@ class Worker(Protocol):
         self,
         cases: Sequence[Case],
         warm_up: bool = True,
-        known: Known = NOTHING_KNOWN,
+        known: KnownDefects = NOTHING_KNOWN,
         limits: int = 0,
     ) -> list[Result]:
         """Run one eager case, or compiled ones in one graph.

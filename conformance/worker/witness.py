@@ -19,7 +19,7 @@ from conformance.numerics.nested import leaves
 _LONGEST_EXCEPTION = 300
 
 
-def testify(device: Device, subject: tuple[str, bool]) -> dict[str, Any]:
+def run_witness(device: Device, subject: tuple[str, bool]) -> dict[str, Any]:
     """Run the witness that `subject` names, on the CPU if its flag is set or else on the device.
 
     The reply has the witness's `answer` and whether the device is still `healthy`. If the witness

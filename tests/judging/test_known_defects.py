@@ -12,7 +12,7 @@ from simdevice.second_defects import GPU_ROWS, ROWS
 
 from conformance.certificate.directory import ReportDirectory
 from conformance.certificate.journal import read_journal
-from conformance.config.defects import Defect, Known, defects, quote
+from conformance.config.defects import Defect, KnownDefects, defects, quote
 from conformance.config.errors import ConfigError
 from conformance.config.profile import load_profile
 from conformance.config.settings import WorkerSettings
@@ -35,7 +35,7 @@ def live_on(profile):
     eager = [d for d in defects().values() if d.is_steady and "torch.compile" not in d.witness]
     try:
         replies = [
-            worker.call("conformance.worker.witness:testify", (d.name, False)) for d in eager
+            worker.call("conformance.worker.witness:run_witness", (d.name, False)) for d in eager
         ]
     finally:
         worker.stop()
@@ -106,7 +106,7 @@ def test_a_gpus_defects_are_waived_and_second_ones_in_their_cases_are_not(kit, t
 def test_a_waived_dtype_leaves_the_shape_and_the_values_to_be_judged(result, is_waived):
     case = Case.parse("reductions::every_shape[any-uint8-compiled]")
     device = start_device(WorkerSettings(profile=load_profile("cpu")))
-    judge = Judge(case, device, Known(on_device=frozenset(["compiled-any-of-uint8"])))
+    judge = Judge(case, device, KnownDefects(on_device=frozenset(["compiled-any-of-uint8"])))
     sample = next(source_of(case).samples(case))
     assert judge.admit(sample, 0)
     (right,) = documented(sample.expectation())

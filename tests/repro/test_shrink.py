@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 
-from conformance.config.defects import Known
+from conformance.config.defects import KnownDefects
 from conformance.config.profile import load_profile
 from conformance.config.script_request import ScriptRequest
 from conformance.config.settings import WorkerSettings
@@ -24,7 +24,7 @@ def test_the_search_for_a_crash_blames_no_call_that_was_refused_or_never_made(tm
         device = start_device(WorkerSettings(profile=settings))
         (trail := tmp_path / "trail").touch()
         case, symptom = Case(check, op, "float32", "eager"), Symptom(kind="crash")
-        options = {"exact": False, "known": Known(), "index": None, "timeout": 9}
+        options = {"exact": False, "known": KnownDefects(), "index": None, "timeout": 9}
         order = ScriptRequest(case=case, symptom=symptom, trail=trail, **options)
         assert "did not fail again" in jobs.shrink(device, order.plain())["problem"]
         return trail.read_text()

@@ -2,15 +2,21 @@
 
 import math
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from helpers.paths import SIM
 from helpers.scripts import run_script
 
 from conformance.checks.catalogue import groups
+from conformance.checks.kinds import samples
+from conformance.config.profile import load_profile
+from conformance.config.settings import WorkerSettings
+from conformance.judging.tally import Tally
 from conformance.model import Case, Reason, Result, Status
 from conformance.runner.pool import WorkerPool
 from conformance.runner.supervisor import Supervisor
+from conformance.worker.in_process import InProcessWorker
 from conformance.worker.protocol import WorkerLostError
 
 SELECTION = "-k", "compiled and scales and float32 and (addcmul or addcdiv or reciprocal or [div)"
@@ -155,3 +161,18 @@ def test_one_bad_operator_among_32_is_found_in_a_few_graphs():
     assert [result.case for result in results if result.status is Status.FAIL] == [cases[17]]
     assert len(graphs) <= 14
     assert graphs[-1] == cases[:17] + cases[18:]
+
+
+def test_an_unsupported_case_does_not_stand_for_a_graph_that_spoilt_the_device(monkeypatch):
+    """The judges are stand-ins, since the simulated device would raise in the graph itself."""
+    cases = [*map(Case.parse, (ADDCMUL, RECIPROCAL))]
+    judges = [
+        Mock(case=case, tally=Tally(), **{"result.return_value": Result.because(case, reason)})
+        for case, reason in zip(cases, (Reason.LACKS_DTYPE, Reason.WRONG), strict=True)
+    ]
+    monkeypatch.setattr(samples, "run_in_one_graph", lambda *_: judges)
+    worker = InProcessWorker(WorkerSettings(profile=load_profile("cpu"), supervised=False))
+    monkeypatch.setattr(type(worker.device), "is_healthy", lambda _: False)
+    with pytest.raises(WorkerLostError) as lost:
+        worker.run(cases)
+    assert lost.value.reason is Reason.WRONG

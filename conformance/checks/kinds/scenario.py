@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from conformance.certificate.claim import LACKING
 from conformance.checks.kinds.scenario_api import Scenario, UnmetExpectationError
+from conformance.config.families import CheckOptions
 from conformance.config.script_request import ScriptRequest
 from conformance.devices.call import DeviceError, on_device
 from conformance.devices.fallback_script import fallback_lines
@@ -120,7 +121,7 @@ def scenario(
             ScenarioCheck(
                 family=family,
                 body=body,
-                options=family.options,
+                options=CheckOptions(),  # they are all about operators and their samples
                 basis=basis,
                 op=op,
                 dtypes=dtypes,

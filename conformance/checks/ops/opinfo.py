@@ -18,7 +18,7 @@ from conformance.numerics.dtypes import DTYPES, FLOAT32, FLOATS, WITH_COMPLEX
 from conformance.numerics.expected import Anything
 from conformance.numerics.layouts import COLUMN_MAJOR, DENSE, EXPANDED, Layout
 from conformance.opinfo import canonical, database, overrides
-from conformance.opinfo.cpu import HostRefusesError
+from conformance.opinfo.cpu import CpuRefusesError
 from conformance.opinfo.database import Entry, SamplesError
 from conformance.opinfo.oracle import gradient, is_valid, raw_outputs
 from conformance.samples.generator import InputGenerator
@@ -204,7 +204,7 @@ def gradients(op: Operator, data: InputGenerator) -> Samples:
 def gradient_samples(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
     """Yield a gradient sample for each checked output that has a float or complex dtype."""
     bound = overrides.usual_bound(entry, tolerances.derived)
-    with suppress(HostRefusesError):
+    with suppress(CpuRefusesError):
         outputs = raw_outputs(sample)[: 1 if sample.op.canonical_form is canonical.first else None]
         for output, like in enumerate(outputs):
             if DTYPES[like.dtype].is_inexact:

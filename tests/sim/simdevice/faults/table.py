@@ -45,7 +45,7 @@ class Fault:
     `kernel` replaces the overloads in `at`. Where there are none, it is a hook of the compiler,
     and acts on every graph of the mode. `data` names the argument that has the dtype, if the
     first does not. `level` is the level of the kit that must catch the fault. A fault of the
-    full level also has one of the `KINDS` and one of the `COHORTS`.
+    full level also has one of the `KINDS` and, if it was written blind, one of the `COHORTS`.
     """
 
     name: str
@@ -62,7 +62,7 @@ class Fault:
     def __post_init__(self) -> None:
         assert self.level in ("core", "full")
         assert self.kind in KINDS or (self.kind, self.level) == (None, "core")
-        assert self.cohort in COHORTS or (self.cohort, self.level) == (None, "core")
+        assert self.cohort in (None, *COHORTS)
 
     def plant(self) -> None:
         if self.at is None:
