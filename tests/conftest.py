@@ -1,4 +1,4 @@
-"""The `kit` fixture, and the `--whole` option that adds the slow tests."""
+"""The `kit` fixture, and the `--whole` option that adds the tests marked `slow` or `whole`."""
 
 import pytest
 from helpers.kit import Kit
@@ -14,7 +14,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    left_out = [item for item in items if item.get_closest_marker("whole")]
+    left_out = [item for item in items if any(map(item.get_closest_marker, ("slow", "whole")))]
     if left_out and not config.option.whole:
         config.hook.pytest_deselected(items=left_out)
         items[:] = [item for item in items if item not in left_out]

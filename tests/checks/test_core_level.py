@@ -39,7 +39,7 @@ def run_batch(kit, tmp_path_factory):
 
 @pytest.mark.parametrize(
     "name",
-    [*(f.name for f in SOME), *(pytest.param(f.name, marks=pytest.mark.whole) for f in OTHERS)],
+    [*(f.name for f in SOME), *(pytest.param(f.name, marks=pytest.mark.slow) for f in OTHERS)],
 )
 def test_fault_is_caught(name, run_batch):
     run, reached = run_batch(BATCH_OF[name])
@@ -67,15 +67,20 @@ def test_device_that_rounds_differently_passes(kit):
     assert run.code == 0
 
 
-@pytest.mark.whole
-@pytest.mark.parametrize("variant", ["", "reordered"], ids=["plain", "reordered"])
+@pytest.mark.parametrize(
+    "variant",
+    [
+        pytest.param("", id="plain", marks=pytest.mark.whole),
+        pytest.param("reordered", marks=pytest.mark.slow),
+    ],
+)
 def test_correct_device_passes(variant, kit):
     run = kit.sim(env={"SIM_VARIANTS": variant})
     assert not unexpected(run)
     assert (run.code, run.certificate["verdict"]) == (0, "conformant-with-exceptions")
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_exact_renorm_needs_no_deviation(kit):
     selection = "[renorm- or (epsilon and [nn.functional.embedding)"
     run = kit.sim(

@@ -100,7 +100,7 @@ def test_a_huge_failure_says_where_it_lies(faulty):
 @pytest.mark.parametrize(
     "case",
     [
-        pytest.param(case, marks=() if case in (EXP, LAYER_NORM) else pytest.mark.whole)
+        pytest.param(case, marks=() if case in (EXP, LAYER_NORM) else pytest.mark.slow)
         for case in (*SWEEPS, *HUGE)
     ],
 )
@@ -127,7 +127,7 @@ def test_a_device_that_rounds_differently_passes_without_a_real_float64(kit):
     assert {entry["screened_on"] for entry in run.certificate["sweeps"]} == {"host"}
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_the_time_limit_is_a_chunks_and_a_small_device_is_told_the_size(kit):
     env = {"SIM_MINIATURE": "slow,cramped"}
     run = kit.run(*MINIATURE, "--conformance-timeout=6", EXP, LAYER_NORM, env=env)
@@ -138,7 +138,7 @@ def test_the_time_limit_is_a_chunks_and_a_small_device_is_told_the_size(kit):
     assert "is unsupported, but" not in problems
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_a_huge_call_after_the_one_warning_is_not_said_to_be_on_the_device(kit):
     cwd = kit.folder()
     settings = f"extends: {SIM / 'miniature.yaml'}\ncpu_fallback: warns\n"

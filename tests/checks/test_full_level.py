@@ -1,12 +1,12 @@
 """The full level catches a fault in each class, on the CPU too, and passes a correct device."""
 
-import os
 import runpy
 import subprocess
 import sys
 
 import pytest
-from helpers.paths import ROOT, SIM
+from helpers.paths import ROOT
+from helpers.scripts import run_script
 from simdevice.faults import FAULTS, KINDS
 
 BENCHMARK = ROOT / "benchmarks" / "faults.py"
@@ -123,18 +123,15 @@ def test_the_cpu_is_not_its_own_judge(kit):
     assert verified.endswith("The report holds.\nVerdict: not-conformant\n"), verified
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CAUGHT_BY)
 def test_reproducer_fails_only_with_the_fault(name, faulty):
     (result,) = (result for result in faulty.results if result["id"] == CAUGHT_BY[name])
 
-    def run(faults):
-        env = os.environ | {"PYTHONPATH": str(SIM), "SIM_FAULTS": faults}
-        script = [sys.executable, faulty.out / result["repro"]]
-        return subprocess.run(script, env=env, capture_output=True, text=True)
-
-    assert "AssertionError" in run(name).stderr
-    assert (sound := run("")).returncode == 0, sound.stderr
+    script = faulty.out / result["repro"]
+    assert "AssertionError" in run_script(script, SIM_FAULTS=name)[1]
+    code, output = run_script(script, SIM_FAULTS="")
+    assert code == 0, output
 
 
 @pytest.mark.whole

@@ -84,7 +84,7 @@ def test_without_the_database_the_full_level_gets_one_sentence(kit):
     assert (run.code, "Traceback" in run.output) == (4, False)
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_settings_for_both_levels_run_at_each(kit):
     cwd = kit.folder()
     rules = "fallbacks: {to: cpu, op: [sin, to_sparse, acme_gemm]}"

@@ -20,7 +20,7 @@ def test_the_script_of_a_write_that_is_lost_in_a_view_fails_too(kit):
     assert (code, "AssertionError" in output) == (1, True), output
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_lazy_fails_exactly_where_it_is_known_to_be_wrong(kit):
     run = kit.run(*LAZY, "-k", "scales or strided_statistics or fused and float32")
     assert run.code == 0, run.output[-3000:]

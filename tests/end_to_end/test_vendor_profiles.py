@@ -195,7 +195,7 @@ def test_profile_of_another_chip_is_refused_with_the_right_name(vendor, chip, as
     assert f"the chip is {CHIPS[chip]}; use --device={chip}\n" in run.output
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_auto_picks_the_chip_and_records_the_software(vendor):
     run = vendor("npu-a5", "-k", "boundary and renorm-float32", device="auto")
     environment = run.certificate["environment"]
@@ -204,7 +204,7 @@ def test_auto_picks_the_chip_and_records_the_software(vendor):
     assert environment["switches"]["torch.npu.conv.allow_hf32"] == "False"
 
 
-@pytest.mark.parametrize("name", ["xpu", pytest.param("npu", marks=pytest.mark.whole)])
+@pytest.mark.parametrize("name", ["xpu", pytest.param("npu", marks=pytest.mark.slow)])
 def test_every_case_that_falls_back_fails_though_the_backend_warns_once(vendor, name):
     selection = "(scales or special_values) and (pow or reciprocal) and (32 or bfloat16)"
     run = vendor(name, "-k", f"({selection}) and not dynamic", SIM_FALLBACKS="reciprocal@float32")
@@ -223,7 +223,7 @@ def test_every_case_that_falls_back_fails_though_the_backend_warns_once(vendor, 
         ("2.13.0", "simt_template", "pass"),
     ],
 )
-@pytest.mark.whole
+@pytest.mark.slow
 def test_a5_kernel_path_binds_only_the_releases_with_the_rule(vendor, release, path, status):
     selection = "dynamic and (ties and argmax-float32 or scales and sum-float32)"
     run = vendor("npu-a5", "-k", selection, "-n", "0", SIM_TORCH_NPU=release, SIM_A5_PATH=path)

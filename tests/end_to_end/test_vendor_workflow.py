@@ -14,7 +14,7 @@ KNOWN = "--conformance-skiplist=known.yaml"
 REPORT = "conformance-report"
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_from_a_failing_run_to_a_signed_certificate(kit):
     cwd = kit.folder()
     known, report = cwd / "known.yaml", cwd / REPORT

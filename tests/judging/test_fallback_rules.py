@@ -30,14 +30,14 @@ def test_declared_fallback_is_listed_though_it_is_said_once_and_unnamed(under):
     assert "profiler" in run.certificate["fallback_watch"]
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_one_warning_that_names_an_operator_does_not_hide_the_next(under):
     troubles = "warns_once@addcmul,warns_once@addcdiv"
     run = under("", "-k", f"{CASES} and 32", SIM_TROUBLES=troubles, SIM_NAMING=" for aten::addcmul")
     assert [(r["status"], r["ran_on"]) for r in run.results] == [("fail", "cpu")] * 2
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_later_rules_win_and_a_required_fallback_must_happen(under):
     rules = """fallbacks:
       - {to: cpu}
@@ -61,7 +61,7 @@ def test_compiled_case_with_no_graph_never_passes(under, rule, status):
     assert "captured no graph" in run.results[0]["message"]
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_handing_over_to_aten_is_recorded_from_a_warm_cache_too(kit):
     selection = "max_norm and epsilon and float32-compiled and not bag"
     for _ in range(2):

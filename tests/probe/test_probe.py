@@ -47,7 +47,7 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_young_backend_goes_from_nothing_to_a_true_profile(kit):
     cwd, env = kit.folder(), {"PYTHONPATH": str(SIM), "SIM_FALLBACKS": "addcdiv@float16"}
     (cwd / "odd.py").write_text(ODD_DEVICE)

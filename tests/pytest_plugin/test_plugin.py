@@ -67,7 +67,7 @@ def start():
         assert words in run.output
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_misspelt_operator_in_a_profile_gets_its_line(kit):
     # `sin` is near `min` and belongs to the full level, and `_scaled_mm` is left out of that.
     rules = "- {to: cpu, op: [sin, _scaled_mm]}\n- {to: cpu, op: renrom}"
@@ -81,7 +81,7 @@ def test_misspelt_operator_in_a_profile_gets_its_line(kit):
     )
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_last_failed_runs_only_those(kit):
     cwd, cases = kit.folder(), ("--device=cpu", "-k", "rows_below_eps and eager")
     assert "1 failed, 3 passed" in kit.run(*cases, "--conformance-exact", cwd=cwd).output
@@ -128,7 +128,7 @@ def installed(name, version, entry_points=""):
     return {f"{folder}/METADATA": metadata, f"{folder}/entry_points.txt": entry_points}
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_torch_npu_without_cann_is_explained_and_spares_the_cpu(kit):
     files = installed("torch_npu", version("torch"), "[torch.backends]\nnpu = torch_npu:_autoload")
     files["torch_npu.py"] = "raise ImportError('libhccl.so: cannot open shared object file')"

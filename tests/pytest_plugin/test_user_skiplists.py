@@ -18,7 +18,7 @@ def test_own_skiplist_is_strict_and_never_improves_the_verdict(kit):
     assert (outgrown.code, "this case now passes" in outgrown.output) == (1, True)
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_own_skiplist_names_a_misspelling_and_can_skip(kit):
     misspelt = with_entry(kit, "op: sin, reason: of the full level}\n  - {op: adcmul")
     assert "known.yaml:3" not in misspelt.output

@@ -59,7 +59,7 @@ def gateway(tmp_path):
         server.communicate()
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_other_hosts_need_no_shared_files(kit, alone, gateway):
     (first, one), (second, other) = gateway(), gateway()
     run = kit.eager_sim(*CASES, "--dist=load", "--tx", first, "--tx", second)
@@ -68,7 +68,7 @@ def test_other_hosts_need_no_shared_files(kit, alone, gateway):
     assert not [*one.rglob("results.jsonl"), *other.rglob("results.jsonl")]
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_workers_spread_over_the_devices_that_fit_them(kit, alone, tmp_path):
     """Two devices with room for one worker each."""
     (tmp_path / "pair.py").write_text(
@@ -120,7 +120,7 @@ def test_shards_are_balanced_and_cover_the_catalogue_once(level, count):
     assert sum(map(len, graphs)) == len(set().union(*graphs))  # no graph is cut apart
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_the_rest_of_a_dead_workers_batch_runs_once(kit):
     cwd = kit.folder()
     (cwd / "test_own.py").write_text(

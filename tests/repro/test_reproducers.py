@@ -158,7 +158,7 @@ def test_scripts_follow_the_profile_and_name_nobody(troubled):
         assert all(line.isprintable() for line in text.split("\n"))
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_a_hang_gets_a_script_that_gives_up(acme):
     folder, run = acme
     case, known = "extremes::limits[amin-float32-eager]", folder / "known.yaml"
@@ -170,7 +170,7 @@ def test_a_hang_gets_a_script_that_gives_up(acme):
     assert run_script(scripts_of(ran.out)[case], folder)[0] == 0
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_in_process_scripts_of_a_deviation_and_of_too_many_graphs(kit):
     cases = "max_norm::epsilon[renorm-float32-eager]", "totals::subnormals[sum-float32-dynamic]"
     fault = "backend_recompiles_at_every_length"
@@ -183,7 +183,7 @@ def test_in_process_scripts_of_a_deviation_and_of_too_many_graphs(kit):
     assert run_script(graphs)[0] == 0
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_resume_under_xdist_with_no_time_to_shrink(kit, planted):
     case = "extremes::limits[amin-float16-eager]"
     fault = "amin_starts_from_the_largest_finite_number"

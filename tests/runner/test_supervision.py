@@ -27,7 +27,7 @@ def assert_reports_agree(run, failed):
 
 
 @pytest.mark.parametrize(
-    "workers", [(), pytest.param(("-n", "2"), marks=pytest.mark.whole)], ids=["alone", "xdist"]
+    "workers", [(), pytest.param(("-n", "2"), marks=pytest.mark.slow)], ids=["alone", "xdist"]
 )
 def test_each_kind_of_crash_is_its_own_case_s(kit, workers):
     troubles = "segfault@addcmul,hard_exit@addcdiv"
@@ -40,7 +40,7 @@ def test_each_kind_of_crash_is_its_own_case_s(kit, workers):
     assert_reports_agree(run, failed=2)
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_skiplist_can_expect_a_crash_or_a_hang(kit):
     cwd = kit.folder()
     (cwd / "known.yaml").write_text("""
@@ -58,7 +58,7 @@ def test_skiplist_can_expect_a_crash_or_a_hang(kit):
     assert_reports_agree(run, failed=0)
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_run_goes_on_through_fifty_crashes(kit):
     selection = "eager and (addcmul or addcdiv or reciprocal) and not (forms or wide)"
     run = troubled(kit, "segfault@addcmul,abort@addcdiv", "-k", selection, "-n", "2")
@@ -97,7 +97,7 @@ def test_compiled_failure_in_process_prints_no_trace_of_the_compiler(kit):
     assert "torch.__trace" not in run.output
 
 
-@pytest.mark.parametrize("workers", [(), pytest.param(("-n", "1"), marks=pytest.mark.whole)])
+@pytest.mark.parametrize("workers", [(), pytest.param(("-n", "1"), marks=pytest.mark.slow)])
 def test_device_that_is_gone_ends_the_run_with_a_report(kit, workers):
     run = troubled(kit, "vanish@addcmul", "-k", "eager and arithmetic and not lerp", *workers)
     assert "the device is gone" in run.output
@@ -118,9 +118,9 @@ def test_flaky_case_keeps_both_attempts_and_never_certifies(kit):
     ("ending", "workers"),
     [
         (signal.SIGINT, ()),
-        pytest.param(signal.SIGTERM, ("-n", "1"), marks=pytest.mark.whole),
+        pytest.param(signal.SIGTERM, ("-n", "1"), marks=pytest.mark.slow),
         (signal.SIGKILL, ()),
-        pytest.param(signal.SIGKILL, ("-n", "1"), marks=pytest.mark.whole),
+        pytest.param(signal.SIGKILL, ("-n", "1"), marks=pytest.mark.slow),
     ],
     ids=["ctrl-c", "term-xdist", "kill", "kill-xdist"],
 )
@@ -151,7 +151,7 @@ def test_ended_run_leaves_no_worker_and_resumes(kit, ending, workers):
     assert [result["id"] for result in run.results] == [ADDCMUL, ADDCDIV, RECIPROCAL]
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_full_disk_loses_no_finished_result(kit):
     cwd, cases = kit.folder(), ("-k", "eager and scales and arithmetic", "-p", "no:cacheprovider")
     whole = kit.eager_sim(*cases)
@@ -172,7 +172,7 @@ def test_full_disk_loses_no_finished_result(kit):
     assert resumed.results[:2] == kept
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_directory_of_another_device_is_not_resumed_and_foreign_files_stay(kit):
     cwd = kit.folder()
     notes = cwd / "conformance-report" / "notes.txt"

@@ -53,7 +53,7 @@ def supervisor_of(first, start, start_spare=None):
     return Supervisor(WorkerPool(first, start, start_spare and SpareWorker(start_spare)))
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_a_worker_that_has_grown_is_replaced_between_two_cases(kit):
     log = kit.folder() / "leaks"
     troubles = "leaks@renorm@float32,leaks@renorm@float64"

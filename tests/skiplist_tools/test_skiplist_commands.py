@@ -202,7 +202,7 @@ def test_a_bad_file_or_report_is_refused_and_nothing_is_written(update, file, tm
     assert file.read_text() == "notes: mine\n"
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_check_names_each_idle_entry(file):
     entries = {
         "op: sum, dtype: float16": "",
@@ -234,7 +234,7 @@ def test_check_names_each_idle_entry(file):
     assert ran.exit_code == 1
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_thirty_thousand_entries(update, file):
     many = [Case("totals.scales", f"op{n}", "float32", "eager") for n in range(30_000)]
     entries = "".join(f"- {{check: {c.check}, op: {c.op}, reason: x}}\n" for c in many)
