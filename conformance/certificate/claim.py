@@ -31,7 +31,9 @@ def claim(environment: Environment, results: Sequence[Result]) -> Claim:
 def references(results: Sequence[Result]) -> dict[str, int]:
     """Count the cases by their kind of reference. A report from before 0.3.0 gives no counts."""
     counts = Counter(r.reference for r in results if r.status is not Status.UNSUPPORTED)
-    return {kind: counts[kind] for kind in ("formula", "cpu", "form") if counts[kind]}
+    return {
+        kind: counts[kind] for kind in ("formula", "cpu", "form", "expectations") if counts[kind]
+    }
 
 
 def dropped_calls(results: Sequence[Result]) -> dict[str, int]:

@@ -112,7 +112,7 @@ class Certificate(Record):
     sweeps: list[Accuracy] = []
     scope: Claim = Claim()
     references: dict[str, int] = Field(
-        {}, description="How many cases had each kind of reference: formula, cpu or form."
+        {}, description="How many cases had each kind of reference, as a result names it."
     )
     calls: int = Field(0, description="How many calls were judged.")
     dropped: dict[str, int] = Field({}, description="The calls that were not judged, by cause.")

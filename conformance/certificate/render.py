@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from conformance.certificate import plots, sweeps, wording
+from conformance.certificate import plots, sweep_plots, wording
 from conformance.certificate.coverage import by_dtype, by_reason
 from conformance.certificate.failures import failures
 from conformance.certificate.grid import Grid
@@ -50,7 +50,7 @@ def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Env
         MARKS=MARKS,
         MODES=MODES,
         SHORTFALLS=SHORTFALLS,
-        height_of=sweeps.height_of,
+        height_of=sweep_plots.height_of,
         SHARES=plots.SHARES,
         MAX_NORMS=plots.MAX_NORMS,
         SCRIPT=Markup(_SCRIPT),
@@ -79,7 +79,7 @@ def _html(report: Report) -> str:
         grid=Grid(report),
         families=plots.families(results),
         curves=plots.curves(results),
-        traces=sweeps.traces(results),
+        traces=sweep_plots.traces(results),
         failures=failures(results),
     )
 

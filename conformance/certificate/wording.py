@@ -53,6 +53,7 @@ _REFERENCES = {
     "formula": "the mathematics that PyTorch documents",
     "cpu": "PyTorch's own result on the CPU",
     "form": "only a dtype and a shape",
+    "expectations": "what the check itself expects of the runtime",
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -50,7 +51,11 @@ def no_such_case(name: str, cases: Iterable[Case]) -> str:
         by_check[case.id.partition("[")[0]].append(case.id)
     check = name.partition("[")[0]
     sought, known = (name, by_check[check]) if check in by_check else (check, [*by_check])
-    return f"no case {name!r}; {suggestion(sought, sorted(known))}"
+    nearest = difflib.get_close_matches(sought, sorted(known), n=1)
+    advice = (
+        f"did you mean {nearest[0]!r}?" if nearest else "`conformance list checks` has the checks"
+    )
+    return f"no case {name!r}; {advice}"
 
 
 def _require_database(level: str) -> None:

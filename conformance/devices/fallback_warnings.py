@@ -1,6 +1,7 @@
 """Distinguishes a backend's report of a CPU fallback from text that merely mentions one.
 
-Every repetition in these patterns is bounded, so a search takes linear time.
+Every repetition in these patterns is bounded, so a search takes linear time. `fallback_script.py`
+copies the patterns into reproducers, and applies them there in the same way.
 """
 
 from __future__ import annotations

@@ -18,7 +18,7 @@ from conformance.devices.call import Output, on_device
 from conformance.devices.transfer import download, dtype_name
 from conformance.numerics.dtypes import FLOAT32, Array
 from conformance.numerics.nested import leaves
-from conformance.system import reference_flag
+from conformance.system import host_work
 
 Unary = Callable[[torch.Tensor], object]
 
@@ -93,7 +93,7 @@ class Prefilter:
         kept: list[torch.Tensor] = []
         for number, start in enumerate(starts):
             x = (offsets + start).view(torch.float32)
-            with reference_flag.marked() if self.scratch_device.type == "cpu" else nullcontext():
+            with host_work.in_progress() if self.scratch_device.type == "cpu" else nullcontext():
                 fp64_result = list(leaves(reference(x.double())))
             with on_device():
                 actual = [

@@ -10,7 +10,7 @@ import importlib
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
@@ -52,7 +52,7 @@ class Check(ABC):
 
     family: Family
     body: Callable[..., Any]  # its name is the check's, and its docstring the claim
-    options: CheckOptions
+    options: CheckOptions = field(default_factory=CheckOptions)
     basis: str = ""  # the claim's source; if empty, it follows from the kind of reference
     backward: bool = False  # whether it needs the operator's gradient
 

@@ -25,7 +25,7 @@ from conformance.judging.traits import manner_of
 from conformance.model import Case, Reason, Result, Symptom
 from conformance.opinfo.oracle import OracleLog
 from conformance.samples.sample import Sample
-from conformance.system import reference_flag
+from conformance.system import host_work
 
 
 class Judge:
@@ -63,7 +63,7 @@ class Judge:
 
         The CPU's reference calls are then logged, and a crash is not blamed on the device.
         """
-        with self._oracle, reference_flag.marked():
+        with self._oracle, host_work.in_progress():
             yield
 
     def admit(self, sample: Sample, number: int) -> bool:
@@ -76,6 +76,7 @@ class Judge:
             self.tally.dropped[LACKING] += 1
             return False
         self.numbers[sample] = number
+        self.tally.was_traced = True  # as every sample's call is
         return True
 
     def compare(
@@ -98,13 +99,14 @@ class Judge:
             return None
         tally.calls += 1
         before = tally.trouble
-        with reference_flag.marked():
+        with host_work.in_progress():
             self._take(self._comparator.compare(sample, expectation, outcome, eager))
         return tally.trouble.symptom if tally.trouble and tally.trouble is not before else None
 
     def count_own_comparisons(self, count: int) -> None:
         """Count what a check has compared by itself, without a sample and its reference."""
         self.tally.calls += count
+        self.tally.has_own_expectations = True
         self._comparator.has_judged_a_value |= count > 0
 
     def fail(self, failure: Failure, at: int | None = None) -> None:
@@ -225,9 +227,11 @@ class Judge:
         return None
 
     @property
-    def _reference(self) -> Literal["", "formula", "cpu", "form"]:
+    def _reference(self) -> Literal["", "formula", "cpu", "form", "expectations"]:
         if not self.tally.calls:
             return ""
+        if self.tally.has_own_expectations:
+            return "expectations"
         if self._oracle.left_to_chance and not self._comparator.has_judged_a_value:
             return "form"
         return "cpu" if self._oracle.answers else "formula"

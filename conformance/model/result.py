@@ -147,10 +147,11 @@ class Result(Record):
     bound: float | None = Field(None, description="The bound on that error, in ULPs.")
     calls: int = Field(0, description="How many calls were judged.")
     dropped: dict[str, int] = Field({}, description="The calls that were not judged, by cause.")
-    reference: Literal["", "formula", "cpu", "form"] = Field(
+    reference: Literal["", "formula", "cpu", "form", "expectations"] = Field(
         "",
-        description="What the outputs were compared with: the documented mathematics, the CPU, or "
-        "only a dtype and a shape, where PyTorch leaves the values to chance.",
+        description="What the outputs were compared with: the documented mathematics, the CPU, "
+        "only a dtype and a shape, where PyTorch leaves the values to chance, or the expectations "
+        "of a check of the runtime.",
     )
     graphs: int | None = None
     conventions: list[Observation] = []

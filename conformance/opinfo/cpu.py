@@ -24,7 +24,7 @@ from conformance.numerics.dtypes import (
 from conformance.numerics.layouts import DENSE
 from conformance.numerics.operand import Operand
 from conformance.samples.sample import Sample
-from conformance.system import reference_flag
+from conformance.system import host_work
 
 _CPU = torch.device("cpu")
 _SINGLE = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32, COMPLEX32: COMPLEX64}
@@ -39,7 +39,7 @@ class CpuRefusesError(Exception):
 @contextmanager
 def at_work() -> Iterator[None]:
     """Mark a block as reference work on the CPU, so that the device is not blamed for it."""
-    with reference_flag.marked(), torch_private.unrecorded():
+    with host_work.in_progress(), torch_private.unrecorded():
         yield
 
 

@@ -108,13 +108,14 @@ NO_UNIQUE_GRADIENT = """
     lu linalg.lu linalg.lu_factor* linalg.pinv@singular mode
 """
 
+# The arguments that a call modifies, by position or name.
 _WRITES: dict[str, tuple[int | str, ...]] = {
     f"{F}batch_norm {F}instance_norm": (1, 2, "running_mean", "running_var"),
     "native_batch_norm _native_batch_norm_legit _batch_norm_with_update": (3, 4),
     f"{F}embedding {F}embedding_bag _foreach_zero _foreach_copy": (0,),
     "cauchy exponential geometric log_normal normal@in_place uniform": (0,),
 }
-BOUND_TO_STORAGE = "as_strided* resize_* set_"  # their results depend on a tensor's storage
+DEPENDS_ON_STORAGE = "as_strided* resize_* set_"  # their results depend on a tensor's storage
 LINEAR_ALGEBRA = (
     "linalg.* cholesky* lu lu_* *qr geqrf svd pinverse logdet matrix_exp triangular_solve"
 )
@@ -244,7 +245,11 @@ def judged(entry: Entry) -> Operator:
         writes=_lookup(_WRITES, entry, ()),
         canonical_form=_lookup(_CANONICAL_FORMS, entry, None),
     )
-    if selects(f"{RESHAPES_IN_PLACE} {BOUND_TO_STORAGE}", entry) or op.writes or op.canonical_form:
+    if (
+        selects(f"{RESHAPES_IN_PLACE} {DEPENDS_ON_STORAGE}", entry)
+        or op.writes
+        or op.canonical_form
+    ):
         op = replace(
             op, in_place=None, takes_out=op.takes_out and not (op.writes or op.canonical_form)
         )

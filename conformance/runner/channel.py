@@ -17,7 +17,7 @@ from contextlib import suppress
 from typing import Any
 
 from conformance.model import Reason, encodable
-from conformance.system.reference_flag import ReferenceFlag
+from conformance.system.host_work import HostWorkFlag
 from conformance.worker import keeper
 from conformance.worker.protocol import NeedsFreshWorkerError, WorkerLostError
 
@@ -45,16 +45,16 @@ class Channel:
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - lives as long as the process
         self._logged = 0  # the size of the log, in bytes, when the latest request was sent
-        self._mark = ReferenceFlag()
+        self._host_work = HostWorkFlag()
         self._worker_pid: int | None = None
         self._keeper = keeper.spawn(
             "keeper",
             "-S",  # a vendor's sitecustomize may load the backend, and only the worker should
             # The dynamic loader reads some variables before Python starts.
-            env=_environment({**variables, **self._mark.variables}),
+            env=_environment({**variables, **self._host_work.variables}),
             stdout=subprocess.PIPE,
             stderr=self._log,
-            pass_fds=self._mark.descriptors,
+            pass_fds=self._host_work.descriptors,
         )
         threading.Thread(target=self._read_replies, daemon=True).start()
 
@@ -90,7 +90,7 @@ class Channel:
             if self._worker_pid is not None:
                 keeper.kill_group(self._worker_pid)
         self._log.close()
-        self._mark.close()
+        self._host_work.close()
         assert self._keeper.stdin is not None
         with suppress(OSError):
             self._keeper.stdin.close()
@@ -114,15 +114,17 @@ class Channel:
             except queue.Empty:
                 if code is not None:
                     raise _lost(
-                        Reason.WORKER_DIED, _cause_of_death(code), self._mark.is_set
+                        Reason.WORKER_DIED, _cause_of_death(code), self._host_work.is_set
                     ) from None
-                marks.append(self._mark.is_set)
+                marks.append(self._host_work.is_set)
                 if time.monotonic() > deadline:
                     message = f"the worker gave no answer within {seconds:g} s, and was killed"
                     raise _lost(Reason.WORKER_HUNG, message, 2 * sum(marks) > len(marks)) from None
                 continue
             if "died" in reply:
-                raise _lost(Reason.WORKER_DIED, _cause_of_death(reply["died"]), self._mark.is_set)
+                raise _lost(
+                    Reason.WORKER_DIED, _cause_of_death(reply["died"]), self._host_work.is_set
+                )
             if "lost" in reply:
                 raise WorkerLostError(Reason(reply["reason"]), reply["lost"])
             if "spent" in reply:

@@ -79,7 +79,8 @@ class Reproducers:
         )
         if request.symptom.kind == "inconsistency":
             return {"problem": _INCONSISTENT}
-        if request.company:
+        if request.company:  # it fails only in a graph with those cases
+            # Each try at a crash or a hang would cost a worker, so its graph is written as it is.
             is_fatal = request.symptom.kind in ("crash", "timeout")
             answer = {} if is_fatal else self._ask("shrink", request, supervisor, request.timeout)
             return answer if "script" in answer else self._ask("transcribe", request, supervisor)
@@ -135,6 +136,8 @@ def _cause(result: Result) -> Hashable:
     if result.company:
         return *result.company, symptom.kind
     common = result.op, result.mode, result.configuration, result.excused, symptom.kind
+    if not family_of(result.case).can_shrink:
+        return *common, result.id  # its script is the whole case, and shows no other
     if symptom.kind == "exception":
         return *common, symptom.gist
     return *common, result.dtype, symptom.manner

@@ -72,7 +72,7 @@ def main() -> None:
     if sys.platform == "win32":  # a dialog would turn the worker's crash into a hang
         ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
     adopts = _adopt_orphans()
-    worker = spawn("main", "-u", close_fds=False)  # it inherits the reference flag's descriptor
+    worker = spawn("main", "-u", close_fds=False)  # it inherits the host-work flag's descriptor
     _tell({"worker": worker.pid})
     reaper = threading.Thread(target=_reap, args=(worker, ending), daemon=True)
     reaper.start()

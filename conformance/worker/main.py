@@ -18,7 +18,7 @@ from typing import IO, Any
 from conformance.config.errors import ConfigError
 from conformance.config.settings import Task, WorkerSettings
 from conformance.model import Case, Mode, Reason
-from conformance.system import reference_flag
+from conformance.system import host_work
 from conformance.system.heap import Heap, lasting_objects
 from conformance.worker.in_process import InProcessWorker
 from conformance.worker.keeper import REPLY, signal_on_parent_death
@@ -31,7 +31,7 @@ def main() -> None:
     # collection would take a quarter of their time.
     gc.set_threshold(50_000)
     faulthandler.enable(all_threads=False)
-    reference_flag.attach()
+    host_work.attach()
     if sys.platform == "linux":
         signal_on_parent_death(signal.SIGKILL)
 
@@ -77,7 +77,7 @@ def _answer(worker: InProcessWorker, job: str, subject: Any) -> Any:
         from conformance.execution.check import check_of
 
         gc.collect()
-        with lasting_objects(), reference_flag.marked():
+        with lasting_objects(), host_work.in_progress():
             return check_of(Case.parse(subject)).name
     if job == "warm up":
         return worker.warm_up()

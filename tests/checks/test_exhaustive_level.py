@@ -159,7 +159,7 @@ def test_a_huge_call_after_the_one_warning_is_not_said_to_be_on_the_device(kit):
 )
 def test_a_mistake_of_the_kit_on_the_host_fails_no_device(case, owner, name, monkeypatch):
     monkeypatch.setattr(
-        large_tensors, "Enlargement", lambda bits, *args: Enlargement(bits - 10, *args)
+        large_tensors, "Enlargement", lambda bits, *a, **k: Enlargement(bits - 10, *a, **k)
     )
     monkeypatch.setattr(owner, name, Mock(side_effect=IndexError))
     worker = InProcessWorker(WorkerSettings(profile=load_profile("cpu"), supervised=False))
@@ -194,7 +194,7 @@ def test_no_chunk_waits_for_the_garbage_collector(case, monkeypatch):
     """A GPU would be full long before that came."""
     monkeypatch.setattr(prefilter, "chunk_starts", lambda size: range(0, 9 * size, size))
     monkeypatch.setattr(
-        large_tensors, "Enlargement", lambda bits, *args: Enlargement(bits - 10, *args)
+        large_tensors, "Enlargement", lambda bits, *a, **k: Enlargement(bits - 10, *a, **k)
     )
     inputs, alive = [], []
 

@@ -41,6 +41,8 @@ def test_a_correct_device_passes_though_an_older_entry_selects_the_case(kit):
     (result,) = run.results
     assert (run.code, result["status"], result["calls"]) == (0, "pass", 4), run.output
     assert (result["area"], result["status_reason"]) == ("runtime", "within-bounds")
+    # The profiler watches only samples, and this device does not promise to warn.
+    assert (result["reference"], result["ran_on"]) == ("expectations", "unobserved")
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from conformance.numerics.operand import Operand
 from conformance.repro.sample_script import SampleScript
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Sample
-from conformance.system import reference_flag
+from conformance.system import host_work
 
 _HOST = torch.device("cpu")
 _SIGNS_AND_EXPONENTS = 512
@@ -118,7 +118,7 @@ def _filtered(judge: Judge, context: Context, small: Sample, prefilter: Prefilte
     with own_work, function_under_test(small, judge, context.device) as tested:
         candidates = prefilter.scan(tested, eager_function(small, context.device))
     sample = _with_inputs(small, candidates.inputs)
-    with reference_flag.marked():
+    with host_work.in_progress():
         expectation = sample.expectation()  # once, since it may take seconds
     return Filtered(candidates, sample.judged_by(lambda *_, **__: expectation), on_device)
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from conformance.certificate.claim import LACKING
 from conformance.checks.kinds.scenario_api import Scenario, UnmetExpectationError
-from conformance.config.families import CheckOptions
 from conformance.config.script_request import ScriptRequest
 from conformance.devices.call import DeviceError, on_device
 from conformance.devices.fallback_script import fallback_lines
@@ -51,7 +50,6 @@ class ScenarioCheck(Check):
 
     def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
         (judge,) = map(context.new_judge, cases)
-        judge.tally.was_traced = False  # the profiler and the fallback counter watch only samples
         if lack := judge.rules.lacking_capability(self.needs):
             judge.tally.lack = lack
             judge.tally.dropped[LACKING] += 1
@@ -121,7 +119,6 @@ def scenario(
             ScenarioCheck(
                 family=family,
                 body=body,
-                options=CheckOptions(),  # they are all about operators and their samples
                 basis=basis,
                 op=op,
                 dtypes=dtypes,

@@ -20,7 +20,7 @@ from conformance.opinfo.database import operator
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import DEVICE, Operator
 
-WIDE = (FLOAT32, FLOAT64, *COMPLEXES)
+WIDE = (FLOAT32, FLOAT64, *COMPLEXES)  # these operators take no 16-bit floats
 
 
 def transforms(op: Operator, data: InputGenerator, n: int) -> Samples:
@@ -107,6 +107,7 @@ size_sweep.register(
             SizeSweep(
                 operator(f"linalg.{name}", dtypes=WIDE),
                 build,
+                # A solver is slow, so it runs only at the sizes near a power of two.
                 sizes=Sizes(largest=257, samples_per_ordinary_size=0),
                 compilation=NOT_COMPILED,
                 expanded_operands=False,

@@ -116,7 +116,7 @@ def samples(op: Operator, data: InputGenerator) -> Samples:
     # Expanding makes all rows equal, which would spoil a matrix or a list of indices.
     layouts = [layout for layout in data.layouts if layout is not EXPANDED]
     for entry, samples in samples_of(op, data):
-        usable = [] if overrides.selects(overrides.BOUND_TO_STORAGE, entry) else layouts
+        usable = [] if overrides.selects(overrides.DEPENDS_ON_STORAGE, entry) else layouts
         assigned = assign_layouts(samples, usable, data)
         for sample in filter(is_valid, samples):
             yield sample
@@ -209,6 +209,6 @@ def gradient_samples(entry: Entry, sample: Sample, data: InputGenerator) -> Samp
         for output, like in enumerate(outputs):
             if DTYPES[like.dtype].is_inexact:
                 backward = gradient(sample, data, sample.grad_inputs, bound, output, like)
-                if backward.grad_output and overrides.selects(overrides.BOUND_TO_STORAGE, entry):
+                if backward.grad_output and overrides.selects(overrides.DEPENDS_ON_STORAGE, entry):
                     backward = backward.backward(backward.grad_output.laid_out(DENSE))
                 yield from filter(is_valid, [backward])

@@ -281,7 +281,9 @@ def scales(op: Operator, data: InputGenerator) -> Samples:
 def layouts(op: Operator, data: InputGenerator) -> Samples:
     """The input may have any layout, and in-place and out= calls write only their targets."""
     sample = calls(op, ordinary(op, data, (2, 3, 5, 19)), data)[0]
-    is_one_kernel = op.name in UNARY and not UNARY[op.name].stored and op.name not in _ACTIVATIONS
+    is_one_kernel = (
+        op.name in UNARY and not UNARY[op.name].intermediate_ulps and op.name not in _ACTIVATIONS
+    )
     for variant in elementwise.in_every_layout(sample, data, keeps_order=is_one_kernel):
         yield replace(variant, may_be_rejected=bool(variant.written))
     if op.name in UNARY:

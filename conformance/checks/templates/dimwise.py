@@ -87,7 +87,7 @@ class Dimwise:
     max_length: int = 10**7
     takes_dtype_argument: bool = False  # whether dtype= casts the input first
     check_gradients: bool = True
-    # Set it to keep the checks of shapes, values and layouts to complex dtypes.
+    # True if the core level already checks real dtypes, which leaves the complex ones to do.
     real_forward_is_in_core: bool = False
     # If `op` returns indices, ties leave them open, so its outputs are judged in a canonical form.
     # This is the same operator judged directly, for out= and for gradients, on data without ties.
@@ -177,7 +177,7 @@ def register(family: str, table: Sequence[Dimwise]) -> None:
                 )
 
     @check(*ops(), dtypes=EVERY_DTYPE, family=family, only=only)
-    def every_size(op: Operator, data: InputGenerator) -> Samples:
+    def every_size(op: Operator, data: InputGenerator) -> Samples:  # of value, not of tensor
         """Values across the dtype's range are right, and no intermediate is narrower than it."""
         row = rows[op.name]
         for n in data.lengths(FEW if data.eager else ONE, most=row.max_length):

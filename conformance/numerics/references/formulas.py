@@ -32,12 +32,13 @@ def floating(dtype: DType) -> DType:
 class Formula:
     """The reference for an elementwise operator. Call it with the operator's arguments.
 
-    `value`, `terms` and `open` take the same arguments, with arrays in place of tensors. The
-    allowed error is the sum of:
+    `value`, `terms` and `undefined_where` take the same arguments, with arrays in place of
+    tensors. The allowed error is the sum of:
 
         ulps * ulp(value)                      in the accumulator type
         ulps * eps * |terms| + smallest normal in the accumulator type, if `terms` is given
-        stored * ulp(max(|terms|, |value|))    in the dtype, if that has 16 bits
+        intermediate_ulps * ulp(max(|terms|, |value|))
+                                               in the dtype, if that has 16 bits
     """
 
     value: Function
@@ -46,9 +47,13 @@ class Formula:
     # For a formula of several steps: the magnitude of its intermediates, if they can exceed the
     # result.
     terms: Function | None = None
-    stored: float = 0  # for operators whose PyTorch kernels round intermediates to 16 bits
-    open: Function | None = None  # a mask of the elements for which PyTorch defines no result
-    signed: bool = False  # whether the result must match bit for bit, even in the sign of a zero
+    intermediate_ulps: float = (
+        0  # for operators whose PyTorch kernels round intermediates to 16 bits
+    )
+    undefined_where: Function | None = (
+        None  # a mask of the elements for which PyTorch defines no result
+    )
+    bit_exact: bool = False  # whether the result must match bit for bit, even in the sign of a zero
 
     def __call__(self, *args: Any, **options: Any) -> Expected | PerConvention:
         kept = self._expected(args, options)
@@ -78,12 +83,14 @@ class Formula:
             expected = Expected(dtype, value, self._error(value, terms, dtype))
         else:
             expected = exactly(dtype.round(value), dtype)
-        if self.open is None:
+        if self.undefined_where is None:
             return expected
-        return expected.or_else(Anything(dtype, value), where=self.open(*arrays, **options))
+        return expected.or_else(
+            Anything(dtype, value), where=self.undefined_where(*arrays, **options)
+        )
 
     def _error(self, value: Array, terms: Array | None, dtype: DType) -> Array | float:
-        if self.signed:
+        if self.bit_exact:
             return 0
         precision = dtype.accumulator
         least = _CORRECTLY_ROUNDED if precision is dtype else 0.5
@@ -91,8 +98,8 @@ class Formula:
         size = 0 if terms is None else np.where(np.isfinite(terms), np.abs(terms), 0)
         if terms is not None:  # any step may also flush a subnormal intermediate
             error = error + self.ulps * precision.eps * size + precision.smallest_normal
-        if self.stored and precision is not dtype:
-            error = error + self.stored * dtype.ulp(np.maximum(size, np.abs(value)))
+        if self.intermediate_ulps and precision is not dtype:
+            error = error + self.intermediate_ulps * dtype.ulp(np.maximum(size, np.abs(value)))
         if dtype.bound_factor > 1:
             error = error * (dtype.bound_factor if self.ulps else 1)
             # A fraction of the ULP at 0 underflows here, and an error of 0 would fix the sign of

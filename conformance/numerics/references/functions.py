@@ -62,7 +62,7 @@ def _cast(dtype: DType) -> Formula:
     def out_of_range(x: Array) -> Array:
         return (x.dtype.kind == "f") & ~((x >= lowest) & (x < highest))
 
-    return Formula(lambda x: x, open=out_of_range).giving(dtype)
+    return Formula(lambda x: x, undefined_where=out_of_range).giving(dtype)
 
 
 def _activation(value: Function, terms: Function | None = None, **more: Any) -> Formula:
@@ -78,7 +78,9 @@ def _activation(value: Function, terms: Function | None = None, **more: Any) -> 
     def indeterminate(x: Array, *args: Any, **kwargs: Any) -> Array:
         return np.isinf(x) & np.isnan(value(x, *args, **kwargs))
 
-    return Formula(value, _STEPS, terms=terms or conditioning, open=indeterminate, **more)
+    return Formula(
+        value, _STEPS, terms=terms or conditioning, undefined_where=indeterminate, **more
+    )
 
 
 _erf, _erfc, _lgamma = map(_by_libm, (math.erf, math.erfc, math.lgamma))
@@ -143,20 +145,22 @@ def _nan_to_num(x: Array, nan: float, posinf: float, neginf: float) -> Array:
 
 
 UNARY = {
-    "abs": _same_dtype(np.abs, signed=True),
-    "neg": _same_dtype(np.negative, signed=True),
+    "abs": _same_dtype(np.abs, bit_exact=True),
+    "neg": _same_dtype(np.negative, bit_exact=True),
     "square": Formula(lambda x: x * x, gives=lambda dtype: INT64 if dtype is BOOL else dtype),
-    **dict.fromkeys(("sign", "sgn"), _same_dtype(lambda x: np.sign(x * 1), open=np.isnan)),
+    **dict.fromkeys(
+        ("sign", "sgn"), _same_dtype(lambda x: np.sign(x * 1), undefined_where=np.isnan)
+    ),
     "floor": _same_dtype(_of_floats(np.floor)),
     "ceil": _same_dtype(_of_floats(np.ceil)),
     "trunc": _same_dtype(_of_floats(np.trunc)),
     "round": _same_dtype(_of_floats(np.rint)),
-    "frac": _same_dtype(lambda x: x - np.trunc(x), open=np.isinf),
+    "frac": _same_dtype(lambda x: x - np.trunc(x), undefined_where=np.isinf),
     "clamp": _same_dtype(lambda x, min, max: np.minimum(np.maximum(x, min), max)),
     "nan_to_num": _same_dtype(_nan_to_num),
     "bitwise_not": _same_dtype(np.invert),
     "logical_not": _predicate(np.logical_not),
-    "signbit": _predicate(np.signbit, open=np.isnan),
+    "signbit": _predicate(np.signbit, undefined_where=np.isnan),
     "isreal": _predicate(lambda x: np.ones(x.shape, bool)),
     **{
         name: _predicate(getattr(np, name))
@@ -174,7 +178,7 @@ UNARY = {
     "long": _cast(INT64),
     "reciprocal": Formula(lambda x: 1 / x, 2.5),
     "sqrt": Formula(np.sqrt, 3),
-    "rsqrt": Formula(lambda x: 1 / np.sqrt(x), 2, stored=1),
+    "rsqrt": Formula(lambda x: 1 / np.sqrt(x), 2, intermediate_ulps=1),
     "deg2rad": Formula(lambda x: x * x.dtype.type(_PI / 180), 2),
     "rad2deg": Formula(lambda x: x * x.dtype.type(180 / _PI), 2),
     **{
@@ -192,25 +196,32 @@ UNARY = {
     "erfc": Formula(_erfc, 16),
     "lgamma": Formula(_lgamma, 16, terms=lambda x: 1 + np.abs(np.minimum(x, 0))),
     "mvlgamma": Formula(
-        _mvlgamma, 16, terms=_mvlgamma_terms, stored=3, open=lambda x, p: x <= (p - 1) / 2
+        _mvlgamma,
+        16,
+        terms=_mvlgamma_terms,
+        intermediate_ulps=3,
+        undefined_where=lambda x, p: x <= (p - 1) / 2,
     ),
-    "logit": Formula(_logit, _STEPS, terms=_at_least_one, stored=3),
+    "logit": Formula(_logit, _STEPS, terms=_at_least_one, intermediate_ulps=3),
     "sigmoid": _activation(_sigmoid),
     "special.entr": _activation(
-        lambda x: np.where(x < 0, -np.inf, np.where(x == 0, 0, -x * np.log(x))), _like_x, stored=1
+        lambda x: np.where(x < 0, -np.inf, np.where(x == 0, 0, -x * np.log(x))),
+        _like_x,
+        intermediate_ulps=1,
     ),
     f"{F}relu": _same_dtype(lambda x: np.maximum(x, 0)),
     f"{F}relu6": _same_dtype(lambda x: np.clip(x, 0, 6)),
     f"{F}hardtanh": _same_dtype(lambda x, min_val, max_val: np.clip(x, min_val, max_val)),
     f"{F}threshold": _same_dtype(
         lambda x, threshold, value: np.where(x <= threshold, value, x),
-        open=lambda x, **_: np.isnan(x),
+        undefined_where=lambda x, **_: np.isnan(x),
     ),
     f"{F}hardshrink": _same_dtype(
-        lambda x, lambd: np.where(np.abs(x) <= lambd, 0, x), open=lambda x, **_: np.isnan(x)
+        lambda x, lambd: np.where(np.abs(x) <= lambd, 0, x),
+        undefined_where=lambda x, **_: np.isnan(x),
     ),
     f"{F}softshrink": _same_dtype(
-        lambda x, lambd: x - np.clip(x, -lambd, lambd), open=lambda x, **_: np.isnan(x)
+        lambda x, lambd: x - np.clip(x, -lambd, lambd), undefined_where=lambda x, **_: np.isnan(x)
     ),
     f"{F}leaky_relu": Formula(lambda x, negative_slope: np.where(x > 0, x, x * negative_slope), 1),
     f"{F}hardsigmoid": _activation(lambda x: np.clip(x / 6 + 0.5, 0, 1), _at_least_one),
@@ -224,9 +235,13 @@ UNARY = {
     f"{F}softplus": _activation(_softplus),
     f"{F}logsigmoid": _activation(lambda x: -np.logaddexp(0, -x)),
     f"{F}softsign": Formula(
-        lambda x: x / (1 + np.abs(x)), 4, terms=np.tanh, stored=3, open=np.isinf
+        lambda x: x / (1 + np.abs(x)),
+        4,
+        terms=np.tanh,
+        intermediate_ulps=3,
+        undefined_where=np.isinf,
     ),
-    f"{F}tanhshrink": Formula(lambda x: x - np.tanh(x), 5, terms=np.tanh, stored=3),
+    f"{F}tanhshrink": Formula(lambda x: x - np.tanh(x), 5, terms=np.tanh, intermediate_ulps=3),
 }
 
 
@@ -250,7 +265,9 @@ BINARY = {
     "true_divide": Formula(np.divide, 2.5),
     "fmod": _same_dtype(np.fmod),
     "remainder": _same_dtype(np.remainder),
-    "floor_divide": _same_dtype(np.floor_divide, ulps=2.5, stored=1, open=lambda a, b: np.isinf(a)),
+    "floor_divide": _same_dtype(
+        np.floor_divide, ulps=2.5, intermediate_ulps=1, undefined_where=lambda a, b: np.isinf(a)
+    ),
     **dict.fromkeys(("maximum", "clamp_min"), _same_dtype(np.maximum)),
     **dict.fromkeys(("minimum", "clamp_max"), _same_dtype(np.minimum)),
     **{name: _same_dtype(getattr(np, name)) for name in ("fmax", "fmin", "gcd", "lcm")},
@@ -271,13 +288,15 @@ BINARY = {
     "gt": _predicate(np.greater),
     "ge": _predicate(np.greater_equal),
     "heaviside": _same_dtype(
-        lambda a, b: np.where(a == 0, b, a > 0), open=lambda a, b: np.isnan(a)
+        lambda a, b: np.where(a == 0, b, a > 0), undefined_where=lambda a, b: np.isnan(a)
     ),
-    "copysign": Formula(np.copysign, signed=True, open=lambda a, b: np.isnan(b)),
+    "copysign": Formula(np.copysign, bit_exact=True, undefined_where=lambda a, b: np.isnan(b)),
     "atan2": Formula(np.arctan2, 6),
     "hypot": Formula(np.hypot, 4),
-    "xlogy": Formula(_x_times(np.log), 4, stored=1),
-    "special.xlog1py": Formula(_x_times(np.log1p), 4, terms=lambda x, y: 0 * x, stored=1),
+    "xlogy": Formula(_x_times(np.log), 4, intermediate_ulps=1),
+    "special.xlog1py": Formula(
+        _x_times(np.log1p), 4, terms=lambda x, y: 0 * x, intermediate_ulps=1
+    ),
     "logaddexp": Formula(np.logaddexp, _STEPS, terms=_larger_size),
     "logaddexp2": Formula(np.logaddexp2, _STEPS, terms=_larger_size),
 }

@@ -15,12 +15,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_VARIABLE = "CONFORMANCE_HOST_MARK"
+_VARIABLE = "CONFORMANCE_HOST_WORK"
 
 _byte: bytearray | mmap.mmap = bytearray(1)  # until `attach`, nobody reads it
 
 
-class ReferenceFlag:
+class HostWorkFlag:
     """The runner's end of the flag. A worker must inherit its `variables` and `descriptors`."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ def attach() -> None:
 
 
 @contextmanager
-def marked() -> Iterator[None]:
+def in_progress() -> Iterator[None]:
     """Set the flag during a block, which must not use the device."""
     before, _byte[0] = _byte[0], 1
     try:

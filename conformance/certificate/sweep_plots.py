@@ -27,6 +27,7 @@ class Trace:
     @property
     def path(self) -> str:
         """The SVG path of the curve, from the most negative input to the most positive."""
+        # They are indexed by the sign and exponent bits, so the negative inputs are from 256 on.
         errors = [*self.sweep.errors[:255:-1], *self.sweep.errors[:256]][:WIDTH]
         runs = itertools.groupby(map(height_of, errors))
         return f"M0 {HEIGHT}" + "".join(f"V{y}h{len(list(run))}" for y, run in runs)
