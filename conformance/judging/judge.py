@@ -76,7 +76,6 @@ class Judge:
             self.tally.dropped[LACKING] += 1
             return False
         self.numbers[sample] = number
-        self.tally.was_traced = True  # as every sample's call is
         return True
 
     def compare(

@@ -7,6 +7,8 @@ from helpers.fault_batches import batches, cell
 from simdevice.faults import CORE_FAULTS as FAULTS
 from simdevice.faults import Fault
 
+from conformance.model import MODE_NAMES
+
 QUICKLY = "-n", "0", "--conformance-shrink-time=0"
 
 
@@ -15,11 +17,17 @@ OTHERS = [fault for fault in FAULTS.values() if fault not in SOME]
 BATCH_OF = {fault.name: batch for batch in batches(SOME) + batches(OTHERS) for fault in batch}
 
 
+def has_only_the_cpus_defect(result) -> bool:
+    """The simulated device runs the CPU's fused SGD, and so has that kernel's known defect."""
+    defects = [met["defect"] for met in result["defects"]]
+    return bool(result["excuse"]) and defects == ["fused-sgd-skips-vectors"]
+
+
 def unexpected(run) -> list[str]:
     return [
         f"{result['id']}: {result['message']}"
         for result in run.results
-        if result["status"] not in ("pass", "deviation")
+        if result["status"] not in ("pass", "deviation") and not has_only_the_cpus_defect(result)
     ]
 
 
@@ -67,13 +75,15 @@ def test_device_that_rounds_differently_passes(kit):
     assert run.code == 0
 
 
-@pytest.mark.parametrize(
-    "variant",
-    [
-        pytest.param("", id="plain", marks=pytest.mark.whole),
-        pytest.param("reordered", marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+def test_correct_device_passes_every_eager_case_and_all_modes_in_float32(kit):
+    run = kit.sim("-k", "eager or float32", env={"SIM_VARIANTS": "reordered"})
+    assert not unexpected(run)
+    assert (run.code, {result["mode"] for result in run.results}) == (0, set(MODE_NAMES))
+
+
+@pytest.mark.whole
+@pytest.mark.parametrize("variant", ["", "reordered"], ids=["plain", "reordered"])
 def test_correct_device_passes(variant, kit):
     run = kit.sim(env={"SIM_VARIANTS": variant})
     assert not unexpected(run)

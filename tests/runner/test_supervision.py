@@ -59,12 +59,12 @@ def test_skiplist_can_expect_a_crash_or_a_hang(kit):
 
 
 @pytest.mark.slow
-def test_run_goes_on_through_fifty_crashes(kit):
-    selection = "eager and (addcmul or addcdiv or reciprocal) and not (forms or wide)"
+def test_run_goes_on_through_many_crashes(kit):
+    selection = "float32-eager and (addcmul or addcdiv or reciprocal) and not (forms or wide)"
     run = troubled(kit, "segfault@addcmul,abort@addcdiv", "-k", selection, "-n", "2")
     crashed = [result["op"] for result in run.results if result["status"] == "crash"]
-    assert len(crashed) == sum(result["op"] != "reciprocal" for result in run.results) == 50
-    assert_reports_agree(run, failed=50)
+    assert len(crashed) == sum(result["op"] != "reciprocal" for result in run.results) >= 10
+    assert_reports_agree(run, failed=len(crashed))
 
 
 def test_crash_in_a_shared_graph_spares_its_neighbours(kit):

@@ -110,7 +110,9 @@ def _result(
     if evidence.notice:
         judge.tally.places["cpu"] = evidence.notice
     # The kit's own kernels may have used up the backend's only warning.
-    judge.tally.was_watched &= evidence.certain
+    # The profiler saw only the small call, so then nothing has watched this one.
+    if not evidence.certain:
+        judge.tally.was_watched = judge.tally.was_traced = False
     return result
 
 

@@ -48,13 +48,11 @@ class SampleCheck(SampleSource):
         return self.sharing if isinstance(self.sharing, GraphSharing) else self.sharing(case)
 
     def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
-        if cases[0].mode.is_compiled:
-            return run_in_one_graph(cases, context)
-        (judge,) = map(context.new_judge, cases)
-        for sample in samples_to_run(judge, context):
-            with blamed(judge, sample, context.device):
-                judge.compare(sample, Call(sample, context.device.torch_device).run_eagerly())
-        return [judge]
+        run = run_in_one_graph if cases[0].mode.is_compiled else _run_eagerly
+        judges = run(cases, context)
+        for judge in judges:
+            judge.tally.was_traced = True  # as the call of every sample is
+        return judges
 
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
         return self.script_writer(request, rules).transcribe()
@@ -68,6 +66,14 @@ class SampleCheck(SampleSource):
 
     def explain(self, case: Case, device_type: str) -> Explanation:
         return explain_samples(self.samples(case, device_type), self.basis)
+
+
+def _run_eagerly(cases: Sequence[Case], context: Context) -> list[Judge]:
+    (judge,) = map(context.new_judge, cases)
+    for sample in samples_to_run(judge, context):
+        with blamed(judge, sample, context.device):
+            judge.compare(sample, Call(sample, context.device.torch_device).run_eagerly())
+    return [judge]
 
 
 def check(
