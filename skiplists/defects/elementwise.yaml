@@ -60,14 +60,41 @@ defects:
     issue: https://github.com/pytorch/pytorch/issues/48641
     seen: the CPU
     spoils_reference: true
-    scope:
+    notes: torch 2.16 has mended it in float32, and not in bfloat16 or float64.
+    scope: &sinh
       op: [sinh, cosh]
-      dtype: ["*float*", int*, uint8]
+      dtype: [float32, int*, uint8]
       where: (abs(abs(x * 1.0) - log(largest)) < 1) & isinf(got) & (sign(got) == sign(right))
     witness: |
       x = torch.full((32,), 89.0)
       answer = x.sinh()[0], x.cosh()[0]
     right: [2.2448e38, 2.2448e38]
+    wrong: [inf, inf]
+    rtol: 1e-4
+
+  - name: sinh-overflows-in-bfloat16
+    reason: sinh and cosh overflow before their results do, in bfloat16.
+    issue: https://github.com/pytorch/pytorch/issues/48641
+    seen: the CPU
+    spoils_reference: true
+    scope: {<<: *sinh, dtype: bfloat16}
+    witness: |
+      x = torch.full((64,), 89.0, dtype=torch.bfloat16)
+      answer = x.sinh()[0], x.cosh()[0]
+    right: [2.2464e38, 2.2464e38]
+    wrong: [inf, inf]
+    rtol: 1e-4
+
+  - name: sinh-overflows-in-float64
+    reason: sinh and cosh overflow before their results do, in float64.
+    issue: https://github.com/pytorch/pytorch/issues/48641
+    seen: the CPU
+    spoils_reference: true
+    scope: {<<: *sinh, dtype: float64}
+    witness: |
+      x = torch.full((32,), 710.0, dtype=torch.float64)
+      answer = x.sinh()[0], x.cosh()[0]
+    right: [1.1170e308, 1.1170e308]
     wrong: [inf, inf]
     rtol: 1e-4
 
