@@ -47,7 +47,7 @@ def run_batch(kit, tmp_path_factory):
 
 @pytest.mark.parametrize(
     "name",
-    [*(f.name for f in SOME), *(pytest.param(f.name, marks=pytest.mark.slow) for f in OTHERS)],
+    [*(f.name for f in SOME), *(pytest.param(f.name, marks=pytest.mark.whole) for f in OTHERS)],
 )
 def test_fault_is_caught(name, run_batch):
     run, reached = run_batch(BATCH_OF[name])

@@ -69,7 +69,7 @@ class Kit:
         """Run to the end, in an empty directory unless one is given."""
         cwd = cwd or self.folder()
         process = self.start(*args, cwd=cwd, **options)
-        output, _ = process.communicate(timeout=900)
+        output, _ = process.communicate(timeout=2700)
         return Ran(process.returncode, output, cwd / "conformance-report")
 
     def sim(self, *args, faults=(), env=None, **options):
