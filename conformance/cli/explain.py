@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,11 +11,10 @@ import typer
 from conformance.certificate.text import inert
 from conformance.checks.levels import no_such_case, open_level
 from conformance.cli.errors import usage_errors
+from conformance.cli.profile_options import DeviceOption, ProfileOption, chosen_profile
 from conformance.config.errors import ConfigError
 from conformance.config.families import FAMILIES, area_of
-from conformance.config.profile import AUTO, load_profile
 from conformance.model import Case
-from conformance.runner.autodetect import parse_device, shipped_profile
 
 _EXAMPLE = "max_norm::epsilon[renorm-float32-eager]"
 _WIDTH = 100
@@ -24,20 +22,15 @@ _WIDTH = 100
 
 def explain(
     case_id: Annotated[str, typer.Argument(metavar="CASE", help="The id of a case, in quotes.")],
-    device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A shipped profile; by default cpu.")
-    ] = None,
-    profile: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A profile of your own.")
-    ] = None,
+    device: DeviceOption = None,
+    profile: ProfileOption = None,
 ) -> None:
     """Show a case's claim, basis, reference, bound and first calls. It needs no device."""
     with usage_errors():
         case = Case.from_id(case_id.strip())
         if case is None:
             raise ConfigError(f"{case_id!r:.200} is not the id of a case, such as {_EXAMPLE!r}")
-        name, _ = parse_device(device or (AUTO if profile else "cpu"))
-        chosen = load_profile(name, profile) if profile else shipped_profile(name)
+        chosen = chosen_profile(device, profile)
         typer.echo(inert("\n".join(_lines(case.plain, chosen.device_type))))
 
 

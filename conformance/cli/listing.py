@@ -14,13 +14,13 @@ from conformance.certificate.text import one_line, some
 from conformance.checks.levels import open_level, parse_level
 from conformance.cli import coverage, forecast
 from conformance.cli.errors import usage_errors
+from conformance.cli.profile_options import DeviceOption, ProfileOption, chosen_profile
 from conformance.config.capabilities import CAPABILITIES
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.errors import ConfigError, suggestion
-from conformance.config.profile import AUTO, Profile, load_profile
+from conformance.config.profile import Profile, load_profile
 from conformance.config.shipped import shipped
 from conformance.model import LEVELS
-from conformance.runner.autodetect import parse_device, shipped_profile
 
 _MOST_OPERATORS_NAMED = 10
 _COVERAGE = {"coverage": coverage.table_lines, "left-out": coverage.left_out_lines}
@@ -85,12 +85,8 @@ def _highest_level() -> str:
 
 def list_things(
     what: Annotated[str | None, typer.Argument(help=", ".join(_KINDS))] = None,
-    device: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A shipped profile; by default cpu.")
-    ] = None,
-    profile: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A profile of your own.")
-    ] = None,
+    device: DeviceOption = None,
+    profile: ProfileOption = None,
     level: Annotated[
         str | None, typer.Option("--level", metavar="LEVEL", help="core, full or exhaustive.")
     ] = None,
@@ -108,8 +104,7 @@ def list_things(
                 raise ConfigError("--report takes `coverage` or `left-out`, and no other option")
             _say(_COVERAGE[what](coverage.of_report(report)))
             return
-        name, _ = parse_device(device or (AUTO if profile else "cpu"))
-        chosen = load_profile(name, profile) if profile else shipped_profile(name)
+        chosen = chosen_profile(device, profile)
         level = level and parse_level(level)
         if what in _COVERAGE:
             _say(_COVERAGE[what](forecast.of_profile(chosen, level or "full")))

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from conformance.certificate.claim import LACKING
 from conformance.config.conventions import Convention
 from conformance.config.defects import KnownDefects
 from conformance.devices.call import Outcome
@@ -72,8 +71,7 @@ class Judge:
             self.tally.dropped[DEVICE_UNUSABLE] += 1
             return False
         if lack := self.rules.lacking(sample):
-            self.tally.lack = lack
-            self.tally.dropped[LACKING] += 1
+            self.tally.drop_for(lack)
             return False
         self.numbers[sample] = number
         return True

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from conformance.certificate.claim import LACKING
 from conformance.judging.rules import Lack
 from conformance.model import (
     Encounter,
@@ -60,6 +61,11 @@ class Tally:
     def trouble(self) -> Conclusion | None:
         """The failure that the result would report now, if there is one."""
         return self.ended or self.excused
+
+    def drop_for(self, lack: Lack) -> None:
+        """Count a call that was not made, because the device lacks what it needs."""
+        self.lack = lack
+        self.dropped[LACKING] += 1
 
     def meet(self, met: Encounter) -> None:
         """Count a call that showed a defect of stock PyTorch, and keep the first one's evidence."""

@@ -221,8 +221,13 @@ def _route(scene: Scene) -> Assertion:
     else:
         before, after = [torch_private.KEEP_CODE], ["said = '\\n'.join(generated)"]
         after.append(f"found = re.search({_raw(inductor_code.sign_of(place))}, said)")
-    after.append("assert not found, found[0]" if forbidden else "assert found")
+    after.append(assert_route(scene.symptom))
     return Assertion(headline, after, before)
+
+
+def assert_route(symptom: Symptom) -> str:
+    """Write the line that checks `found`, a script's evidence of where the work went."""
+    return "assert not found, found[0]" if symptom.kind == "fallback" else "assert found"
 
 
 def _raw(pattern: str) -> str:
@@ -234,8 +239,13 @@ def _awaited(scene: Scene) -> list[str]:
     return [f"print({scene.outputs[0]}.cpu())  # waits for the device"]
 
 
+def exit_after(seconds: float) -> str:
+    """Write the line that ends a script which hangs, with its traceback."""
+    return f"faulthandler.dump_traceback_later({seconds:g}, exit=True)"
+
+
 def _timeout(scene: Scene) -> Assertion:
-    alarm = f"faulthandler.dump_traceback_later({scene.timeout:g}, exit=True)"
+    alarm = exit_after(scene.timeout)
     return Assertion(f"takes more than {scene.timeout:g} s", _awaited(scene), [alarm])
 
 

@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from conformance.certificate.claim import LACKING
 from conformance.checks.kinds.scenario_api import Scenario, UnmetExpectationError
 from conformance.config.script_request import ScriptRequest
 from conformance.devices.call import DeviceError, on_device
@@ -21,6 +20,7 @@ from conformance.judging.rules import Rules
 from conformance.model import Case, Mode, Symptom
 from conformance.numerics.dtypes import DTYPES, FLOAT32, DType
 from conformance.repro import functions
+from conformance.repro.assertions import assert_route, exit_after
 from conformance.repro.script import header_lines, standalone
 
 __all__ = ["Scenario", "scenario"]
@@ -51,8 +51,7 @@ class ScenarioCheck(Check):
     def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
         (judge,) = map(context.new_judge, cases)
         if lack := judge.rules.lacking_capability(self.needs):
-            judge.tally.lack = lack
-            judge.tally.dropped[LACKING] += 1
+            judge.tally.drop_for(lack)
             return [judge]
         with kit_errors(judge):
             self._play(judge, context)
@@ -82,12 +81,10 @@ class ScenarioCheck(Check):
         before: list[str] = []
         after = wait
         if symptom.kind == "timeout":
-            before = [f"faulthandler.dump_traceback_later({request.timeout:g}, exit=True)"]
+            before = [exit_after(request.timeout)]
         elif symptom.kind in ("fallback", "no-fallback"):
             before, after = fallback_lines(rules.device, play, wait)
-            after.append(
-                "assert not found, found[0]" if symptom.kind == "fallback" else "assert found"
-            )
+            after.append(assert_route(symptom))
         definitions = [*functions.definitions(Scenario), *functions.definitions(self.body)]
         headline = _HEADLINES.get(symptom.kind, "does not do what is expected")
         header = header_lines(rules, headline, symptom, "This is the whole check, as it ran.")
