@@ -35,8 +35,10 @@ KNOWN_MISSES = {
 
 def main(names: list[str]) -> int:
     profile = load_profile("sim", PROFILE)
-    setup = WorkerSettings(profile=profile, folder=profile.folder, level="full", supervised=False)
-    worker = InProcessWorker(setup)
+    settings = WorkerSettings(
+        profile=profile, folder=profile.folder, level="full", supervised=False
+    )
+    worker = InProcessWorker(settings)
     from simdevice.faults.table import ASLEEP, FAULTS
 
     cells = defaultdict(list)

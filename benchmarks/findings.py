@@ -2,8 +2,8 @@
 
     python benchmarks/findings.py [DEVICE] [WORD...]
 
-Words choose the defects by their names. Those with no steady answer run only if chosen, since they
-may crash or fill the memory. `other` is for neither the right answer nor the recorded wrong one.
+Words choose the defects by their names. Those with no repeatable answer run only if chosen, since
+they may crash or fill the memory. `other` is neither the right answer nor the recorded wrong one.
 """
 
 import sys
@@ -17,15 +17,15 @@ from conformance.worker.protocol import WorkerLostError
 
 
 def state_of(defect: Defect, answer: Answer) -> str:
-    if defect.is_mended(answer):
+    if defect.is_fixed(answer):
         return "right"
-    return "live" if defect.is_live(answer) or not defect.is_steady else "other"
+    return "live" if defect.is_live(answer) or not defect.is_deterministic else "other"
 
 
 def main(device: str = "cpu", *words: str) -> None:
     worker = None
     for name, defect in defects().items():
-        if not (any(word in name for word in words) if words else defect.is_steady):
+        if not (any(word in name for word in words) if words else defect.is_deterministic):
             continue
         worker = worker or WorkerProcess(WorkerSettings(profile=load_profile(device)))
         try:
@@ -35,7 +35,7 @@ def main(device: str = "cpu", *words: str) -> None:
         answer = Answer.model_validate(reply.get("answer") or {"raised": reply["trouble"]})
         state = "not run" if "trouble" in reply else state_of(defect, answer)
         print(f"{state:8}{name}: {' '.join(answer.raised.split()) or answer.values}", flush=True)
-        if not (reply.get("healthy") and defect.is_steady):
+        if not (reply.get("healthy") and defect.is_deterministic):
             worker.stop()
             worker = None
 

@@ -32,18 +32,18 @@ from conformance.worker.in_process import InProcessWorker, start_device
 ONE_GROUP_IN = 24
 
 
-def bare(setup: WorkerSettings, calls: str) -> None:
+def bare(settings: WorkerSettings, calls: str) -> None:
     """Makes each call and compares it with its reference: no pytest, supervisor or report.
 
     The file gives each case's id with the number of its calls to make, or null for all.
     """
-    device = start_device(setup)
+    device = start_device(settings)
     for case_id, count in json.loads(Path(calls).read_text()).items():
         case = Case.parse(case_id)
         check = check_of(case)
         if not isinstance(check, SampleSource):  # a scenario has no samples to replay
             continue
-        for sample in islice(check.samples(case, setup.profile.device_type), count):
+        for sample in islice(check.samples(case, settings.profile.device_type), count):
             with suppress(DeviceError):
                 call = Call(sample, device.torch_device)
                 outputs = call.outputs(call.make())
@@ -54,10 +54,10 @@ def bare(setup: WorkerSettings, calls: str) -> None:
                         expected.compare(output.values)
 
 
-def compiled(setup: WorkerSettings, shared: bool) -> None:
+def compiled(settings: WorkerSettings, shared: bool) -> None:
     """A fixed share of the full level's groups, once the compiler has started."""
-    worker = InProcessWorker(setup.model_copy(update={"level": "full"}))
-    waivers = SkipLists(read_waivers(setup.profile), worker.info.environment)
+    worker = InProcessWorker(settings.model_copy(update={"level": "full"}))
+    waivers = SkipLists(read_waivers(settings.profile), worker.info.environment)
     # The supervisor confirms a failure in a graph of its own.
     supervisor = Supervisor(WorkerPool(worker, None), waivers.attach_expectation)
     groups = defaultdict(list)
@@ -72,8 +72,8 @@ def compiled(setup: WorkerSettings, shared: bool) -> None:
     print(json.dumps([time.perf_counter() - start, len(lots), statuses]))
 
 
-def sweep(setup: WorkerSettings) -> None:
-    worker = InProcessWorker(setup)
+def sweep(settings: WorkerSettings) -> None:
+    worker = InProcessWorker(settings)
     case = Case("sweeps.every_float32", "exp", "float32", "eager")
     check_of(case)
     if worker.device.torch_device.type != "cpu":  # the first use of a kernel loads it
@@ -84,9 +84,9 @@ def sweep(setup: WorkerSettings) -> None:
     print(time.perf_counter() - start)
 
 
-def bare_sweep(setup: WorkerSettings) -> None:
+def bare_sweep(settings: WorkerSettings) -> None:
     """The largest relative error, with no care for special values, and no host."""
-    place = start_device(setup).torch_device
+    place = start_device(settings).torch_device
     size = chunk_size(place)
     offsets = torch.arange(size, dtype=torch.int32, device=place)
     for starts in (chunk_starts(size)[:1], chunk_starts(size)):

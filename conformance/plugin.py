@@ -61,5 +61,5 @@ def _run_here(config: pytest.Config, settings: RunSettings, announce: Announce |
     """Register the plugins that collect and run the cases in this process."""
     suite = config.stash[fixtures.SUITE] = Suite(config, settings, announce)
     config.pluginmanager.register(suite, "conformance-suite")
-    config.pluginmanager.register(UserTests(suite, settings.setup), "conformance-own-tests")
+    config.pluginmanager.register(UserTests(suite, settings.worker), "conformance-own-tests")
     config.pluginmanager.register(fixtures, "conformance-fixtures")

@@ -1,4 +1,5 @@
 # Known defects hold wherever their witness gives the same wrong answer; see defects/. These files
-# list only those with no steady answer, which go by device and version. This one is for every device.
+# list only those with no repeatable answer, which go by device and version.
+# This one is for every device.
 schema: 1
 defects: []

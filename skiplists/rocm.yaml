@@ -1,4 +1,5 @@
-# Defects with no steady answer in the source that ROCm shares with CUDA. defects/ describes them.
+# Defects with no repeatable answer in the source that ROCm shares with CUDA.
+# defects/ describes them.
 schema: 1
 defects:
   - {name: embedding-renorm-race}

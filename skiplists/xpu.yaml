@@ -1,4 +1,5 @@
-# Defects with no steady answer that XPU shares with CUDA, by its source. defects/ describes them.
+# Defects with no repeatable answer that XPU shares with CUDA, by its source.
+# defects/ describes them.
 schema: 1
 defects:
   - {name: embedding-renorm-race}

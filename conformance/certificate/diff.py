@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from conformance.certificate.marks import is_inherited
 from conformance.certificate.merge import IN_WORDS
 from conformance.certificate.model import Report
-from conformance.certificate.text import some
+from conformance.certificate.text import short_list
 from conformance.certificate.verdict import cases, share_of_bound
 from conformance.model import FAILING, PASSING, Result, Status
 
@@ -121,7 +121,7 @@ def _summed_up(pairs: list[Pair], changes: Callable[[Result, Result], Iterator[s
         for change in changes(was, now):
             ops[change].append(now.op)
     return [
-        f"{change} ({cases(len(found))} of {some(sorted(set(found)))})"
+        f"{change} ({cases(len(found))} of {short_list(sorted(set(found)))})"
         for change, found in sorted(ops.items())
     ]
 

@@ -40,11 +40,13 @@ def _flaw(met: Encounter, result: Result, run: Run, release: Release) -> str | N
         return "which does not reach the CPU's reference"
     if met.on == "device" and not _is_in_scope(met, defect, result, run):
         return "whose scope does not have that call and that symptom"
-    if defect.is_steady:
+    if defect.is_deterministic:
         is_live = met.answer is not None and defect.is_live(met.answer)
         return None if is_live else "but its witness did not give the recorded wrong answer"
     return (
-        None if defect.name in release.unsteady_for(run) else "which this device is not listed for"
+        None
+        if defect.name in release.nondeterministic_for(run)
+        else "which this device is not listed for"
     )
 
 

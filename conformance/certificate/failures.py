@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from conformance.certificate.files import reproducer
 from conformance.certificate.marks import excusing_defects, is_inherited
-from conformance.certificate.text import inert, shortened
+from conformance.certificate.text import shortened, without_control_codes
 from conformance.model import FAILING, Encounter, Result, Status
 
 # The messages share a budget of characters. results.jsonl has each in full.
@@ -56,6 +56,6 @@ def _failure(result: Result, max_length: int) -> Failure:
     others = [met.defect for met in result.defects if met.on == "device" and not defects]
     if others:
         failure_text += f"\nthe case also met these defects of stock PyTorch: {', '.join(others)}"
-    texts = (inert(shortened(text, max_length)) for text in (failure_text, excuse))
-    fields = map(inert, (result.id, result.op, result.dtype, result.mode))
+    texts = (without_control_codes(shortened(text, max_length)) for text in (failure_text, excuse))
+    fields = map(without_control_codes, (result.id, result.op, result.dtype, result.mode))
     return Failure._make([*fields, status, *texts, reproducer(result) or ""])

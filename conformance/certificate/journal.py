@@ -16,7 +16,7 @@ from pydantic import Field, ValidationError
 
 from conformance.certificate.files import read_file
 from conformance.certificate.release import BEFORE_0_3, load_release
-from conformance.certificate.text import one_line, some
+from conformance.certificate.text import one_line, short_list
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.errors import ConfigError
 from conformance.model import Result, Run
@@ -28,7 +28,7 @@ Read = TypeVar("Read", bound=Result)
 _CHECKSUM_DIGITS = 12
 # Every release that seals the first line also writes these fields, and no earlier one does.
 _NEWER_FACTS = {"torch_commit", "fallback_observers", "builds", "capabilities", "devices"}
-_NEWER_FIELDS = {"dropped", "reference", "defects", "company"}
+_NEWER_FIELDS = {"dropped", "reference", "defects", "graph_cases"}
 
 
 class Header(Run):
@@ -100,7 +100,7 @@ def read_unedited(directory: Path, action: str) -> tuple[Run, Sequence[Result]]:
     if edited := [one_line(name)[:200] for name in edits(header, lines)]:
         load_release(header.kit)  # a later release's checksums cover fields that this one lacks
         raise ConfigError(
-            f"cannot {action} {directory}: {some(edited)} {'were' if edited[1:] else 'was'} "
+            f"cannot {action} {directory}: {short_list(edited)} {'were' if edited[1:] else 'was'} "
             "edited after the run; restore the file, or run the cases again"
         )
     return header.run, lines

@@ -14,7 +14,7 @@ from packaging.version import Version
 from pydantic import Field
 
 from conformance.certificate.release import RELEASES, Block, blocks, laid_out
-from conformance.certificate.text import some
+from conformance.certificate.text import short_list
 from conformance.config.families import level_of
 from conformance.model import LEVELS, Case, Record, Run
 
@@ -67,7 +67,7 @@ def unlisted(run: Run) -> list[Case]:
 def in_brief(cases: Collection[Case]) -> str:
     """Name the operators of some cases, and the first few of their ids."""
     ops = [op for op, _ in Counter(case.op for case in cases).most_common()]
-    return f"of {some(ops)}: {some(sorted(case.id for case in cases))}"
+    return f"of {short_list(ops)}: {short_list(sorted(case.id for case in cases))}"
 
 
 def minimum_record(

@@ -57,7 +57,7 @@ class Release(Record):
     profiles: list[ShippedProfile]
     waivers: dict[str, list[Entry]] = Field(description="By the name of the skip-list.")
     defects: list[Defect] = []
-    unsteady: dict[str, list[LocatedDefect]] = Field(
+    nondeterministic: dict[str, list[LocatedDefect]] = Field(
         {}, description="The defects listed by device and version, by skip-list."
     )
 
@@ -76,9 +76,13 @@ class Release(Record):
         """Give the entries that hold for the run's profile, by the name of their file."""
         return {f"{name}.yaml": self.waivers.get(name, []) for name in self._skiplists_for(run)}
 
-    def unsteady_for(self, run: Run) -> set[str]:
+    def nondeterministic_for(self, run: Run) -> set[str]:
         """Name the defects that are listed for the run's device and version, with no witness."""
-        listed = (each for name in self._skiplists_for(run) for each in self.unsteady.get(name, ()))
+        listed = (
+            each
+            for name in self._skiplists_for(run)
+            for each in self.nondeterministic.get(name, ())
+        )
         return {each.name for each in listed if each.when.hold(run.environment)}
 
     def _skiplists_for(self, run: Run) -> set[str]:
@@ -119,7 +123,7 @@ def release_record(core: Iterable[Case], levels: Sequence[str]) -> tuple[Path, s
             for name, path in shipped("skiplists").items()
         },
         "defects": [_brief(defect, _EVIDENCE) for defect in defects().values()],
-        "unsteady": {
+        "nondeterministic": {
             name: [*map(_brief, read_listed_defects(name))] for name in shipped("skiplists")
         },
     }

@@ -18,7 +18,7 @@ from conformance.certificate.failures import failures
 from conformance.certificate.grid import Grid
 from conformance.certificate.marks import MARKS, SHORTFALLS
 from conformance.certificate.model import Report
-from conformance.certificate.text import inert, markdown, shortened, some
+from conformance.certificate.text import markdown, short_list, shortened, without_control_codes
 from conformance.certificate.verdict import cases
 from conformance.config.conventions import CONVENTIONS
 from conformance.model import MODES
@@ -41,7 +41,9 @@ def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Env
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(cases=cases, some=some, shortened=shortened, px="{:.1f}".format)
+    environment.filters.update(
+        cases=cases, short_list=short_list, shortened=shortened, px="{:.1f}".format
+    )
     environment.filters.update(by_dtype=by_dtype, by_reason=by_reason)
     environment.tests["web_address"] = lambda text: re.fullmatch(r"https?://\S+", text or "")
     environment.globals.update(
@@ -59,7 +61,9 @@ def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Env
     return environment
 
 
-_PAGES = _environment(True, lambda value: inert(value) if type(value) is str else value)
+_PAGES = _environment(
+    True, lambda value: without_control_codes(value) if type(value) is str else value
+)
 _MARKDOWN = _environment(False, lambda value: markdown(shortened(str(value), _LONGEST_IN_SUMMARY)))
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from conformance.certificate.fallback_detection import sees_silent_fallbacks
 from conformance.certificate.model import Certificate
-from conformance.certificate.text import one_line, some
+from conformance.certificate.text import one_line, short_list
 from conformance.certificate.verdict import cases
-from conformance.certificate.watch import sees_silent_fallbacks
 from conformance.certificate.wording import area_counts, calls, references, scope_left
 
 _MOST_NOTES = 10
@@ -35,7 +35,7 @@ def _lines(certificate: Certificate) -> Iterator[str]:
     if certificate.exceptions:
         yield "Exceptions:"
     for exception in certificate.exceptions[:_MOST_EXCEPTIONS]:
-        scope = f"{cases(exception.cases)} of {some(exception.ops)}"
+        scope = f"{cases(exception.cases)} of {short_list(exception.ops)}"
         title = ", ".join(dict.fromkeys((exception.kind, exception.name)))
         yield f"  {title} ({scope})"
         yield f"    {exception.summary}"

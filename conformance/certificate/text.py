@@ -17,7 +17,7 @@ _MARKDOWN = re.compile(
 )
 
 
-def inert(text: str) -> str:
+def without_control_codes(text: str) -> str:
     """Replace control codes and text-direction marks with spaces. Tabs and line breaks stay."""
     return _CONTROL_CODES.sub(" ", text)
 
@@ -29,14 +29,16 @@ def one_line(text: str) -> str:
 
 def markdown(text: str) -> str:
     """Escape text for use inside a line of Markdown, or in a cell of a table."""
-    return html.escape(_MARKDOWN.sub(r"\\\g<0>", " ".join(inert(text).split())), quote=False)
+    return html.escape(
+        _MARKDOWN.sub(r"\\\g<0>", " ".join(without_control_codes(text).split())), quote=False
+    )
 
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
-def some(names: Sequence[str], most: int = 4) -> str:
+def short_list(names: Sequence[str], most: int = 4) -> str:
     """Join the first `most` names, and say how many more there are."""
     more = len(names) - most
     shown = ", ".join(names[:most])

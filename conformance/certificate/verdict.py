@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from conformance.certificate.claim import LACKING, claim, dropped_calls, references
 from conformance.certificate.coverage import coverage
+from conformance.certificate.fallback_detection import describe_detection
 from conformance.certificate.journal import digest, read_journal
 from conformance.certificate.marks import SHORTFALLS, excusing_defects, marked
 from conformance.certificate.model import (
@@ -22,8 +23,7 @@ from conformance.certificate.model import (
     Report,
     Route,
 )
-from conformance.certificate.text import some
-from conformance.certificate.watch import fallback_watch
+from conformance.certificate.text import short_list
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.families import area_of
 from conformance.model import (
@@ -70,7 +70,7 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
         areas=list(_areas(ordered, missing)),
         conventions=conventions,
         fallbacks=list(_routes(ordered)),
-        fallback_watch=fallback_watch(run.environment, ordered),
+        fallback_watch=describe_detection(run.environment, ordered),
         exceptions=exceptions,
         notes=[*_notes_on_dropped_calls(ordered), *_notes(ordered)],
         digests={
@@ -152,7 +152,7 @@ def _exceptions(results: Sequence[Result]) -> Iterator[CertificateException]:
     for excuse in (result.excuse for result in results if result.waived and result.excuse):
         if not excuse.by_defects:
             sources[excuse.reason, excuse.issue].add(excuse.source)
-    names = {defect: some(sorted(found)) for defect, found in sources.items()}
+    names = {defect: short_list(sorted(found)) for defect, found in sources.items()}
 
     def exceptions_of(result: Result) -> Iterator[tuple[str, str, str, str | None]]:
         """Yield the kind, name, summary and issue of each exception that the result needs."""
@@ -262,7 +262,7 @@ def _notes_on_dropped_calls(results: Sequence[Result]) -> Iterator[str]:
         return {(met.defect, met.reason) for met in result.defects if met.on == "reference"}
 
     for (defect, reason), group in sorted(_grouped(results, reference_defects).items()):
-        ops = some(sorted({result.op for result in group}))
+        ops = short_list(sorted({result.op for result in group}))
         yield (
             f"{cases(len(group))} of {ops} dropped calls, since the CPU's reference is wrong "
             f"there ({defect}): {reason}"
@@ -275,7 +275,7 @@ def _notes_on_dropped_calls(results: Sequence[Result]) -> Iterator[str]:
         )
 
     for cause, group in sorted(_grouped(results, chief_cause).items()):
-        ids = some([result.id for result in group], 3)
+        ids = short_list([result.id for result in group], 3)
         yield f"most calls were dropped in {cases(len(group))}, chiefly for {cause!r}: {ids}"
 
 

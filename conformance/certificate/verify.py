@@ -103,7 +103,11 @@ def verify(directory: Path) -> Verification:
     problems = [problem for found in findings for problem in _first_few(found)]
     # Once the results are in doubt, every page differs, and saying so would add nothing.
     problems = problems or list(_wrong_renderings(directory, as_written, files))
-    notes = [*_limits(run, release), *_on_trust(lines), *(_first_few(absent) if admitted else ())]
+    notes = [
+        *_unchecked_parts(run, release),
+        *_unverifiable_claims(lines),
+        *(_first_few(absent) if admitted else ()),
+    ]
     return Verification(report, problems, notes)
 
 
@@ -216,7 +220,7 @@ def _wrongly_unsupported(result: Result, run: Run, known: ShippedProfile | None)
         case = replace(case, dtype=dtype)
     if case.dtype == "float32" and not case.mode.is_compiled:
         return "eager float32 cannot be disclaimed"
-    if known and not known.settings.disclaimer(case, run.environment):
+    if known and not known.settings.unsupported_reason(case, run.environment):
         return "the kit's profile does not disclaim it"
     return None
 
@@ -278,7 +282,7 @@ def _wrong_renderings(directory: Path, report: Report, files: set[str]) -> Itera
             yield f"{name} does not match the results"
 
 
-def _limits(run: Run, release: Release) -> Iterator[str]:
+def _unchecked_parts(run: Run, release: Release) -> Iterator[str]:
     """Yield a note for each part of the report that could not be checked."""
     if run.kit != __version__:
         yield (
@@ -296,7 +300,7 @@ def _limits(run: Run, release: Release) -> Iterator[str]:
         )
 
 
-def _on_trust(results: Sequence[Result]) -> Iterator[str]:
+def _unverifiable_claims(results: Sequence[Result]) -> Iterator[str]:
     if count := sum(any(met.inherited for met in result.defects) for result in results):
         yield (
             f"that stock PyTorch on the CPU shares the defects of {cases(count)} is taken on "

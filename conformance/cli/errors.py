@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import typer
 
-from conformance.certificate.text import inert
+from conformance.certificate.text import without_control_codes
 from conformance.config.errors import ConfigError
 
 _USAGE_ERROR = 4  # pytest's exit status for a usage error
@@ -19,5 +19,5 @@ def usage_errors() -> Iterator[None]:
     try:
         yield
     except ConfigError as error:
-        typer.echo(f"ERROR: {inert(str(error))}", err=True)
+        typer.echo(f"ERROR: {without_control_codes(str(error))}", err=True)
         raise typer.Exit(_USAGE_ERROR) from None

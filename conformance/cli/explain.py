@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from conformance.certificate.text import inert
+from conformance.certificate.text import without_control_codes
 from conformance.checks.levels import no_such_case, open_level
 from conformance.cli.errors import usage_errors
 from conformance.cli.profile_options import DeviceOption, ProfileOption, chosen_profile
@@ -31,7 +31,7 @@ def explain(
         if case is None:
             raise ConfigError(f"{case_id!r:.200} is not the id of a case, such as {_EXAMPLE!r}")
         chosen = chosen_profile(device, profile)
-        typer.echo(inert("\n".join(_lines(case.plain, chosen.device_type))))
+        typer.echo(without_control_codes("\n".join(_lines(case.plain, chosen.device_type))))
 
 
 def _lines(case: Case, device_type: str) -> Iterator[str]:

@@ -47,7 +47,7 @@ def _section(defect: Defect) -> Iterator[str]:
     elif defect.raises:
         stock = f"stock PyTorch raises {defect.raises}"
     else:
-        stock = "stock PyTorch has no steady answer"
+        stock = "stock PyTorch has no repeatable answer"
     yield f"### {defect.name}"
     text = " ".join(filter(None, sentences))
     yield textwrap.fill(text, _WIDTH, break_long_words=False, break_on_hyphens=False)

@@ -45,7 +45,7 @@ def _without_a_device(profile: Profile) -> Environment:
 
 def _expected(case: Case, profile: Profile, waivers: SkipLists, environment: Environment) -> str:
     """Predict the name of the case's mark."""
-    if profile.disclaimer(case, environment):
+    if profile.unsupported_reason(case, environment):
         return "unsupported"
     # This finds only the defects that skip or crash a case. The others need a run on the device.
     if waivers.selects(case):

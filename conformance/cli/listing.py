@@ -10,7 +10,7 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
-from conformance.certificate.text import one_line, some
+from conformance.certificate.text import one_line, short_list
 from conformance.checks.levels import open_level, parse_level
 from conformance.cli import coverage, forecast
 from conformance.cli.errors import usage_errors
@@ -55,7 +55,7 @@ def _checks(level: str, device_type: str) -> Iterator[tuple[str, ...]]:
     levels = {name: check.family.level for name, check in checks.items()}
     for name in sorted(checks, key=lambda name: (LEVELS.index(levels[name]), name)):
         ops = list(dict.fromkeys(case.op for case in checks[name].cases()))
-        named = some(ops, len(ops) if len(ops) <= _MOST_OPERATORS_NAMED else 3)
+        named = short_list(ops, len(ops) if len(ops) <= _MOST_OPERATORS_NAMED else 3)
         yield name, levels[name], named, checks[name].claim
 
 

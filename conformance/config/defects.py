@@ -42,7 +42,7 @@ class Scope(Selector):
 class Defect(Section):
     """One known defect of stock PyTorch.
 
-    It is called steady if its witness always gives the `wrong` values, or always raises the
+    It is deterministic if its witness always gives the `wrong` values, or always raises the
     exception that `raises` describes.
     """
 
@@ -66,7 +66,7 @@ class Defect(Section):
         return self
 
     @property
-    def is_steady(self) -> bool:
+    def is_deterministic(self) -> bool:
         """Whether the witness decides if a device has the defect. If not, its skip-list does."""
         return bool(self.wrong or self.raises)
 
@@ -76,7 +76,7 @@ class Defect(Section):
             return not self.wrong and bool(quote(answer.raised, self.raises))
         return bool(self.wrong) and _are_close(answer.values, self.wrong, self.rtol)
 
-    def is_mended(self, answer: Answer) -> bool:
+    def is_fixed(self, answer: Answer) -> bool:
         """Say whether the witness gave the right answer."""
         return not answer.raised and _are_close(answer.values, self.right, self.rtol)
 

@@ -9,7 +9,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from packaging.version import Version
+
 from conformance.model import EVERY_FLOAT32, FLOAT_NAMES, LEVELS, Area, Case
+
+# A skip-list does not say which release it was written for, so it is taken to know this one's
+# families. An entry without `check` may select a passing case of a later family without an error.
+_BASELINE_RELEASE = "0.2.0"
 
 
 @dataclass(frozen=True)
@@ -74,9 +80,8 @@ class Family:
     # Whether a call may take or return a dtype other than its case's, as a cast does. Such a call
     # is dropped if the profile disclaims that dtype.
     mixes_dtypes: bool = True
-    # Whether the family was added after 0.2.0. A skip-list entry that names no `check` may be older
-    # than the family, so it is not an error if such an entry selects a case that passes.
-    is_new: bool = False
+    # The release that added the family, or 0.2.0 if that release already had it.
+    since: str = _BASELINE_RELEASE
     # Whether a failed case can be repeated on the CPU, to see if stock PyTorch has its defect.
     can_inherit_defects: bool = True
     can_shrink: bool = True  # whether a reproducer's inputs can be made smaller
@@ -87,6 +92,11 @@ class Family:
     cost: int = 1  # of a case, relative to other families'
     duration: Duration = Duration.USUAL
     slow_operators: frozenset[str] = frozenset()  # those that are slow in a SHORT family
+
+    @property
+    def may_postdate_skiplists(self) -> bool:
+        """Whether a skip-list entry may have been written before the family existed."""
+        return Version(self.since) > Version(_BASELINE_RELEASE)
 
 
 def _core(name: str, area: Area = Area.OPERATORS) -> Family:
@@ -141,7 +151,7 @@ _TABLE = [
         "generators",
         "runtime.generators",
         area=Area.RUNTIME,
-        is_new=True,
+        since="0.3.0",
         can_inherit_defects=False,
         can_shrink=False,
     ),

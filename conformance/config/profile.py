@@ -147,7 +147,7 @@ class Profile(Section):
         named = self.configurations[configuration].environment if configuration else {}
         return self.environment | named
 
-    def disclaimer(self, case: Case, environment: Environment) -> str | None:
+    def unsupported_reason(self, case: Case, environment: Environment) -> str | None:
         """Return the reason why the profile declares the case unsupported, or None."""
         if self.compile is None and case.mode.is_compiled:
             return "the profile disclaims torch.compile"

@@ -16,9 +16,11 @@ class ScriptRequest(Record):
     known: (
         KnownDefects  # the known defects, which the script must not show in place of this failure
     )
-    company: list[Case] = []  # the cases to compile together, if it fails only in a shared graph
+    graph_cases: list[
+        Case
+    ] = []  # the cases to compile together, if it fails only in a shared graph
     index: int | None  # of the device, if the user chose one
     timeout: float  # for one case, in seconds
     seconds: float = 0  # the time that may be spent on shrinking the inputs
     # A file that gets each call's number before the call, to show which one killed the worker.
-    trail: Path | None = None
+    progress_file: Path | None = None

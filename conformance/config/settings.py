@@ -35,11 +35,11 @@ class Task(Record):
 class RunSettings(Record):
     """The options of a whole run, with the skip-list entries that were read for it."""
 
-    setup: WorkerSettings
+    worker: WorkerSettings
     out: Path
     entries: list[LocatedEntry]
     waivers: bool
-    unsteady: list[LocatedDefect] = []  # known defects that no witness can confirm
+    nondeterministic: list[LocatedDefect] = []  # known defects that no witness can confirm
     exact: bool
     timeout: float
     shrink_time: float  # for all the reproducers of one process

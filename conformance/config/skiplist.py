@@ -221,7 +221,7 @@ class SkipLists:
         if result.excuse and result.excuse.by_defects:
             return result
         found = 0 if result.status is Status.UNSUPPORTED else self._index.selecting(result.case)
-        if result.status in PASSING and family_of(result.case).is_new:
+        if result.status in PASSING and family_of(result.case).may_postdate_skiplists:
             found &= self._naming_checks  # an entry with no `check` may predate the case
         excuse = self._expecting_that(result, found) or self._last(found)
         return result if excuse == result.excuse else result.model_copy(update={"excuse": excuse})

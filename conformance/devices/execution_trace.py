@@ -78,7 +78,7 @@ Trace = dict[int, Event]  # by event id, in the order in which they started
 
 
 @dataclass(frozen=True)
-class Trip:
+class CpuRoundTrip:
     """Evidence that work made a round trip to the CPU."""
 
     caller: str  # the event that made the download, or empty for a whole compiled graph
@@ -155,7 +155,7 @@ def can_trace(torch_device: torch.device) -> bool:
     return any(event.transfer for event in trace.values())
 
 
-def kernel_on_cpu(trace: Trace, device_type: str) -> Trip | None:
+def kernel_on_cpu(trace: Trace, device_type: str) -> CpuRoundTrip | None:
     """Return the first of the backend's kernels that did its work on the CPU."""
     for number, steps in _steps(trace).items():
         kernel = trace.get(number)
@@ -170,11 +170,13 @@ def kernel_on_cpu(trace: Trace, device_type: str) -> Trip | None:
         else:
             continue
         caller = trace[download.parent].name
-        return Trip(caller, f"the profiler shows that {kernel.overload} {how}")
+        return CpuRoundTrip(caller, f"the profiler shows that {kernel.overload} {how}")
     return None
 
 
-def graph_on_cpu(trace: Trace, inputs: Sequence[Any], results: Sequence[Any]) -> Trip | None:
+def graph_on_cpu(
+    trace: Trace, inputs: Sequence[Any], results: Sequence[Any]
+) -> CpuRoundTrip | None:
     """Return a trip if compiled code itself downloaded an input, and uploaded every result."""
     transfers = [step.transfer for step in _steps(trace)[_TOP_LEVEL] if step.transfer]
     downloaded = {source.size for source, _ in transfers if source.on_device and source.size > 1}
@@ -186,7 +188,7 @@ def graph_on_cpu(trace: Trace, inputs: Sequence[Any], results: Sequence[Any]) ->
         and all(not x.is_cpu and x.numel() in uploaded | {0} for x in outputs)
     ):
         evidence = "the compiled code copied its inputs to the CPU and took its results from there"
-        return Trip("", f"the profiler shows that {evidence}")
+        return CpuRoundTrip("", f"the profiler shows that {evidence}")
     return None
 
 

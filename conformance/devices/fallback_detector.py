@@ -1,4 +1,4 @@
-"""Detects fallbacks to the CPU from Python warnings, from C++ output on stderr, or by a `Watch`.
+"""Detects fallbacks to the CPU from Python warnings, from C++ output on stderr, or by a monitor.
 
 Many backends warn only once. The detector then remembers the operator that the warning named, and
 uses the profiler to see whether later cases call it. If that is inconclusive, the case needs a new
@@ -24,7 +24,7 @@ import torch
 from conformance.devices import torch_private
 from conformance.devices.device import Device
 from conformance.devices.fallback_warnings import reports_fallback
-from conformance.devices.silent_fallbacks import Sighting, Watch
+from conformance.devices.silent_fallbacks import ObservedFallback, SilentFallbackMonitor
 
 _OPERATOR = re.compile(r"\b(aten|npu)(?:::|\.)(\w+)")
 # Ascend's dispatcher says this once for each operator that has no kernel, whatever the dtype.
@@ -55,12 +55,12 @@ class FallbackDetector:
     def __init__(self, device: Device) -> None:
         pattern = device.profile.fallback_warning
         self._pattern = re.compile(pattern) if pattern else None
-        self._watch = Watch(device.profile, device.torch_device)
+        self._monitor = SilentFallbackMonitor(device.profile, device.torch_device)
         self._repeating: set[str] = set()
         self._one_time_warnings: dict[str, _OneTimeWarning] = {}  # by operator
         # True once the backend may have given the only warning that this process will get.
         self._may_miss_warnings = False
-        self.latest: Sighting | None = None
+        self.latest: ObservedFallback | None = None
 
     @contextmanager
     def watching_fallbacks(self, dtypes: frozenset[str]) -> Iterator[FallbackEvidence]:
@@ -74,17 +74,17 @@ class FallbackDetector:
             _warnings_to(on_text),
             _stderr_to(on_text),
             _operators_called(bool(self._one_time_warnings)) as called,
-            self._watch.active(),
+            self._monitor.active(),
         ):
             yield evidence
-        sighting = self._watch.sighting
+        observed = self._monitor.observed
         if notices:
-            sighting = Sighting("warnings", self._remember(notices, dtypes))
-        elif not sighting:
-            sighting, evidence.certain = self._recall(called, dtypes)
-            evidence.recalled = sighting is not None
-        if sighting:
-            self.latest, evidence.notice = sighting, sighting.evidence[:_LONGEST_NOTICE]
+            observed = ObservedFallback("warnings", self._remember(notices, dtypes))
+        elif not observed:
+            observed, evidence.certain = self._recall(called, dtypes)
+            evidence.recalled = observed is not None
+        if observed:
+            self.latest, evidence.notice = observed, observed.evidence[:_LONGEST_NOTICE]
 
     def _is_notice(self, line: str) -> bool:
         return reports_fallback(line) or bool(self._pattern and self._pattern.search(line))
@@ -110,7 +110,7 @@ class FallbackDetector:
 
     def _recall(
         self, called: set[str] | None, dtypes: frozenset[str]
-    ) -> tuple[Sighting | None, bool]:
+    ) -> tuple[ObservedFallback | None, bool]:
         """Return any earlier warning about a called operator, and whether that is conclusive."""
         if called is None:
             return None, False
@@ -123,7 +123,7 @@ class FallbackDetector:
         )
         if not earlier:
             return None, certain
-        return Sighting(
+        return ObservedFallback(
             "warnings", f"{earlier[0].notice:.260} (said once, in an earlier case)"
         ), certain
 

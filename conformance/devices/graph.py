@@ -16,7 +16,7 @@ from conformance.devices import torch_private
 from conformance.devices.call import Call, backward, on_device
 from conformance.devices.device import Device
 from conformance.devices.inductor_code import routes
-from conformance.devices.silent_fallbacks import watch_over
+from conformance.devices.silent_fallbacks import active_monitor
 from conformance.model import Mode
 from conformance.numerics.operand import DynamicScalar, Operand, Symbolic
 from conformance.samples.sample import Function, Sample
@@ -66,11 +66,13 @@ class Graph:
 
     def run(self, samples: Sequence[Sample]) -> list[tuple[Call, Any]]:
         """Run samples with the signatures that it was built for. Return each call and result."""
-        calls, watch = self._calls(samples), watch_over(self._torch_device)
-        with watch.compiled_call() if watch else nullcontext():
+        calls, monitor = self._calls(samples), active_monitor(self._torch_device)
+        with monitor.compiled_call() if monitor else nullcontext():
             results = self._make(calls)
-        if watch:
-            watch.repeat_compiled(samples, self._seen_on_device, lambda: self._repetition(samples))
+        if monitor:
+            monitor.repeat_compiled(
+                samples, self._seen_on_device, lambda: self._repetition(samples)
+            )
         return list(zip(calls, results, strict=True))
 
     def _calls(self, samples: Sequence[Sample]) -> list[Call]:

@@ -29,7 +29,7 @@ _can_trace = cache(execution_trace.can_trace)
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ObservedFallback:
     """A fallback to the CPU, and what showed it."""
 
     observer: str  # warnings, profiler or counter
@@ -89,7 +89,7 @@ def kind_of(sample: Sample) -> Hashable:
     return sample.op.function, sample.source("", describe), gradient
 
 
-class Watch:
+class SilentFallbackMonitor:
     """Watches the calls that `Call` and `Graph` make on one device."""
 
     def __init__(self, profile: Profile, torch_device: torch.device) -> None:
@@ -99,12 +99,14 @@ class Watch:
         self._counter = profile.fallback_counter if "counter" in observers else None
         self._on_device: set[Hashable] = set()
         self._compiled = False
-        self.sighting: Sighting | None = None  # the first fallback in the latest `active` block
+        self.observed: ObservedFallback | None = (
+            None  # the first fallback in the latest `active` block
+        )
 
     @contextmanager
     def active(self) -> Iterator[None]:
         """Watch the calls that are made in this block."""
-        self.sighting, self._compiled = None, False
+        self.observed, self._compiled = None, False
         token = _active.set(self)
         try:
             yield
@@ -117,7 +119,7 @@ class Watch:
         if self._compiled:  # the eager call is only what the compiled one is compared with
             yield
             return
-        kind = kind_of(sample) if self._traces and not self.sighting else None
+        kind = kind_of(sample) if self._traces and not self.observed else None
         with self._counting():
             if kind is None or kind in self._on_device:
                 yield
@@ -145,7 +147,7 @@ class Watch:
         `on_device` holds the kinds of call that are known to, and is updated. `prepare` uploads new
         operands, and returns them with a function that makes the call.
         """
-        if not self._traces or self.sighting:
+        if not self._traces or self.observed:
             return
         kinds = set(enumerate(map(kind_of, samples)))
         if kinds <= on_device:
@@ -157,14 +159,14 @@ class Watch:
         if not self._note(trip or execution_trace.graph_on_cpu(events, inputs, results)):
             on_device |= kinds
 
-    def _note(self, trip: execution_trace.Trip | None) -> bool:
+    def _note(self, trip: execution_trace.CpuRoundTrip | None) -> bool:
         if trip:
-            self.sighting = Sighting("profiler", trip.evidence, trip.caller)
+            self.observed = ObservedFallback("profiler", trip.evidence, trip.caller)
         return trip is not None
 
     @contextmanager
     def _counting(self) -> Iterator[None]:
-        if not self._counter or self.sighting:
+        if not self._counter or self.observed:
             yield
             return
         before = _read(self._counter)
@@ -174,14 +176,14 @@ class Watch:
             for name, count in _read(self._counter).items()
             if count > before.get(name, 0) and name != execution_trace.READ_SCALAR
         ]
-        if grown and not self.sighting:
+        if grown and not self.observed:
             names = f" for {', '.join(sorted(grown))}" if any(grown) else ""
-            self.sighting = Sighting("counter", f"the counter {self._counter} grew{names}")
+            self.observed = ObservedFallback("counter", f"the counter {self._counter} grew{names}")
 
 
-_active: ContextVar[Watch | None] = ContextVar("watch", default=None)
+_active: ContextVar[SilentFallbackMonitor | None] = ContextVar("monitor", default=None)
 
 
-def watch_over(torch_device: torch.device) -> Watch | None:
-    """Return the active watch, or None for a call on the CPU, which cannot fall back."""
+def active_monitor(torch_device: torch.device) -> SilentFallbackMonitor | None:
+    """Return the active monitor, or None for a call on the CPU, which cannot fall back."""
     return None if torch_device.type == "cpu" else _active.get()

@@ -19,7 +19,7 @@ from conformance.judging.judge import Judge
 from conformance.model import Case, Reason
 from conformance.samples.sample import Sample
 
-Turn = tuple[Sample, Judge]  # a call, with the judge of its case
+JudgedCall = tuple[Sample, Judge]  # a call, with the judge of its case
 # The calls of one run of the graph. A call without a judge only fills its slot.
 Round = Sequence[tuple[Sample, Judge | None]]
 
@@ -36,9 +36,11 @@ def run_in_one_graph(cases: Sequence[Case], context: Context) -> list[Judge]:
     unexplained: DeviceError | None = None
     while True:
         judges, graph = [context.new_judge(case) for case in cases], _SharedGraph(device)
-        deferred: dict[Hashable, list[Turn]] = defaultdict(list)
+        deferred: dict[Hashable, list[JudgedCall]] = defaultdict(list)
         try:
-            graph.run_all(rounds(_turns(judge, context, isolated, deferred) for judge in judges))
+            graph.run_all(
+                rounds(_calls_to_share(judge, context, isolated, deferred) for judge in judges)
+            )
         except NewSignatureError as error:
             for judge in judges:
                 judge.end(Reason.KIT_FAULT, str(error))
@@ -55,16 +57,19 @@ def run_in_one_graph(cases: Sequence[Case], context: Context) -> list[Judge]:
                 judge.fail(Raised(own, error))
             return judges
         graph.report(judges)
-        raised = [_raises_alone(turns, device) for turns in deferred.values()]
+        raised = [_raises_alone(calls, device) for calls in deferred.values()]
         if unexplained and not any(raised):
             for judge in judges:
                 judge.end(Reason.WRONG, Raised(None, unexplained).message, unexplained.symptom())
         return judges
 
 
-def _turns(
-    judge: Judge, context: Context, isolated: set[Hashable], deferred: dict[Hashable, list[Turn]]
-) -> Iterator[Turn]:
+def _calls_to_share(
+    judge: Judge,
+    context: Context,
+    isolated: set[Hashable],
+    deferred: dict[Hashable, list[JudgedCall]],
+) -> Iterator[JudgedCall]:
     """Yield the case's calls for the shared graph, and put the isolated ones in `deferred`."""
     for sample in samples_to_run(judge, context):
         if isolated and signature(sample) in isolated:
@@ -73,10 +78,10 @@ def _turns(
             yield sample, judge
 
 
-def _raises_alone(turns: Sequence[Turn], device: Device) -> bool:
+def _raises_alone(calls: Sequence[JudgedCall], device: Device) -> bool:
     """Run calls of one signature in their own graph, and return whether any raised."""
     graph, raised = _SharedGraph(device), False
-    for sample, judge in sorted(turns, key=lambda turn: turn[0].step):
+    for sample, judge in sorted(calls, key=lambda call: call[0].step):
         if judge.done:
             continue
         with blamed(judge, sample, device):
@@ -102,14 +107,14 @@ class _SharedGraph:
         for one in all_rounds:
             self.run(one)
 
-    def run(self, turns: Round) -> None:
-        self._latest, samples = turns, [sample for sample, _ in turns]
-        for slot, (_, judge) in enumerate(turns):
+    def run(self, calls: Round) -> None:
+        self._latest, samples = calls, [sample for sample, _ in calls]
+        for slot, (_, judge) in enumerate(calls):
             if judge:
                 self._users[slot].add(judge)
         if self._graph is None:
             self._graph = Graph(samples, self._device, next(iter(self._users[0])).case.mode)
-        for (sample, judge), (call, returned) in zip(turns, self._graph.run(samples), strict=True):
+        for (sample, judge), (call, returned) in zip(calls, self._graph.run(samples), strict=True):
             if judge is None or judge.done:
                 continue
             with blamed(judge, sample, self._device):
@@ -118,7 +123,7 @@ class _SharedGraph:
                     eager = Call(sample, self._device.torch_device).run_eagerly()
                 judge.compare(sample, call.outcome(returned), eager)
 
-    def suspects(self, error: DeviceError) -> list[Turn]:
+    def suspects(self, error: DeviceError) -> list[JudgedCall]:
         """Return the calls of the latest round for which a known defect would excuse the error."""
         return [
             (sample, judge)

@@ -30,11 +30,11 @@ def rounds(
     latest: dict[Hashable, Sample] = {}
     # Merging by step keeps only one length's data in memory, and makes all the calls change their
     # length in the same round, so that they share any recompilation.
-    turns = heapq.merge(*streams, key=lambda turn: turn[0].step)
-    for _, step in groupby(turns, key=lambda turn: turn[0].step):
+    calls = heapq.merge(*streams, key=lambda call: call[0].step)
+    for _, step in groupby(calls, key=lambda call: call[0].step):
         queues: dict[Hashable, list[tuple[Sample, Owner]]] = defaultdict(list)
-        for turn in step:
-            queues[signature(turn[0])].append(turn)
+        for call in step:
+            queues[signature(call[0])].append(call)
         latest = latest or {key: queue[0][0] for key, queue in queues.items()}
         if new := [queue[0][0] for key, queue in queues.items() if key not in latest]:
             raise NewSignatureError(
@@ -44,8 +44,8 @@ def rounds(
                 "first length too"
             )
         for one in zip_longest(*(queues[key] for key in latest)):
-            latest |= {key: turn[0] for key, turn in zip(latest, one, strict=True) if turn}
+            latest |= {key: call[0] for key, call in zip(latest, one, strict=True) if call}
             yield [
-                turn or (sample, None) for sample, turn in zip(latest.values(), one, strict=True)
+                call or (sample, None) for sample, call in zip(latest.values(), one, strict=True)
             ]
         gc.collect(1)  # free this length's arrays before the next length's are made

@@ -12,7 +12,7 @@ from itertools import count, islice
 from conformance.execution.blame import kit_errors
 from conformance.execution.check import Check, check_of
 from conformance.execution.context import Context
-from conformance.judging.comparator import TELLING_CALLS
+from conformance.judging.comparator import CALLS_TO_IDENTIFY_CONVENTION
 from conformance.judging.judge import Judge
 from conformance.model import Case
 from conformance.samples.generator import InputGenerator
@@ -55,7 +55,11 @@ def samples_to_run(judge: Judge, context: Context) -> Samples:
     """Yield the calls that the device is to make, until the judge has ended the case."""
     case = judge.case.plain
     device_type = context.known.inputs_for or context.device.profile.device_type
-    limit = TELLING_CALLS if context.probing and not case.mode.has_symbolic_sizes else None
+    limit = (
+        CALLS_TO_IDENTIFY_CONVENTION
+        if context.probing and not case.mode.has_symbolic_sizes
+        else None
+    )
     with kit_errors(judge):
         with judge.on_the_host():
             samples = islice(source_of(case).samples(case, device_type), limit)

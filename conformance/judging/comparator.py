@@ -17,7 +17,7 @@ from conformance.judging.failures import (
     CaseFailure,
     Damage,
     Failure,
-    StrayView,
+    UnexpectedView,
     WrongForm,
     WrongStrides,
     WrongValues,
@@ -28,7 +28,9 @@ from conformance.numerics.expected import Comparison, Expected, PerConvention, e
 from conformance.opinfo import cpu
 from conformance.samples.sample import Sample
 
-TELLING_CALLS = 4  # a check must distinguish a convention's values within this many calls
+CALLS_TO_IDENTIFY_CONVENTION = (
+    4  # a check must distinguish a convention's values within this many calls
+)
 _EXACT = Comparison(wrong=0)
 
 
@@ -132,7 +134,7 @@ class Comparator:
             return self._values(per_convention.outputs(value), sample, outputs, excuse)
 
         upheld_before = tracker.upheld
-        if self._calls <= TELLING_CALLS:  # rivals are only used to explain a failure
+        if self._calls <= CALLS_TO_IDENTIFY_CONVENTION:  # rivals are only used to explain a failure
             tracker.rivals = [value for value in tracker.rivals if not compare(value).failure]
         findings = {value: compare(value) for value in tracker.fitting}
         if all(findings[value].failure for value in upheld_before):
@@ -194,7 +196,7 @@ def _side_effects(sample: Sample, outcome: Outcome, eager: Outcome | None) -> It
     """Yield the call's other faults: changed memory, an aliased output, or wrong strides."""
     for operand, after in outcome.damaged.items():
         yield Damage(sample, operand, after)
-    if view := cpu.stray_view(sample, outcome):
-        yield StrayView(sample, *view)
+    if view := cpu.unexpected_view(sample, outcome):
+        yield UnexpectedView(sample, *view)
     if strayed := misplaced(sample, outcome, eager):
         yield WrongStrides(sample, outcome.outputs, *strayed)

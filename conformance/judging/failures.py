@@ -237,7 +237,7 @@ class Damage(Failure):
 
 
 @dataclass(frozen=True, eq=False)
-class StrayView(Failure):
+class UnexpectedView(Failure):
     """An output that should be a new tensor shares an operand's memory."""
 
     sample: Sample

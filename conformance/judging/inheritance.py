@@ -35,7 +35,7 @@ class WrongAnswer:
             # Dynamo's first line names only the backend, and the next one what that raised.
             first, _, rest = str(failure.error).partition("\n")
             cause = rest.partition("\n")[0][:300] if first.endswith("raised:") else ""
-            detail = f"{symptom.gist} {re.sub('[0-9]+', '', cause)}".strip()
+            detail = f"{symptom.detail_without_numbers} {re.sub('[0-9]+', '', cause)}".strip()
         else:
             detail = "" if parts else f"{symptom.detail} {symptom.spots or ''}".strip()
         masks = {part.position: part.wrong for part in parts}

@@ -20,7 +20,7 @@ from conformance.judging.messages import finite_figure
 from conformance.judging.placement import Placement
 from conformance.judging.rules import Rules
 from conformance.judging.tally import DEVICE_UNUSABLE, REFUSED, WRONG_REFERENCE, Conclusion, Tally
-from conformance.judging.traits import manner_of
+from conformance.judging.traits import call_form
 from conformance.model import Case, Reason, Result, Symptom
 from conformance.opinfo.oracle import OracleLog
 from conformance.samples.sample import Sample
@@ -196,7 +196,7 @@ class Judge:
         sample = failure.sample
         if sample is None:
             return failure.symptom
-        call = {"call": self.numbers.get(sample), "manner": manner_of(sample), "at": at}
+        call = {"call": self.numbers.get(sample), "manner": call_form(sample), "at": at}
         return failure.symptom.model_copy(update=call)
 
     def _judge_placement(self, placement: Placement) -> None:

@@ -18,7 +18,7 @@ from conformance.samples.sample import Sample
 
 
 @dataclass(frozen=True)
-class Lack:
+class MissingFeature:
     """Names a dtype or a capability that a call needs, and the device does not have."""
 
     reason: Reason
@@ -49,18 +49,18 @@ class Rules:
     def allowed(self, convention: Convention) -> list[str]:
         return convention.allowed(self.declared(convention))
 
-    def lacking(self, sample: Sample) -> Lack | None:
+    def lacking(self, sample: Sample) -> MissingFeature | None:
         """Return a dtype or a capability that the call needs and the device lacks, if any."""
         if lack := self.lacking_capability(_capabilities_for(sample)):
             return lack
         if self._absent_dtypes and (dtypes := _dtypes_in(sample) & self._absent_dtypes):
-            return Lack(Reason.LACKS_DTYPE, min(dtypes))
+            return MissingFeature(Reason.LACKS_DTYPE, min(dtypes))
         return None
 
-    def lacking_capability(self, needed: Iterable[str]) -> Lack | None:
+    def lacking_capability(self, needed: Iterable[str]) -> MissingFeature | None:
         capabilities = self.device.environment.capabilities
         absent = (name for name in needed if not capabilities.get(name, True))
-        return next((Lack(Reason.LACKS_CAPABILITY, name) for name in absent), None)
+        return next((MissingFeature(Reason.LACKS_CAPABILITY, name) for name in absent), None)
 
     @cached_property
     def _absent_dtypes(self) -> set[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from conformance.certificate.claim import LACKING
-from conformance.judging.rules import Lack
+from conformance.judging.rules import MissingFeature
 from conformance.model import (
     Encounter,
     Environment,
@@ -46,7 +46,9 @@ class Tally:
     dropped: Counter[str] = field(default_factory=Counter)  # the others, by cause
     # The element whose error is nearest to its bound, or furthest beyond it.
     nearest: Comparison = field(default_factory=lambda: Comparison(wrong=0))
-    lack: Lack | None = None  # what the device lacked for the latest call that it could not make
+    lack: MissingFeature | None = (
+        None  # what the device lacked for the latest call that it could not make
+    )
     defects: dict[tuple[str, str], Encounter] = field(default_factory=dict)
     ended: Conclusion | None = None  # set once something has stopped the case
     excused: Conclusion | None = None  # the first failure that known defects account for
@@ -62,7 +64,7 @@ class Tally:
         """The failure that the result would report now, if there is one."""
         return self.ended or self.excused
 
-    def drop_for(self, lack: Lack) -> None:
+    def drop_for(self, lack: MissingFeature) -> None:
         """Count a call that was not made, because the device lacks what it needs."""
         self.lack = lack
         self.dropped[LACKING] += 1

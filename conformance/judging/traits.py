@@ -24,7 +24,7 @@ def traits_of(sample: Sample) -> list[str]:
     return [name for name, present in traits.items() if present]
 
 
-def manner_of(sample: Sample) -> str:
+def call_form(sample: Sample) -> str:
     """Name the variant of a call, such as out= or strided. Variants tend to differ in kernel."""
     traits = {
         sample.op.function.__name__: True,

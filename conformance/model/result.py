@@ -78,7 +78,7 @@ class Symptom(Record):
     )
 
     @property
-    def gist(self) -> str:
+    def detail_without_numbers(self) -> str:
         """An exception's message without its numbers, which change with the input."""
         return re.sub(r"\d+", "", self.detail)
 
@@ -159,7 +159,7 @@ class Result(Record):
     fallbacks: list[Fallback] = []
     excuse: ExpectedFailure | None = None
     defects: list[Encounter] = []
-    company: list[str] = Field(
+    graph_cases: list[str] = Field(
         [], description="If it fails only in a shared graph, the fewest cases that fail together."
     )
     partial_graph: bool = Field(

@@ -38,7 +38,7 @@ _MARGIN = 4  # a safety factor, since the perturbed runs and the CPU's error are
 _FLOAT64_FACTOR = 64  # in float64 the CPU is the reference, so its error is unknown
 _SWEEPS = 16  # the passes that an iterative factorisation is allowed, each with its own roundings
 _TRANSFORM_ROUNDINGS = 64  # for `nearest_whole`: the roundings of a Winograd transform or an FFT
-_MAX_CONDITION_NUMBER = 16  # for `where_steady`
+_MAX_CONDITION_NUMBER = 16  # for `if_well_conditioned`
 _ULPS_OF_A_FUNCTION = 16  # OpenCL's widest limit, for erf, pow and the gamma function
 
 
@@ -80,7 +80,7 @@ def in_own_dtype(evidence: Evidence) -> Expected:
     return exactly(evidence.cpu_result, evidence.dtype)
 
 
-def form_only(evidence: Evidence) -> Expected:
+def dtype_and_shape_only(evidence: Evidence) -> Expected:
     """Check only the dtype and the shape."""
     return Anything(evidence.dtype, evidence.fp64_result)
 
@@ -128,7 +128,7 @@ def elementwise(evidence: Evidence, least: Array | float = 1) -> Expected:
     return _calibrated(evidence, _finite, least, roundings=_ULPS_OF_A_FUNCTION)
 
 
-def where_steady(evidence: Evidence) -> Expected:
+def if_well_conditioned(evidence: Evidence) -> Expected:
     """Use a relative tolerance, from floor = 8 * acc_eps * max|ref|, for a well-conditioned call.
 
     That is one where max|ref| is a normal number, and the perturbed results and the CPU's result
@@ -136,7 +136,7 @@ def where_steady(evidence: Evidence) -> Expected:
     other call, only the dtype and the shape are checked.
     """
     if not evidence.dtype.is_inexact:
-        return form_only(evidence)
+        return dtype_and_shape_only(evidence)
     relative = _calibrated(evidence, _largest, least=0, roundings=_ROUNDINGS)
 
     def widen() -> Expected:
@@ -148,7 +148,7 @@ def where_steady(evidence: Evidence) -> Expected:
             spread <= _MAX_CONDITION_NUMBER * perturbation_of(precision) * size
             and size > precision.smallest_normal
         )
-        return relative.final if is_well_conditioned else form_only(evidence)
+        return relative.final if is_well_conditioned else dtype_and_shape_only(evidence)
 
     return replace(relative, widen=widen)  # type: ignore[call-arg]
 

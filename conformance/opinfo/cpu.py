@@ -37,7 +37,7 @@ class CpuRefusesError(Exception):
 
 
 @contextmanager
-def at_work() -> Iterator[None]:
+def reference_work() -> Iterator[None]:
     """Mark a block as reference work on the CPU, so that the device is not blamed for it."""
     with host_work.in_progress(), torch_private.unrecorded():
         yield
@@ -45,7 +45,7 @@ def at_work() -> Iterator[None]:
 
 def outputs(sample: Sample) -> list[Output]:
     try:
-        with at_work():
+        with reference_work():
             call = Call(sample, _CPU)
             return call.outputs(call.make())
     except DeviceError as error:
@@ -60,7 +60,7 @@ def refuses(sample: Sample) -> bool:
     return False
 
 
-def stray_view(sample: Sample, outcome: Outcome) -> tuple[int, Operand] | None:
+def unexpected_view(sample: Sample, outcome: Outcome) -> tuple[int, Operand] | None:
     """Find an output that aliases an operand on the device, but is a new tensor on the CPU.
 
     Return its position and that operand, or None.
@@ -68,7 +68,7 @@ def stray_view(sample: Sample, outcome: Outcome) -> tuple[int, Operand] | None:
     if not outcome.shared:
         return None
     try:
-        with at_work():
+        with reference_work():
             views = Call(sample, _CPU).run_eagerly().shared
     except DeviceError:
         return None

@@ -248,7 +248,7 @@ def _seeded(seed: int) -> Iterator[None]:
     torch.default_generator.manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed)
-    with cpu.at_work(), warnings.catch_warnings():
+    with cpu.reference_work(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield
 

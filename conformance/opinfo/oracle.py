@@ -92,7 +92,7 @@ class Oracle:
     def _answer(self, sample: Sample) -> tuple[list[Expected], Bound]:
         state = cpu.generator_state()
         cpu_outputs = cpu.in_own_dtypes(sample)
-        bound = self.bound if state == cpu.generator_state() else tolerances.form_only
+        bound = self.bound if state == cpu.generator_state() else tolerances.dtype_and_shape_only
         dtypes = [DTYPES[output.dtype] for output in cpu_outputs]
         inexact = [d.real for d in (*dtypes, *(x.dtype for x in sample.operands)) if d.is_inexact]
         precision = min(inexact, key=lambda dtype: dtype.digits, default=FLOAT64)
@@ -119,7 +119,7 @@ class Oracle:
         ], bound
 
 
-_JUDGED_IN_OWN_DTYPES = (tolerances.in_own_dtype, tolerances.form_only)
+_JUDGED_IN_OWN_DTYPES = (tolerances.in_own_dtype, tolerances.dtype_and_shape_only)
 
 
 def by_oracle(op: Operator, bound: Bound = tolerances.normwise) -> Operator:

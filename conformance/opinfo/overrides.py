@@ -19,7 +19,7 @@ import numpy as np
 from conformance.numerics import tolerances
 from conformance.numerics.expected import Expected
 from conformance.numerics.operand import Operand
-from conformance.numerics.references.functions import F
+from conformance.numerics.references.functions import FUNCTIONAL
 from conformance.numerics.tolerances import Bound, Evidence
 from conformance.opinfo import canonical
 from conformance.opinfo.database import Entry
@@ -67,16 +67,16 @@ def _truncated(evidence: Evidence) -> Expected:
     Which integer a computed float truncates to depends on its last bit.
     """
     is_integer = not evidence.dtype.is_inexact
-    return (tolerances.form_only if is_integer else tolerances.normwise)(evidence)
+    return (tolerances.dtype_and_shape_only if is_integer else tolerances.normwise)(evidence)
 
 
 _BOUNDS: dict[str, Bound] = {
-    "empty* new_empty* resize_*": tolerances.form_only,
-    "linalg.pinv@singular": tolerances.form_only,  # its rank depends on rounding
+    "empty* new_empty* resize_*": tolerances.dtype_and_shape_only,
+    "linalg.pinv@singular": tolerances.dtype_and_shape_only,  # its rank depends on rounding
     "hash_tensor nan_to_num nextafter frexp": tolerances.in_own_dtype,
     "*svd linalg.svdvals linalg.eig*": tolerances.iterated,
     "linspace logspace": _truncated,
-    f"renorm {F}embedding {F}embedding_bag": _with_renorm_epsilon,
+    f"renorm {FUNCTIONAL}embedding {FUNCTIONAL}embedding_bag": _with_renorm_epsilon,
     _MOVES: tolerances.exact,
 }
 
@@ -86,9 +86,9 @@ _CANONICAL_FORMS: dict[str, Function] = {
     "kthvalue": canonical.kth_selected,
     "median nanmedian cummax cummin": canonical.selected,
     "mode": canonical.modal,
-    f"{F}*max_pool1d": canonical.pooled_1d,
-    f"{F}*max_pool2d": canonical.pooled_2d,
-    f"{F}*max_pool3d": canonical.pooled_3d,
+    f"{FUNCTIONAL}*max_pool1d": canonical.pooled_1d,
+    f"{FUNCTIONAL}*max_pool2d": canonical.pooled_2d,
+    f"{FUNCTIONAL}*max_pool3d": canonical.pooled_3d,
     "native_*_norm _*batch_norm* triangular_solve linalg.lstsq": canonical.first,
     "svd linalg.svd": canonical.singular,
     "linalg.eigh": canonical.hermitian_eigen,
@@ -110,9 +110,9 @@ NO_UNIQUE_GRADIENT = """
 
 # The arguments that a call modifies, by position or name.
 _WRITES: dict[str, tuple[int | str, ...]] = {
-    f"{F}batch_norm {F}instance_norm": (1, 2, "running_mean", "running_var"),
+    f"{FUNCTIONAL}batch_norm {FUNCTIONAL}instance_norm": (1, 2, "running_mean", "running_var"),
     "native_batch_norm _native_batch_norm_legit _batch_norm_with_update": (3, 4),
-    f"{F}embedding {F}embedding_bag _foreach_zero _foreach_copy": (0,),
+    f"{FUNCTIONAL}embedding {FUNCTIONAL}embedding_bag _foreach_zero _foreach_copy": (0,),
     "cauchy exponential geometric log_normal normal@in_place uniform": (0,),
 }
 DEPENDS_ON_STORAGE = "as_strided* resize_* set_"  # their results depend on a tensor's storage

@@ -25,7 +25,7 @@ from conformance.samples.sample import Operator
 _FORMATS = {dtype.digits: dtype.name for dtype in FLOATS}
 
 
-def dtype_trouble(device: Device, name: str) -> str:
+def dtype_error(device: Device, name: str) -> str:
     """Say why the device does not really support the dtype, or return "" if it does."""
     dtype = DTYPES[name]
     # Values that need every bit of the type, as does their difference.
@@ -95,7 +95,7 @@ def trait(device: Device, subject: tuple[str, str]) -> tuple[str, str]:
         return "unknown", f"the call fails with {brief(error)}"
 
 
-def compile_trouble(device: Device, backend: str) -> str:
+def compile_error(device: Device, backend: str) -> str:
     """Say why the backend fails to compile a small function correctly, or return ""."""
     profile = device.profile.model_copy(update={"compile": Compile(backend=backend)})
     x = Operand.of(np.arange(1, 9), FLOAT32)

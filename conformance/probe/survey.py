@@ -53,9 +53,9 @@ class Survey:
         return next((name for name, trouble in self.backends.items() if not trouble), None)
 
 
-def survey(setup: WorkerSettings, backends: Sequence[str], say: Callable[[str], None]) -> Survey:
+def survey(settings: WorkerSettings, backends: Sequence[str], say: Callable[[str], None]) -> Survey:
     """Measure the device, and report each step to `say`. `backends` are tried until one works."""
-    prober = _ProbeWorker(setup)
+    prober = _ProbeWorker(settings)
     try:
         found = Survey(prober.worker.info.environment)
         cases = [case for case in prober.worker.info.cases if not case.configuration]
@@ -64,7 +64,7 @@ def survey(setup: WorkerSettings, backends: Sequence[str], say: Callable[[str], 
             part = DTYPES[name].real.name
             # Even where it can be stored, a complex dtype is useless without its real dtype.
             lacks_parts = found.dtypes.get(part) and f"its parts are {part}, which the device lacks"
-            found.dtypes[name] = lacks_parts or prober.trouble("dtype_trouble", name)
+            found.dtypes[name] = lacks_parts or prober.trouble("dtype_error", name)
         if found.dtypes["float32"]:
             raise ConfigError(f"the device has no working float32: {found.dtypes['float32']}")
         for instrument, dtype in _TRAITS:
@@ -77,22 +77,24 @@ def survey(setup: WorkerSettings, backends: Sequence[str], say: Callable[[str], 
         say("Trying torch.compile")
         for backend in backends:
             if found.backend is None:
-                found.backends[backend] = prober.trouble("compile_trouble", backend)
+                found.backends[backend] = prober.trouble("compile_error", backend)
                 if found.backends[backend].startswith("InvalidBackend"):
                     raise ConfigError(f"no compile backend {backend!r} is registered")
     finally:
         prober.stop()
     say("Measuring conventions and fallbacks")
-    found.results = _sampled(setup, found.backend, [c for c in cases if not found.dtypes[c.dtype]])
+    found.results = _sampled(
+        settings, found.backend, [c for c in cases if not found.dtypes[c.dtype]]
+    )
     return found
 
 
-def _sampled(setup: WorkerSettings, backend: str | None, cases: Sequence[Case]) -> list[Result]:
+def _sampled(settings: WorkerSettings, backend: str | None, cases: Sequence[Case]) -> list[Result]:
     """Run the eager cases, and the few compiled ones that reveal a convention."""
-    given = setup.profile.compile or Compile()
-    settings = given.model_copy(update={"backend": backend}) if backend else None
-    profile = setup.profile.model_copy(update={"compile": settings})
-    start = partial(WorkerProcess, setup.model_copy(update={"profile": profile}))
+    given = settings.profile.compile or Compile()
+    compiler = given.model_copy(update={"backend": backend}) if backend else None
+    profile = settings.profile.model_copy(update={"compile": compiler})
+    start = partial(WorkerProcess, settings.model_copy(update={"profile": profile}))
     batches = [[case] for case in cases if not case.mode.is_compiled]
     if backend:
         batches += [[case for case in cases if _is_worth_compiling(case)], [_DYNAMIC]]
@@ -118,15 +120,17 @@ def _is_worth_compiling(case: Case) -> bool:
 class _ProbeWorker:
     """Runs measurements in a worker, which it replaces after a crash or a device error."""
 
-    def __init__(self, setup: WorkerSettings) -> None:
+    def __init__(self, settings: WorkerSettings) -> None:
         # What a parent profile declares unsupported is measured again.
-        profile = setup.profile.model_copy(update={"compile": None, "unsupported_capabilities": {}})
-        self._setup = setup.model_copy(update={"profile": profile})
+        profile = settings.profile.model_copy(
+            update={"compile": None, "unsupported_capabilities": {}}
+        )
+        self._settings = settings.model_copy(update={"profile": profile})
         self._worker: WorkerProcess | None = None
 
     @property
     def worker(self) -> WorkerProcess:
-        self._worker = self._worker or WorkerProcess(self._setup)
+        self._worker = self._worker or WorkerProcess(self._settings)
         return self._worker
 
     def trouble(self, instrument: str, subject: str) -> str:

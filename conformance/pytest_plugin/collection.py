@@ -129,7 +129,7 @@ class Suite:
     def result(self, case: Case) -> Result:
         """Return the case's result, also if the device is gone or pytest interrupts the case."""
         assert self._runner is not None
-        supervised = self._settings.setup.supervised
+        supervised = self._settings.worker.supervised
         try:
             result = self._runner.result(case)
         except DeviceGoneError as gone:
@@ -147,7 +147,7 @@ class Suite:
         """Return a line with the command that runs the result's reproducer, if it has one."""
         if result.repro is None:
             return ""
-        script, folder = self._settings.out / result.repro, self._settings.setup.folder
+        script, folder = self._settings.out / result.repro, self._settings.worker.folder
         command = python_command(str(script), str(folder) if folder else None, users_shell())
         return f"\nreproduce: {command}"
 
@@ -158,7 +158,7 @@ class Suite:
         That method, the only one on Windows, would end the whole run. These cases have a time limit
         of their own.
         """
-        is_supervised = isinstance(item, CaseItem) and self._settings.setup.supervised
+        is_supervised = isinstance(item, CaseItem) and self._settings.worker.supervised
         return True if is_supervised and settings.method == "thread" else None
 
     @pytest.hookimpl(wrapper=True)
@@ -228,16 +228,16 @@ class Suite:
 
     def _start(self) -> dict[str, str]:
         """Open the device, unless only collecting, and map each case's id to its graph group."""
-        setup = self._settings.setup
+        worker_settings = self._settings.worker
         for name in self._named:
-            _require_level(name, setup.level)
+            _require_level(name, worker_settings.level)
         if self._announce is None:
-            cases = open_level(setup.level, setup.profile.device_type)
-            plain = groups(setup.level, setup.profile.device_type)
+            cases = open_level(worker_settings.level, worker_settings.profile.device_type)
+            plain = groups(worker_settings.level, worker_settings.profile.device_type)
             return plain | {
                 replace(case, configuration=name).id: f"{plain[case.id]} {name}"
                 for case in cases
-                for name, configuration in setup.profile.configurations.items()
+                for name, configuration in worker_settings.profile.configurations.items()
                 if configuration.selects(case)
             }
         self._runner = CaseRunner(self._settings)

@@ -41,18 +41,18 @@ def read_worker_settings(config: pytest.Config) -> WorkerSettings:
 def read_options(config: pytest.Config) -> RunSettings:
     """Read all the options of a run, and load the skip-lists that they name."""
     option = config.option
-    setup = read_worker_settings(config)
-    entries = [] if option.conformance_no_skiplist else read_waivers(setup.profile)
+    worker = read_worker_settings(config)
+    entries = [] if option.conformance_no_skiplist else read_waivers(worker.profile)
     for name in option.conformance_skiplist or ():
         entries += read_skiplist(_path(config, name))
     return RunSettings(
-        setup=setup,
+        worker=worker,
         out=_path(config, option.conformance_out or "conformance-report"),
         entries=entries,
         waivers=not option.conformance_no_skiplist,
-        unsteady=[
+        nondeterministic=[
             listed
-            for name in ("common", *setup.profile.waivers)
+            for name in ("common", *worker.profile.waivers)
             for listed in read_listed_defects(name)
         ],
         exact=option.conformance_exact,

@@ -48,10 +48,10 @@ class Recorder:
         except ConfigError:
             self.close()
             raise
-        if self._earlier_run and (level := self._earlier_run.level) != settings.setup.level:
+        if self._earlier_run and (level := self._earlier_run.level) != settings.worker.level:
             self.close()
             raise ConfigError(
-                f"cannot resume {settings.out} at the {settings.setup.level} level: it was begun "
+                f"cannot resume {settings.out} at the {settings.worker.level} level: it was begun "
                 f"with --conformance-level={one_line(level):.40}"
             )
         self.settings = settings.model_copy(update={"earlier": earlier})
@@ -85,7 +85,7 @@ class Recorder:
             run = self._earlier_run
         skiplists = SkipLists(self.settings.entries, info.environment)
         self._notes += skiplists.expired()
-        lint = SelectorLint(self.settings.setup, info)
+        lint = SelectorLint(self.settings.worker, info)
         lint.require_known_names()
         self._problems += lint.entries(skiplists)
         for result in skiplists.carry_over(self.settings.earlier):
@@ -195,7 +195,7 @@ class Recorder:
 
     def _with_the_minimum(self, run: Run) -> Run:
         """Add the cases that the release requires and the catalogue lacks to `run.required`."""
-        lacking, profile = unlisted(run), self.settings.setup.profile
+        lacking, profile = unlisted(run), self.settings.worker.profile
         repeats = [each for case in lacking for each in profile.repeats(case, run.environment)]
         self._lacking = [*lacking, *repeats]
         counts = sorted(Counter(case.op for case in self._lacking).items())
@@ -210,8 +210,9 @@ class Recorder:
         """
         if not self._lacking:
             return
+        level = self.settings.worker.level
         message = (
-            f"the {self.settings.setup.level} level cannot be completed: torch's operator database "
+            f"the {level} level cannot be completed: torch's operator database "
             f"does not offer {cases(len(self._lacking))} that release {__version__} requires, "
             f"{in_brief(self._lacking)}; an import may have pruned it, or this torch dropped them"
         )
@@ -223,12 +224,12 @@ class Recorder:
         return Run(
             kit=__version__,
             started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-            level=settings.setup.level,
+            level=settings.worker.level,
             exact=settings.exact,
             waivers=settings.waivers,
             shard=settings.shard,
-            profile=settings.setup.profile.name,
-            profile_digest=settings.setup.profile.digest,
+            profile=settings.worker.profile.name,
+            profile_digest=settings.worker.profile.digest,
             environment=info.environment,
             required=list(info.groups),
             left_out=info.left_out,

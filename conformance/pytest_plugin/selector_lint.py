@@ -41,11 +41,11 @@ class SelectorLint:
     nothing at the run's own level.
     """
 
-    def __init__(self, setup: WorkerSettings, info: WorkerInfo) -> None:
-        self._profile = setup.profile
+    def __init__(self, settings: WorkerSettings, info: WorkerInfo) -> None:
+        self._profile = settings.profile
         self._info = info
-        self._level = setup.level
-        self._higher = _HigherLevelsFromAWorker([setup.profile.device_type])
+        self._level = settings.level
+        self._higher = _HigherLevelsFromAWorker([settings.profile.device_type])
 
     def entries(self, skiplists: SkipLists) -> list[str]:
         """Return a message for each of the vendor's skip-list entries that selects no case."""

@@ -17,15 +17,15 @@ from conformance.pytest_plugin.collection import CaseItem, Suite
 class UserTests:
     """The plugin that applies the profile's environment and the skip-lists to those tests."""
 
-    def __init__(self, suite: Suite, setup: WorkerSettings) -> None:
+    def __init__(self, suite: Suite, settings: WorkerSettings) -> None:
         self._suite = suite
-        self._setup = setup
+        self._settings = settings
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collect_file(self) -> None:
         """Set the profile's environment variables before a test file can import torch."""
         if self._suite.runner is not None:
-            prepare(self._setup.profile, local_size=self._setup.local_size)
+            prepare(self._settings.profile, local_size=self._settings.local_size)
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         runner = self._suite.runner

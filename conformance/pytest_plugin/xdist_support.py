@@ -89,12 +89,12 @@ class Controller:
         neighbours = self._hosts[_host(spec)]
         # The replacement of a dead worker reuses its spec, under a new id.
         local_rank = next((n for n, each in enumerate(neighbours) if each.id == spec.id), 0)
-        setup = settings.setup.model_copy(
+        worker = settings.worker.model_copy(
             update={"local_rank": local_rank, "local_size": len(neighbours)}
         )
         self._channels[node] = node.gateway.newchannel()
         node.workerinput["conformance"] = (
-            settings.model_copy(update={"setup": setup}).to_json(),
+            settings.model_copy(update={"worker": worker}).to_json(),
             self._channels[node],
         )
 

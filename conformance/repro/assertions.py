@@ -22,7 +22,7 @@ from conformance.repro.replay import most_graphs
 
 
 @dataclass(frozen=True)
-class Scene:
+class FailingCall:
     """Holds the failing call, with all that is needed to write its assertion."""
 
     call: Statements
@@ -71,18 +71,18 @@ class Assertion:
     whole_graph: bool = False  # whether to compile with fullgraph=True
 
 
-def _value(scene: Scene) -> Assertion:
-    spots = scene.symptom.spots
+def _value(failing: FailingCall) -> Assertion:
+    spots = failing.symptom.spots
     names = ["got"] if len(spots) == 1 else [f"got{i}" for i in range(len(spots))]
     lines = []
     for name, (position, index) in zip(names, spots, strict=True):
-        expected = scene.documented[position]
+        expected = failing.documented[position]
         right = expected.dtype.round(expected.value[index])
-        lines.append(f"{name} = {scene.fetched[position]}{subscript(index)}.item()")
+        lines.append(f"{name} = {failing.fetched[position]}{subscript(index)}.item()")
         lines.append(f"print('got', {name}, 'and the right value is', {number(right)})")
-    lines[0] += scene.seen
+    lines[0] += failing.seen
     accepted: dict[str, str] = {}
-    for label, answer in scene.right.items():
+    for label, answer in failing.right.items():
         tests = [_test(n, answer[p], index) for n, (p, index) in zip(names, spots, strict=True)]
         accepted.setdefault(" and ".join(f"({t})" if names[1:] else t for t in tests), label)
     if len(accepted) == 1:
@@ -124,14 +124,14 @@ def _alternatives(
             yield from _alternatives(name, other, index, shape)
 
 
-def _spread(scene: Scene) -> Assertion:
-    ((position, _),) = scene.symptom.spots
-    expected = scene.documented[position]
+def _spread(failing: FailingCall) -> Assertion:
+    ((position, _),) = failing.symptom.spots
+    expected = failing.documented[position]
     typical = np.add(expected.error, expected.dtype.ulp(expected.value) / 2)
     lines = [
         *literals.tensor("right", FLOAT64.round(expected.value), FLOAT64),
         *literals.tensor("typical_error", FLOAT64.round(typical), FLOAT64),
-        f"errors = ({scene.fetched[position]}.double() - right) / typical_error",
+        f"errors = ({failing.fetched[position]}.double() - right) / typical_error",
         "excess = errors.square().mean().sqrt().item()",
         "print('the errors are', excess, 'times what the accumulator accounts for')",
         "assert excess <= 1",
@@ -139,61 +139,61 @@ def _spread(scene: Scene) -> Assertion:
     return Assertion("loses more digits than it should", lines)
 
 
-def _form(scene: Scene) -> Assertion:
-    forms = [(f"torch.{e.dtype}", e.value.shape) for e in scene.documented]
+def _form(failing: FailingCall) -> Assertion:
+    forms = [(f"torch.{e.dtype}", e.value.shape) for e in failing.documented]
     lines = []
-    if "result[0]" in scene.outputs:
-        lines.append(f"assert len(result) == {len(forms) - len(scene.call.sample.written)}")
-    for output, (dtype, shape) in zip(scene.outputs, forms, strict=True):
-        place = "device.type" if scene.call.canonical_form else f"{output}.device.type"
+    if "result[0]" in failing.outputs:
+        lines.append(f"assert len(result) == {len(forms) - len(failing.call.sample.written)}")
+    for output, (dtype, shape) in zip(failing.outputs, forms, strict=True):
+        place = "device.type" if failing.call.canonical_form else f"{output}.device.type"
         lines.append(f"got = {output}.dtype, tuple({output}.shape), {place}")
         lines.append(f"assert got == ({dtype}, {shape}, device.type), got")
     return Assertion("gives a tensor of the wrong dtype, shape or device", lines)
 
 
-def _damage(scene: Scene) -> Assertion:
-    ((which, index),) = scene.symptom.spots
-    x = scene.call.sample.tensors[which]
-    before, memory = exactly(x.base(), x.dtype), scene.call.memory(x)
+def _damage(failing: FailingCall) -> Assertion:
+    ((which, index),) = failing.symptom.spots
+    x = failing.call.sample.tensors[which]
+    before, memory = exactly(x.base(), x.dtype), failing.call.memory(x)
     lines = [
-        f"got = {memory}.cpu(){subscript(index)}.item(){scene.seen}",
+        f"got = {memory}.cpu(){subscript(index)}.item(){failing.seen}",
         f"print('got', got, 'where it held', {number(before.value[index])}, 'before the call')",
         f"assert {_test('got', before, index)}",
     ]
     return Assertion("writes to memory that it should leave alone", lines)
 
 
-def _resize(scene: Scene) -> Assertion:
-    x = scene.call.sample.tensors[scene.symptom.spots[0][0]]
-    name = scene.call.memory(x)
+def _resize(failing: FailingCall) -> Assertion:
+    x = failing.call.sample.tensors[failing.symptom.spots[0][0]]
+    name = failing.call.memory(x)
     return Assertion(
         "resizes an operand", [f"assert {name}.shape == {x.base().shape}, {name}.shape"]
     )
 
 
-def _view(scene: Scene) -> Assertion:
-    ((position, (which,)),) = scene.symptom.spots
-    tensors = scene.outputs[position], scene.call.name(scene.call.sample.tensors[which])
+def _view(failing: FailingCall) -> Assertion:
+    ((position, (which,)),) = failing.symptom.spots
+    tensors = failing.outputs[position], failing.call.name(failing.call.sample.tensors[which])
     ours, theirs = (f"{name}.untyped_storage().data_ptr()" for name in tensors)
     return Assertion("returns its input's memory as a new tensor", [f"assert {ours} != {theirs}"])
 
 
-def _strides(scene: Scene) -> Assertion:
-    ((position, right),) = scene.symptom.spots
+def _strides(failing: FailingCall) -> Assertion:
+    ((position, right),) = failing.symptom.spots
     lines = [
-        f"got, right = {scene.outputs[position]}, {right}",
+        f"got, right = {failing.outputs[position]}, {right}",
         "print('got the strides', got.stride(), 'and the right ones are', right)",
         "assert all(n < 2 or a == b for n, a, b in zip(got.shape, got.stride(), right))",
     ]
     return Assertion("lays its result out in the wrong order", lines)
 
 
-def _parity(scene: Scene) -> Assertion:
-    ((position, index),) = scene.symptom.spots
-    element = f"{scene.fetched[position]}{subscript(index)}.item()"
+def _parity(failing: FailingCall) -> Assertion:
+    ((position, index),) = failing.symptom.spots
+    element = f"{failing.fetched[position]}{subscript(index)}.item()"
     lines = [
-        f"got = {element}{scene.seen}",
-        *scene.call.call(compiled=False),
+        f"got = {element}{failing.seen}",
+        *failing.call.call(compiled=False),
         f"eager = {element}",
         "print('got', got, 'and the eager call gives', eager)",
         "assert str(got) == str(eager)",
@@ -201,27 +201,27 @@ def _parity(scene: Scene) -> Assertion:
     return Assertion("differs from the eager call, which the profile promises to match", lines)
 
 
-def _graphs(scene: Scene) -> Assertion:
+def _graphs(failing: FailingCall) -> Assertion:
     lines = [
         f"graphs = {torch_private.GRAPH_COUNT}",
         "print('the function was compiled', graphs, 'times')",
-        f"assert graphs <= {most_graphs(scene.rules)}",
+        f"assert graphs <= {most_graphs(failing.rules)}",
     ]
     return Assertion("is compiled anew for lengths that are symbolic", lines)
 
 
-def _route(scene: Scene) -> Assertion:
-    place, forbidden = scene.symptom.detail, scene.symptom.kind == "fallback"
+def _route(failing: FailingCall) -> Assertion:
+    place, forbidden = failing.symptom.detail, failing.symptom.kind == "fallback"
     headline = f"{'goes' if forbidden else 'does not go'} to `{place}`, against the profile"
     if place == "eager":  # with fullgraph, torch.compile raises where it would give up
         return Assertion(headline, [f"assert {torch_private.GRAPH_COUNT} > 0"], whole_graph=True)
     if place == "cpu":
-        again = scene.call.call(compiled=scene.rules.case.mode.is_compiled)
-        before, after = fallback_lines(scene.rules.device, again, _awaited(scene))
+        again = failing.call.call(compiled=failing.rules.case.mode.is_compiled)
+        before, after = fallback_lines(failing.rules.device, again, _awaited(failing))
     else:
         before, after = [torch_private.KEEP_CODE], ["said = '\\n'.join(generated)"]
         after.append(f"found = re.search({_raw(inductor_code.sign_of(place))}, said)")
-    after.append(assert_route(scene.symptom))
+    after.append(assert_route(failing.symptom))
     return Assertion(headline, after, before)
 
 
@@ -235,8 +235,8 @@ def _raw(pattern: str) -> str:
     return f"r'{pattern}'" if is_plain else repr(pattern)
 
 
-def _awaited(scene: Scene) -> list[str]:
-    return [f"print({scene.outputs[0]}.cpu())  # waits for the device"]
+def _awaited(failing: FailingCall) -> list[str]:
+    return [f"print({failing.outputs[0]}.cpu())  # waits for the device"]
 
 
 def exit_after(seconds: float) -> str:
@@ -244,12 +244,12 @@ def exit_after(seconds: float) -> str:
     return f"faulthandler.dump_traceback_later({seconds:g}, exit=True)"
 
 
-def _timeout(scene: Scene) -> Assertion:
-    alarm = exit_after(scene.timeout)
-    return Assertion(f"takes more than {scene.timeout:g} s", _awaited(scene), [alarm])
+def _timeout(failing: FailingCall) -> Assertion:
+    alarm = exit_after(failing.timeout)
+    return Assertion(f"takes more than {failing.timeout:g} s", _awaited(failing), [alarm])
 
 
-ASSERTIONS: dict[str, Callable[[Scene], Assertion]] = {
+ASSERTIONS: dict[str, Callable[[FailingCall], Assertion]] = {
     "value": _value,
     "spread": _spread,
     "form": _form,
@@ -261,9 +261,9 @@ ASSERTIONS: dict[str, Callable[[Scene], Assertion]] = {
     "graphs": _graphs,
     "fallback": _route,
     "no-fallback": _route,
-    "exception": lambda scene: Assertion("raises an exception", _awaited(scene)),
-    "crash": lambda scene: Assertion(
-        "ends the process", _awaited(scene), ["faulthandler.enable()"]
+    "exception": lambda failing: Assertion("raises an exception", _awaited(failing)),
+    "crash": lambda failing: Assertion(
+        "ends the process", _awaited(failing), ["faulthandler.enable()"]
     ),
     "timeout": _timeout,
 }

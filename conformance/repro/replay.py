@@ -107,7 +107,9 @@ def is_same(found: Symptom | None, sought: Symptom) -> bool:
     """Return whether the symptoms are of one kind and, for exceptions, have the same message."""
     if found is None or found.kind != sought.kind:
         return False
-    return found.kind != "exception" or found.gist == sought.gist
+    return (
+        found.kind != "exception" or found.detail_without_numbers == sought.detail_without_numbers
+    )
 
 
 def on_the_host(sample: Sample) -> str:

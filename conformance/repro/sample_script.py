@@ -84,17 +84,17 @@ class SampleScript:
 
     def _find(self, replayer: Replayer) -> tuple[Calls, Symptom]:
         """Replay the case's calls up to the one that shows the symptom."""
-        trail = self.request.trail
-        assert trail is not None
+        progress_file = self.request.progress_file
+        assert progress_file is not None
         for run in self._sequences():
             samples = [sample for _, sample in run]
             symptoms = replayer.symptoms([[sample] for sample in samples])
             for made, (n, _) in enumerate(run, start=1):
-                trail.write_text(str(n))
+                progress_file.write_text(str(n))
                 found = next(symptoms, None)  # a call that the CPU refuses too shows nothing
                 if found is not None:
                     return samples[:made], found
-        trail.write_text("")
+        progress_file.write_text("")
         raise LookupError("the call did not fail again")
 
     def _fitted(self, calls: Calls, symptom: Symptom, remark: str) -> str:

@@ -12,7 +12,7 @@ from conformance.config.script_request import ScriptRequest
 from conformance.judging.rules import Rules
 from conformance.model import Symptom
 from conformance.repro import backend
-from conformance.repro.assertions import ASSERTIONS, Scene
+from conformance.repro.assertions import ASSERTIONS, FailingCall
 from conformance.repro.calls import Statements, compilation
 
 _STANDARD = ("base64", "faulthandler", "math", "os", "re", "tempfile", "warnings", "zlib")
@@ -27,7 +27,7 @@ def script(
 ) -> str:
     """Write a script that makes the calls in turn, and checks the last one for the symptom."""
     device, mode = rules.device, rules.case.mode
-    assertion = ASSERTIONS[symptom.kind](Scene(calls[-1], symptom, rules, request.timeout))
+    assertion = ASSERTIONS[symptom.kind](FailingCall(calls[-1], symptom, rules, request.timeout))
     needed = list(dict.fromkeys(text for call in calls for text in call.definitions))
     opening = assertion.before
     if mode.is_compiled:

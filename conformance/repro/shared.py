@@ -63,9 +63,9 @@ class Program:
     def of(cls, request: ScriptRequest, rules: Rules) -> Program:
         """Collect the graph's rounds up to the failing call, or all if no one call is to blame."""
         made, place = [], 0
-        for turns in rounds(_numbered(replace(rules, case=case)) for case in request.company):
-            made.append([sample for sample, _ in turns])
-            for n, (_, owner) in enumerate(turns):
+        for calls in rounds(_numbered(replace(rules, case=case)) for case in request.graph_cases):
+            made.append([sample for sample, _ in calls])
+            for n, (_, owner) in enumerate(calls):
                 place = n if owner and owner[0] == request.case else place
                 if owner == (request.case, request.symptom.call):
                     return cls(made, place)

@@ -26,7 +26,7 @@ def run_and_bisect(cases: Sequence[Case], run: RunGraph, rejoin: bool = True) ->
     if len(cases) == 1:
         return list(results.values())
     # Fallbacks are already attributed, and would only happen again in a smaller graph.
-    suspects = [r.case for r in results.values() if is_surprise(r) and not _fell_back(r)]
+    suspects = [r.case for r in results.values() if is_unexpected_failure(r) and not _fell_back(r)]
     all_failed = all(result.status in TROUBLED for result in results.values())
     parts = _split(cases) if suspects and all_failed else [[case] for case in suspects]
     for part in parts:
@@ -63,7 +63,7 @@ def _attribute_fallbacks(
     return [found[case] for case in cases]
 
 
-def is_surprise(result: Result) -> bool:
+def is_unexpected_failure(result: Result) -> bool:
     """Return whether the case failed or erred, and no skip-list or known defect expects it."""
     return result.status in TROUBLED and not result.excused
 

@@ -13,24 +13,24 @@ _MOST_WORKERS = {"core": 16, "full": 32, "exhaustive": 32}
 _KNOWN_TO_BE_SHARED = ("cpu", "cuda", "xpu")
 
 
-def workers_that_fit(setup: WorkerSettings) -> int:
+def workers_that_fit(settings: WorkerSettings) -> int:
     """Return the number of workers that `-n auto` starts."""
     # Only the device matters here, and listing the cases of a higher level takes seconds.
-    worker = WorkerProcess(setup.model_copy(update={"level": "core"}))
+    worker = WorkerProcess(settings.model_copy(update={"level": "core"}))
     worker.stop()
-    return min(_room(setup, worker.info), _MOST_WORKERS[setup.level])
+    return min(_room(settings, worker.info), _MOST_WORKERS[settings.level])
 
 
-def has_room_for_spares(setup: WorkerSettings, info: WorkerInfo) -> bool:
+def has_room_for_spares(settings: WorkerSettings, info: WorkerInfo) -> bool:
     """Return whether each worker can have a spare that holds the device open beside it."""
-    is_shared = setup.local_size > 1 or setup.profile.device_type in _KNOWN_TO_BE_SHARED
-    return is_shared and 2 * setup.local_size <= _room(setup, info)
+    is_shared = settings.local_size > 1 or settings.profile.device_type in _KNOWN_TO_BE_SHARED
+    return is_shared and 2 * settings.local_size <= _room(settings, info)
 
 
-def _room(setup: WorkerSettings, info: WorkerInfo) -> int:
+def _room(settings: WorkerSettings, info: WorkerInfo) -> int:
     """Return how many processes fit the host's cores, its memory and the devices' memory."""
     limits = [machine.processors(), machine.memory() // _BYTES_FOR_A_WORKER]
     if info.memory:
-        devices = info.devices if setup.index is None else 1
+        devices = info.devices if settings.index is None else 1
         limits.append(devices * max(1, info.memory // _BYTES_FOR_A_WORKER))
     return max(1, min(limits))

@@ -37,9 +37,11 @@ class CaseRunner:
 
     def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
-        setup, timeout = settings.setup, settings.timeout
+        worker_settings, timeout = settings.worker, settings.timeout
         first: Worker = (
-            WorkerProcess(setup, timeout) if setup.supervised else InProcessWorker(setup)
+            WorkerProcess(worker_settings, timeout)
+            if worker_settings.supervised
+            else InProcessWorker(worker_settings)
         )
         self.info = first.info
         self._device_in_process = first.device if isinstance(first, InProcessWorker) else None
@@ -113,7 +115,7 @@ class CaseRunner:
         """
         if self._device_in_process is None:
             self.stop()
-            self._device_in_process = start_device(self._settings.setup)
+            self._device_in_process = start_device(self._settings.worker)
         return self._device_in_process.torch_device
 
     def _run_with_its_group(self, case: Case) -> None:
@@ -135,7 +137,7 @@ class CaseRunner:
         if name not in self._supervisors:
             self._supervisors[name] = self._new_supervisor(name)
         for other, supervisor in self._supervisors.items():
-            if other != name and (other or self._settings.setup.supervised):
+            if other != name and (other or self._settings.worker.supervised):
                 supervisor.stop()
         return self._supervisors[name]
 
@@ -143,13 +145,13 @@ class CaseRunner:
         settings, attach_expectation = self._settings, self.skiplists.attach_expectation
         ask = partial(self._ask_witness, configuration)
         witnesses = Witnesses(settings, self.info.environment, ask)
-        inherits = settings.waivers and settings.setup.profile.device_type != "cpu"
+        inherits = settings.waivers and settings.worker.profile.device_type != "cpu"
         control = CpuControl(settings) if inherits else None
         start = partial(self._start_worker, configuration)
         if isinstance(first, InProcessWorker):
             self._witness_pool = WorkerPool(None, start)
             return Supervisor(WorkerPool(first, None), attach_expectation, witnesses, control)
-        has_room = has_room_for_spares(settings.setup, self.info)
+        has_room = has_room_for_spares(settings.worker, self.info)
         spare = SpareWorker(partial(start, background=True)) if has_room else None
         return Supervisor(WorkerPool(first, start, spare), attach_expectation, witnesses, control)
 
@@ -170,9 +172,11 @@ class CaseRunner:
 
     def _withheld(self, case: Case) -> Result | None:
         """Return the result of a case that the profile disclaims or a skip-list skips."""
-        disclaimer = self._settings.setup.profile.disclaimer(case, self.info.environment)
-        if disclaimer:
-            return Result.because(case, Reason.DISCLAIMED, disclaimer)
+        why_unsupported = self._settings.worker.profile.unsupported_reason(
+            case, self.info.environment
+        )
+        if why_unsupported:
+            return Result.because(case, Reason.DISCLAIMED, why_unsupported)
         excuse = self.skiplists.skip(case)
         if excuse:
             return Result.because(case, Reason.SKIP_LISTED, excuse.reason, excuse=excuse)
@@ -181,5 +185,10 @@ class CaseRunner:
     def _start_worker(self, configuration: str, background: bool = False) -> WorkerProcess:
         # The cases are known by now, and listing those of a higher level takes seconds.
         changes = {"configuration": configuration, "supervised": True, "level": "core"}
-        setup, timeout = self._settings.setup.model_copy(update=changes), self._settings.timeout
-        return WorkerProcess(setup, timeout, max(timeout, _LEAST_RESTART_TIME), background)
+        worker_settings, timeout = (
+            self._settings.worker.model_copy(update=changes),
+            self._settings.timeout,
+        )
+        return WorkerProcess(
+            worker_settings, timeout, max(timeout, _LEAST_RESTART_TIME), background
+        )

@@ -80,22 +80,24 @@ class CpuControl:
             return
         skiplists = SkipLists(read_waivers(self._cpu), worker.info.environment)
         if not any(map(skiplists.skip, cases)):  # a skipped case may corrupt the CPU's heap
-            device_type = self._settings.setup.profile.device_type
+            device_type = self._settings.worker.profile.device_type
             worker.run(cases, known=KnownDefects(control_log=log, inputs_for=device_type))
         self._worker = worker
         if worker.has_grown:
             self.stop()
 
     def _start(self) -> WorkerProcess:
-        setup = self._settings.setup
+        worker_settings = self._settings.worker
         own = {
             name
-            for each in ("", *setup.profile.configurations)
-            for name in setup.profile.variables(each)
+            for each in ("", *worker_settings.profile.configurations)
+            for name in worker_settings.profile.variables(each)
         }
         tuning = {name for name in os.environ if name.startswith(_COMPILER_SETTINGS)}
         without = sorted((own | tuning) - {AUTOLOAD, *_HARMLESS})
         stock = WorkerSettings(
-            profile=self._cpu, local_rank=setup.local_rank, local_size=setup.local_size
+            profile=self._cpu,
+            local_rank=worker_settings.local_rank,
+            local_size=worker_settings.local_size,
         )
         return WorkerProcess(stock, self._settings.timeout, without=without)

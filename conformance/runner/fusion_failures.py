@@ -11,7 +11,7 @@ from conformance.repro.fewest import fewest
 RunGraph = Callable[[Sequence[Case], int], list[Result]]
 
 # A graph that times out is tried once more, with this many time limits, before it is narrowed down.
-_LIMITS_FOR_A_SLOW_GRAPH = 6
+_SLOW_GRAPH_TIMEOUT_FACTOR = 6
 # These symptoms are judged for each kernel by itself, and never blamed on fusion.
 _NOT_ABOUT_FUSION = ("fallback", "no-fallback", "graphs")
 
@@ -41,13 +41,13 @@ class FusionFailures:
     ) -> Iterator[Result]:
         """For each case with a wrong call, find the other cases that it needs in order to fail."""
         again = self._run_together(self._cases) if wrong else {}
-        company: list[Case] = []
+        needed: list[Case] = []
         for result in wrong:
             if not _is_wrong(again[result.case]):
                 yield self._flaky(result, apart[result.case])
                 continue
-            failure, company = self._narrowed(again[result.case], company)
-            yield self._failed(failure, [result.case, *company])
+            failure, needed = self._narrowed(again[result.case], needed)
+            yield self._failed(failure, [result.case, *needed])
 
     def _narrowed(self, failure: Result, likely: Sequence[Case]) -> tuple[Result, list[Case]]:
         """Return the failure, and the fewest other cases that cause it. Try `likely` first."""
@@ -62,15 +62,15 @@ class FusionFailures:
         others = [each for each in likely if each != case]
         if not (others and shows(others)):
             others = [each for each in self._cases if each != case]
-        company = fewest(others, shows, least=1)
-        return failure, company
+        needed = fewest(others, shows, least=1)
+        return failure, needed
 
     def _narrow_graph_failure(
         self, graph_failure: Result, apart: Mapping[Case, Result]
     ) -> Iterator[Result]:
         """Narrow down an exception, a crash or a hang, which fails every case in the graph."""
         is_slow = graph_failure.status is Status.TIMEOUT
-        latest = self._run_together(self._cases, _LIMITS_FOR_A_SLOW_GRAPH if is_slow else 0)
+        latest = self._run_together(self._cases, _SLOW_GRAPH_TIMEOUT_FACTOR if is_slow else 0)
         if not _is_like(latest[graph_failure.case], graph_failure):
             if not is_slow:
                 yield self._flaky(graph_failure, apart[graph_failure.case])
@@ -83,26 +83,28 @@ class FusionFailures:
                 latest = found
             return is_like
 
-        company = fewest(self._cases, shows, least=2)
+        graph_cases = fewest(self._cases, shows, least=2)
         # A graph is entitled to the time of all its cases before it counts as hanging.
         if is_slow and not _is_like(
-            self._run_together(company, len(company))[company[0]], graph_failure
+            self._run_together(graph_cases, len(graph_cases))[graph_cases[0]], graph_failure
         ):
             return
-        yield from (self._failed(latest[c], company) for c in company if not _is_wrong(apart[c]))
+        yield from (
+            self._failed(latest[c], graph_cases) for c in graph_cases if not _is_wrong(apart[c])
+        )
 
-    def _run_together(self, cases: Sequence[Case], limits: int = 0) -> dict[Case, Result]:
+    def _run_together(self, cases: Sequence[Case], timeout_factor: int = 0) -> dict[Case, Result]:
         ordered = self._ordered(cases)
-        return {result.case: result for result in self._run(ordered, limits)}
+        return {result.case: result for result in self._run(ordered, timeout_factor)}
 
     def _ordered(self, cases: Sequence[Case]) -> list[Case]:
         return [case for case in self._cases if case in cases]
 
-    def _failed(self, result: Result, company: Sequence[Case]) -> Result:
-        ids = [case.id for case in self._ordered(company)]
+    def _failed(self, result: Result, graph_cases: Sequence[Case]) -> Result:
+        ids = [case.id for case in self._ordered(graph_cases)]
         others = ", ".join(each for each in ids if each != result.id)
         message = f"{result.message}\nthe case is right alone, and fails in one graph with {others}"
-        changes = {"message": message, "company": ids, "retry": Attempt(status=result.status)}
+        changes = {"message": message, "graph_cases": ids, "retry": Attempt(status=result.status)}
         return result.model_copy(update=changes)
 
     def _flaky(self, shared: Result, alone: Result) -> Result:

@@ -56,23 +56,23 @@ class WorkerPool:
         role: Role,
         cases: Sequence[Case],
         known: KnownDefects,
-        limits: int,
+        timeout_factor: int,
         warm_up: bool = True,
     ) -> list[Result]:
         """Run the cases once. If the worker crashes or hangs, that is the result of them all.
 
-        `limits` multiplies the time limit of one case; 0 is the default.
+        `timeout_factor` multiplies the time limit of one case; 0 is the default.
         """
         worker = self._worker(role)
         fills_device = family_of(cases[0]).fills_device
         if self._spare and fills_device:  # the case needs the device memory that a spare holds
             self._spare.stop()
         try:
-            results = worker.run(cases, warm_up, known, limits)
+            results = worker.run(cases, warm_up, known, timeout_factor)
         except NeedsFreshWorkerError:
             self.discard(role)
             # Warming up could use up the new worker's only fallback warning too.
-            return self.run(role, cases, known, limits, warm_up=False)
+            return self.run(role, cases, known, timeout_factor, warm_up=False)
         except WorkerLostError as lost:
             self._lose(role)
             results = [Result.because(case, lost.reason, str(lost)) for case in cases]

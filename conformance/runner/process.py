@@ -14,7 +14,7 @@ from conformance.runner.channel import Channel
 from conformance.worker.protocol import WorkerLostError
 
 _LEAST_START_TIME = 300.0  # for loading a backend, OpInfo or a compiler, which no case pays for
-_MOST_LIMITS_FOR_A_GRAPH = 2
+_MAX_GRAPH_TIMEOUT_FACTOR = 2
 
 
 class WorkerProcess:
@@ -28,7 +28,7 @@ class WorkerProcess:
 
     def __init__(
         self,
-        setup: WorkerSettings,
+        settings: WorkerSettings,
         timeout: float = _LEAST_START_TIME,
         patience: float | None = None,
         background: bool = False,
@@ -40,15 +40,15 @@ class WorkerProcess:
         `without` names the environment variables that the worker must not inherit.
         """
         self.is_growing = self.has_grown = False
-        self._name = setup.profile.name
+        self._name = settings.profile.name
         self._timeout = timeout
         self._needs_warm_up = timeout < _LEAST_START_TIME
         self._loaded = {family.name for family in families_up_to("core")}
         self._patience = patience or max(timeout, _LEAST_START_TIME)
         self._unanswered = 0
-        variables = setup.profile.variables(setup.configuration)
+        variables = settings.profile.variables(settings.configuration)
         self._channel = Channel({**dict.fromkeys(without), **variables})
-        self._channel.send(setup.plain())
+        self._channel.send(settings.plain())
         if not background:
             self.join()
 
@@ -81,12 +81,12 @@ class WorkerProcess:
         cases: Sequence[Case],
         warm_up: bool = True,
         known: KnownDefects = NOTHING_KNOWN,
-        limits: int = 0,
+        timeout_factor: int = 0,
     ) -> list[Result]:
         self.load(cases[0])
         # A shared graph gets more time than one case, but not the sum for all its cases: if it
         # times out, they are tried in smaller graphs.
-        seconds = self._timeout * (limits or min(len(cases), _MOST_LIMITS_FOR_A_GRAPH))
+        seconds = self._timeout * (timeout_factor or min(len(cases), _MAX_GRAPH_TIMEOUT_FACTOR))
         if cases[0].mode.is_compiled and self._needs_warm_up:
             self._needs_warm_up = False
             if warm_up:

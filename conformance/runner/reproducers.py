@@ -73,13 +73,13 @@ class Reproducers:
             known=NOTHING_KNOWN.model_copy(update={"exact": settings.exact})
             if result.waived
             else supervisor.known,
-            company=[*map(Case.parse, result.company)],
-            index=settings.setup.index,
+            graph_cases=[*map(Case.parse, result.graph_cases)],
+            index=settings.worker.index,
             timeout=settings.timeout,
         )
         if request.symptom.kind == "inconsistency":
             return {"problem": _INCONSISTENT}
-        if request.company:  # it fails only in a graph with those cases
+        if request.graph_cases:  # it fails only in a graph with those cases
             # Each try at a crash or a hang would cost a worker, so its graph is written as it is.
             is_fatal = request.symptom.kind in ("crash", "timeout")
             answer = {} if is_fatal else self._ask("shrink", request, supervisor, request.timeout)
@@ -103,11 +103,13 @@ class Reproducers:
         hangs = request.symptom.kind == "timeout" and not request.case.mode.is_compiled
         limit = min(request.timeout, _GRACE) if hangs else seconds + _GRACE
         with tempfile.TemporaryDirectory() as folder:
-            trail = Path(folder, "trail")
-            trail.touch()
-            request = request.model_copy(update={"seconds": seconds, "trail": trail})
+            progress_file = Path(folder, "progress_file")
+            progress_file.touch()
+            request = request.model_copy(
+                update={"seconds": seconds, "progress_file": progress_file}
+            )
             answer = self._ask("shrink", request, supervisor, limit)
-            last_call = trail.read_text()
+            last_call = progress_file.read_text()
         if "script" not in answer:
             supervisor.pool.discard(_ROLES["shrink"])  # its device may no longer work
         return answer, int(last_call) if last_call else request.symptom.call
@@ -133,13 +135,13 @@ def _cause(result: Result) -> Hashable:
     These are one kernel that goes wrong in one way, or one operator that raises one exception.
     """
     symptom = _symptom(result)
-    if result.company:
-        return *result.company, symptom.kind
+    if result.graph_cases:
+        return *result.graph_cases, symptom.kind
     common = result.op, result.mode, result.configuration, result.excused, symptom.kind
     if not family_of(result.case).can_shrink:
         return *common, result.id  # its script is the whole case, and shows no other
     if symptom.kind == "exception":
-        return *common, symptom.gist
+        return *common, symptom.detail_without_numbers
     return *common, result.dtype, symptom.manner
 
 

@@ -48,7 +48,9 @@ class Supervisor:
         """Run one eager case, or compiled ones that may share a graph."""
         results = bisection.run_and_bisect(cases, partial(self._attempt, Role.MAIN))
         if self.pool.can_start:
-            results = [self._retried(r) if bisection.is_surprise(r) else r for r in results]
+            results = [
+                self._retried(r) if bisection.is_unexpected_failure(r) else r for r in results
+            ]
         return [*map(self._controlled, results)]
 
     def survey(self, cases: Sequence[Case]) -> list[Result]:
@@ -81,7 +83,7 @@ class Supervisor:
         """If the CPU also gets the case wrong, rerun it to see whether both fail alike."""
         if self._control is None or self.pool.gone or not may_be_inherited(result):
             return result
-        cases = [*map(Case.parse, result.company)] or [result.case]
+        cases = [*map(Case.parse, result.graph_cases)] or [result.case]
         with self._control.wrong_answers(cases) as log:
             if log is None:
                 return result
@@ -90,16 +92,20 @@ class Supervisor:
             )
         second = again[cases.index(result.case)]
         if second.status is Status.FAIL and explains(second, result):
-            return second.model_copy(update={"company": result.company})
+            return second.model_copy(update={"graph_cases": result.graph_cases})
         return result
 
     def _attempt(
-        self, role: Role, cases: Sequence[Case], limits: int = 0, control_log: Path | None = None
+        self,
+        role: Role,
+        cases: Sequence[Case],
+        timeout_factor: int = 0,
+        control_log: Path | None = None,
     ) -> list[Result]:
         """Run the cases, and rerun them whenever a witness rules out a defect that they met."""
         while True:
             known = self.known.model_copy(update={"control_log": control_log})
-            results = self.pool.run(role, cases, known, limits)
+            results = self.pool.run(role, cases, known, timeout_factor)
             if self._witnesses is None:
                 return [*map(self._attach_expectation, results)]
             if self._witnesses.uphold(results):

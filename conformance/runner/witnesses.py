@@ -30,11 +30,11 @@ class Witnesses:
     """
 
     def __init__(self, settings: RunSettings, environment: Environment, ask: Ask) -> None:
-        steady = {name for name, defect in defects().items() if defect.is_steady}
-        listed = {each.name for each in settings.unsteady if each.when.hold(environment)}
+        deterministic = {name for name, defect in defects().items() if defect.is_deterministic}
+        listed = {each.name for each in settings.nondeterministic if each.when.hold(environment)}
         self.known = KnownDefects(
-            on_device=frozenset(steady | listed if settings.waivers else ()),
-            on_host=frozenset(name for name in steady if defects()[name].spoils_reference),
+            on_device=frozenset(deterministic | listed if settings.waivers else ()),
+            on_host=frozenset(name for name in deterministic if defects()[name].spoils_reference),
             exact=settings.exact,
         )
         self._ask = ask
@@ -71,7 +71,7 @@ class Witnesses:
         if not _needs_a_witness(met):
             return met
         if not defects()[met.defect].is_live(answer := self._answer(met)):
-            raise NoAnswerError(f"the witness of {met.defect} gave no steady answer")
+            raise NoAnswerError(f"the witness of {met.defect} gave no repeatable answer")
         return met.model_copy(update={"answer": answer})
 
     def _answer(self, met: Encounter) -> Answer:
@@ -106,4 +106,4 @@ class Witnesses:
 
 
 def _needs_a_witness(met: Encounter) -> bool:
-    return not met.inherited and defects()[met.defect].is_steady
+    return not met.inherited and defects()[met.defect].is_deterministic

@@ -18,7 +18,9 @@ def payload(data: InputGenerator, *shape: int) -> Operand:
     if data.dtype.is_complex:
         return x
     special = (
-        np.array([np.inf, -np.inf, np.nan]) if data.dtype.is_float else values.landmarks(data.dtype)
+        np.array([np.inf, -np.inf, np.nan])
+        if data.dtype.is_float
+        else values.edge_values(data.dtype)
     )
     chosen = data.rng.random(shape) < 0.2
     return x.put(chosen, data.rng.choice(special, int(chosen.sum())))

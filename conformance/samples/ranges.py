@@ -14,7 +14,7 @@ from conformance.numerics.operand import Operand
 from conformance.samples.sample import Sample
 
 
-def beyond_squares(sample: Sample, factor: float, degree: int) -> Sample:
+def with_squares_out_of_range(sample: Sample, factor: float, degree: int) -> Sample:
     """Scale the first argument by `factor`, a power of two at which its squares leave the range.
 
     The result scales by factor**degree. A device with the `unscaled` value of the SQUARE_RANGE

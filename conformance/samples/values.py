@@ -19,7 +19,7 @@ def across(dtype: DType, rng: Rng) -> Array:
             return np.arange(lowest, highest + 1).astype(dtype.host)
         drawn = rng.integers(lowest, highest, 4096, endpoint=True)
         return np.concatenate(
-            [landmarks(dtype), drawn >> rng.integers(0, highest.bit_length(), 4096)]
+            [edge_values(dtype), drawn >> rng.integers(0, highest.bit_length(), 4096)]
         )
     if dtype in (FLOAT16, BFLOAT16):
         values = dtype.from_bits(_PATTERNS)
@@ -43,7 +43,7 @@ def not_finite(dtype: DType) -> Array:
     return np.array([np.inf, -np.inf, np.nan, -np.nan], dtype.host)
 
 
-def landmarks(dtype: DType) -> Array:
+def edge_values(dtype: DType) -> Array:
     """Return a few edge values: small numbers, the dtype's limits and those of narrower types."""
     if dtype.is_float:
         sizes = [0, 0.5, 1, 1 + dtype.eps, 3, 2.5, dtype.smallest_normal, dtype.limits[1]]

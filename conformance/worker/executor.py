@@ -26,12 +26,12 @@ class Executor:
     """Runs cases on a device that is open in this process."""
 
     def __init__(
-        self, device: Device, setup: WorkerSettings, heartbeat: Callable[[], None]
+        self, device: Device, settings: WorkerSettings, heartbeat: Callable[[], None]
     ) -> None:
         self._heartbeat = heartbeat
         self._device = device
-        self._probing = setup.probing
-        self._can_restart = setup.supervised
+        self._probing = settings.probing
+        self._can_restart = settings.supervised
         self._detector = FallbackDetector(device)
         self._no_compiler: tuple[Reason, str] | None = None  # why no compiled case can run, if so
 

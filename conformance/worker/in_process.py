@@ -25,15 +25,17 @@ class InProcessWorker:
 
     is_growing = has_grown = False
 
-    def __init__(self, setup: WorkerSettings, heartbeat: Callable[[], None] = lambda: None) -> None:
-        self.device = start_device(setup)
+    def __init__(
+        self, settings: WorkerSettings, heartbeat: Callable[[], None] = lambda: None
+    ) -> None:
+        self.device = start_device(settings)
         from conformance.checks.catalogue import groups
         from conformance.checks.levels import left_out_of, open_level
         from conformance.worker.executor import Executor
 
-        profile, environment = setup.profile, self.device.environment
-        open_level(setup.level, profile.device_type)
-        plain = groups(setup.level, profile.device_type)
+        profile, environment = settings.profile, self.device.environment
+        open_level(settings.level, profile.device_type)
+        plain = groups(settings.level, profile.device_type)
         repeated = {
             case.id: f"{group} {case.configuration}"
             for case_id, group in (plain.items() if profile.configurations else ())
@@ -42,11 +44,11 @@ class InProcessWorker:
         self.info = WorkerInfo(
             environment=environment,
             groups=plain | repeated,
-            left_out=left_out_of(setup.level, profile.device_type),
+            left_out=left_out_of(settings.level, profile.device_type),
             devices=len(self.device.adapter.like_the_first()),
             memory=self.device.adapter.memory(self.device.torch_device.index),
         )
-        self._executor = Executor(self.device, setup, heartbeat)
+        self._executor = Executor(self.device, settings, heartbeat)
 
     def prepare(self, case: Case) -> None:
         """Do nothing. There is no time limit in-process, so loading ahead gains nothing."""
@@ -59,7 +61,7 @@ class InProcessWorker:
         cases: Sequence[Case],
         warm_up: bool = True,
         known: KnownDefects = NOTHING_KNOWN,
-        limits: int = 0,
+        timeout_factor: int = 0,
     ) -> list[Result]:
         return self._executor.run(cases, known)
 
@@ -73,14 +75,14 @@ class InProcessWorker:
         """The device stays open as long as the process."""
 
 
-def start_device(setup: WorkerSettings) -> Device:
+def start_device(settings: WorkerSettings) -> Device:
     """Apply the profile and open its device.
 
     Nothing may import torch before this, since torch reads the environment as it loads.
     """
-    if setup.folder is not None and str(setup.folder) not in sys.path:
-        sys.path.append(str(setup.folder))
-    launch(setup.profile, setup.configuration, setup.local_size)
+    if settings.folder is not None and str(settings.folder) not in sys.path:
+        sys.path.append(str(settings.folder))
+    launch(settings.profile, settings.configuration, settings.local_size)
     from conformance.devices.device import open_device
 
-    return open_device(setup.profile, setup.index, setup.local_rank)
+    return open_device(settings.profile, settings.index, settings.local_rank)

@@ -37,13 +37,13 @@ class Worker(Protocol):
         cases: Sequence[Case],
         warm_up: bool = True,
         known: KnownDefects = NOTHING_KNOWN,
-        limits: int = 0,
+        timeout_factor: int = 0,
     ) -> list[Result]:
         """Run one eager case, or compiled ones in one graph.
 
         `warm_up` starts the compiler first, outside the time limit. `known` has the defects of
-        PyTorch that may excuse a failure. `limits` multiplies the time limit of one case; 0 is the
-        default.
+        PyTorch that may excuse a failure. `timeout_factor` multiplies the time limit of one case;
+        0 is the default.
         """
 
     def prepare(self, case: Case) -> None:

@@ -32,7 +32,9 @@ HARDSWISH = ROWS["hardswish-overflows"].case
 def live_on(profile):
     """The defects whose witnesses show them on a simulated device, on this host."""
     worker = WorkerProcess(WorkerSettings(profile=profile, folder=SIM))
-    eager = [d for d in defects().values() if d.is_steady and "torch.compile" not in d.witness]
+    eager = [
+        d for d in defects().values() if d.is_deterministic and "torch.compile" not in d.witness
+    ]
     try:
         replies = [
             worker.call("conformance.worker.witness:run_witness", (d.name, False)) for d in eager
@@ -229,7 +231,7 @@ def test_a_vendor_cannot_list_a_defect(tmp_path):
 
 def test_a_defect_has_a_steady_witness_or_else_a_device_that_lists_it():
     listed = {each.name for name in shipped("skiplists") for each in read_listed_defects(name)}
-    assert listed == {name for name, defect in defects().items() if not defect.is_steady}
+    assert listed == {name for name, defect in defects().items() if not defect.is_deterministic}
     for defect in defects().values():
         assert "answer" in compile(defect.witness, defect.name, "exec").co_names
         for expression in filter(None, (e for s in defect.scope for e in (s.condition, s.where))):

@@ -80,8 +80,8 @@ def test_a_small_element_has_its_own_bound_only_elementwise():
 
 def test_a_tiny_result_is_judged_only_where_the_cpu_gets_it_too():
     true, zero = np.array([1e-20]), np.float32([0])
-    assert tolerances.where_steady(evidence(true, true)).compare(zero).wrong
-    assert not tolerances.where_steady(evidence(true, zero)).compare(zero).wrong
+    assert tolerances.if_well_conditioned(evidence(true, true)).compare(zero).wrong
+    assert not tolerances.if_well_conditioned(evidence(true, zero)).compare(zero).wrong
 
 
 def test_a_complex_error_counts_in_either_part():

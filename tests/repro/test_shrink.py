@@ -22,12 +22,12 @@ def test_the_search_for_a_crash_blames_no_call_that_was_refused_or_never_made(tm
     def blamed(check, op, **profile):
         settings = load_profile("cpu").model_copy(update=profile)
         device = start_device(WorkerSettings(profile=settings))
-        (trail := tmp_path / "trail").touch()
+        (progress_file := tmp_path / "progress_file").touch()
         case, symptom = Case(check, op, "float32", "eager"), Symptom(kind="crash")
         options = {"exact": False, "known": KnownDefects(), "index": None, "timeout": 9}
-        order = ScriptRequest(case=case, symptom=symptom, trail=trail, **options)
+        order = ScriptRequest(case=case, symptom=symptom, progress_file=progress_file, **options)
         assert "did not fail again" in jobs.shrink(device, order.plain())["problem"]
-        return trail.read_text()
+        return progress_file.read_text()
 
     assert blamed("opinfo.forms", "matmul") == ""
     with patch.object(Replayer, "symptoms") as symptoms:

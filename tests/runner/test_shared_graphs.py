@@ -89,7 +89,7 @@ def test_the_fewest_cases_fail_and_their_script_shows_it(fusing, fault, status, 
     failed = not_passing(ran)
     assert (ran.code, len(ran.results), sorted(failed)) == (1, 4, blamed)
     for result in failed.values():
-        assert (result["status"], sorted(result["company"])) == (status, [ADDCMUL, RECIPROCAL])
+        assert (result["status"], sorted(result["graph_cases"])) == (status, [ADDCMUL, RECIPROCAL])
     script = ran.out / failed[ADDCMUL]["repro"]
     assert "addcdiv" not in script.read_text()
     assert run_script(script, folder, FUSION=fault)[0] != 0
@@ -99,11 +99,11 @@ def test_the_fewest_cases_fail_and_their_script_shows_it(fusing, fault, status, 
 
 def test_a_case_that_breaks_the_graph_hides_no_fault_of_the_others(fusing):
     ran = fusing[1]("wrong", *SELECTION, QUICK, NO_LOWERING="div")
-    company = {r["op"]: r["company"] for r in not_passing(ran).values()}
-    assert (company["div"], company["addcmul"]) == ([], [ADDCMUL, RECIPROCAL])
+    graph_cases = {r["op"]: r["graph_cases"] for r in not_passing(ran).values()}
+    assert (graph_cases["div"], graph_cases["addcmul"]) == ([], [ADDCMUL, RECIPROCAL])
 
 
-def test_a_resumed_run_compiles_a_case_in_the_company_of_those_it_already_has(kit, fusing):
+def test_a_resumed_run_compiles_a_case_together_with_those_it_already_has(kit, fusing):
     cwd, run = kit.folder(), fusing[1]
     assert [r["partial_graph"] for r in run("wrong", RECIPROCAL, cwd=cwd).results] == [True]
     ran = run("wrong", ADDCMUL, RECIPROCAL, "--conformance-resume", QUICK, cwd=cwd)
@@ -123,7 +123,7 @@ def test_a_pass_in_part_of_a_graph_runs_again_once_the_whole_graph_is_selected(k
 
 
 @pytest.mark.parametrize(
-    ("limits_needed", "hung"),
+    ("factor_needed", "hung"),
     [
         (lambda ops: math.inf if {"op3", "op17"} <= ops else 1, ["op3", "op17"]),
         (lambda ops: len(ops) / 8, []),
@@ -131,11 +131,11 @@ def test_a_pass_in_part_of_a_graph_runs_again_once_the_whole_graph_is_selected(k
     ],
     ids=["hangs", "slow", "very slow"],
 )
-def test_a_graph_that_hangs_fails_and_one_that_needs_more_time_is_split(limits_needed, hung):
+def test_a_graph_that_hangs_fails_and_one_that_needs_more_time_is_split(factor_needed, hung):
     """The worker is a stand-in without a clock, since real time limits would take minutes."""
 
-    def run(cases, warm_up, known, limits):
-        if limits_needed({case.op for case in cases}) > (limits or min(len(cases), 2)):
+    def run(cases, warm_up, known, timeout_factor):
+        if factor_needed({case.op for case in cases}) > (timeout_factor or min(len(cases), 2)):
             raise WorkerLostError(Reason.WORKER_HUNG, "no answer")
         return [Result.of(case, Status.PASS) for case in cases]
 
@@ -151,7 +151,7 @@ def test_one_bad_operator_among_32_is_found_in_a_few_graphs():
     cases = [Case("unary.x", f"op{number}", "float32", "compiled") for number in range(32)]
     graphs = []
 
-    def run(sharing, warm_up, known, limits):
+    def run(sharing, warm_up, known, timeout_factor):
         graphs.append(sharing)
         status = Status.FAIL if cases[17] in sharing else Status.PASS
         return [Result.of(case, status) for case in sharing]

@@ -110,8 +110,8 @@ def test_a_successor_needs_room_and_a_device_that_is_shared(
 ):
     monkeypatch.setattr(machine, "processors", lambda: 4)
     monkeypatch.setattr(machine, "memory", lambda: 2**36)
-    setup = WorkerSettings(profile=load_profile(name), local_size=local_size)
-    assert capacity.has_room_for_spares(setup, Mock(memory=None)) is admitted
+    settings = WorkerSettings(profile=load_profile(name), local_size=local_size)
+    assert capacity.has_room_for_spares(settings, Mock(memory=None)) is admitted
 
 
 def test_a_crash_that_resets_the_device_makes_no_case_flaky():

@@ -33,8 +33,8 @@ def _on_host(trouble):
     def marked():
         from conformance.opinfo import cpu
 
-        with cpu.at_work():
-            with cpu.at_work():
+        with cpu.reference_work():
+            with cpu.reference_work():
                 pass
             trouble()
 

@@ -21,7 +21,7 @@ from conformance.numerics.references import norms
 from conformance.samples.generator import InputGenerator
 from conformance.samples.lengths import ONE, SWEEP
 from conformance.samples.patterns import spikes
-from conformance.samples.ranges import beyond_squares
+from conformance.samples.ranges import with_squares_out_of_range
 from conformance.samples.sample import Operator, Sample
 from conformance.samples.variants import every_form, every_layout
 
@@ -174,7 +174,9 @@ def squares_out_of_range(op: Operator, data: InputGenerator) -> Samples:
     far = 2.0 ** (data.dtype.max_exponent * 3 // 4)
     for n in data.lengths(ONE):
         for factor in (far, 1 / far):
-            yield beyond_squares(on_rows(op, data, data.nonzero(ROWS, n)), factor, degree=1)
+            yield with_squares_out_of_range(
+                on_rows(op, data, data.nonzero(ROWS, n)), factor, degree=1
+            )
 
 
 @check(NORMALIZE, NORM)

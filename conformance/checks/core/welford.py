@@ -16,7 +16,7 @@ from conformance.numerics.references import moments
 from conformance.samples.generator import InputGenerator
 from conformance.samples.lengths import FEW, ONE, POWERS_OF_TWO, SWEEP
 from conformance.samples.patterns import cancelling, raised_spikes
-from conformance.samples.ranges import beyond_squares
+from conformance.samples.ranges import with_squares_out_of_range
 from conformance.samples.sample import Operator, Sample
 from conformance.samples.variants import every_form, every_layout
 
@@ -109,12 +109,12 @@ def squares_out_of_range(op: Operator, data: InputGenerator) -> Samples:
     for n in data.lengths(ONE):
         x = data.tensor(data.signs(ROWS, n), (ROWS, n))
         if op is VAR:  # each square fits, and their sum does not
-            yield beyond_squares(on_rows(op, x), 2.0 ** (top // 2), degree=2)
+            yield with_squares_out_of_range(on_rows(op, x), 2.0 ** (top // 2), degree=2)
         elif op is STD:
             for power in (top * 3 // 4, -top * 3 // 4):
-                yield beyond_squares(on_rows(op, x), 2.0**power, degree=1)
+                yield with_squares_out_of_range(on_rows(op, x), 2.0**power, degree=1)
         else:
-            yield beyond_squares(on_rows(op, x * 2.0**30), 2.0 ** (top // 2), degree=0)
+            yield with_squares_out_of_range(on_rows(op, x * 2.0**30), 2.0 ** (top // 2), degree=0)
 
 
 @check(*VARIANCES, *LAYERS)

@@ -84,7 +84,7 @@ def _sweep(small: Sample, judge: Judge, context: Context) -> None:
 def _on_the_device(judge: Judge, context: Context, small: Sample) -> Filtered | None:
     """Prefilter on the device. Return None if it lacks the memory, or a true float64 kernel."""
     device, in_float64 = context.device, replace(judge.case, dtype="float64")
-    if device.torch_device.type == "cpu" or device.profile.disclaimer(
+    if device.torch_device.type == "cpu" or device.profile.unsupported_reason(
         in_float64, device.environment
     ):
         return None

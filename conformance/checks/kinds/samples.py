@@ -62,7 +62,7 @@ class SampleCheck(SampleSource):
 
     def script_writer(self, request: ScriptRequest, rules: Rules) -> SampleScript | SharedScript:
         """Return the object that writes the failure's reproducer."""
-        return SharedScript(request, rules) if request.company else SampleScript(request, rules)
+        return SharedScript(request, rules) if request.graph_cases else SampleScript(request, rules)
 
     def explain(self, case: Case, device_type: str) -> Explanation:
         return explain_samples(self.samples(case, device_type), self.basis)

@@ -54,10 +54,10 @@ class ScenarioCheck(Check):
             judge.tally.drop_for(lack)
             return [judge]
         with kit_errors(judge):
-            self._play(judge, context)
+            self._run_body(judge, context)
         return [judge]
 
-    def _play(self, judge: Judge, context: Context) -> None:
+    def _run_body(self, judge: Judge, context: Context) -> None:
         """Run the body, and record an unmet expectation or an exception as the case's failure."""
         case, device = judge.case, context.device
         given = Scenario(device.torch_device, torch_dtype(DTYPES[case.dtype]), _seed(case))

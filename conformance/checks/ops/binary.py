@@ -166,7 +166,7 @@ def every_length(op: Operator, data: InputGenerator) -> Samples:
 @check(*WITH_A_FORMULA, dtypes=EVERY_DTYPE, only=is_worth_a_kernel)
 def every_size(op: Operator, data: InputGenerator) -> Samples:
     """The result is right at every magnitude: limits, adjacent values, multiples, large ratios."""
-    marks, drawn = values.landmarks(data.dtype), values.across(data.dtype, data.rng)
+    marks, drawn = values.edge_values(data.dtype), values.across(data.dtype, data.rng)
     a, b = (data.rng.choice(drawn, 1500) for _ in range(2))
     if data.dtype.is_float:  # subnormal operands have a check of their own
         a, b = (np.where(np.abs(x) < data.dtype.smallest_normal, 1, x) for x in (a, b))
@@ -228,7 +228,7 @@ def subnormals(op: Operator, data: InputGenerator) -> Samples:
 def smallest_steps(op: Operator, data: InputGenerator) -> Samples:
     """nextafter is right from and towards the zeros, the subnormal numbers and the limits."""
     tiny = data.dtype.smallest_subnormal
-    marks = np.append(values.landmarks(data.dtype), [tiny, -tiny, np.inf, -np.inf, np.nan])
+    marks = np.append(values.edge_values(data.dtype), [tiny, -tiny, np.inf, -np.inf, np.nan])
     judged = scaling.unless_flushed(op(), tolerances.in_own_dtype).op
     return pairs(judged, data, *crossed(marks, marks))
 

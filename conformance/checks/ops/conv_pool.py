@@ -24,7 +24,7 @@ from conformance.numerics import tolerances
 from conformance.numerics.dtypes import BOOL, FLOAT32, FLOATS
 from conformance.numerics.layouts import Shape
 from conformance.numerics.operand import Operand
-from conformance.numerics.references.functions import F
+from conformance.numerics.references.functions import FUNCTIONAL
 from conformance.opinfo import canonical
 from conformance.opinfo.database import operator
 from conformance.opinfo.oracle import by_oracle, gradient
@@ -34,7 +34,7 @@ from conformance.samples.sample import Operator, Sample
 
 
 def _in_1d_2d_3d(stem: str) -> tuple[str, ...]:
-    return tuple(f"{F}{stem}{dims}d" for dims in (1, 2, 3))
+    return tuple(f"{FUNCTIONAL}{stem}{dims}d" for dims in (1, 2, 3))
 
 
 CONV = _in_1d_2d_3d("conv")
@@ -316,21 +316,21 @@ size_sweep.register(
             for name in ADAPTIVE_AVG_POOL
         ),
         SizeSweep(
-            operator(f"{F}pad", bound=tolerances.exact),
+            operator(f"{FUNCTIONAL}pad", bound=tolerances.exact),
             paddings,
             sizes=Sizes(smallest=3, largest=4099),
             gradients=Gradients(of_operands=[0], infinite_grad_output=True),
             build_long_axes=long_paddings,
         ),
         SizeSweep(
-            operator(f"{F}unfold", bound=tolerances.exact),
+            operator(f"{FUNCTIONAL}unfold", bound=tolerances.exact),
             patches,
             sizes=Sizes(smallest=3, largest=4099),
             gradients=Gradients(of_operands=[0]),
             compilation=NOT_COMPILED,
         ),
         SizeSweep(
-            operator(f"{F}interpolate"),
+            operator(f"{FUNCTIONAL}interpolate"),
             resizings,
             sizes=Sizes(smallest=2, largest=4099),
             gradients=Gradients(of_operands=[0]),

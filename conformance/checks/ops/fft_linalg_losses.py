@@ -15,7 +15,7 @@ from conformance.checks.templates.size_sweep import (
 from conformance.numerics import tolerances
 from conformance.numerics.dtypes import COMPLEXES, FLOAT32, FLOAT64, FLOATS, INT64
 from conformance.numerics.operand import Operand
-from conformance.numerics.references.functions import F
+from conformance.numerics.references.functions import FUNCTIONAL
 from conformance.opinfo.database import operator
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import DEVICE, Operator
@@ -121,14 +121,14 @@ size_sweep.register(
             compilation=NOT_COMPILED,
         ),
         SizeSweep(
-            operator(f"{F}pdist"),
+            operator(f"{FUNCTIONAL}pdist"),
             distances_within_a_set,
             sizes=Sizes(smallest=2, largest=257, samples_per_ordinary_size=0),
             compilation=NOT_COMPILED,
         ),
         *(
             SizeSweep(
-                operator(f"{F}{name}", dtypes=FLOATS),
+                operator(f"{FUNCTIONAL}{name}", dtypes=FLOATS),
                 losses,
                 sizes=Sizes(largest=8193),
                 gradients=Gradients(of_operands=[0]),

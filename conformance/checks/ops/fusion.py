@@ -21,7 +21,7 @@ from conformance.numerics import tolerances
 from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT32, INT64
 from conformance.numerics.layouts import CHANNELS_LAST, DENSE, TRANSPOSED
 from conformance.numerics.operand import DynamicScalar
-from conformance.numerics.references.functions import F
+from conformance.numerics.references.functions import FUNCTIONAL
 from conformance.opinfo.oracle import by_oracle
 from conformance.samples.generator import InputGenerator
 from conformance.samples.lengths import ONE
@@ -73,7 +73,7 @@ SUBJECTS = {
     "remainder": "y % -8",
     "floor_divide": "y // 4",
     "tril": "y.tril(1)",
-    f"{F}max_pool2d": "torch.nn.functional.max_pool2d(y, 3, 2, 1)",
+    f"{FUNCTIONAL}max_pool2d": "torch.nn.functional.max_pool2d(y, 3, 2, 1)",
 }
 OF_FLOATS = {
     "mean": "y.mean(-1)",
@@ -83,8 +83,10 @@ OF_FLOATS = {
     "log_softmax": "y.log_softmax(-2)",
     "linalg.vector_norm": "torch.linalg.vector_norm(y, 1, -1)",
     "matmul": "y @ y.mT",
-    f"{F}layer_norm": "torch.nn.functional.layer_norm(y, y.shape[-1:])",
-    f"{F}avg_pool2d": "torch.nn.functional.avg_pool2d(y, 3, 2, 1, count_include_pad=False)",
+    f"{FUNCTIONAL}layer_norm": "torch.nn.functional.layer_norm(y, y.shape[-1:])",
+    f"{FUNCTIONAL}avg_pool2d": (
+        "torch.nn.functional.avg_pool2d(y, 3, 2, 1, count_include_pad=False)"
+    ),
 }
 
 # a, b and i (see CONSTANTS) are created inside the graph, where the compiler may fold them.
@@ -141,10 +143,10 @@ WITH_A_SCALAR = {
     "clamp": "y.clamp(-s, s + 1.0)",
     "full_like": "y + torch.full_like(y, s + 1.0)",
     "addmm": "torch.addmm(y[:, :3], y, x.T, beta=s, alpha=s + 1.0)",
-    f"{F}leaky_relu": "torch.nn.functional.leaky_relu(y, s + 1.0)",
-    f"{F}softplus": "torch.nn.functional.softplus(y, beta=1 / s)",
-    f"{F}layer_norm": "torch.nn.functional.layer_norm(y, (19,), eps=s + 1.0)",
-    f"{F}scaled_dot_product_attention": (
+    f"{FUNCTIONAL}leaky_relu": "torch.nn.functional.leaky_relu(y, s + 1.0)",
+    f"{FUNCTIONAL}softplus": "torch.nn.functional.softplus(y, beta=1 / s)",
+    f"{FUNCTIONAL}layer_norm": "torch.nn.functional.layer_norm(y, (19,), eps=s + 1.0)",
+    f"{FUNCTIONAL}scaled_dot_product_attention": (
         "torch.nn.functional.scaled_dot_product_attention(*[y[None] / 64] * 2, x[None], scale=s)"
     ),
 }
@@ -161,11 +163,11 @@ WITH_AN_OPTION = {
     "index_add": "x.index_add(0, torch.arange(3, device=x.device), x, alpha=s)",
     "linalg.vector_norm": "torch.linalg.vector_norm(x, s, -1)",
     "var": "x.var(-1, correction=s)",
-    f"{F}elu": "torch.nn.functional.elu(x, s)",
-    f"{F}hardtanh": "torch.nn.functional.hardtanh(x, -2.0, s)",
-    f"{F}pad": "torch.nn.functional.pad(x, (1, 2), value=s)",
-    f"{F}rms_norm": "torch.nn.functional.rms_norm(x, (19,), eps=s)",
-    f"{F}smooth_l1_loss": "torch.nn.functional.smooth_l1_loss(x, x.flip(0), beta=s)",
+    f"{FUNCTIONAL}elu": "torch.nn.functional.elu(x, s)",
+    f"{FUNCTIONAL}hardtanh": "torch.nn.functional.hardtanh(x, -2.0, s)",
+    f"{FUNCTIONAL}pad": "torch.nn.functional.pad(x, (1, 2), value=s)",
+    f"{FUNCTIONAL}rms_norm": "torch.nn.functional.rms_norm(x, (19,), eps=s)",
+    f"{FUNCTIONAL}smooth_l1_loss": "torch.nn.functional.smooth_l1_loss(x, x.flip(0), beta=s)",
 }
 
 

@@ -25,7 +25,7 @@ from conformance.numerics import tolerances
 from conformance.numerics.dtypes import BOOL, FLOAT32, FLOATS, INT32, Array
 from conformance.numerics.expected import exactly
 from conformance.numerics.operand import Operand
-from conformance.numerics.references.functions import F
+from conformance.numerics.references.functions import FUNCTIONAL
 from conformance.opinfo.database import operator
 from conformance.samples.generator import InputGenerator
 from conformance.samples.payloads import (
@@ -48,7 +48,7 @@ def selections(op: Operator, data: InputGenerator, n: int) -> Samples:
     yield op(payload(data, 2, 3, n, 2), 1, repeated(data, 3, 4))
 
 
-def gatherings(op: Operator, data: InputGenerator, n: int) -> Samples:
+def gather_samples(op: Operator, data: InputGenerator, n: int) -> Samples:
     for x, dim, index in (
         (payload(data, 3, n), 1, repeated(data, n, 3, n)),
         (payload(data, 7, n), 0, repeated(data, 7, 4, n)),
@@ -59,7 +59,7 @@ def gatherings(op: Operator, data: InputGenerator, n: int) -> Samples:
         yield op(payload(data, 4, n, 3), -2, repeated(data, n, 2, 5, 2))
 
 
-def takings(op: Operator, data: InputGenerator, n: int) -> Samples:
+def take_samples(op: Operator, data: InputGenerator, n: int) -> Samples:
     yield op(payload(data, 3, n), data.indices(data.rng.integers(-3 * n, 3 * n, n), (n,)))
 
 
@@ -102,7 +102,7 @@ def slices_written(op: Operator, data: InputGenerator, n: int) -> Samples:
             yield op(payload(data, *shape), dim, wrapping(data, n), filler(data))
 
 
-def puttings(op: Operator, data: InputGenerator, n: int) -> Samples:
+def put_samples(op: Operator, data: InputGenerator, n: int) -> Samples:
     if op.name == "put":
         yield op(terms(data, 3, n), wrapping(data, n), terms(data, n), accumulate=True)
         yield op(payload(data, 3, n), unique(data, n), payload(data, n))
@@ -113,7 +113,7 @@ def puttings(op: Operator, data: InputGenerator, n: int) -> Samples:
     yield op(payload(data, 3, n), (mask(data, 3, n),), payload(data))
 
 
-def scatterings(op: Operator, data: InputGenerator, n: int) -> Samples:
+def scatter_samples(op: Operator, data: InputGenerator, n: int) -> Samples:
     if op.name == "scatter":
         yield op(payload(data, 3, n), 1, unique(data, 3, n), payload(data, 3, n))
         yield op(payload(data, 7, n), 0, repeated(data, 7, 2, n), filler(data))
@@ -151,7 +151,7 @@ def scattered_reductions(op: Operator, data: InputGenerator, n: int) -> Samples:
                 yield op(x, 1, index, source, way, include_self=include_self)
 
 
-def maskings(op: Operator, data: InputGenerator, n: int) -> Samples:
+def mask_samples(op: Operator, data: InputGenerator, n: int) -> Samples:
     for shape, masked in (((3, n), (3, n)), ((3, n), (n,)), ((2, 2, n, 2), (2, 1, n, 2))):
         x, chosen = payload(data, *shape), mask(data, *masked)
         if op.name == "where":
@@ -161,7 +161,7 @@ def maskings(op: Operator, data: InputGenerator, n: int) -> Samples:
             yield op(x, chosen, *more.get(op.name, []))
 
 
-def clampings(op: Operator, data: InputGenerator, n: int) -> Samples:
+def clamp_samples(op: Operator, data: InputGenerator, n: int) -> Samples:
     x = payload(data, 3, n)
     yield op(x, payload(data, 3, n), payload(data, 3, n))
     yield op(x, filler(data))
@@ -186,7 +186,7 @@ def counts(op: Operator, data: InputGenerator, n: int) -> Samples:
         yield op(x + 0.5, bins=32, min=0, max=128)
 
 
-def joinings(op: Operator, data: InputGenerator, n: int) -> Samples:
+def join_samples(op: Operator, data: InputGenerator, n: int) -> Samples:
     yield op(
         [
             payload(data, 3, n),
@@ -306,29 +306,29 @@ size_sweep.register(
     "indexing",
     [
         _row("index_select", selections, expanded_operands=True, largest_size=300_007),
-        _row("gather", gatherings, expanded_operands=True),
-        _row("take_along_dim", gatherings, expanded_operands=True, compiled=False),
-        _row("take", takings, compiled=False),
+        _row("gather", gather_samples, expanded_operands=True),
+        _row("take_along_dim", gather_samples, expanded_operands=True, compiled=False),
+        _row("take", take_samples, compiled=False),
         _row("__getitem__", subscripts),
-        _row(f"{F}embedding", lookups, rounds=True),
-        _row(f"{F}embedding_bag", bags, rounds=True, compiled=False, largest_size=4099),
+        _row(f"{FUNCTIONAL}embedding", lookups, rounds=True),
+        _row(f"{FUNCTIONAL}embedding_bag", bags, rounds=True, compiled=False, largest_size=4099),
         *(_row(name, slices_written) for name in ("index_add", "index_copy", "index_fill")),
-        _row("index_put", puttings),
-        _row("put", puttings, compiled=False),
-        *(_row(name, scatterings) for name in ("scatter", "scatter_add")),
+        _row("index_put", put_samples),
+        _row("put", put_samples, compiled=False),
+        *(_row(name, scatter_samples) for name in ("scatter", "scatter_add")),
         *REDUCING,
         *(
-            _row(name, maskings, expanded_operands=True)
+            _row(name, mask_samples, expanded_operands=True)
             for name in ("where", "masked_fill", "masked_scatter")
         ),
-        _row("clamp", clampings, expanded_operands=True, check_gradients=False),
-        _row("masked_select", maskings, compiled=False, largest_size=300_007),
+        _row("clamp", clamp_samples, expanded_operands=True, check_gradients=False),
+        _row("masked_select", mask_samples, compiled=False, largest_size=300_007),
         _row("nonzero", nonzeros, compiled=False, largest_size=300_007, check_gradients=False),
         *(
             _row(name, counts, compiled=False, largest_size=1025, check_gradients=False)
             for name in ("bincount", "histc")
         ),
-        *(_row(name, joinings) for name in ("cat", "stack")),
+        *(_row(name, join_samples) for name in ("cat", "stack")),
         *(_row(name, moves, expanded_operands=True) for name in _MOVES),
     ],
 )

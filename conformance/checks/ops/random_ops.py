@@ -15,7 +15,7 @@ from conformance.checks.kinds.samples import EAGER, Samples, check
 from conformance.numerics.dtypes import FLOAT64, FLOATS, Array, DType
 from conformance.numerics.expected import Anything, Expected
 from conformance.numerics.layouts import STEP_SLICED, TRANSPOSED
-from conformance.numerics.references.functions import F
+from conformance.numerics.references.functions import FUNCTIONAL
 from conformance.opinfo import canonical
 from conformance.opinfo.database import operator
 from conformance.samples.generator import InputGenerator
@@ -86,8 +86,8 @@ DISTRIBUTIONS = {
         discrete([1, 2, 4], [0.125, 0.625, 0.25]),
         lambda op, data: op(data.tensor([0, 1, 5, 0, 2, 0]), COUNT, replacement=True),
     ),
-    f"{F}dropout": Distribution(discrete([0, 4 / 3], [0.25, 0.75]), on_ones(0.25)),
-    f"{F}rrelu": Distribution(
+    f"{FUNCTIONAL}dropout": Distribution(discrete([0, 4 / 3], [0.25, 0.75]), on_ones(0.25)),
+    f"{FUNCTIONAL}rrelu": Distribution(
         lambda q: 0.25 * q - 0.5,
         lambda op, data: op(data.full(-1, *SHAPE), 0.25, 0.5, training=True),
     ),

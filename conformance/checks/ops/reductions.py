@@ -8,7 +8,7 @@ import numpy as np
 
 from conformance.checks.kinds.samples import Samples
 from conformance.checks.templates import dimwise, size_sweep
-from conformance.checks.templates.dimwise import Dimwise, Does, Options
+from conformance.checks.templates.dimwise import Computation, Dimwise, Options
 from conformance.checks.templates.size_sweep import (
     NOT_COMPILED,
     Compilation,
@@ -118,14 +118,14 @@ TABLE = [
         operator("prod", rows.prod),
         factors,
         options=keepdims,
-        does=Does.MULTIPLICATION,
+        computation=Computation.MULTIPLICATION,
         takes_dtype_argument=True,
     ),
     Dimwise(
         operator("nansum", rows.nansum),
         with_nans,
         options=keepdims,
-        does=Does.ADDITION,
+        computation=Computation.ADDITION,
         takes_dtype_argument=True,
     ),
     Dimwise(operator("nanmean", rows.nanmean), with_nans, options=keepdims),
@@ -133,18 +133,25 @@ TABLE = [
         operator("all", rows.counted(np.all)),
         lone(is_zero=True),
         options=keepdims,
-        does=Does.COMPARISON,
+        computation=Computation.COMPARISON,
     ),
     Dimwise(
         operator("any", rows.counted(np.any)),
         lone(is_zero=False),
         options=keepdims,
-        does=Does.COMPARISON,
+        computation=Computation.COMPARISON,
     ),
     Dimwise(
-        operator("count_nonzero", rows.counted(np.sum)), lone(is_zero=True), does=Does.COMPARISON
+        operator("count_nonzero", rows.counted(np.sum)),
+        lone(is_zero=True),
+        computation=Computation.COMPARISON,
     ),
-    Dimwise(operator("aminmax", rows.aminmax), one_sign, options=keepdims, does=Does.COMPARISON),
+    Dimwise(
+        operator("aminmax", rows.aminmax),
+        one_sign,
+        options=keepdims,
+        computation=Computation.COMPARISON,
+    ),
     Dimwise(operator("logsumexp", rows.logsumexp), peaks, options=keepdims),
     Dimwise(operator("std_mean", rows.std_mean), spiky, options=corrections),
     Dimwise(
@@ -156,11 +163,11 @@ TABLE = [
     _in_core("sum", summands, exact=True),
     _in_core("mean", summands),
     *(
-        _in_core(name, tied, exact=True, does=Does.COMPARISON)
+        _in_core(name, tied, exact=True, computation=Computation.COMPARISON)
         for name in ("amax", "amin", "max", "min")
     ),
     *(
-        _in_core(name, tied, exact=True, does=Does.COMPARISON, check_gradients=False)
+        _in_core(name, tied, exact=True, computation=Computation.COMPARISON, check_gradients=False)
         for name in ("argmax", "argmin")
     ),
     *(_in_core(name, spiky, options=corrections) for name in ("var", "std")),

@@ -6,7 +6,7 @@ import numpy as np
 
 from conformance.checks.ops.reductions import summands
 from conformance.checks.templates import dimwise
-from conformance.checks.templates.dimwise import Dimwise, Does
+from conformance.checks.templates.dimwise import Computation, Dimwise
 from conformance.numerics import tolerances
 from conformance.numerics.dtypes import BOOL, FLOATS, Array
 from conformance.numerics.references import orders, rows
@@ -38,7 +38,7 @@ def _running(name: str, extreme: np.ufunc, *, sign: int) -> Dimwise:
     return Dimwise(
         operator(name, reference, canonical_form=canonical.selected),
         drifting(sign),
-        does=Does.COMPARISON,
+        computation=Computation.COMPARISON,
         op_without_ties=operator(name, bound=tolerances.exact),
     )
 
@@ -49,13 +49,13 @@ dimwise.register(
         Dimwise(
             operator("cumsum", rows.cumsum, tolerances.exact),
             summands,
-            does=Does.ADDITION,
+            computation=Computation.ADDITION,
             takes_dtype_argument=True,
         ),
         Dimwise(
             operator("cumprod", rows.cumprod, tolerances.exact),
             factors,
-            does=Does.MULTIPLICATION,
+            computation=Computation.MULTIPLICATION,
             takes_dtype_argument=True,
         ),
         Dimwise(

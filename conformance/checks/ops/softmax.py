@@ -17,7 +17,7 @@ from conformance.checks.templates.size_sweep import (
 from conformance.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, FLOATS, Array
 from conformance.numerics.operand import Operand
 from conformance.numerics.references import rows
-from conformance.numerics.references.functions import F
+from conformance.numerics.references.functions import FUNCTIONAL
 from conformance.opinfo.database import operator
 from conformance.samples.generator import InputGenerator
 from conformance.samples.lengths import BEYOND_A_GRID
@@ -39,7 +39,9 @@ dimwise.register(
             takes_dtype_argument=True,
         ),
         Dimwise(
-            operator(f"{F}softmin", rows.softmin, dtypes=FLOATS), troughs, compiles=Compiles.NOTHING
+            operator(f"{FUNCTIONAL}softmin", rows.softmin, dtypes=FLOATS),
+            troughs,
+            compiles=Compiles.NOTHING,
         ),
     ],
 )
@@ -49,7 +51,7 @@ def classes(op: Operator, data: InputGenerator, n: int) -> Samples:
     """Yield losses over n classes, and then over n examples. Each has an ignore_index."""
     targets = data.indices([-7, n - 1, 0, n // 2])
     x, weight = data.tensor(peaks(data, 4, n), (4, n)), data.uniform(0.5, 2, n)
-    smoothing = {"label_smoothing": 0.25} if op.name == f"{F}cross_entropy" else {}
+    smoothing = {"label_smoothing": 0.25} if op.name == f"{FUNCTIONAL}cross_entropy" else {}
     yield op(x, targets, weight, ignore_index=-7, reduction="none")
     yield op(x, targets, weight, ignore_index=-7, **smoothing)
     if smoothing:  # cross_entropy also takes a probability for each class as its target
@@ -141,7 +143,7 @@ size_sweep.register(
     [
         *(
             SizeSweep(
-                operator(f"{F}{name}"),
+                operator(f"{FUNCTIONAL}{name}"),
                 classes,
                 gradients=Gradients(of_operands=[0]),
                 special_values=SpecialValues(non_finite=(np.nan, -np.inf)),
@@ -151,7 +153,7 @@ size_sweep.register(
             for name in ("cross_entropy", "nll_loss")
         ),
         SizeSweep(
-            operator(f"{F}instance_norm"),
+            operator(f"{FUNCTIONAL}instance_norm"),
             instances,
             sizes=Sizes(smallest=3),
             gradients=Gradients(of_operands=(0, 1, 2), nonzero_mean_grad_output=True),
@@ -159,25 +161,25 @@ size_sweep.register(
             build_long_axes=many_rows,
         ),
         SizeSweep(
-            operator(f"{F}local_response_norm"),
+            operator(f"{FUNCTIONAL}local_response_norm"),
             neighbourhoods,
             sizes=Sizes(largest=4099, samples_per_ordinary_size=0),
             gradients=Gradients(of_operands=(0, 1, 2)),
         ),
         SizeSweep(
-            operator(f"{F}cosine_similarity"),
+            operator(f"{FUNCTIONAL}cosine_similarity"),
             angles,
             sizes=Sizes(largest=4099),
             gradients=Gradients(of_operands=(0, 1, 2)),
         ),
         SizeSweep(
-            operator(f"{F}pairwise_distance"),
+            operator(f"{FUNCTIONAL}pairwise_distance"),
             distances,
             sizes=Sizes(largest=1025, samples_per_ordinary_size=0),
             gradients=Gradients(of_operands=(0, 1, 2)),
         ),
         SizeSweep(
-            operator(f"{F}normalize"),
+            operator(f"{FUNCTIONAL}normalize"),
             unit_rows,
             sizes=Sizes(largest=1025),
             gradients=Gradients(of_operands=(0, 1, 2)),

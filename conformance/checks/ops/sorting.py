@@ -13,8 +13,8 @@ from conformance.checks.templates.dimwise import (
     FOR_COSTLY_KERNELS,
     ROWS,
     Compiles,
+    Computation,
     Dimwise,
-    Does,
     Options,
 )
 from conformance.checks.templates.size_sweep import (
@@ -86,7 +86,7 @@ def _ranking(
         operator(name, reference, canonical_form=canonical_form),
         shuffled,
         options=options,
-        does=Does.COMPARISON,
+        computation=Computation.COMPARISON,
         compiles=compiles,
         op_without_ties=operator(name, bound=tolerances.exact),
     )
@@ -150,7 +150,7 @@ def _insertion_points(
 
 def searches(op: Operator, data: InputGenerator, n: int) -> Samples:
     """Yield searches in data with ties, for values below, on, between and above the data."""
-    marks = values.landmarks(data.dtype)
+    marks = values.edge_values(data.dtype)
     pool = np.concatenate([marks, data.random(n // 2 + 1).values])
     haystack = data.tensor(np.sort(data.rng.choice(pool, n)), (n,))
     needles = data.tensor(np.resize(data.rng.permutation(pool), 67))
@@ -176,7 +176,7 @@ def quantiles(op: Operator, data: InputGenerator, n: int) -> Samples:
 
 def duplicates(op: Operator, data: InputGenerator, n: int) -> Samples:
     """Yield a sample with runs of equal values, which also recur further on."""
-    pool = np.concatenate([values.landmarks(data.dtype), data.random(n // 4 + 1).values])
+    pool = np.concatenate([values.edge_values(data.dtype), data.random(n // 4 + 1).values])
     runs = np.repeat(
         data.rng.choice(pool[(pool != 0) | (data.dtype is BOOL)], n), data.rng.integers(1, 4, n)
     )

@@ -31,7 +31,7 @@ from conformance.numerics.expected import Anything, Expected
 from conformance.numerics.layouts import Shape
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.formulas import floating
-from conformance.numerics.references.functions import UNARY, F
+from conformance.numerics.references.functions import FUNCTIONAL, UNARY
 from conformance.opinfo import database, overrides
 from conformance.opinfo.oracle import Oracle, by_oracle, gradient
 from conformance.samples import values
@@ -47,27 +47,27 @@ OPTIONS: dict[str, list[dict[str, Any]]] = {
     "logit": [{}, {"eps": 0.125}],
     "polygamma": [{"n": 1}, {"n": 0}, {"n": 2}],
     "mvlgamma": [{"p": 3}],
-    f"{F}hardtanh": [{"min_val": 2, "max_val": 5}],
-    f"{F}threshold": [{"threshold": 2, "value": 7}],
-    f"{F}hardshrink": [{"lambd": 0.75}],
-    f"{F}softshrink": [{"lambd": 0.75}],
-    f"{F}leaky_relu": [{"negative_slope": 0.1}, {"negative_slope": -2.5}],
-    f"{F}elu": [{"alpha": 1.75}],
-    f"{F}celu": [{"alpha": 1.75}],
-    f"{F}gelu": [{}, {"approximate": "tanh"}],
-    f"{F}softplus": [{"beta": 2.5, "threshold": 5.0}, {}],
+    f"{FUNCTIONAL}hardtanh": [{"min_val": 2, "max_val": 5}],
+    f"{FUNCTIONAL}threshold": [{"threshold": 2, "value": 7}],
+    f"{FUNCTIONAL}hardshrink": [{"lambd": 0.75}],
+    f"{FUNCTIONAL}softshrink": [{"lambd": 0.75}],
+    f"{FUNCTIONAL}leaky_relu": [{"negative_slope": 0.1}, {"negative_slope": -2.5}],
+    f"{FUNCTIONAL}elu": [{"alpha": 1.75}],
+    f"{FUNCTIONAL}celu": [{"alpha": 1.75}],
+    f"{FUNCTIONAL}gelu": [{}, {"approximate": "tanh"}],
+    f"{FUNCTIONAL}softplus": [{"beta": 2.5, "threshold": 5.0}, {}],
 }
 # The extra arguments of operators that only `every_16_bit_value` checks, because they return
 # complex32, take a second tensor or may be random.
 _IRREGULAR: dict[str, Callable[[InputGenerator], tuple[Any, ...]]] = {
     "chalf": lambda _: (),
-    f"{F}prelu": lambda data: (data.tensor([-0.375]),),
-    f"{F}rrelu": lambda _: (0.25, 0.5),
+    f"{FUNCTIONAL}prelu": lambda data: (data.tensor([-0.375]),),
+    f"{FUNCTIONAL}rrelu": lambda _: (0.25, 0.5),
 }
 # These get no scaled inputs: a cast would overflow, and tanhshrink, x - tanh(x), would cancel.
-UNSCALED = ("byte", "char", "short", "int", "long", "half", "bfloat16", f"{F}tanhshrink")
+UNSCALED = ("byte", "char", "short", "int", "long", "half", "bfloat16", f"{FUNCTIONAL}tanhshrink")
 _ACTIVATIONS = tuple(
-    F + name
+    FUNCTIONAL + name
     for name in (
         "relu",
         "relu6",
@@ -94,7 +94,7 @@ _ACTIVATIONS = tuple(
 SATURATING = ("sigmoid", "tanh", "erf", "atan", *_ACTIVATIONS)
 # These have poles at 0 and at the negative integers.
 _GAMMA_FUNCTIONS = ("lgamma", "mvlgamma", "digamma", "polygamma", "special.polygamma")
-_PIECEWISE = tuple(F + name for name in ("relu", "relu6", "hardtanh", "softshrink"))
+_PIECEWISE = tuple(FUNCTIONAL + name for name in ("relu", "relu6", "hardtanh", "softshrink"))
 # Of the operators that have no formula in UNARY, only these are compiled.
 COMPILED_TOO = ("digamma", "erfinv", "i0", "sinc", "angle", "special.erfcx", "special.ndtr")
 # A special function's series may take a number of steps that grows with its argument.

@@ -56,7 +56,7 @@ _SIDES = (1, 2, 3, 5, 8, 16, 19, 32, 33, 64, 100, 131, 257, 513, 1024, 1031, 205
 _MOST_MIXED = 30_000  # elements
 
 
-class Does(Enum):
+class Computation(Enum):
     """Says what an operator does with the elements, which decides the special inputs it gets."""
 
     COMPARISON = auto()  # and no arithmetic
@@ -82,7 +82,7 @@ class Dimwise:
     _: KW_ONLY
     # Returns the sets of keyword arguments to try at a given length, the usual one first.
     options: Callable[[int], Sequence[Options]] = lambda _: [{}]
-    does: Does = Does.OTHER_ARITHMETIC
+    computation: Computation = Computation.OTHER_ARITHMETIC
     compiles: Compiles = Compiles.USUAL_KERNELS
     max_length: int = 10**7
     takes_dtype_argument: bool = False  # whether dtype= casts the input first
@@ -201,7 +201,7 @@ def register(family: str, table: Sequence[Dimwise]) -> None:
                     yield from row.samples(x.transpose(), 0, data, all_options=False)
 
     @check(
-        *ops(lambda row: row.does is not Does.OTHER_ARITHMETIC),
+        *ops(lambda row: row.computation is not Computation.OTHER_ARITHMETIC),
         dtypes=(FLOAT32, FLOAT64, BFLOAT16),
         modes=EAGER,
         family=family,
@@ -213,7 +213,7 @@ def register(family: str, table: Sequence[Dimwise]) -> None:
         """Subnormal numbers keep their value, their order, and their difference from 0."""
         row = rows[op.name]
         for n in (3, 67):
-            if row.does is Does.MULTIPLICATION:
+            if row.computation is Computation.MULTIPLICATION:
                 x = ordinary(row, data, Reduction((ROWS, n), 1))
                 x = x.put(np.s_[:, 0], data.dtype.smallest_normal / 32)
                 yield scaling.unless_flushed(row.samples(x, 1, data)[0])
@@ -240,7 +240,7 @@ def register(family: str, table: Sequence[Dimwise]) -> None:
         for _ in range(_MIXTURES):
             reduction = _random_reduction(data, row.max_length)
             x = ordinary(row, data, reduction)
-            if row.does is Does.COMPARISON:
+            if row.computation is Computation.COMPARISON:
                 x = data.choice([x, data.whole(1, 3, *x.shape), _close_together(data, x.shape)])
             if data.dtype.is_float and data.rng.random() < 0.25:
                 x = x.put(data.rng.random(x.shape) < 0.3 / reduction.length, np.nan)
@@ -314,8 +314,8 @@ def _in_float32(sample: Sample) -> Sample:
 def _of_every_magnitude(row: Dimwise, data: InputGenerator, n: int) -> Iterator[Operand]:
     """Yield inputs that span the dtype's range, with rows of length n."""
     # Many ties, and values that are adjacent.
-    if row.does is Does.COMPARISON or not data.dtype.is_float:
-        marks = values.landmarks(data.dtype)
+    if row.computation is Computation.COMPARISON or not data.dtype.is_float:
+        marks = values.edge_values(data.dtype)
         marks = marks[marks != 0] if data.dtype.is_float else marks  # +0 and -0 would tie
         yield data.tensor(data.rng.choice(marks, (ROWS, n)), (ROWS, n))
         yield data.tensor(data.rng.choice(np.sort(marks)[-2:], (ROWS, n)), (ROWS, n))

@@ -49,7 +49,7 @@ def rescaled(sample: Sample, dtype: DType, squares: bool = True) -> Samples:
     ends of the range. In float16, operators are taken close to the top anyway.
     """
     floats = [x for x in sample.operands if x.dtype is dtype and x.values.size]
-    oracle = Oracle(sample.op, tolerances.where_steady)
+    oracle = Oracle(sample.op, tolerances.if_well_conditioned)
     for chosen in [floats, floats[:1]][: len(floats)]:
         exponents = list(_EXPONENTS[dtype])
         if dtype is FLOAT16 or not squares:
@@ -69,7 +69,7 @@ def rescaled_complex(sample: Sample, dtype: DType) -> Samples:
     An operator that takes a modulus also gets values whose squared modulus is out of range.
     """
     far = dtype.real.max_exponent * 5 // 8
-    oracle = Oracle(sample.op, tolerances.where_steady)
+    oracle = Oracle(sample.op, tolerances.if_well_conditioned)
     exponents = [-28, -12, 5, 24]
     if sample.op.name in _TAKE_A_MODULUS:
         exponents += [-far, far]

@@ -25,7 +25,7 @@ from conformance.numerics.dtypes import (
 )
 from conformance.numerics.references.formulas import Formula, Function, same
 
-F = "nn.functional."
+FUNCTIONAL = "nn.functional."
 _PI = np.arccos(np.longdouble(-1))
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772848170429916717, 1.0507009873554804934193349852946
 _STEPS = 8  # the ULPs of a formula with one exponential, one division and a few roundings
@@ -209,39 +209,43 @@ UNARY = {
         _like_x,
         intermediate_ulps=1,
     ),
-    f"{F}relu": _same_dtype(lambda x: np.maximum(x, 0)),
-    f"{F}relu6": _same_dtype(lambda x: np.clip(x, 0, 6)),
-    f"{F}hardtanh": _same_dtype(lambda x, min_val, max_val: np.clip(x, min_val, max_val)),
-    f"{F}threshold": _same_dtype(
+    f"{FUNCTIONAL}relu": _same_dtype(lambda x: np.maximum(x, 0)),
+    f"{FUNCTIONAL}relu6": _same_dtype(lambda x: np.clip(x, 0, 6)),
+    f"{FUNCTIONAL}hardtanh": _same_dtype(lambda x, min_val, max_val: np.clip(x, min_val, max_val)),
+    f"{FUNCTIONAL}threshold": _same_dtype(
         lambda x, threshold, value: np.where(x <= threshold, value, x),
         undefined_where=lambda x, **_: np.isnan(x),
     ),
-    f"{F}hardshrink": _same_dtype(
+    f"{FUNCTIONAL}hardshrink": _same_dtype(
         lambda x, lambd: np.where(np.abs(x) <= lambd, 0, x),
         undefined_where=lambda x, **_: np.isnan(x),
     ),
-    f"{F}softshrink": _same_dtype(
+    f"{FUNCTIONAL}softshrink": _same_dtype(
         lambda x, lambd: x - np.clip(x, -lambd, lambd), undefined_where=lambda x, **_: np.isnan(x)
     ),
-    f"{F}leaky_relu": Formula(lambda x, negative_slope: np.where(x > 0, x, x * negative_slope), 1),
-    f"{F}hardsigmoid": _activation(lambda x: np.clip(x / 6 + 0.5, 0, 1), _at_least_one),
-    f"{F}hardswish": _activation(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), _like_x),
-    f"{F}elu": _activation(_elu, _near_one),
-    f"{F}celu": _activation(_celu, _near_one),
-    f"{F}selu": _activation(lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA), _near_one),
-    f"{F}gelu": _activation(_gelu, _like_x),
-    f"{F}silu": _activation(lambda x: x * _sigmoid(x), _gated_terms),
-    f"{F}mish": _activation(lambda x: x * np.tanh(np.logaddexp(0, x)), _gated_terms),
-    f"{F}softplus": _activation(_softplus),
-    f"{F}logsigmoid": _activation(lambda x: -np.logaddexp(0, -x)),
-    f"{F}softsign": Formula(
+    f"{FUNCTIONAL}leaky_relu": Formula(
+        lambda x, negative_slope: np.where(x > 0, x, x * negative_slope), 1
+    ),
+    f"{FUNCTIONAL}hardsigmoid": _activation(lambda x: np.clip(x / 6 + 0.5, 0, 1), _at_least_one),
+    f"{FUNCTIONAL}hardswish": _activation(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), _like_x),
+    f"{FUNCTIONAL}elu": _activation(_elu, _near_one),
+    f"{FUNCTIONAL}celu": _activation(_celu, _near_one),
+    f"{FUNCTIONAL}selu": _activation(lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA), _near_one),
+    f"{FUNCTIONAL}gelu": _activation(_gelu, _like_x),
+    f"{FUNCTIONAL}silu": _activation(lambda x: x * _sigmoid(x), _gated_terms),
+    f"{FUNCTIONAL}mish": _activation(lambda x: x * np.tanh(np.logaddexp(0, x)), _gated_terms),
+    f"{FUNCTIONAL}softplus": _activation(_softplus),
+    f"{FUNCTIONAL}logsigmoid": _activation(lambda x: -np.logaddexp(0, -x)),
+    f"{FUNCTIONAL}softsign": Formula(
         lambda x: x / (1 + np.abs(x)),
         4,
         terms=np.tanh,
         intermediate_ulps=3,
         undefined_where=np.isinf,
     ),
-    f"{F}tanhshrink": Formula(lambda x: x - np.tanh(x), 5, terms=np.tanh, intermediate_ulps=3),
+    f"{FUNCTIONAL}tanhshrink": Formula(
+        lambda x: x - np.tanh(x), 5, terms=np.tanh, intermediate_ulps=3
+    ),
 }
 
 

@@ -13,7 +13,7 @@ import torch
 from simdevice import miniature, vendors
 from simdevice.kernels import replace
 
-F = "nn.functional."
+FUNCTIONAL = "nn.functional."
 
 
 def wrong_element(call):
@@ -70,8 +70,8 @@ def _every_value(op: str, dtype: str, overloads: str) -> Row:
 
 
 ROWS = {
-    "softsign-wraps": _every_value(f"{F}softsign", "int8", "div.Tensor"),
-    "hardswish-overflows": _every_value(f"{F}hardswish", "bfloat16", "hardswish"),
+    "softsign-wraps": _every_value(f"{FUNCTIONAL}softsign", "int8", "div.Tensor"),
+    "hardswish-overflows": _every_value(f"{FUNCTIONAL}hardswish", "bfloat16", "hardswish"),
     "bessel-overflows": _every_value("i0", "float32", "i0"),
     "sinh-overflows": _every_value("sinh", "float32", "sinh"),
     "sinh-overflows-in-bfloat16": _every_value("cosh", "bfloat16", "cosh"),
@@ -79,7 +79,7 @@ ROWS = {
     "lgamma-overflows": _every_value("lgamma", "bfloat16", "lgamma"),
     "erf-absolute-accuracy": _every_value("erf", "bfloat16", "erf"),
     "polygamma-underflows": _every_value("polygamma", "bfloat16", "polygamma"),
-    "gelu-overflows": _every_value(f"{F}gelu", "bfloat16", "gelu"),
+    "gelu-overflows": _every_value(f"{FUNCTIONAL}gelu", "bfloat16", "gelu"),
     "sinc-overflows": Row("sweeps::every_float32[sinc-float32-eager]", "sinc"),
     "airy-overflows": Row(
         "sweeps::every_float32[special.airy_ai-float32-eager]", "special_airy_ai"
@@ -116,10 +116,12 @@ ROWS = {
         when=lambda call: not call.left,
     ),
     "avg-pool3d-ignores-out-strides": Row(
-        f"opinfo::forms[{F}avg_pool3d-float32-eager]", "avg_pool3d.out", when=out_is_strided
+        f"opinfo::forms[{FUNCTIONAL}avg_pool3d-float32-eager]",
+        "avg_pool3d.out",
+        when=out_is_strided,
     ),
     "gelu-ignores-strided-out": Row(
-        f"unary::layouts[{F}gelu-float32-eager]", "gelu.out", when=out_is_strided
+        f"unary::layouts[{FUNCTIONAL}gelu-float32-eager]", "gelu.out", when=out_is_strided
     ),
     "group-norm-ignores-weight-strides": Row(
         "opinfo::samples[native_group_norm-float32-eager]",
@@ -127,25 +129,25 @@ ROWS = {
         when=lambda call: call.weight is not None and not call.weight.is_contiguous(),
     ),
     "nll-loss-gradient-refuses-strides": Row(
-        f"softmax::odd_gradients[{F}nll_loss-float64-eager]",
+        f"softmax::odd_gradients[{FUNCTIONAL}nll_loss-float64-eager]",
         "nll_loss2d_backward",
         raises_in_other_words,
     ),
     "adaptive-avg-pool3d-sums-in-16-bits": Row(
-        f"windows::strided[{F}adaptive_avg_pool3d-bfloat16-eager]", "_adaptive_avg_pool3d"
+        f"windows::strided[{FUNCTIONAL}adaptive_avg_pool3d-bfloat16-eager]", "_adaptive_avg_pool3d"
     ),
     "max-pool-narrow-indices": Row(
-        f"windows::strided[{F}max_pool2d-int8-eager]",
+        f"windows::strided[{FUNCTIONAL}max_pool2d-int8-eager]",
         "max_pool2d_with_indices",
         raises_in_other_words,
     ),
     "max-pool3d-gradient-refuses-strides": Row(
-        f"opinfo::gradients[{F}max_pool3d-float16-eager]",
+        f"opinfo::gradients[{FUNCTIONAL}max_pool3d-float16-eager]",
         "max_pool3d_with_indices_backward",
         raises_in_other_words,
     ),
     "conv-transpose-gradient-refuses-weight": Row(
-        f"windows::odd_gradients[{F}conv_transpose1d-float64-eager]",
+        f"windows::odd_gradients[{FUNCTIONAL}conv_transpose1d-float64-eager]",
         "convolution_backward",
         raises_in_other_words,
     ),
@@ -155,18 +157,18 @@ ROWS = {
 # For the defects that only the simulated GPUs have.
 GPU_ROWS = {
     "embedding-renorm-strides": Row(
-        f"max_norm::layouts[{F}embedding-float32-eager]",
+        f"max_norm::layouts[{FUNCTIONAL}embedding-float32-eager]",
         "embedding_renorm_",
         doubles,
         lambda call: not call.x.is_contiguous(),
     ),
     "embedding-renorm-sign": Row(
-        f"max_norm::orders[{F}embedding_bag-float32-eager]",
+        f"max_norm::orders[{FUNCTIONAL}embedding_bag-float32-eager]",
         "embedding_renorm_",
         doubles,
         lambda call: call.norm_type == 3,
     ),
-    "hardsigmoid-float32-sixth": _every_value(f"{F}hardsigmoid", "float64", "hardsigmoid"),
+    "hardsigmoid-float32-sixth": _every_value(f"{FUNCTIONAL}hardsigmoid", "float64", "hardsigmoid"),
     "sort-orders-nan-by-sign": Row(
         "sorting::special_values[sort-float32-eager]",
         "sort.stable",

@@ -19,7 +19,7 @@ def sees_silent_fallbacks(environment: Environment) -> bool:
     return is_watched or environment.device_type == "cpu"
 
 
-def fallback_watch(environment: Environment, results: Sequence[Result]) -> str:
+def describe_detection(environment: Environment, results: Sequence[Result]) -> str:
     """Write the certificate's sentences on how fallbacks were detected, and what was missed."""
     if environment.device_type == "cpu":
         return "The device is the CPU, so it cannot fall back to it."
