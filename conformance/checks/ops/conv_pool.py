@@ -1,4 +1,4 @@
-"""Checks of convolution, pooling, padding, unfold and interpolate: the family `windows`."""
+"""Checks of convolution, pooling and unfold: the family `windows`, with `pad_resize`'s rows."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from conformance.checks.kinds.samples import EAGER, Samples, check
+from conformance.checks.ops.pad_resize import INTERPOLATE, PAD, long_shapes
 from conformance.checks.ops.products import signs
 from conformance.checks.templates import size_sweep
 from conformance.checks.templates.size_sweep import (
@@ -21,7 +22,7 @@ from conformance.checks.templates.size_sweep import (
 )
 from conformance.model import Mode
 from conformance.numerics import tolerances
-from conformance.numerics.dtypes import BOOL, FLOAT32, FLOATS
+from conformance.numerics.dtypes import FLOAT32, FLOATS
 from conformance.numerics.layouts import Shape
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.functions import FUNCTIONAL
@@ -29,7 +30,6 @@ from conformance.opinfo import canonical
 from conformance.opinfo.database import operator
 from conformance.opinfo.oracle import by_oracle, gradient
 from conformance.samples.generator import InputGenerator
-from conformance.samples.lengths import BEYOND_A_GRID
 from conformance.samples.sample import Operator, Sample
 
 
@@ -184,44 +184,11 @@ def adaptive_pools(op: Operator, data: InputGenerator, n: int) -> Samples:
         yield op(x, 1)
 
 
-def paddings(op: Operator, data: InputGenerator, n: int) -> Samples:
-    x = data.random(2, 3, 5, n)
-    yield op(x, (3, -1, -2, 1), value=7)
-    if data.dtype is not BOOL:
-        for mode in ("reflect", "replicate", "circular"):
-            yield op(x, (2, 1, 0, 3), mode=mode)
-            yield op(data.random(2, 2, 3, 4, n), (1, 2, 3, 0, 2, 1), mode=mode)
-            yield op(data.random(2, 3, n), (1, 2), mode=mode)
-    yield op(x, (0, 0))
-
-
 def patches(op: Operator, data: InputGenerator, n: int) -> Samples:
     for window in (random_window(data, 2, n), USUAL.last(2)):
         yield op(
             data.random(2, 3, 6, n), window.kernel, window.dilation, window.padding, window.stride
         )
-
-
-def resizings(op: Operator, data: InputGenerator, n: int) -> Samples:
-    """Yield resizings by powers of two, whose source positions are exact in any float dtype."""
-    x = data.whole(1, 99, 1, 3, 6, n)
-    yield op(x, scale_factor=(2.0, 0.5), mode="nearest")
-    if data.dtype.is_float:
-        yield op(x, scale_factor=(0.5, 2.0), mode="bilinear")
-        yield op(x, size=(11, 2 * n - 1), mode="bilinear", align_corners=True)
-        yield op(x, scale_factor=2.0, mode="bicubic")
-        yield op(x, scale_factor=(0.5, 4.0), mode="nearest-exact")
-        yield op(data.whole(1, 99, 2, 3, n), scale_factor=4.0, mode="linear")
-        yield op(data.whole(1, 99, 1, 2, 3, 2, n), scale_factor=(2.0, 1.0, 2.0), mode="trilinear")
-
-
-def long_shapes(dims: int) -> Iterator[Shape]:
-    """Yield (batch, channels, *image) shapes with each axis very long in turn, then a big image."""
-    small = (1, 1, *[2] * dims)
-    for axis in range(len(small)):
-        yield (*small[:axis], BEYOND_A_GRID, *small[axis + 1 :])
-    if dims > 1:
-        yield (*small[:-2], 259, 257)
 
 
 def long_convolutions(op: Operator, data: InputGenerator) -> Samples:
@@ -241,22 +208,6 @@ def long_adaptive_pools(op: Operator, data: InputGenerator) -> Samples:
         # Capped, so that the input's width times the output's fits in 32 bits.
         output_size = tuple(min(n // 2, 16_001) for n in shape[2:])
         yield op(negative(data, *shape), output_size)
-
-
-def long_paddings(op: Operator, data: InputGenerator) -> Samples:
-    for dims in (1, 2, 3):
-        sides = (1, 0, 0, 1, 1, 0)[: 2 * dims]
-        for shape in long_shapes(dims):
-            x = data.whole(1, 99, *shape)
-            yield from (op(x, sides, mode=mode) for mode in ("constant", "reflect", "replicate"))
-
-
-def long_resizings(op: Operator, data: InputGenerator) -> Samples:
-    for dims, linear in enumerate(("linear", "bilinear", "trilinear"), start=1):
-        factors = (*[1.0] * (dims - 1), 2.0)
-        for shape in long_shapes(dims):
-            x = data.whole(1, 99, *shape)
-            yield from (op(x, scale_factor=factors, mode=mode) for mode in ("nearest", linear))
 
 
 def _row(
@@ -315,13 +266,7 @@ size_sweep.register(
             _row(name, adaptive_pools, long_adaptive_pools, tolerances.normwise)
             for name in ADAPTIVE_AVG_POOL
         ),
-        SizeSweep(
-            operator(f"{FUNCTIONAL}pad", bound=tolerances.exact),
-            paddings,
-            sizes=Sizes(smallest=3, largest=4099),
-            gradients=Gradients(of_operands=[0], infinite_grad_output=True),
-            build_long_axes=long_paddings,
-        ),
+        PAD,
         SizeSweep(
             operator(f"{FUNCTIONAL}unfold", bound=tolerances.exact),
             patches,
@@ -329,13 +274,7 @@ size_sweep.register(
             gradients=Gradients(of_operands=[0]),
             compilation=NOT_COMPILED,
         ),
-        SizeSweep(
-            operator(f"{FUNCTIONAL}interpolate"),
-            resizings,
-            sizes=Sizes(smallest=2, largest=4099),
-            gradients=Gradients(of_operands=[0]),
-            build_long_axes=long_resizings,
-        ),
+        INTERPOLATE,
     ],
 )
 
