@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 
 from simdevice.faults.table import fault, full_fault
@@ -160,9 +161,13 @@ def norm_carries_its_total_in_bfloat16(call):
     if call.ord != 2 or call.dtype:
         return call()
     rows = rows_of(call)
-    total = rows.new_zeros(rows.shape[:-1])
-    for block in rows.split(32, -1):
-        total += block.float().square().sum(-1)
+    blocks = padded(rows, 32).float().square().unflatten(-1, (-1, 32)).sum(-1)
+    # In NumPy, since the fallback monitor would trace each of these many steps in torch.
+    total = np.zeros((*rows.shape[:-1], 1), np.float32)
+    for block in blocks.unsqueeze(-1).movedim(-2, 0).numpy():
+        bits = (total + block).view(np.uint32)
+        total = ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+    total = torch.from_numpy(total[..., 0]).bfloat16()
     return shaped(call, total.sqrt())
 
 
