@@ -3,6 +3,7 @@
 import functools
 
 import pytest
+from helpers.catching_checks import CAUGHT_BY
 from helpers.fault_batches import batches, cell
 from simdevice.faults import CORE_FAULTS as FAULTS
 from simdevice.faults import Fault
@@ -10,11 +11,13 @@ from simdevice.faults import Fault
 from conformance.model import MODE_NAMES
 
 QUICKLY = "-n", "0", "--conformance-shrink-time=0"
+EAGER = [fault for fault in FAULTS.values() if fault.mode == "eager"]
+IN_GRAPHS = [fault for fault in FAULTS.values() if fault.mode != "eager"]
+BATCH_OF = {fault.name: batch for batch in batches(EAGER) + batches(IN_GRAPHS) for fault in batch}
 
 
-SOME = [*FAULTS.values()][::7]  # of every family; the others need --whole
-OTHERS = [fault for fault in FAULTS.values() if fault not in SOME]
-BATCH_OF = {fault.name: batch for batch in batches(SOME) + batches(OTHERS) for fault in batch}
+def case_of(fault: Fault) -> str:
+    return CAUGHT_BY[fault.name] + cell(fault)
 
 
 def has_only_the_cpus_defect(result) -> bool:
@@ -37,27 +40,40 @@ def run_batch(kit, tmp_path_factory):
     def run(batch: tuple[Fault, ...]):
         log = tmp_path_factory.mktemp("faults") / "reached"
         log.touch()
-        selection = " or ".join(map(cell, batch))
-        names = [fault.name for fault in batch]
-        outcome = kit.sim("-k", selection, *QUICKLY, faults=names, env={"SIM_REACHED": str(log)})
+        cases = map(case_of, batch)
+        env = {"SIM_FAULTS": ",".join(fault.name for fault in batch), "SIM_REACHED": str(log)}
+        if batch[0].mode == "eager":
+            outcome = kit.eager_sim(*cases, *QUICKLY, env=env)
+        else:  # with the skip-lists, Inductor would compile each failed case for the CPU control
+            outcome = kit.sim(*cases, *QUICKLY, "--conformance-no-skiplist", env=env)
         return outcome, log.read_text().splitlines()
 
     return run
 
 
-@pytest.mark.parametrize(
-    "name",
-    [*(f.name for f in SOME), *(pytest.param(f.name, marks=pytest.mark.whole) for f in OTHERS)],
-)
+def test_every_fault_names_a_check():
+    assert CAUGHT_BY.keys() == FAULTS.keys()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FAULTS)
 def test_fault_is_caught(name, run_batch):
     run, reached = run_batch(BATCH_OF[name])
-    statuses = {r["id"]: r["status"] for r in run.results if r["id"].endswith(cell(FAULTS[name]))}
-    assert statuses, f"no case ran:\n{run.output[-2000:]}"
+    assert run.code == 1, run.output[-2000:]
+    (result,) = (result for result in run.results if result["id"] == case_of(FAULTS[name]))
     assert name in reached, "no case reaches the faulty kernel"
     assert f"{name} raised" not in reached, "the faulty kernel must return wrong values, not raise"
-    assert "fail" in statuses.values(), "every case passes"
-    assert "error" not in statuses.values()
-    assert (run.code, run.certificate["verdict"]) == (1, "not-conformant")
+    assert (result["status"], result["excuse"]) == ("fail", None), result["message"]
+    assert not result["graph_cases"], "it must fail alone, and not for another fault in its graph"
+    assert run.certificate["verdict"] == "not-conformant"
+
+
+@pytest.mark.slow
+def test_the_cases_that_catch_the_faults_pass_without_them(kit):
+    cases = sorted({case_of(fault) for fault in FAULTS.values()})
+    run = kit.sim(*cases, *QUICKLY, "--conformance-no-skiplist")
+    assert not unexpected(run)
+    assert (run.code, sorted(run.statuses)) == (0, cases)
 
 
 def test_device_that_rounds_differently_passes(kit):
