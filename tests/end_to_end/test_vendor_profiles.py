@@ -118,6 +118,7 @@ def test_device_with_its_defects_and_fallbacks_follows_its_profile(vendor, name)
     ],
     ids=["xpu", "npu-a5", "npu", "rocm"],
 )
+@pytest.mark.slow
 def test_profile_declares_what_the_full_level_meets(vendor, name, selection, fallbacks, deviations):
     run = vendor(name, "--conformance-level=full", "-k", f"float32 and ({selection})")
     assert (run.code, failures(run)) == (0, {})

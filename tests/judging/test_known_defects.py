@@ -67,12 +67,14 @@ def by_id(run):
     return {result["id"]: result for result in run.results}
 
 
+@pytest.mark.slow
 def test_every_defect_that_the_device_shows_has_a_second_one_planted_beside_it(live):
     assert len(live) > 20
     assert set(live) <= ROWS.keys()
 
 
 @pytest.mark.parametrize("name", ROWS)
+@pytest.mark.slow
 def test_a_defect_is_waived_and_a_second_one_in_its_case_is_not(name, live, stock, spoilt):
     if name not in live:
         pytest.skip("this torch does not have the defect on this CPU")
@@ -83,6 +85,7 @@ def test_a_defect_is_waived_and_a_second_one_in_its_case_is_not(name, live, stoc
     assert (stock.code, spoilt.code) == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_gpus_defects_are_waived_and_second_ones_in_their_cases_are_not(kit, tmp_path):
     gpu, spoilt = SIM / "rocm.yaml", tmp_path / "rocm.yaml"
     assert set(live_on(load_profile("rocm", gpu))) - ROWS.keys() == GPU_ROWS.keys()
@@ -116,6 +119,7 @@ def test_a_waived_dtype_leaves_the_shape_and_the_values_to_be_judged(result, is_
     assert (judge.result().status, judge.result().waived) == ("fail", is_waived)
 
 
+@pytest.mark.slow
 def test_the_report_of_waived_cases_holds_and_names_each_defect(stock, live):
     assert {e["name"] for e in stock.certificate["exceptions"] if e["kind"] == "waiver"} >= {*live}
     assert by_id(stock)[ROWS["narrow-copy-ignores-out-strides"].case]["calls"] > 10
@@ -156,10 +160,12 @@ def with_evidence(**changes):
         (lambda result: result.model_copy(update={"symptom": None}), "none of those"),
     ],
 )
+@pytest.mark.slow
 def test_verify_needs_the_evidence(stock, tmp_path, edit, complaint):
     assert complaint in resealed(stock.out, tmp_path, edit)
 
 
+@pytest.mark.slow
 def test_a_lookalike_whose_witness_gives_another_answer_fails(kit):
     """hardsigmoid is as slightly off as CUDA's, by another amount."""
     backend = "replace('hardsigmoid', lambda call: call() * (1 - 1e-8))"
@@ -169,6 +175,7 @@ def test_a_lookalike_whose_witness_gives_another_answer_fails(kit):
     assert "looks like the known defect hardsigmoid-float32-sixth" in run.output
 
 
+@pytest.mark.slow
 def test_the_script_of_a_second_defect_is_not_about_the_known_one(kit):
     backend = "replace('hardswish', lambda call: call().masked_fill(call.x == 4, 5))"
     run = run_under(kit, "", HARDSWISH, "-n0", backend=backend)

@@ -80,7 +80,7 @@ def not_passing(run):
     [
         ("wrong", "fail", [ADDCMUL]),
         ("raises", "fail", [ADDCMUL, RECIPROCAL]),
-        ("crash", "crash", [ADDCMUL, RECIPROCAL]),
+        pytest.param("crash", "crash", [ADDCMUL, RECIPROCAL], marks=pytest.mark.slow),
     ],
 )
 def test_the_fewest_cases_fail_and_their_script_shows_it(fusing, fault, status, blamed):
