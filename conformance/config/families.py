@@ -6,6 +6,7 @@ table alone.
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -16,6 +17,8 @@ from conformance.model import EVERY_FLOAT32, FLOAT_NAMES, LEVELS, Area, Case
 # A skip-list does not say which release it was written for, so it is taken to know this one's
 # families. An entry without `check` may select a passing case of a later family without an error.
 _BASELINE_RELEASE = "0.2.0"
+
+PROGRAMS_IN_A_GRAPH = 8
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ class Batching(Enum):
     BY_PRECISION = auto()  # three batches: 16-bit floats, wider floats, and other dtypes
     BY_DTYPE = auto()  # eager cases share no graph, so they go by operator instead
     BY_OPERATOR = auto()
+    BY_HASH = auto()  # `Family.batches` for each dtype, by a hash of the operator's name
+    BY_NUMBER = auto()  # runs of PROGRAMS_IN_A_GRAPH, by the number that ends the operator's name
     ONE_BATCH = auto()
 
 
@@ -74,6 +79,8 @@ class Family:
 
     name: str  # the first word of its cases' ids
     module: str  # under conformance.checks
+    # If given, the row describes only these checks, and another row of its name describes the rest.
+    checks: tuple[str, ...] = ()
     level: str = "full"
     area: Area = Area.OPERATORS  # of its eager cases
     options: CheckOptions = FOR_ANY_OPERATOR
@@ -89,6 +96,7 @@ class Family:
     fills_device: bool = False
     swept_inputs: int = 0  # how many inputs a case must have tried in order to pass
     batching: Batching = Batching.BY_DTYPE
+    batches: int = 1  # for Batching.BY_HASH
     cost: int = 1  # of a case, relative to other families'
     duration: Duration = Duration.USUAL
     slow_operators: frozenset[str] = frozenset()  # those that are slow in a SHORT family
@@ -178,7 +186,8 @@ _TABLE = [
         duration=Duration.LONG,
     ),
 ]
-FAMILIES = {family.name: family for family in _TABLE}
+FAMILIES = {family.name: family for family in _TABLE if not family.checks}
+_BY_CHECK = {f"{family.name}.{check}": family for family in _TABLE for check in family.checks}
 
 # A compiled case belongs to the compiler's area, unless its family is of one of these.
 _AREAS_WITH_COMPILED_CASES = (Area.QUANTISED, Area.DISTRIBUTED, Area.MODELS)
@@ -192,7 +201,7 @@ def families_up_to(level: str) -> list[Family]:
 
 def family_of(case: Case) -> Family:
     """Look up a case's family. An unknown one, from a later release's report, gets the defaults."""
-    return FAMILIES.get(case.family) or Family(case.family, module="")
+    return _BY_CHECK.get(case.check) or FAMILIES.get(case.family) or Family(case.family, module="")
 
 
 def level_of(case: Case) -> str:
@@ -210,13 +219,19 @@ def area_of(case: Case) -> Area:
 
 def batch_of(case: Case) -> str:
     """Name the batch of cases that go to one worker together with this one."""
-    batching = family_of(case).batching
+    family = family_of(case)
+    batching = family.batching
     if batching is Batching.ONE_BATCH:
         return case.family
     if batching is Batching.BY_PRECISION:
         part = _precision(case.dtype)
     elif batching is Batching.BY_DTYPE and case.mode.is_compiled:
         part = case.dtype
+    elif batching is Batching.BY_HASH:
+        part = f"{case.dtype}-{zlib.crc32(case.op.encode()) % family.batches}"
+    elif batching is Batching.BY_NUMBER:
+        number = int(case.op.rpartition("_")[2])
+        part = f"{case.check}-{case.dtype}-{number // PROGRAMS_IN_A_GRAPH}"
     else:
         part = case.op
     return f"{case.setting}-{case.family}-{part}"

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
-from conformance.config.families import FAMILIES, CheckOptions, Family
+from conformance.config.families import FAMILIES, CheckOptions, Family, families_up_to, family_of
 from conformance.config.script_request import ScriptRequest
-from conformance.model import Case
+from conformance.model import LEVELS, Case
 
 if TYPE_CHECKING:  # these load torch, which pytest's own process must not
     from conformance.execution.context import Context
@@ -115,7 +115,7 @@ def checks_of(family: Family) -> list[Check]:
 
 def check_of(case: Case) -> Check:
     """Return the check that the case belongs to, importing its family if need be."""
-    importlib.import_module(f"{_PACKAGE}.{FAMILIES[case.family].module}")
+    importlib.import_module(f"{_PACKAGE}.{family_of(case).module}")
     return _CHECKS[case.check]
 
 
@@ -123,7 +123,7 @@ def family_for(body: Callable[..., Any], name: str = "") -> Family:
     """Find the family of that name, or else the one whose module defines the body."""
     if name:
         return FAMILIES[name]
-    for family in FAMILIES.values():
+    for family in families_up_to(LEVELS[-1]):
         if body.__module__ == f"{_PACKAGE}.{family.module}":
             return family
     raise LookupError(f"{body.__module__} needs a row in conformance/config/families.py")

@@ -1,0 +1,1 @@
+"""The families that test torch.compile as programs use it."""

@@ -1,0 +1,1 @@
+"""Runs generated programs beyond the fixed ones, for `conformance fuzz`."""

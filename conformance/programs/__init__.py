@@ -1,0 +1,1 @@
+"""Generates programs, computes their references, runs them and shrinks them."""
