@@ -93,6 +93,7 @@ def _about(sample: Sample, position: int) -> dict[str, Any]:
         "operands": sample.operands,
         "grad_output": sample.grad_output,
         "program": sample.op.program,
+        "function": sample.op.function.__name__,
         "x": values(0),
         "y": second,
         "axis": tuple(axis) if isinstance(axis, list) else axis,

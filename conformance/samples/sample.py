@@ -84,6 +84,8 @@ class Sample:
     strides: Literal["", "input", "eager"] = ""
     # If set, a device may refuse the call where PyTorch on the CPU refuses it too.
     may_be_rejected: bool = False
+    # If set, a compiled call is dropped where the device refuses it in eager mode.
+    if_eager_accepts: bool = False
     enlargement: Enlargement | None = None  # if given, the call is made with huge tensors too
 
     def changing(self, **kwargs: Any) -> Sample:
