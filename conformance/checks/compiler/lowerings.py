@@ -1,0 +1,164 @@
+"""Checks of every operator in torch's OpInfo database, compiled, forward and backward.
+
+Each call costs a kernel, so an operator gets only a few. The family `lowerings` has the modes and
+dtypes that fit the full level, and `more_lowerings` has the others, at the exhaustive level.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+
+from conformance.checks.compiler import options, variations, wrappers
+from conformance.checks.compiler.traceable import is_declined, is_traced, traced_entries
+from conformance.checks.kinds.samples import GraphSharing, Samples, check
+from conformance.checks.ops.opinfo import gradient_samples, has_gradient, operators, samples_of
+from conformance.model import Case, Mode
+from conformance.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, INT8, INT64, UINT8
+from conformance.opinfo import overrides
+from conformance.opinfo.database import Entry
+from conformance.opinfo.oracle import is_valid, raw_outputs
+from conformance.samples.generator import InputGenerator
+from conformance.samples.sample import Operator, Sample
+
+_COMPILED_MODES = (Mode.COMPILED, Mode.DYNAMIC)
+_MOST_CANDIDATES = 96  # of the samples of one variant
+_MOST_CHOSEN = 3  # of them, in float32 with static sizes; any other case takes one
+
+
+def _chosen(samples: list[Sample], data: InputGenerator) -> list[Sample]:
+    """Choose the samples that cover the options, among those that PyTorch traces."""
+    most = _MOST_CHOSEN if (data.mode, data.dtype) == (Mode.COMPILED, FLOAT32) else 1
+    covering = options.covering(samples[:_MOST_CANDIDATES], data.dtype, _is_usable)
+    return list(islice(covering, most))
+
+
+def _is_usable(sample: Sample) -> bool:
+    return is_valid(sample) and not is_declined(sample)
+
+
+def _first(samples: Iterable[Sample], count: int = 1) -> Samples:
+    return islice(filter(_is_usable, samples), count)
+
+
+def forward(op: Operator, data: InputGenerator) -> Samples:
+    """Compiled, the operator gives the right values, dtypes and strides, and aliases no input.
+
+    That holds for each option, for mixed dtypes and layouts, for sizes of 1, for special values, and
+    for operands that are constants of the graph.
+    """
+    for entry, samples in samples_of(op, data):
+        if is_traced(entry) and (chosen := _chosen(samples, data)):
+            for sample in _forward_calls(entry, chosen, samples, data):
+                yield replace(sample, strides="eager")
+
+
+def _forward_calls(
+    entry: Entry, chosen: list[Sample], samples: list[Sample], data: InputGenerator
+) -> Samples:
+    def laid_out(sample: Sample) -> Sample:
+        is_fixed = overrides.selects(overrides.DEPENDS_ON_STORAGE, entry)
+        return sample if is_fixed else variations.in_mixed_layouts(sample, data)
+
+    best = chosen[0]
+    if data.mode is Mode.DYNAMIC:
+        yield variations.with_symbolic_sizes(best)
+        return
+    for sample in chosen:
+        sample = sample if data.dtype is FLOAT32 and sample is not best else laid_out(sample)
+        yield sample
+        yield from variations.with_special_values(sample, data)
+    # The sample with the most operands has the optional ones too.
+    fullest = max(
+        [*chosen, *_first(sorted(samples, key=_fullness, reverse=True))],
+        key=lambda sample: min(len(variations.data_operands(sample, data.dtype)), _MANY_OPERANDS),
+    )
+    mixes = variations.in_mixed_dtypes(fullest, data.dtype)
+    yield from _first(mixes, 2 if data.dtype.accumulator is not data.dtype else 1)
+    if data.dtype is FLOAT32:
+        yield from _first(variations.with_a_size_of_one(chosen[-1], data))
+    if data.dtype.accumulator is data.dtype:
+        yield from _first(_on_constants(entry, best, data))
+
+
+_MANY_OPERANDS = 6
+
+
+def _fullness(sample: Sample) -> tuple[int, ...]:
+    is_filled, *rest = options.worth(sample)
+    return is_filled, len(sample.operands), *rest
+
+
+def _on_constants(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
+    """Yield the sample with its data made in the graph: all of it, or all but the first operand."""
+    operands = [x for x in variations.data_operands(sample, data.dtype) if x.values.size]
+    constants = operands[1:] if operands[1:] and data.choice([True, False]) else operands
+    if constants and not overrides.selects(
+        f"{overrides.LINEAR_ALGEBRA} {overrides.DEPENDS_ON_STORAGE}", entry
+    ):
+        yield wrappers.with_constants(sample, constants)
+
+
+def gradients(op: Operator, data: InputGenerator) -> Samples:
+    """The compiled backward pass gives the right gradients, for a loss outside the graph."""
+    return _gradient_calls(op, data, lambda sample: sample)
+
+
+def summed_gradients(op: Operator, data: InputGenerator) -> Samples:
+    """The compiled backward pass gives the right gradients, for a sum inside the graph."""
+    return _gradient_calls(op, data, wrappers.summed, most=1)
+
+
+def _gradient_calls(
+    op: Operator, data: InputGenerator, wrap: Callable[[Sample], Sample], most: int | None = None
+) -> Samples:
+    for entry, samples in samples_of(op, data, backward=True):
+        if not _is_differentiated(entry):
+            continue
+        for sample in _chosen([each for each in samples if each.grad_inputs], data)[:most]:
+            for backward in islice(gradient_samples(entry, wrap(sample), data), 1):
+                is_symbolic = data.mode.has_symbolic_sizes
+                yield variations.with_symbolic_sizes(backward) if is_symbolic else backward
+
+
+def _is_differentiated(entry: Entry) -> bool:
+    return is_traced(entry) and has_gradient(entry)
+
+
+def _is_pointwise(case: Case) -> bool:
+    return all(entry.kind in ("unary", "foreach") for entry in traced_entries(case.op))
+
+
+def _fits_the_full_level(case: Case) -> bool:
+    check_name = case.check.partition(".")[2]
+    if check_name == "forward" and case.mode is Mode.COMPILED:
+        return case.dtype in ("float32", "float16", "int8")
+    if case.dtype != "float32":
+        return False
+    if (check_name, case.mode) == ("gradients", Mode.COMPILED):
+        return True
+    return not _is_pointwise(case) and (check_name, case.mode) != ("summed_gradients", Mode.DYNAMIC)
+
+
+for _family, _only in (
+    ("lowerings", _fits_the_full_level),
+    ("more_lowerings", lambda case: not _fits_the_full_level(case)),
+):
+    check(
+        *operators(is_traced),
+        dtypes=(FLOAT32, FLOAT16, BFLOAT16, INT8, UINT8, INT64),
+        modes=_COMPILED_MODES,
+        only=_only,
+        family=_family,
+    )(forward)
+    for _body in (gradients, summed_gradients):
+        check(
+            *operators(_is_differentiated),
+            dtypes=(FLOAT32, BFLOAT16),
+            modes=_COMPILED_MODES,
+            sharing=GraphSharing.CHECK,
+            backward=True,
+            only=_only,
+            family=_family,
+        )(_body)
