@@ -71,9 +71,9 @@ class Channel:
         try:
             return self._await_reply(seconds)
         except WorkerLostError as lost:
-            message = f"{lost}{self._last_output()}"
+            last_output = self._last_output()
             self.stop()
-            raise WorkerLostError(lost.reason, message) from None
+            raise WorkerLostError(lost.reason, lost.what_happened, last_output) from None
         except BaseException:
             self.stop()
             raise
@@ -156,8 +156,7 @@ class Channel:
         text = "\n".join(line for line in lines if not line.startswith("Extension modules:"))
         heading = "Windows fatal exception" if sys.platform == "win32" else "Fatal Python error"
         said, fatal, stack = text.partition(heading)
-        text = (said[-_LAST_OUTPUT_BYTES:] + fatal + "\n".join(stack.splitlines()[:7])).strip()
-        return f"; its last output:\n{text}" if text else ""
+        return (said[-_LAST_OUTPUT_BYTES:] + fatal + "\n".join(stack.splitlines()[:7])).strip()
 
 
 def _environment(variables: Mapping[str, str | None]) -> dict[str, str]:

@@ -14,6 +14,8 @@ RunGraph = Callable[[Sequence[Case], int], list[Result]]
 _SLOW_GRAPH_TIMEOUT_FACTOR = 6
 # These symptoms are judged for each kernel by itself, and never blamed on fusion.
 _NOT_ABOUT_FUSION = ("fallback", "no-fallback", "graphs")
+# These end a whole graph. A failure that left the device unusable has no symptom.
+_ENDING_A_GRAPH = ("exception", "crash", "timeout", "")
 
 
 class FusionFailures:
@@ -132,5 +134,5 @@ def _is_like(result: Result, graph_failure: Result) -> bool:
     defects account for does not.
     """
     kind = result.symptom.kind if result.symptom else ""
-    is_trouble = result.status is graph_failure.status and kind in ("", "exception")
-    return is_trouble and not (result.excuse and result.excuse.by_defects)
+    is_alike = result.status is graph_failure.status and kind in _ENDING_A_GRAPH
+    return is_alike and not (result.excuse and result.excuse.by_defects)

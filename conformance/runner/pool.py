@@ -75,7 +75,9 @@ class WorkerPool:
             return self.run(role, cases, known, timeout_factor, warm_up=False)
         except WorkerLostError as lost:
             self._lose(role)
-            results = [Result.because(case, lost.reason, str(lost)) for case in cases]
+            results = [
+                Result.because(case, lost.reason, str(lost), symptom=lost.symptom) for case in cases
+            ]
         else:
             if any(result.status in TROUBLED for result in results) and not worker.is_healthy():
                 self._lose(role)

@@ -146,6 +146,9 @@ def _cause(result: Result) -> Hashable:
 
 
 def _symptom(result: Result) -> Symptom:
-    """Return the result's symptom, or make one from its message if the worker was lost."""
+    """Return the result's symptom, or make one from its message if it has none.
+
+    A shared graph that left the device unusable has none, nor has a crash in an older report.
+    """
     kind = "exception" if result.status is Status.FAIL else str(result.status)
     return result.symptom or Symptom(kind=kind, detail=re.split("[;\n]", result.message)[0])

@@ -7,15 +7,27 @@ from typing import Any, Protocol
 
 from conformance.config.defects import NOTHING_KNOWN, KnownDefects
 from conformance.config.settings import WorkerInfo
-from conformance.model import Case, Reason, Result
+from conformance.model import Case, Reason, Result, Symptom
 
 
 class WorkerLostError(Exception):
-    """The process died, hung, or can no longer use its device."""
+    """The process died, hung, or can no longer use its device.
 
-    def __init__(self, reason: Reason, message: str) -> None:
-        super().__init__(message)
+    `last_output` is what it last wrote. That goes into the message, but not into the symptom.
+    """
+
+    def __init__(self, reason: Reason, what_happened: str, last_output: str = "") -> None:
+        super().__init__(
+            f"{what_happened}; its last output:\n{last_output}" if last_output else what_happened
+        )
         self.reason = reason
+        self.what_happened = what_happened
+
+    @property
+    def symptom(self) -> Symptom | None:
+        """The symptom of a crash or a hang, or None if the worker was lost in another way."""
+        kind = {Reason.WORKER_DIED: "crash", Reason.WORKER_HUNG: "timeout"}.get(self.reason)
+        return Symptom(kind=kind, detail=self.what_happened) if kind else None
 
 
 class NeedsFreshWorkerError(Exception):
