@@ -85,10 +85,11 @@ def _value(failing: FailingCall) -> Assertion:
     for label, answer in failing.right.items():
         tests = [_test(n, answer[p], index) for n, (p, index) in zip(names, spots, strict=True)]
         accepted.setdefault(" and ".join(f"({t})" if names[1:] else t for t in tests), label)
+    headline = headline_of(failing.symptom, failing.timeout)
     if len(accepted) == 1:
-        return Assertion("gives a wrong value", [*lines, f"assert {next(iter(accepted))}"])
+        return Assertion(headline, [*lines, f"assert {next(iter(accepted))}"])
     choices = [f"    {test},  # {label}" for test, label in accepted.items()]
-    return Assertion("gives a wrong value", [*lines, "assert any([", *choices, "])"])
+    return Assertion(headline, [*lines, "assert any([", *choices, "])"])
 
 
 def _test(name: str, expected: Expected, index: tuple[int, ...]) -> str:
@@ -211,8 +212,8 @@ def _graphs(failing: FailingCall) -> Assertion:
 
 
 def _route(failing: FailingCall) -> Assertion:
-    place, forbidden = failing.symptom.detail, failing.symptom.kind == "fallback"
-    headline = f"{'goes' if forbidden else 'does not go'} to `{place}`, against the profile"
+    place = failing.symptom.detail
+    headline = headline_of(failing.symptom, failing.timeout)
     if place == "eager":  # with fullgraph, torch.compile raises where it would give up
         return Assertion(headline, [f"assert {torch_private.GRAPH_COUNT} > 0"], whole_graph=True)
     if place == "cpu":
@@ -239,14 +240,30 @@ def _awaited(failing: FailingCall) -> list[str]:
     return [f"print({failing.outputs[0]}.cpu())  # waits for the device"]
 
 
-def exit_after(seconds: float) -> str:
-    """Write the line that ends a script which hangs, with its traceback."""
-    return f"faulthandler.dump_traceback_later({seconds:g}, exit=True)"
+def headline_of(symptom: Symptom, timeout: float) -> str:
+    """Say what the operator does, for the symptoms that any kind of check can show."""
+    headlines = {
+        "value": "gives a wrong value",
+        "exception": "raises an exception",
+        "crash": "ends the process",
+        "timeout": f"takes more than {timeout:g} s",
+        "fallback": f"goes to `{symptom.detail}`, against the profile",
+        "no-fallback": f"does not go to `{symptom.detail}`, against the profile",
+    }
+    return headlines[symptom.kind]
 
 
-def _timeout(failing: FailingCall) -> Assertion:
-    alarm = exit_after(failing.timeout)
-    return Assertion(f"takes more than {failing.timeout:g} s", _awaited(failing), [alarm])
+def watchdog_lines(symptom: Symptom, timeout: float) -> list[str]:
+    """Write the lines that make a script print its traceback if it crashes or hangs."""
+    if symptom.kind == "timeout":
+        return [f"faulthandler.dump_traceback_later({timeout:g}, exit=True)"]
+    return ["faulthandler.enable()"] if symptom.kind == "crash" else []
+
+
+def _does_not_finish(failing: FailingCall) -> Assertion:
+    symptom, timeout = failing.symptom, failing.timeout
+    before = watchdog_lines(symptom, timeout)
+    return Assertion(headline_of(symptom, timeout), _awaited(failing), before)
 
 
 ASSERTIONS: dict[str, Callable[[FailingCall], Assertion]] = {
@@ -261,9 +278,7 @@ ASSERTIONS: dict[str, Callable[[FailingCall], Assertion]] = {
     "graphs": _graphs,
     "fallback": _route,
     "no-fallback": _route,
-    "exception": lambda failing: Assertion("raises an exception", _awaited(failing)),
-    "crash": lambda failing: Assertion(
-        "ends the process", _awaited(failing), ["faulthandler.enable()"]
-    ),
-    "timeout": _timeout,
+    "exception": _does_not_finish,
+    "crash": _does_not_finish,
+    "timeout": _does_not_finish,
 }

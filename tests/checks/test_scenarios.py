@@ -5,11 +5,21 @@ import torch
 from helpers.paths import SIM
 from helpers.scripts import run_script
 
+from conformance.checks.kinds.scenario import ScenarioCheck
 from conformance.checks.kinds.scenario_api import Scenario, UnmetExpectationError
+from conformance.config.defects import NOTHING_KNOWN
+from conformance.config.families import FAMILIES
+from conformance.config.profile import load_profile
+from conformance.config.settings import WorkerSettings
+from conformance.execution.context import Context
+from conformance.model import Case, Reason
+from conformance.worker.in_process import start_device
 
 CASE = "generators::seed_repeats[manual_seed-float32-eager]"
 BACKEND = """
 import os
+import time
+import warnings
 import torch
 import simdevice
 
@@ -22,6 +32,8 @@ def start():
         "constant": lambda _: seed(0),
         "raises": lambda _: 1 / 0,
         "crashes": lambda _: os.abort(),
+        "hangs": lambda _: time.sleep(600),
+        "falls back": lambda n: (warnings.warn("aten::seed will fall back to the CPU"), seed(n)),
     }[os.environ.get("SEEDING", "")]
 """
 PROFILE = f"{{schema: 1, name: acme, extends: {SIM / 'eager.yaml'}, setup: 'acme:start'}}"
@@ -52,17 +64,71 @@ def test_a_correct_device_passes_though_an_older_entry_selects_the_case(kit):
         ("constant", "fail", "expected that another seed draws other numbers"),
         ("raises", "fail", "ZeroDivisionError"),
         ("crashes", "crash", "SIGABRT"),
+        ("hangs", "timeout", "gave no answer"),
+        pytest.param(
+            "falls back",
+            "fail",
+            "fell back to the CPU",
+            marks=pytest.mark.xfail(
+                strict=True, reason="the script's profiler takes the body's .cpu() for a fallback"
+            ),
+        ),
     ],
 )
 def test_a_wrong_device_fails_with_a_script_that_shows_it(kit, seeding, status, words):
-    run = run_with(kit, seeding)
+    run = run_with(kit, seeding, *["--conformance-timeout=4"] if status == "timeout" else [])
     (result,) = run.results
     assert (run.code, result["status"]) == (1, status), run.output
     assert words in result["message"]
+    if status != "fail":
+        assert result["symptom"]["kind"] == status
+        assert words in result["symptom"]["detail"]
+        assert "last output" not in result["symptom"]["detail"]
     script, folder = run.out / result["repro"], run.out.parent
     assert run_script(script, folder, SEEDING=seeding)[0] != 0
     code, output = run_script(script, folder, SEEDING="")
     assert code == 0, output
+
+
+def result_on_the_cpu(body, needs=(), **profile):
+    device = start_device(WorkerSettings(profile=load_profile("cpu").model_copy(update=profile)))
+    family = FAMILIES["generators"]
+    check = ScenarioCheck(family=family, body=body, basis="", op="", dtypes=(), needs=needs)
+    context = Context(device, NOTHING_KNOWN, False, None, None)
+    (judge,) = check.run([Case.parse(CASE)], context)
+    return judge.result()
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (lambda test: misspelt, Reason.KIT_FAULT),  # noqa: F821
+        (lambda test: test.seed + "1", Reason.KIT_FAULT),
+        (lambda test: test.expcet, Reason.KIT_FAULT),
+        (lambda test: test.expect(True), Reason.KIT_FAULT),
+        (lambda test: run_with(), Reason.KIT_FAULT),
+        (lambda test: [test][test.seed], Reason.KIT_FAULT),
+        (lambda test: test.random(2) + test.random(3), Reason.WRONG),
+        (lambda test: test.random(2)[5], Reason.WRONG),
+        (lambda test: test.random(2).bfloat16().numpy(), Reason.WRONG),  # a TypeError from C++
+        (lambda test: torch.cpu.no_such_function, Reason.WRONG),
+        (lambda test: torch.cpu.synchronize(no_such_option=1), Reason.WRONG),
+        (lambda test: torch._assert(False, "from torch's Python"), Reason.WRONG),
+    ],
+)
+def test_a_bug_in_the_body_is_the_kits_fault_and_an_exception_from_torch_is_not(body, reason):
+    result = result_on_the_cpu(body)
+    assert result.status_reason is reason, result.message
+
+
+def test_a_scenario_is_unsupported_without_a_capability_that_it_needs():
+    def body(test):
+        test.expect(True, "it runs")
+
+    lacking = {"unsupported_capabilities": {"backward": "Inference only."}}
+    result = result_on_the_cpu(body, ["backward"], **lacking)
+    assert (result.status, result.lacks, result.calls) == ("unsupported", "backward", 0)
+    assert result_on_the_cpu(body, ["backward"]).status == "pass"
 
 
 def test_inputs_follow_from_the_seed_alone():

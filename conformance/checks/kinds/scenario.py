@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from conformance.checks.kinds.scenario_api import Scenario, UnmetExpectationError
+from conformance.checks.kinds.scenario_blame import is_bug_in_body
 from conformance.config.script_request import ScriptRequest
 from conformance.devices.call import DeviceError, on_device
 from conformance.devices.fallback_script import fallback_lines
@@ -20,20 +21,12 @@ from conformance.judging.rules import Rules
 from conformance.model import Case, Mode, Symptom
 from conformance.numerics.dtypes import DTYPES, FLOAT32, DType
 from conformance.repro import functions
-from conformance.repro.assertions import assert_route, exit_after
+from conformance.repro.assertions import assert_route, headline_of, watchdog_lines
 from conformance.repro.script import header_lines, standalone
 
 __all__ = ["Scenario", "scenario"]
 
 Body = Callable[[Scenario], None]
-
-_HEADLINES = {
-    "exception": "raises an exception",
-    "crash": "ends the process",
-    "timeout": "does not return",
-    "fallback": "goes to `cpu`, against the profile",
-    "no-fallback": "does not go where the profile requires",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +51,10 @@ class ScenarioCheck(Check):
         return [judge]
 
     def _run_body(self, judge: Judge, context: Context) -> None:
-        """Run the body, and record an unmet expectation or an exception as the case's failure."""
+        """Run the body, and record an unmet expectation or an exception as the case's failure.
+
+        A bug in the body itself is raised, since it says nothing about the device.
+        """
         case, device = judge.case, context.device
         given = Scenario(device.torch_device, torch_dtype(DTYPES[case.dtype]), _seed(case))
         try:
@@ -66,30 +62,30 @@ class ScenarioCheck(Check):
                 self.body(given)
                 device.adapter.synchronize()
         except DeviceError as error:
-            if isinstance(error.__cause__, UnmetExpectationError):
-                text = str(error.__cause__)
+            cause = error.__cause__
+            if isinstance(cause, UnmetExpectationError):
+                text = str(cause)
                 symptom = Symptom(kind="value", detail=text.partition("\n")[0])
                 judge.fail(CaseFailure(None, text, symptom))
+            elif cause and is_bug_in_body(cause, self.body):
+                raise cause from None
             else:
                 judge.fail(Raised(None, error))
         judge.count_own_comparisons(given.expectations)
 
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
         case, symptom = request.case, request.symptom
-        play = [f"{self.body.__name__}(Scenario(device, torch.{case.dtype}, seed={_seed(case)}))"]
+        call = [f"{self.body.__name__}(Scenario(device, torch.{case.dtype}, seed={_seed(case)}))"]
         wait = ["print(torch.zeros(1).to(device).cpu())  # waits for the device"]
-        before: list[str] = []
-        after = wait
-        if symptom.kind == "timeout":
-            before = [exit_after(request.timeout)]
-        elif symptom.kind in ("fallback", "no-fallback"):
-            before, after = fallback_lines(rules.device, play, wait)
+        before, after = watchdog_lines(symptom, request.timeout), wait
+        if symptom.kind in ("fallback", "no-fallback"):
+            before, after = fallback_lines(rules.device, call, wait)
             after.append(assert_route(symptom))
         definitions = [*functions.definitions(Scenario), *functions.definitions(self.body)]
-        headline = _HEADLINES.get(symptom.kind, "does not do what is expected")
+        headline = headline_of(symptom, request.timeout)
         header = header_lines(rules, headline, symptom, "This is the whole check, as it ran.")
         return standalone(
-            header, [*dict.fromkeys(definitions)], [before, play, after], rules, request
+            header, [*dict.fromkeys(definitions)], [before, call, after], rules, request
         )
 
     def explain(self, case: Case, device_type: str) -> Explanation:
