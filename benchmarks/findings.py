@@ -4,6 +4,7 @@
 
 Words choose the defects by their names. Those with no repeatable answer run only if chosen, since
 they may crash or fill the memory. `other` is neither the right answer nor the recorded wrong one.
+The exit code is 1 if any witness ends as `other` or `not run`.
 """
 
 import sys
@@ -22,8 +23,8 @@ def state_of(defect: Defect, answer: Answer) -> str:
     return "live" if defect.is_live(answer) or not defect.is_deterministic else "other"
 
 
-def main(device: str = "cpu", *words: str) -> None:
-    worker = None
+def main(device: str = "cpu", *words: str) -> int:
+    worker, discrepancies = None, 0
     for name, defect in defects().items():
         if not (any(word in name for word in words) if words else defect.is_deterministic):
             continue
@@ -35,10 +36,12 @@ def main(device: str = "cpu", *words: str) -> None:
         answer = Answer.model_validate(reply.get("answer") or {"raised": reply["trouble"]})
         state = "not run" if "trouble" in reply else state_of(defect, answer)
         print(f"{state:8}{name}: {' '.join(answer.raised.split()) or answer.values}", flush=True)
+        discrepancies += state in ("other", "not run")
         if not (reply.get("healthy") and defect.is_deterministic):
             worker.stop()
             worker = None
+    return 1 if discrepancies else 0
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    sys.exit(main(*sys.argv[1:]))

@@ -1,6 +1,8 @@
 """Checks every planted fault's reproducers: each must fail with the fault, and pass without.
 
 python benchmarks/reproducers.py OUT [FAULT...]
+
+The exit code is 1 if a script is wrong or missing, or if no fault was caught.
 """
 
 import json
@@ -39,7 +41,7 @@ def judgement(script: Path, fault: str) -> str:
     return "right" if passes(script, SIM_VARIANTS="reordered") else "fails on reordered kernels"
 
 
-def main(out: str, *names: str) -> None:
+def main(out: str, *names: str) -> int:
     faults, cases, right, lengths = 0, 0, 0, []
     for number, batch in enumerate(batches([*FAULTS.values()])):
         chosen = [fault for fault in batch if fault.name in names or not names]
@@ -55,8 +57,10 @@ def main(out: str, *names: str) -> None:
             lengths += [len((report / s).read_text().splitlines()) for s in scripts if s]
     print(f"{right} of {faults} faults that were caught have only right scripts")
     print(f"{cases} failed cases share {len(lengths)} scripts")
-    print(f"lines: median {statistics.median(lengths)}, most {max(lengths)}")
+    if lengths:
+        print(f"lines: median {statistics.median(lengths)}, most {max(lengths)}")
+    return 0 if faults and right == faults else 1
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    sys.exit(main(*sys.argv[1:]))
