@@ -57,18 +57,18 @@ found += [f'the count of {{name}} grew' for name in grown if name != \
 
 
 def fallback_lines(
-    device: Device, call: Iterable[str], wait: Iterable[str]
+    device: Device, call: Iterable[str], wait: Iterable[str], was_traced: bool = True
 ) -> tuple[list[str], list[str]]:
     """Return the lines to put before and after a script's calls. They list fallbacks in `found`.
 
     `call` holds the lines that repeat the last call, so that it can be observed by itself, and
     `wait` those that wait for its result. The script uses the observer that last saw a fallback in
-    this process, or else all that the device has. It must import math, os, re, tempfile and
-    warnings.
+    this process, or else all that the device has. For a call that the suite did not trace, that is
+    only the backend's warnings. The script must import math, os, re, tempfile and warnings.
     """
     profile, latest = device.profile, detector_of(device).latest
     every = {"warnings", *fallback_observers(profile, device.torch_device)}
-    observers = {latest.observer} if latest else every
+    observers = {"warnings"} if not was_traced else {latest.observer} if latest else every
     before, after, call = [], ["found = []"], list(call)
     if "warnings" in observers:
         before += [

@@ -65,14 +65,7 @@ def test_a_correct_device_passes_though_an_older_entry_selects_the_case(kit):
         ("raises", "fail", "ZeroDivisionError"),
         ("crashes", "crash", "SIGABRT"),
         ("hangs", "timeout", "gave no answer"),
-        pytest.param(
-            "falls back",
-            "fail",
-            "fell back to the CPU",
-            marks=pytest.mark.xfail(
-                strict=True, reason="the script's profiler takes the body's .cpu() for a fallback"
-            ),
-        ),
+        ("falls back", "fail", "fell back to the CPU"),
     ],
 )
 def test_a_wrong_device_fails_with_a_script_that_shows_it(kit, seeding, status, words):

@@ -79,7 +79,7 @@ class ScenarioCheck(Check):
         wait = ["print(torch.zeros(1).to(device).cpu())  # waits for the device"]
         before, after = watchdog_lines(symptom, request.timeout), wait
         if symptom.kind in ("fallback", "no-fallback"):
-            before, after = fallback_lines(rules.device, call, wait)
+            before, after = fallback_lines(rules.device, call, wait, was_traced=False)
             after.append(assert_route(symptom))
         definitions = [*functions.definitions(Scenario), *functions.definitions(self.body)]
         headline = headline_of(symptom, request.timeout)
