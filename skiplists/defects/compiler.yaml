@@ -167,6 +167,26 @@ defects:
     right: "True"
     wrong: "False"
 
+  - name: compiled-padded-product-strides
+    reason: Inductor pads the rows of a matrix product, and returns a slice of the padded result.
+    issue: https://github.com/pytorch/pytorch/pull/177546
+    seen: CUDA with torch 2.11
+    notes: >-
+      Inductor pads only where its own benchmark finds that faster, so a case fails in some runs
+      and not in others. The witness forces the padding.
+    scope:
+      op: [mm, addmm, bmm, matmul, nn.functional.linear]
+      check: [products.*, programs.*]
+      mode: *compiled
+      shows: strides
+      detail: '(\b[48]|[13579][26]|[02468][048]), 1\)$'  # dense rows, a multiple of 4 apart
+    witness: |
+      import torch._inductor.config
+      with torch._inductor.config.patch(force_shape_pad=True):
+          answer = torch.compile(torch.mm)(torch.ones(3, 19), torch.ones(19, 3)).stride()
+    right: [3, 1]
+    wrong: [4, 1]
+
   - name: compiled-any-of-uint8
     reason: Inductor's any gives bool for uint8, where the documentation promises uint8.
     issue: https://github.com/pytorch/pytorch/issues/198081
