@@ -27,6 +27,37 @@ class Layout:
     view: Callable[[Any, Shape], Any]
     min_dims: int = 1
 
+    def source(self, shape: Shape) -> str:
+        """Return the source of the method calls that take the view from its base.
+
+        A script must use the same ones as the suite, since the bug may be in one of them.
+        """
+        return str(self.view(_Methods(), shape))
+
+
+class _Methods:
+    """Stands in for a tensor, and records as source the methods and subscripts applied to it."""
+
+    def __init__(self, source: str = "") -> None:
+        self._source = source
+
+    def __str__(self) -> str:
+        return self._source
+
+    def __getattr__(self, name: str) -> Callable[..., _Methods]:
+        return lambda *args: _Methods(f"{self}.{name}({', '.join(map(repr, args))})")
+
+    def __getitem__(self, key: Any) -> _Methods:
+        parts = key if isinstance(key, tuple) else (key,)
+        return _Methods(f"{self}[{', '.join(map(_subscript, parts))}]")
+
+
+def _subscript(part: Any) -> str:
+    if part is Ellipsis:
+        return "..."
+    bounds = ("" if n is None else str(n) for n in (part.start, part.stop, part.step))
+    return ":".join(bounds).removesuffix(":")
+
 
 def _channels_first(base: Any, shape: Shape) -> Any:
     for axis in range(len(shape) - 1, 1, -1):

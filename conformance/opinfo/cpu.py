@@ -94,7 +94,7 @@ def in_double(sample: Sample, change: Callable[[Operand], Operand] = lambda x: x
 
     The default dtype is float64 too, for float results that are computed from integers.
     """
-    with _default_dtype(torch.float64):
+    with default_dtype(torch.float64):
         return outputs(_converted(sample, _DOUBLE, change))
 
 
@@ -109,7 +109,7 @@ def generator_state() -> bytes:
 
 
 @contextmanager
-def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+def default_dtype(dtype: torch.dtype) -> Iterator[None]:
     before = torch.get_default_dtype()
     torch.set_default_dtype(dtype)
     try:

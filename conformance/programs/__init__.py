@@ -1,1 +1,1 @@
-"""Generates programs, computes their references, runs them and shrinks them."""
+"""Generates short PyTorch programs, judges them under torch.compile, and shrinks their failures."""

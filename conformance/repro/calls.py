@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from conformance.devices import torch_private
 from conformance.model import Mode
@@ -65,7 +64,7 @@ class Statements:
 
         A view that the call wrote to is read through its base tensor, as the suite does.
         """
-        written = [f"{self.memory(x)}.cpu(){_view_of(x)}" for x in self.sample.written]
+        written = [f"{self.memory(x)}.cpu(){x.layout.source(x.values.shape)}" for x in self.sample.written]
         returned = self.outputs(count)[: count - len(written)]
         return [*(f"{name}.cpu()" for name in returned), *written]
 
@@ -143,39 +142,7 @@ def _placed(name: str, x: Operand) -> Iterator[str]:
     memory = name if x.layout is DENSE else f"{name}_memory"
     yield from _uploaded(memory, x)
     if x.layout is not DENSE:
-        yield f"{name} = {memory}{_view_of(x)}  # {x.layout.name}"
-
-
-def _view_of(x: Operand) -> str:
-    """Return the source of the method calls by which the suite takes x's view of its base.
-
-    The script must use the same ones, since the bug may be in one of them.
-    """
-    return str(x.layout.view(_Methods(), x.values.shape))
-
-
-class _Methods:
-    """Stands in for a tensor, and records as source the methods and subscripts applied to it."""
-
-    def __init__(self, source: str = "") -> None:
-        self._source = source
-
-    def __str__(self) -> str:
-        return self._source
-
-    def __getattr__(self, name: str) -> Callable[..., _Methods]:
-        return lambda *args: _Methods(f"{self}.{name}({', '.join(map(repr, args))})")
-
-    def __getitem__(self, key: Any) -> _Methods:
-        parts = key if isinstance(key, tuple) else (key,)
-        return _Methods(f"{self}[{', '.join(map(_subscript, parts))}]")
-
-
-def _subscript(part: Any) -> str:
-    if part is Ellipsis:
-        return "..."
-    bounds = ("" if n is None else str(n) for n in (part.start, part.stop, part.step))
-    return ":".join(bounds).removesuffix(":")
+        yield f"{name} = {memory}{x.layout.source(x.values.shape)}  # {x.layout.name}"
 
 
 def _uploaded(name: str, x: Operand) -> list[str]:

@@ -1,0 +1,119 @@
+"""The blocks of a network that compilers match as a whole, and replace by a kernel of their own.
+
+Each step takes the result of the one before as `a`. The first alternative of each choice gives the
+usual form, and a generated program departs from that form in one place.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from conformance.numerics.layouts import Shape
+from conformance.programs.step import Rounding, Step
+from conformance.programs.steps import exact, kinked, maybe_view, product, rounds, view, write
+
+
+@dataclass(frozen=True)
+class Block:
+    """A chain of steps, with the shapes that its first input may have."""
+
+    shapes: tuple[Shape, ...]
+    steps: tuple[Step, ...]
+
+
+# Equal lengths let a compiler mistake one axis for another, and still get a result of some shape.
+_HEADS = ((1, 4, 4, 8), (2, 8, 8, 8), (4, 4, 4, 4), (2, 3, 5, 16))
+_TOKENS = ((2, 5, 16), (8, 8), (3, 1, 33), (96, 8, 192), (4, 1100))
+_IMAGES = ((2, 4, 8, 8), (4, 4, 4, 4), (2, 35, 9, 9), (1, 3, 13, 10))
+_ORDERS = "0, 2, 1, 3|0, 1, 2, 3|2, 0, 1, 3|1, 2, 0, 3"
+
+BLOCKS = {
+    "attention": Block(
+        _HEADS,
+        (
+            view("{like(first)}.{transpose(-2, -1)|permute(0, 2, 3, 1)|permute(1, 0, 3, 2)}"),
+            product("{first} @ {a}"),
+            rounds("{a} {* 0.5|/ 4.0|* -0.25|+ 0.5}"),
+            rounds("{a}.softmax({-1|-2|1})"),
+            product("{a} @ {like(first)}{|.transpose(1, 2)}"),
+        ),
+    ),
+    "masked_attention": Block(
+        _HEADS,
+        (
+            view("{like(first)}.permute({" + _ORDERS + "}).transpose(-2, -1)"),
+            product("{first}.permute({" + _ORDERS + "}) @ {a}"),
+            rounds("{a} {/ 4.0|* 0.25} {+|-|*} {new(*a.shape[-2:])}{|.t()|[:1]}"),
+            rounds("{a}.softmax({-1|-2})"),
+            product("{a} @ {like(first)}.permute({" + _ORDERS + "})"),
+        ),
+    ),
+    "layer_norm": Block(
+        _TOKENS,
+        (
+            exact("{a} + {like(a)}"),
+            rounds("{a} - {a}.mean({-1|0}, keepdim=True)"),
+            rounds("{a} * ({a}.var({-1|0}, correction={0|1}, keepdim=True) + 0.01).rsqrt()"),
+            exact("{a} {*|+} {new(a.shape[-1])} + {new(1, a.shape[-1])}"),
+        ),
+    ),
+    "embedding": Block(
+        _TOKENS,
+        (
+            product("F.linear({a}, {new(a.shape[-1], a.shape[-1])})"),
+            *[exact("{a} + F.embedding({tokens(*a.shape[:-1])}, {new(64, a.shape[-1])})")] * 5,
+            rounds("{a} * ({a}.pow(2).mean({-1|0}, keepdim=True) + 0.01).rsqrt()"),
+            exact("{a} {*|+} {new(a.shape[-1])}"),
+        ),
+    ),
+    "mlp": Block(
+        _TOKENS,
+        (
+            product("F.linear({a}, {new(n, a.shape[-1])}, {new(n)}{|[:1]| * 0})"),
+            kinked("{a}.{relu()|clamp(0, 6)|abs()}"),
+            product("{a} @ {new(a.shape[-1], first.shape[-1])}"),
+            exact("torch.add({a}, {first}, alpha={1|2|-1})"),
+            rounds("F.{gelu|silu|softplus}({a})"),
+        ),
+    ),
+    "gated_mlp": Block(
+        _TOKENS,
+        (
+            product("{a} @ {new(a.shape[-1], 16)} {+|-|*} {new(16)}"),
+            rounds("F.{silu|gelu}({a}.chunk(2, {-1|0})[0]) * {a}.chunk(2, {-1|0})[{1|0}]"),
+            product("F.linear({a}, {new(n, a.shape[-1])})"),
+            rounds("F.cross_entropy({a}.flatten(0, -2), {tokens(a[..., 0].numel())} % 2)"),
+        ),
+    ),
+    "conv_norm": Block(
+        _IMAGES,
+        (
+            rounds("F.conv2d({a}, {new(4, a.shape[1], 3, 3)}, {new(4)}, padding={1|0|2})"),
+            rounds(
+                "F.batch_norm({a}, {statistic(4)}, {statistic(4)}[:], {new(4)}, eps={0.01|1.0})"
+            ),
+            rounds("F.{silu|gelu}({a})"),
+            exact("{a} {+|-|*} {like(a)}{|[:1]|[..., :1]}"),
+        ),
+    ),
+    "pooled_head": Block(
+        _IMAGES,
+        (
+            rounds("F.{adaptive_avg_pool2d|avg_pool2d}({a}, {7|1|2|(3, 1)})"),
+            maybe_view("{a}.flatten({1|2|0})"),
+            rounds("{a}.{sum|mean|logsumexp}({-1|0})"),
+        ),
+    ),
+    "optimizer": Block(
+        ((33,), (8, 8), (5, 1025)),
+        (
+            write("{state('mean')}.lerp_({first}, {0.25|0.75|1.0})", rounding=Rounding.ALWAYS),
+            write("{state('square')}.mul_({0.5|1}).addcmul_({first}, {first}, value={0.5|1})"),
+            rounds("{state('square')}.sqrt() {+ 0.125|* 2 + 1}"),
+            write(
+                "{state('parameter')}.addcdiv_({state('mean')}, {a}, value={-0.5|1})",
+                rounding=Rounding.ALWAYS,
+            ),
+        ),
+    ),
+}

@@ -1,0 +1,158 @@
+"""Generates the program of a case, by drawing lines and keeping those that are valid."""
+
+from __future__ import annotations
+
+import itertools
+import random
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import torch
+
+from conformance.model import Case
+from conformance.numerics.dtypes import FLOAT32, DType
+from conformance.numerics.layouts import Shape
+from conformance.opinfo import cpu
+from conformance.programs import steps
+from conformance.programs.analysis import Analysis, InvalidProgramError, is_valid
+from conformance.programs.blocks import BLOCKS, Block
+from conformance.programs.holes import HOLE, Holes, Inputs
+from conformance.programs.plan import theme_of
+from conformance.programs.program import Line, Program
+from conformance.programs.step import Step
+
+FEWEST_STEPS, MOST_STEPS = 3, 15
+_MOST_RESULTS = 4
+_TRIES_FOR_A_LINE = 30
+_SMALL_LENGTHS = (1, 2, 3, 4, 4, 5, 6, 7, 8, 9, 16, 17, 33)
+_MOST_SMALL_ELEMENTS = 3000
+# At such sizes a GPU compiler loops over a row, splits a reduction among blocks, pads a product, or
+# fuses the reductions over rows and over columns.
+_LARGE_SHAPES = (
+    *((4, 1025), (3, 4099), (2, 33000), (70001,), (40000, 6), (5000, 96), (8192, 64)),
+    *((257, 129), (130, 130), (1, 2050), (1500, 2, 3), (2, 1100, 5), (48, 8, 192), (6, 17, 17, 17)),
+)
+# Under autocast the device decides each dtype, so that these could meet operands of two dtypes.
+_NOT_UNDER_AUTOCAST = {*steps.SCATTERS, *steps.CONTROL_FLOW, *steps.CASTS}
+_INSERTIONS = (steps.POINTWISE, steps.NEUTRAL, steps.VIEWS, steps.CASTS, steps.WRITES)
+
+
+def generate(case: Case, dtype: DType, is_training: bool, has_autocast: bool) -> Program:
+    """Return the case's program, which depends on nothing but the case's id."""
+    dice, theme = random.Random(case.plain.id), theme_of(case)
+    empty = Program(is_training=is_training, autocast=dtype if has_autocast else None)
+    with cpu.reference_work():
+        while True:
+            draft = _Draft(dice, empty, FLOAT32 if has_autocast else dtype)
+            with suppress(InvalidProgramError):
+                program = draft.near(BLOCKS[theme]) if theme in BLOCKS else draft.in_theme(theme)
+                if FEWEST_STEPS <= len(program.lines) <= MOST_STEPS and is_valid(program):
+                    return _with_symbolic_sizes(program) if case.mode.has_symbolic_sizes else program
+
+
+class _Draft:
+    """One attempt at a program."""
+
+    def __init__(self, dice: random.Random, empty: Program, dtype: DType) -> None:
+        self._dice = dice
+        self._dtype = dtype
+        self._inputs = Inputs(dice, Analysis(empty))
+        self._latest = "x0"
+
+    def in_theme(self, theme: str) -> Program:
+        """Draw every line from the theme's steps."""
+        dice, weights = self._dice, steps.THEMES[theme]
+        is_large = theme == "large"
+        self._inputs.add(dice.choice(_LARGE_SHAPES) if is_large else self._small(), self._dtype)
+        most = MOST_STEPS // 2 if is_large else MOST_STEPS
+        for _ in range(min(dice.randint(FEWEST_STEPS, most) for _ in range(2))):
+            (group,) = dice.choices([*weights], [*weights.values()])
+            self._draw(group, self._subject)
+        return self._finished(extra_results=dice.choice((0, 1, 1, 2)))
+
+    def near(self, block: Block) -> Program:
+        """Follow a block, but for one choice, one further step, or one more use of a result."""
+        dice = self._dice
+        self._inputs.add(dice.choice(block.shapes), self._dtype)
+        change = dice.choice(("choice",) * 4 + ("step", "step", "result"))
+        choices = sum("|" in hole for step in block.steps for hole in HOLE.findall(step.template))
+        changed, counter = dice.randrange(choices), itertools.count()
+        place = dice.randrange(len(block.steps))
+
+        def choose(options: list[str]) -> str:
+            is_changed = next(counter) == changed and change == "choice"
+            return dice.choice(options[1:]) if is_changed else options[0]
+
+        for number, step in enumerate(block.steps):
+            self._add(step, self._latest, choose, reuses=False)
+            if change == "step" and number == place:
+                self._draw(dice.choice(_INSERTIONS), lambda: self._latest)
+        return self._finished(extra_results=int(change == "result"))
+
+    @property
+    def _analysis(self) -> Analysis:
+        return self._inputs.analysis
+
+    def _small(self) -> Shape:
+        dice = self._dice
+        while True:
+            lengths = dice.choices(_SMALL_LENGTHS, k=dice.choice((1, 2, 3, 4)))
+            shape = torch.Size(dice.choices(lengths, k=dice.choice((1, 2, 2, 2, 3, 3, 4))))
+            if 1 < shape.numel() <= _MOST_SMALL_ELEMENTS:
+                return tuple(shape)
+
+    def _subject(self) -> str:
+        """Pick the next line's main operand: mostly the latest result, or else an earlier one."""
+        made = [name for name in self._analysis.variables if name.startswith("t")]
+        names = [n for n in ("x0", *made) if self._analysis.tensor(n).dtype is not torch.bool]
+        is_chained = self._dice.random() < 0.7 and self._latest in names
+        return self._latest if is_chained else self._dice.choice(names)
+
+    def _draw(self, group: tuple[Step, ...], subject: Callable[[], str]) -> None:
+        """Add a line from the group, unless none is valid here."""
+        for _ in range(_TRIES_FOR_A_LINE):
+            step = self._dice.choice(group)
+            if not (self._analysis.program.autocast and step in _NOT_UNDER_AUTOCAST):
+                with suppress(InvalidProgramError):
+                    return self._add(step, subject(), self._dice.choice, reuses=True)
+        return None
+
+    def _add(
+        self, step: Step, subject: str, choose: Callable[[list[str]], str], reuses: bool
+    ) -> None:
+        before = self._analysis.program
+        text = Holes(self._dice, self._inputs, subject, reuses).fill(step.template, choose)
+        line = Line(f"t{len(before.lines)}", step, text)
+        try:
+            self._analysis.add(line)
+            if before.is_training and step.changes_its_operand:
+                self._analysis.check_backward(self._made())
+        except InvalidProgramError:
+            if step.changes_its_operand:
+                self._inputs.analysis = Analysis(before)
+            raise
+        self._latest = line.name if step.has_result else self._latest
+
+    def _made(self) -> list[str]:
+        return [line.name for line in self._analysis.program.lines if line.step.has_result]
+
+    def _finished(self, extra_results: int) -> Program:
+        """Return what nothing else uses, and a few results that are used as well."""
+        program, made = self._analysis.program, self._made()
+        used = {name for line in program.lines if line.step.has_result for name in line.operands}
+        ends = [name for name in made if name not in used][-_MOST_RESULTS:]
+        extra = self._dice.sample(made, min(extra_results, len(made)))
+        results = tuple(name for name in made if name in (*ends, *extra))
+        return replace(program, results=results).pruned()
+
+
+def _with_symbolic_sizes(program: Program) -> Program:
+    """Make as many lengths symbolic as can grow, with the program still valid."""
+    if is_valid(everywhere := program.with_symbolic(program.lengths)):
+        return everywhere
+    symbolic: list[int] = []
+    for length in program.lengths:
+        if is_valid(program.with_symbolic([*symbolic, length])):
+            symbolic.append(length)
+    return program.with_symbolic(symbolic)

@@ -1,0 +1,83 @@
+"""Names the generated programs. A program follows from its case's id alone.
+
+This needs no torch, so `conformance fuzz` can name programs for its workers.
+"""
+
+from __future__ import annotations
+
+import itertools
+import random
+from collections.abc import Iterator
+
+from conformance.config.families import PROGRAMS_IN_A_GRAPH
+from conformance.model import FLOAT_NAMES, Case, Mode
+from conformance.programs.blocks import BLOCKS
+
+# How many graphs the full level has of each check, dtype and mode. Under autocast, the dtype is
+# autocast's, and the inputs are float32.
+_GRAPHS = {
+    ("inference", "float32", Mode.COMPILED): 32,
+    ("inference", "float32", Mode.DYNAMIC): 12,
+    ("inference", "bfloat16", Mode.COMPILED): 6,
+    ("inference", "float16", Mode.COMPILED): 4,
+    ("inference", "float16", Mode.DYNAMIC): 2,
+    ("inference", "float64", Mode.COMPILED): 4,
+    ("inference", "int32", Mode.COMPILED): 2,
+    ("inference", "int64", Mode.COMPILED): 2,
+    ("inference", "int64", Mode.DYNAMIC): 2,
+    ("training", "float32", Mode.COMPILED): 28,
+    ("training", "float32", Mode.DYNAMIC): 8,
+    ("training", "bfloat16", Mode.COMPILED): 4,
+    ("training", "float16", Mode.COMPILED): 2,
+    ("training", "float64", Mode.COMPILED): 2,
+    ("autocast", "bfloat16", Mode.COMPILED): 8,
+    ("autocast", "float16", Mode.DYNAMIC): 2,
+    ("autocast_training", "bfloat16", Mode.COMPILED): 6,
+    ("autocast_training", "float16", Mode.COMPILED): 2,
+}
+_KINDS = [kind for kind, graphs in _GRAPHS.items() for _ in range(graphs)]
+_BLOCK = "block"
+_ROTATION = (
+    *("mixed", "views", _BLOCK, "views", "large", "mixed", _BLOCK, "control"),
+    *("mixed", "views", _BLOCK, "views", "large", "mixed", _BLOCK, "views"),
+)
+_ROTATION_UNDER_AUTOCAST = ("mixed", _BLOCK, _BLOCK, _BLOCK, "large", _BLOCK, _BLOCK, _BLOCK)
+_GRAPHS_FOR_A_SEED = 125_000_000  # so that a program's number begins with its seed plus one
+
+
+def fixed_cases() -> Iterator[Case]:
+    """Yield the programs of the full level."""
+    for graph, kind in enumerate(_KINDS):
+        yield from _cases(graph, *kind)
+
+
+def further_graphs(seed: int) -> Iterator[list[Case]]:
+    """Yield other programs without end, a graph's worth at a time, in the full level's mix."""
+    kinds = random.Random(seed)
+    for graph in itertools.count((seed + 1) * _GRAPHS_FOR_A_SEED):
+        yield _cases(graph, *kinds.choice(_KINDS))
+
+
+def theme_of(case: Case) -> str:
+    """Return the name of the program's theme or block."""
+    return case.op.rpartition("_")[0]
+
+
+def _cases(graph: int, check: str, dtype: str, mode: Mode) -> list[Case]:
+    numbers = range(graph * PROGRAMS_IN_A_GRAPH, (graph + 1) * PROGRAMS_IN_A_GRAPH)
+    return [
+        Case(f"programs.{check}", f"{_theme(n, check, dtype)}_{n}", dtype, mode) for n in numbers
+    ]
+
+
+def _theme(number: int, check: str, dtype: str) -> str:
+    rotation = _ROTATION_UNDER_AUTOCAST if check.startswith("autocast") else _ROTATION
+    turns, place = divmod(number, len(rotation))
+    if rotation[place] != _BLOCK:
+        return rotation[place]
+    if dtype not in FLOAT_NAMES:
+        return "views"
+    # An optimizer's step has no gradient, and runs outside autocast.
+    names = [name for name in BLOCKS if name != "optimizer" or check == "inference"]
+    earlier_blocks = turns * rotation.count(_BLOCK) + rotation[:place].count(_BLOCK)
+    return names[earlier_blocks % len(names)]

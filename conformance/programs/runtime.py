@@ -1,0 +1,54 @@
+"""The functions that a program's source calls. A reproducer gets a copy of those that it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+
+def whole_numbers(low: int, high: int, shape: Sequence[int], seed: int) -> torch.Tensor:
+    return torch.randint(low, high + 1, shape, generator=torch.Generator().manual_seed(seed))
+
+
+def permutation(length: int, seed: int) -> torch.Tensor:
+    return torch.randperm(length, generator=torch.Generator().manual_seed(seed))
+
+
+def gradients(results: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]) -> Any:
+    outputs = [t for t in results if t.requires_grad]
+    weights = [whole_numbers(1, 3, t.shape, seed=0).to(t.dtype).to(t.device) for t in outputs]
+    return torch.autograd.grad(outputs, inputs, weights, materialize_grads=True)
+
+
+def shares_memory(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    """Find whether a write to `a` shows in `b`. This overwrites both."""
+    b.detach().fill_(0)
+    a.detach().fill_(1)
+    return b.detach().cpu().ne(0).any()
+
+
+# What torch's control flow operators are documented to do. The reference runs these.
+
+
+def cond(predicate: torch.Tensor, if_true: Any, if_false: Any, operands: Sequence[Any]) -> Any:
+    return (if_true if predicate else if_false)(*operands)
+
+
+def while_loop(condition: Callable[..., Any], body: Callable[..., Any], carried: Any) -> Any:
+    while condition(*carried):
+        carried = body(*carried)
+    return carried
+
+
+def scan(combine: Callable[..., Any], carry: torch.Tensor, rows: torch.Tensor) -> Any:
+    outputs = []
+    for row in rows:
+        carry, output = combine(carry, row)
+        outputs.append(output)
+    return carry, torch.stack(outputs)
+
+
+def graph_break() -> None:
+    """Do nothing, as a graph break does outside torch.compile."""
