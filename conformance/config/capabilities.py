@@ -28,7 +28,7 @@ CAPABILITIES = {
         Capability("streams", "torch.Stream on the device"),
         Capability("events", "torch.Event on the device"),
         Capability("pinned_memory", "page-locked host memory for copies to the device"),
-        Capability("autocast", "mixed precision under torch.autocast"),
+        Capability("autocast", "mixed precision under torch.autocast", has_cases=True),
         *(Capability(name, f"tensors of torch.{name}") for name in FLOAT8_NAMES),
     )
 }

@@ -153,6 +153,17 @@ _TABLE = [
     Family("indexing", "ops.indexing"),
     Family("foreach", "ops.foreach"),
     Family("programs", "ops.fusion", area=Area.COMPILER, cost=8),
+    Family(
+        "programs",
+        "compiler.generated",
+        checks=("inference", "training", "autocast", "autocast_training"),
+        area=Area.COMPILER,
+        options=CheckOptions(),
+        since="0.3.0",
+        can_shrink=False,  # a program is shrunk as it runs, to match it with the known defects
+        batching=Batching.BY_NUMBER,
+        cost=8,
+    ),
     Family("sundry", "ops.fft_linalg_losses"),
     Family("draws", "ops.random_ops"),
     Family("opinfo", "ops.opinfo", duration=Duration.SHORT, slow_operators=_SLOW_EVEN_WHEN_TINY),

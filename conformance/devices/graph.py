@@ -6,7 +6,7 @@ import itertools
 import re
 import sys
 import types
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -60,7 +60,7 @@ class Graph:
         with on_device():
             torch.compiler.reset()
             self._counts_before = torch_private.compile_counts()
-            self._function = _compiled(
+            self._function = compiled(
                 _function_calling(samples, device.torch_device), device, dynamic
             )
 
@@ -135,10 +135,15 @@ class Graph:
 def warm_up(device: Device) -> None:
     """Compile and run a trivial function, which loads the compiler or raises a DeviceError."""
     with on_device():
-        _compiled(lambda x: -x, device, dynamic=False)(torch.ones(8).to(device.torch_device)).cpu()
+        compiled(lambda x: -x, device, dynamic=False)(torch.ones(8).to(device.torch_device)).cpu()
 
 
-def _compiled(function: Function, device: Device, dynamic: bool | None) -> Function:
+def compiled(
+    function: Function, device: Device, dynamic: bool | None, backend: str | None = None
+) -> Function:
+    """Compile as the profile says, or else with one of PyTorch's own backends."""
+    if backend:
+        return torch.compile(function, backend=backend, dynamic=dynamic)
     settings = device.profile.compile
     assert settings is not None
     options = dict(settings.options) or None
@@ -157,9 +162,17 @@ def _function_calling(samples: Sequence[Sample], torch_device: torch.device) -> 
     parameters = ", ".join(f"x{i}" for i in range(next(numbers)))
     lines = "".join(f"  {call},\n" for call in calls)
     source = f"def graph({parameters}):\n return (torch.compiler.is_compiling(),\n{lines})"
+    functions = {f"op{i}": sample.op.function for i, sample in enumerate(samples)}
+    graph: Function = defined(source, {**functions, "torch": torch, "device": torch_device})[
+        "graph"
+    ]
+    return graph
+
+
+def defined(source: str, names: Mapping[str, Any]) -> dict[str, Any]:
+    """Run definitions that use these global names, and return a copy of their module's names."""
     # Some releases of Dynamo import the module that a function is from, and only once.
     module = sys.modules.setdefault(_MODULE, types.ModuleType(_MODULE))
-    functions = {f"op{i}": sample.op.function for i, sample in enumerate(samples)}
-    vars(module).update(functions, torch=torch, device=torch_device)
+    vars(module).update(names)
     exec(compile(source, _FILE, "exec"), vars(module))
-    return module.graph
+    return dict(vars(module))

@@ -93,6 +93,29 @@ def mark_symbolic(tensor: torch.Tensor, axis: int) -> None:
     torch._dynamo.maybe_mark_dynamic(tensor, axis)
 
 
+def control_flow_imports() -> dict[str, str]:
+    """Return the import of each function that directs the compiler, if this torch has it.
+
+    Before 2.11, the control flow operators were prototypes that lacked gradients.
+    """
+    operators = {
+        "cond": "from torch import cond",
+        "while_loop": "from torch import while_loop",
+        "scan": "from torch._higher_order_ops.scan import scan",
+    }
+    has_operators = torch.__version__ >= "2.11.0a0"
+    return {"graph_break": "from torch._dynamo import graph_break"} | (
+        operators if has_operators else {}
+    )
+
+
+@_private("import the control flow operators")
+def control_flow() -> dict[str, Any]:
+    names: dict[str, Any] = {}
+    exec("\n".join(control_flow_imports().values()), {}, names)
+    return names
+
+
 @_private("ask the guard of the fused optimizers")
 def refuses_fused_optimizers(tensor: torch.Tensor) -> bool:
     """Return whether torch.optim refuses `fused=True` for the tensor's device.

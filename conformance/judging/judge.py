@@ -106,6 +106,12 @@ class Judge:
         self.tally.has_own_expectations = True
         self._comparator.has_judged_a_value |= count > 0
 
+    def count_program(self, calls: int) -> None:
+        """Count the calls of a whole program, which its check has compared with the CPU's."""
+        self.tally.calls += calls
+        self._oracle.answers += 1
+        self._comparator.has_judged_a_value = True
+
     def fail(self, failure: Failure, at: int | None = None) -> None:
         """Record a failure that left no outputs to compare, such as an exception."""
         if failure.sample is not None:
@@ -196,7 +202,8 @@ class Judge:
         sample = failure.sample
         if sample is None:
             return failure.symptom
-        call = {"call": self.numbers.get(sample), "manner": call_form(sample), "at": at}
+        manner = failure.symptom.manner or call_form(sample)
+        call = {"call": self.numbers.get(sample), "manner": manner, "at": at}
         return failure.symptom.model_copy(update=call)
 
     def _judge_placement(self, placement: Placement) -> None:

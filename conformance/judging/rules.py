@@ -53,9 +53,11 @@ class Rules:
         """Return a dtype or a capability that the call needs and the device lacks, if any."""
         if lack := self.lacking_capability(_capabilities_for(sample)):
             return lack
-        if self._absent_dtypes and (dtypes := _dtypes_in(sample) & self._absent_dtypes):
-            return MissingFeature(Reason.LACKS_DTYPE, min(dtypes))
-        return None
+        return self.lacking_dtype(_dtypes_in(sample)) if self._absent_dtypes else None
+
+    def lacking_dtype(self, needed: Iterable[str]) -> MissingFeature | None:
+        absent = self._absent_dtypes.intersection(needed)
+        return MissingFeature(Reason.LACKS_DTYPE, min(absent)) if absent else None
 
     def lacking_capability(self, needed: Iterable[str]) -> MissingFeature | None:
         capabilities = self.device.environment.capabilities

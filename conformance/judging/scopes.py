@@ -5,6 +5,7 @@ docs/developing.md lists the names that a scope's `if` and `where` can use.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from types import CodeType
@@ -93,6 +94,7 @@ def _about(sample: Sample, position: int) -> dict[str, Any]:
         "operands": sample.operands,
         "grad_output": sample.grad_output,
         "program": sample.op.program,
+        "has": lambda *patterns: all(re.search(each, sample.op.program) for each in patterns),
         "function": sample.op.function.__name__,
         "x": values(0),
         "y": second,

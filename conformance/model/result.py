@@ -76,6 +76,10 @@ class Symptom(Record):
     at: int | None = Field(
         None, description="In a sweep, the bits of the input. In a huge tensor, the period."
     )
+    stage: str = Field("", description="In a generated program, where it first goes wrong.")
+    program: Text = Field(
+        "", description="That program after shrinking, and the lines that run it."
+    )
 
     @property
     def detail_without_numbers(self) -> str:

@@ -229,7 +229,7 @@ class Analysis:
             exec(text, self._own)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=2)
 def analysis_of(program: Program) -> Analysis:
     """Analyse a whole program at the sizes of its first call, or raise an InvalidProgramError."""
     with cpu.reference_work():

@@ -8,23 +8,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from conformance.numerics.layouts import Shape
 from conformance.programs.step import Rounding, Step
 from conformance.programs.steps import exact, kinked, maybe_view, product, rounds, view, write
 
 
 @dataclass(frozen=True)
 class Block:
-    """A chain of steps, with the shapes that its first input may have."""
+    """A chain of steps, with the lengths that each axis of its first input may have."""
 
-    shapes: tuple[Shape, ...]
+    lengths: tuple[tuple[int, ...], ...]
     steps: tuple[Step, ...]
 
 
 # Equal lengths let a compiler mistake one axis for another, and still get a result of some shape.
-_HEADS = ((1, 4, 4, 8), (2, 8, 8, 8), (4, 4, 4, 4), (2, 3, 5, 16))
-_TOKENS = ((2, 5, 16), (8, 8), (3, 1, 33), (96, 8, 192), (4, 1100))
-_IMAGES = ((2, 4, 8, 8), (4, 4, 4, 4), (2, 35, 9, 9), (1, 3, 13, 10))
+_HEADS = ((1, 2, 4), (4, 4, 4, 3), (4, 4, 4, 5), (4, 8, 16))
+_TOKENS = ((1, 2, 8, 64, 100), (1, 5, 8, 12), (8, 33, 128, 200))
+_IMAGES = ((1, 2, 4), (3, 4, 33), (4, 9, 10), (4, 9, 13))
 _ORDERS = "0, 2, 1, 3|0, 1, 2, 3|2, 0, 1, 3|1, 2, 0, 3"
 
 BLOCKS = {
@@ -61,7 +60,7 @@ BLOCKS = {
         _TOKENS,
         (
             product("F.linear({a}, {new(a.shape[-1], a.shape[-1])})"),
-            *[exact("{a} + F.embedding({tokens(*a.shape[:-1])}, {new(64, a.shape[-1])})")] * 5,
+            *[exact("{a} + F.embedding({tokens(*a.shape[:-1])}, {new(64, a.shape[-1])})")] * 3,
             rounds("{a} * ({a}.pow(2).mean({-1|0}, keepdim=True) + 0.01).rsqrt()"),
             exact("{a} {*|+} {new(a.shape[-1])}"),
         ),
@@ -105,7 +104,7 @@ BLOCKS = {
         ),
     ),
     "optimizer": Block(
-        ((33,), (8, 8), (5, 1025)),
+        ((1, 8, 33), (8, 33, 1025)),
         (
             write("{state('mean')}.lerp_({first}, {0.25|0.75|1.0})", rounding=Rounding.ALWAYS),
             write("{state('square')}.mul_({0.5|1}).addcmul_({first}, {first}, value={0.5|1})"),

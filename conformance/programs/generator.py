@@ -48,7 +48,9 @@ def generate(case: Case, dtype: DType, is_training: bool, has_autocast: bool) ->
             with suppress(InvalidProgramError):
                 program = draft.near(BLOCKS[theme]) if theme in BLOCKS else draft.in_theme(theme)
                 if FEWEST_STEPS <= len(program.lines) <= MOST_STEPS and is_valid(program):
-                    return _with_symbolic_sizes(program) if case.mode.has_symbolic_sizes else program
+                    return (
+                        _with_symbolic_sizes(program) if case.mode.has_symbolic_sizes else program
+                    )
 
 
 class _Draft:
@@ -72,10 +74,10 @@ class _Draft:
         return self._finished(extra_results=dice.choice((0, 1, 1, 2)))
 
     def near(self, block: Block) -> Program:
-        """Follow a block, but for one choice, one further step, or one more use of a result."""
+        """Follow a block, but for one choice, a further or a repeated step, or one more result."""
         dice = self._dice
-        self._inputs.add(dice.choice(block.shapes), self._dtype)
-        change = dice.choice(("choice",) * 4 + ("step", "step", "result"))
+        self._inputs.add(tuple(map(dice.choice, block.lengths)), self._dtype)
+        change = dice.choice(("choice",) * 4 + ("step", "step", "repeat", "result"))
         choices = sum("|" in hole for step in block.steps for hole in HOLE.findall(step.template))
         changed, counter = dice.randrange(choices), itertools.count()
         place = dice.randrange(len(block.steps))
@@ -85,7 +87,8 @@ class _Draft:
             return dice.choice(options[1:]) if is_changed else options[0]
 
         for number, step in enumerate(block.steps):
-            self._add(step, self._latest, choose, reuses=False)
+            for _ in range(dice.randint(2, 4) if change == "repeat" and number == place else 1):
+                self._add(step, self._latest, choose, reuses=False)
             if change == "step" and number == place:
                 self._draw(dice.choice(_INSERTIONS), lambda: self._latest)
         return self._finished(extra_results=int(change == "result"))

@@ -148,7 +148,10 @@ class Program:
         return replace(self, inputs=inputs, lines=tuple(reversed(lines)))
 
     def prefixed(self, prefix: str) -> Program:
-        names = {each.name: prefix + each.name for each in (*self.inputs, *self.lines)}
+        names = [*(x.name for x in self.inputs), *(line.name for line in self.lines)]
+        return self.renamed({name: prefix + name for name in names})
+
+    def renamed(self, names: Mapping[str, str]) -> Program:
         return replace(
             self,
             inputs=tuple(replace(x, name=names[x.name]) for x in self.inputs),

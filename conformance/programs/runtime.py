@@ -7,6 +7,11 @@ from typing import Any
 
 import torch
 
+__all__ = [
+    *("whole_numbers", "permutation", "gradients", "shares_memory"),
+    *("cond", "while_loop", "scan", "graph_break"),
+]
+
 
 def whole_numbers(low: int, high: int, shape: Sequence[int], seed: int) -> torch.Tensor:
     return torch.randint(low, high + 1, shape, generator=torch.Generator().manual_seed(seed))

@@ -23,8 +23,8 @@ _NARROW_FLOAT = r"torch\.(?:float16|bfloat16|float32)"
 
 def namespace(device: torch.device) -> dict[str, Any]:
     """Return the global names for a program's source, with control flow in plain Python."""
-    names = {name: value for name, value in vars(runtime).items() if not name.startswith("_")}
-    return names | {"F": torch.nn.functional, "device": device}
+    names = {name: getattr(runtime, name) for name in runtime.__all__}
+    return names | {"torch": torch, "F": torch.nn.functional, "device": device}
 
 
 def function(program: Program) -> str:

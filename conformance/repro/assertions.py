@@ -83,7 +83,9 @@ def _value(failing: FailingCall) -> Assertion:
     lines[0] += failing.seen
     accepted: dict[str, str] = {}
     for label, answer in failing.right.items():
-        tests = [_test(n, answer[p], index) for n, (p, index) in zip(names, spots, strict=True)]
+        tests = [
+            acceptance_test(n, answer[p], index) for n, (p, index) in zip(names, spots, strict=True)
+        ]
         accepted.setdefault(" and ".join(f"({t})" if names[1:] else t for t in tests), label)
     headline = headline_of(failing.symptom, failing.timeout)
     if len(accepted) == 1:
@@ -92,7 +94,7 @@ def _value(failing: FailingCall) -> Assertion:
     return Assertion(headline, [*lines, "assert any([", *choices, "])"])
 
 
-def _test(name: str, expected: Expected, index: tuple[int, ...]) -> str:
+def acceptance_test(name: str, expected: Expected, index: tuple[int, ...]) -> str:
     """Return the source of a condition that does what `Expected.accepts` does for one element."""
     return " or ".join(dict.fromkeys(_alternatives(name, expected, index, expected.value.shape)))
 
@@ -159,7 +161,7 @@ def _damage(failing: FailingCall) -> Assertion:
     lines = [
         f"got = {memory}.cpu(){subscript(index)}.item(){failing.seen}",
         f"print('got', got, 'where it held', {number(before.value[index])}, 'before the call')",
-        f"assert {_test('got', before, index)}",
+        f"assert {acceptance_test('got', before, index)}",
     ]
     return Assertion("writes to memory that it should leave alone", lines)
 

@@ -64,7 +64,9 @@ class Statements:
 
         A view that the call wrote to is read through its base tensor, as the suite does.
         """
-        written = [f"{self.memory(x)}.cpu(){x.layout.source(x.values.shape)}" for x in self.sample.written]
+        written = [
+            f"{self.memory(x)}.cpu(){x.layout.source(x.values.shape)}" for x in self.sample.written
+        ]
         returned = self.outputs(count)[: count - len(written)]
         return [*(f"{name}.cpu()" for name in returned), *written]
 

@@ -1,0 +1,62 @@
+"""Proposes simpler versions of a program. A proposal need not be valid."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from conformance.numerics.layouts import DENSE
+from conformance.programs.analysis import analysis_of
+from conformance.programs.program import Input, Line, Program, Values
+
+
+def plainer(program: Program) -> Iterator[Program]:
+    """Yield the program without symbolic sizes, backward pass, autocast or strided inputs."""
+    yield from (call.with_symbolic(()) for call in program.calls)
+    yield replace(program.with_inputs(requires_grad=False), is_training=False)
+    yield replace(program, autocast=None)
+    yield program.with_inputs(layout=DENSE)
+
+
+def with_one_result(program: Program, first_try: str) -> Iterator[Program]:
+    for name in sorted(program.results, key=lambda name: name != first_try):
+        yield replace(program, results=(name,)).pruned()
+
+
+def without_a_result(program: Program) -> Iterator[Program]:
+    for name in program.results:
+        yield replace(program, results=tuple(n for n in program.results if n != name)).pruned()
+
+
+def without_line(program: Program, line: Line) -> Iterator[Program]:
+    """Yield the program with a new input in place of the line's result, or one of its operands."""
+    if not line.step.has_result:
+        yield program.without(line)
+        return
+    variable = analysis_of(program).variables[line.name]
+    prefix, _, number = line.name.rpartition("t")
+    stand_in = Input(
+        f"{prefix}x{1000 + int(number)}",
+        variable.dtype,
+        variable.shape,
+        seed=int(number),
+        values=Values.MASK if variable.dtype.name == "bool" else Values.SMALL,
+        requires_grad=program.is_training and variable.dtype.is_float,
+    )
+    if any(line.name in each.operands for each in program.lines):
+        yield replace(program, inputs=(*program.inputs, stand_in)).without(line, stand_in.name)
+    for operand in line.operands[:2]:
+        yield program.without(line, operand)
+
+
+def smaller(program: Program, length: int) -> Iterator[Program]:
+    """Yield the program with something shorter in place of one length."""
+    for shorter in dict.fromkeys((2, 3, length // 8, length // 2)):
+        if 1 < shorter < length:
+            yield program.resized(length, shorter)
+
+
+def renumbered(program: Program) -> Program:
+    """Number the inputs and the lines from 0."""
+    names = {x.name: f"x{n}" for n, x in enumerate(program.inputs)}
+    return program.renamed(names | {line.name: f"t{n}" for n, line in enumerate(program.lines)})
