@@ -8,7 +8,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from types import FunctionType
@@ -53,6 +53,7 @@ foreach_lerp_ = _operator("_foreach_lerp_")
 # Source for reproducers, which cannot import this module.
 MARK_SYMBOLIC = "torch._dynamo.maybe_mark_dynamic"
 GRAPH_COUNT = "torch._dynamo.utils.counters['stats']['unique_graphs']"
+CAPTURE_SCALARS = "torch._dynamo.config.capture_scalar_outputs = True"
 KEEP_CODE = """\
 from torch._inductor.graph import GraphLowering
 generated = []
@@ -114,6 +115,14 @@ def control_flow() -> dict[str, Any]:
     names: dict[str, Any] = {}
     exec("\n".join(control_flow_imports().values()), {}, names)
     return names
+
+
+def capturing_scalars() -> AbstractContextManager[Any]:
+    """Let Dynamo trace `.item()`, which Inductor's lowering of `scan` needs."""
+    with _private("capture scalars"):
+        import torch._dynamo
+
+        return torch._dynamo.config.patch(capture_scalar_outputs=True)
 
 
 @_private("ask the guard of the fused optimizers")

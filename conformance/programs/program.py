@@ -17,11 +17,11 @@ from conformance.programs.step import Step
 VARIABLE = re.compile(r"\b(?:p\d+_)?[xt]\d+\b")
 _GROWTH = 2  # of a symbolic length in the second call; an even length stays even
 _SYMBOLS = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"},
-    **{ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.MatMult: "matmul"},
-    **{ast.BitAnd: "bitwise_and", ast.BitXor: "bitwise_xor"},
-    **{ast.Gt: "gt", ast.Lt: "lt", ast.LtE: "le", ast.Eq: "eq", ast.NotEq: "ne"},
-}
+    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow",
+    ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.MatMult: "matmul",
+    ast.BitAnd: "bitwise_and", ast.BitXor: "bitwise_xor",
+    ast.Gt: "gt", ast.Lt: "lt", ast.LtE: "le", ast.Eq: "eq", ast.NotEq: "ne",
+}  # fmt: skip
 
 
 class Values(Enum):

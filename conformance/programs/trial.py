@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -119,7 +120,8 @@ class Trials:
 
     def _called(self, program: Program, names: dict[str, Any], stage: Stage) -> dict[str, Any]:
         names = dict(names)
-        with on_device():
+        has_scan = "scan" in program.operators
+        with torch_private.capturing_scalars() if has_scan else nullcontext(), on_device():
             exec("\n".join(source.call(program, stage is not Stage.EAGER)), names)
             self.device.adapter.synchronize()
         return names

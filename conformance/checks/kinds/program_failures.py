@@ -124,6 +124,7 @@ def definitions_for(body: str) -> list[str]:
         if f"{name}(" in body:
             own = functions.definitions(getattr(runtime, name))
             needed += [imports[name]] if name in imports else own
+    needed += [torch_private.CAPTURE_SCALARS] if "scan" in imports and "scan(" in body else []
     return list(dict.fromkeys(needed))
 
 
