@@ -10,6 +10,8 @@ from conformance.config.profile import Profile
 from conformance.config.skiplist import LocatedDefect, LocatedEntry
 from conformance.model import Case, Environment, Record, Result
 
+DEFAULT_TIMEOUT = 300.0  # seconds for one case
+
 
 class WorkerSettings(Record):
     """What a process needs in order to run cases."""

@@ -172,6 +172,11 @@ def read_skiplist(path: Path, waiver: bool = False) -> list[LocatedEntry]:
     return [LocatedEntry(entry, path, document.line(*where), waiver) for where, entry in numbered]
 
 
+def listed_defects_for(profile: Profile) -> list[LocatedDefect]:
+    """List the defects without a witness that the kit's waivers for this profile name."""
+    return [each for name in ("common", *profile.waivers) for each in read_listed_defects(name)]
+
+
 def read_listed_defects(name: str) -> tuple[LocatedDefect, ...]:
     """Read the defects that the shipped skip-list of that name lists by device and version."""
     return Document(shipped("skiplists")[name]).parse(SkipList).defects

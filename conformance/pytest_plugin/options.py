@@ -11,11 +11,10 @@ import pytest
 from conformance.checks.levels import parse_level
 from conformance.config.errors import ConfigError
 from conformance.config.profile import load_profile
-from conformance.config.settings import RunSettings, WorkerSettings
-from conformance.config.skiplist import read_listed_defects, read_skiplist, read_waivers
+from conformance.config.settings import DEFAULT_TIMEOUT, RunSettings, WorkerSettings
+from conformance.config.skiplist import listed_defects_for, read_skiplist, read_waivers
 from conformance.runner.autodetect import parse_device, shipped_profile
 
-_DEFAULT_TIMEOUT = 300.0
 _DEFAULT_SHRINK_TIME = 120.0
 
 
@@ -50,11 +49,7 @@ def read_options(config: pytest.Config) -> RunSettings:
         out=_path(config, option.conformance_out or "conformance-report"),
         entries=entries,
         waivers=not option.conformance_no_skiplist,
-        nondeterministic=[
-            listed
-            for name in ("common", *worker.profile.waivers)
-            for listed in read_listed_defects(name)
-        ],
+        nondeterministic=listed_defects_for(worker.profile),
         exact=option.conformance_exact,
         timeout=_timeout(option.conformance_timeout),
         shrink_time=_shrink_time(option.conformance_shrink_time),
@@ -69,7 +64,7 @@ def _path(config: pytest.Config, name: str) -> Path:
 
 def _timeout(text: str | None) -> float:
     try:
-        seconds = _DEFAULT_TIMEOUT if text is None else float(text)
+        seconds = DEFAULT_TIMEOUT if text is None else float(text)
     except ValueError:
         seconds = math.nan
     if not 0 < seconds < math.inf:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -93,6 +93,15 @@ class CaseRunner:
         if result.status in FAILING and case not in self._earlier:
             return self.reproducers.attach(result, self._supervisor(case))
         return result
+
+    def run_unlisted(self, cases: Sequence[Case]) -> list[Result]:
+        """Run compiled cases that no level lists, in one graph. A failure gets a reproducer."""
+        withheld = {case: self._withheld(case) for case in cases}
+        supervisor, to_run = self._supervisor(cases[0]), [c for c in cases if not withheld[c]]
+        results = [*filter(None, withheld.values()), *(supervisor.run(to_run) if to_run else ())]
+        return [
+            self.reproducers.attach(r, supervisor) if r.status in FAILING else r for r in results
+        ]
 
     def restart(self, case: Case) -> None:
         """Replace the workers after that case was interrupted, and wait for the new one.

@@ -1,0 +1,133 @@
+"""The command `conformance fuzz`."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from conformance.certificate.text import one_line
+from conformance.cli.errors import usage_errors
+from conformance.cli.profile_options import ProfileOption, chosen_profile
+from conformance.config.errors import ConfigError
+from conformance.config.settings import DEFAULT_TIMEOUT, RunSettings, WorkerSettings
+from conformance.config.skiplist import listed_defects_for, read_waivers
+from conformance.fuzz.campaign import Campaign
+from conformance.fuzz.findings import Findings
+from conformance.fuzz.report import PAGE, FuzzDirectory
+from conformance.model import Reason
+from conformance.runner.autodetect import parse_device
+from conformance.runner.capacity import workers_that_fit
+from conformance.runner.pool import DeviceGoneError
+
+_SECONDS_BETWEEN_PROGRESS = 10
+
+
+def fuzz(
+    device: Annotated[str, typer.Option(metavar="NAME", help="A shipped profile, or your own's.")],
+    profile: ProfileOption = None,
+    seconds: Annotated[str, typer.Option(metavar="N", help="Start programs for so long.")] = "600",
+    seed: Annotated[str, typer.Option(metavar="N", help="A seed gives the same programs.")] = "0",
+    out: Annotated[Path, typer.Option("-o", "--out", metavar="DIR")] = Path("conformance-fuzz"),
+    workers: Annotated[
+        str, typer.Option("-n", "--workers", metavar="N", help="By default, as many as fit.")
+    ] = "auto",
+) -> None:
+    """Run generated programs through torch.compile, and shrink those that go wrong."""
+    findings, directory = Findings(), FuzzDirectory(out)
+    with usage_errors():
+        duration, number = _seconds(seconds), _whole_number("--seed", seed, least=0)
+        settings = _settings(device, profile, out)
+        count = 0 if workers == "auto" else _whole_number("--workers", workers, least=1)
+        directory.open()
+        campaign = Campaign(settings, count or workers_that_fit(settings.worker), number, duration)
+        try:
+            is_device_gone = not _follow(campaign, findings, directory)
+        finally:
+            if campaign.environment and (findings.judged or findings.new or findings.not_run):
+                directory.write_page(findings, campaign.environment, number)
+            directory.close()
+        if not (findings.judged or findings.new):
+            raise ConfigError(
+                f"no program was judged: {next(iter(findings.not_run), 'none ended')}"
+            )
+    _summarise(findings, campaign, out)
+    raise typer.Exit(1 if findings.new or is_device_gone else 0)
+
+
+def _settings(device: str, profile_file: Path | None, out: Path) -> RunSettings:
+    profile = chosen_profile(device, profile_file)
+    if profile.compile is None:
+        raise ConfigError(f"profile {profile.name!r} has no `compile`, and every program needs it")
+    return RunSettings(
+        worker=WorkerSettings(
+            profile=profile, folder=profile.folder, index=parse_device(device)[1]
+        ),
+        out=out,
+        entries=read_waivers(profile),
+        waivers=True,
+        nondeterministic=listed_defects_for(profile),
+        exact=False,
+        timeout=DEFAULT_TIMEOUT,
+        shrink_time=0,  # the programs are shrunk as they run
+        shard=None,
+        resume=False,
+    )
+
+
+def _follow(campaign: Campaign, findings: Findings, directory: FuzzDirectory) -> bool:
+    """Record the results and show progress. Return False if the device was lost on the way."""
+    shown_at = 0.0
+    try:
+        for judged in campaign.run():
+            for result, script in judged:
+                if result.status_reason is Reason.NO_COMPILER:
+                    raise ConfigError(result.message)
+                findings.add(directory.record(result, script))
+            if campaign.elapsed - shown_at >= _SECONDS_BETWEEN_PROGRESS:
+                shown_at = campaign.elapsed
+                typer.echo(_progress(findings, campaign), err=True)
+    except KeyboardInterrupt:
+        typer.echo("Interrupted; the programs that had ended are in the report.", err=True)
+    except DeviceGoneError as gone:
+        typer.echo(f"Stopped early: {one_line(str(gone))}", err=True)
+        return False
+    return True
+
+
+def _progress(findings: Findings, campaign: Campaign) -> str:
+    rate = findings.judged / campaign.elapsed
+    return (
+        f"{campaign.elapsed:.0f} s: {findings.judged} programs ({rate:.2f} a second); "
+        f"findings: {len(findings.new)}, known defects: {len(findings.known)}"
+    )
+
+
+def _summarise(findings: Findings, campaign: Campaign, out: Path) -> None:
+    typer.echo(_progress(findings, campaign))
+    for (name, _), count in findings.known.most_common():
+        typer.echo(f"  known defect ({count}): {name}")
+    for label, group in (("inherited", findings.inherited), ("FINDING", findings.new)):
+        for finding in group:
+            typer.echo(f"  {label} ({finding.programs}): {one_line(finding.title)}")
+            if finding.example.repro:
+                typer.echo(f"    {out / finding.example.repro}")
+    typer.echo(f"Report: {out / PAGE}")
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ConfigError(f"--seconds takes a positive number, not {text!r}")
+    return seconds
+
+
+def _whole_number(option: str, text: str, least: int) -> int:
+    if not (text.isdecimal() and len(text) < 30 and int(text) >= least):
+        raise ConfigError(f"{option} takes a whole number from {least} on, not {text!r}")
+    return int(text)
