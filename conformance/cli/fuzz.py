@@ -50,9 +50,8 @@ def fuzz(
                 directory.write_page(findings, campaign.environment, number)
             directory.close()
         if not (findings.judged or findings.new):
-            raise ConfigError(
-                f"no program was judged: {next(iter(findings.not_run), 'none ended')}"
-            )
+            reason = next(iter(findings.not_run), "none had ended")
+            raise ConfigError(f"no program was judged: {reason}")
     _summarise(findings, campaign, out)
     raise typer.Exit(1 if findings.new or is_device_gone else 0)
 

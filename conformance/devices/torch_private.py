@@ -118,7 +118,7 @@ def control_flow() -> dict[str, Any]:
 
 
 def capturing_scalars() -> AbstractContextManager[Any]:
-    """Let Dynamo trace `.item()`, which Inductor's lowering of `scan` needs."""
+    """Let Dynamo trace `.item()`, which Inductor needs for `scan`, and for a loop's gradient."""
     with _private("capture scalars"):
         import torch._dynamo
 

@@ -70,7 +70,7 @@ class Analysis:
 
     def tensor(self, name: str) -> torch.Tensor:
         """Return the variable's present value, in its own dtype."""
-        return self._own[name]  # type: ignore[no-any-return]
+        return self._own[name]
 
     def storage(self, name: str) -> Storage:
         return self._storages[self._address(name)]

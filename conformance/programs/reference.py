@@ -138,7 +138,7 @@ class _Noise:
 
     def gradient(self, x: torch.Tensor) -> None:
         if x.requires_grad:
-            x.register_hook(  # type: ignore[no-untyped-call]
+            x.register_hook(
                 lambda g: g if g is None else g + self._error(g, self._gradient_precision)
             )
 
@@ -149,7 +149,7 @@ class _Noise:
         size += precision.smallest_normal * precision.eps
         if self._direction == "random":
             return size * (torch.randint(2, x.shape, generator=self._generator) * 2 - 1)
-        return size * {"up": 1, "down": -1, "outward": x.sign()}[self._direction]
+        return size * {"up": 1, "down": -1}.get(self._direction, x.sign())
 
 
 def _values(program: Program, analysis: Analysis) -> Iterator[Observable]:

@@ -120,8 +120,8 @@ class Trials:
 
     def _called(self, program: Program, names: dict[str, Any], stage: Stage) -> dict[str, Any]:
         names = dict(names)
-        has_scan = "scan" in program.operators
-        with torch_private.capturing_scalars() if has_scan else nullcontext(), on_device():
+        has_loop = {"scan", "while_loop"}.intersection(program.operators)
+        with torch_private.capturing_scalars() if has_loop else nullcontext(), on_device():
             exec("\n".join(source.call(program, stage is not Stage.EAGER)), names)
             self.device.adapter.synchronize()
         return names

@@ -124,7 +124,8 @@ def definitions_for(body: str) -> list[str]:
         if f"{name}(" in body:
             own = functions.definitions(getattr(runtime, name))
             needed += [imports[name]] if name in imports else own
-    needed += [torch_private.CAPTURE_SCALARS] if "scan" in imports and "scan(" in body else []
+    has_loop = any(name in imports and f"{name}(" in body for name in ("scan", "while_loop"))
+    needed += [torch_private.CAPTURE_SCALARS] if has_loop else []
     return list(dict.fromkeys(needed))
 
 
