@@ -9,7 +9,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from conformance.programs.step import Rounding, Step
-from conformance.programs.steps import exact, kinked, maybe_view, product, rounds, view, write
+from conformance.programs.steps import (
+    SCATTERS,
+    exact,
+    kinked,
+    maybe_view,
+    product,
+    rounds,
+    summing,
+    view,
+    write,
+)
 
 
 @dataclass(frozen=True)
@@ -17,7 +27,12 @@ class Block:
     """A chain of steps, with the lengths that each axis of its first input may have."""
 
     lengths: tuple[tuple[int, ...], ...]
-    steps: tuple[Step, ...]
+    steps: tuple[Step | tuple[Step, ...], ...]  # a tuple stands for any one of its steps
+
+    @property
+    def writes(self) -> bool:
+        """Whether it writes to an input, and so runs without gradients and outside autocast."""
+        return any(isinstance(step, Step) and step.changes_its_operand for step in self.steps)
 
 
 # Equal lengths let a compiler mistake one axis for another, and still get a result of some shape.
@@ -101,6 +116,14 @@ BLOCKS = {
             rounds("F.{adaptive_avg_pool2d|avg_pool2d}({a}, {7|1|2|(3, 1)})"),
             maybe_view("{a}.flatten({1|2|0})"),
             rounds("{a}.{sum|mean|logsumexp}({-1|0})"),
+        ),
+    ),
+    "cache_update": Block(
+        ((2, 3, 8), (1, 4, 33)),
+        (
+            SCATTERS,
+            write("{first}.{copy_|add_}({a})"),
+            summing("{first}.sum({-1|0})"),
         ),
     ),
     "optimizer": Block(

@@ -18,13 +18,17 @@ from conformance.programs import steps
 from conformance.programs.analysis import Analysis, InvalidProgramError, is_valid
 from conformance.programs.blocks import BLOCKS, Block
 from conformance.programs.holes import HOLE, Holes, Inputs
-from conformance.programs.plan import theme_of
+from conformance.programs.plan import theme_of, turn_of
 from conformance.programs.program import Line, Program
 from conformance.programs.step import Step
 
+# A change to a block: a step's number with one of its choices and another option, or else a further
+# step ("insert"), a repeated one ("repeat"), or one more result ("return").
+Change = tuple[int, tuple[str, ...], str] | str
+
 FEWEST_STEPS, MOST_STEPS = 3, 15
 _MOST_RESULTS = 4
-_TRIES_FOR_A_LINE = 30
+_TRIES = 30  # for one line, or for one change to a block
 _SMALL_LENGTHS = (1, 2, 3, 4, 4, 5, 6, 7, 8, 9, 16, 17, 33)
 _MOST_SMALL_ELEMENTS = 3000
 # At such sizes a GPU compiler loops over a row, splits a reduction among blocks, pads a product, or
@@ -43,14 +47,16 @@ def generate(case: Case, dtype: DType, is_training: bool, has_autocast: bool) ->
     dice, theme = random.Random(case.plain.id), theme_of(case)
     empty = Program(is_training=is_training, autocast=dtype if has_autocast else None)
     with cpu.reference_work():
-        while True:
+        for attempt in itertools.count():
             draft = _Draft(dice, empty, FLOAT32 if has_autocast else dtype)
             with suppress(InvalidProgramError):
-                program = draft.near(BLOCKS[theme]) if theme in BLOCKS else draft.in_theme(theme)
+                if theme in BLOCKS:
+                    program = draft.near(BLOCKS[theme], turn_of(case) + attempt // _TRIES)
+                else:
+                    program = draft.in_theme(theme)
                 if FEWEST_STEPS <= len(program.lines) <= MOST_STEPS and is_valid(program):
-                    return (
-                        _with_symbolic_sizes(program) if case.mode.has_symbolic_sizes else program
-                    )
+                    break
+        return _with_symbolic_sizes(program) if case.mode.has_symbolic_sizes else program
 
 
 class _Draft:
@@ -73,25 +79,20 @@ class _Draft:
             self._draw(group, self._subject)
         return self._finished(extra_results=dice.choice((0, 1, 1, 2)))
 
-    def near(self, block: Block) -> Program:
-        """Follow a block, but for one choice, a further or a repeated step, or one more result."""
+    def near(self, block: Block, turn: int) -> Program:
+        """Follow a block but for one change. Successive turns go through all the changes."""
         dice = self._dice
         self._inputs.add(tuple(map(dice.choice, block.lengths)), self._dtype)
-        change = dice.choice(("choice",) * 4 + ("step", "step", "repeat", "result"))
-        choices = sum("|" in hole for step in block.steps for hole in HOLE.findall(step.template))
-        changed, counter = dice.randrange(choices), itertools.count()
-        place = dice.randrange(len(block.steps))
-
-        def choose(options: list[str]) -> str:
-            is_changed = next(counter) == changed and change == "choice"
-            return dice.choice(options[1:]) if is_changed else options[0]
-
-        for number, step in enumerate(block.steps):
-            for _ in range(dice.randint(2, 4) if change == "repeat" and number == place else 1):
+        chain = [each if isinstance(each, Step) else dice.choice(each) for each in block.steps]
+        changes = _changes(block)
+        change, place = changes[turn % len(changes)], dice.randrange(len(chain))
+        for number, step in enumerate(chain):
+            choose = _chooser(change, number) if step in block.steps else dice.choice
+            for _ in range(dice.randint(2, 4) if (change, number) == ("repeat", place) else 1):
                 self._add(step, self._latest, choose, reuses=False)
-            if change == "step" and number == place:
+            if (change, number) == ("insert", place):
                 self._draw(dice.choice(_INSERTIONS), lambda: self._latest)
-        return self._finished(extra_results=int(change == "result"))
+        return self._finished(extra_results=int(change == "return"))
 
     @property
     def _analysis(self) -> Analysis:
@@ -114,7 +115,7 @@ class _Draft:
 
     def _draw(self, group: tuple[Step, ...], subject: Callable[[], str]) -> None:
         """Add a line from the group, unless none is valid here."""
-        for _ in range(_TRIES_FOR_A_LINE):
+        for _ in range(_TRIES):
             step = self._dice.choice(group)
             if not (self._analysis.program.autocast and step in _NOT_UNDER_AUTOCAST):
                 with suppress(InvalidProgramError):
@@ -148,6 +149,22 @@ class _Draft:
         extra = self._dice.sample(made, min(extra_results, len(made)))
         results = tuple(name for name in made if name in (*ends, *extra))
         return replace(program, results=results).pruned()
+
+
+def _changes(block: Block) -> list[Change]:
+    choices: list[Change] = [
+        (number, tuple(options), option)
+        for number, step in enumerate(block.steps)
+        for hole in (dict.fromkeys(HOLE.findall(step.template)) if isinstance(step, Step) else ())
+        for options in [hole.split("|")]
+        for option in options[1:]
+    ]
+    return [*choices, "return", "insert", "repeat", "insert", "insert"]
+
+
+def _chooser(change: Change, number: int) -> Callable[[list[str]], str]:
+    """Return what makes the choices in a block's step: the first option, unless it is changed."""
+    return lambda options: change[2] if change[:2] == (number, tuple(options)) else options[0]
 
 
 def _with_symbolic_sizes(program: Program) -> Program:

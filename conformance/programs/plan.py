@@ -63,6 +63,12 @@ def theme_of(case: Case) -> str:
     return case.op.rpartition("_")[0]
 
 
+def turn_of(case: Case) -> int:
+    """Return about how many programs before this one start from the same block."""
+    check = case.check.partition(".")[2]
+    return _blocks_before(int(case.op.rpartition("_")[2]), check) // len(_blocks_for(check))
+
+
 def _cases(graph: int, check: str, dtype: str, mode: Mode) -> list[Case]:
     numbers = range(graph * PROGRAMS_IN_A_GRAPH, (graph + 1) * PROGRAMS_IN_A_GRAPH)
     return [
@@ -71,13 +77,22 @@ def _cases(graph: int, check: str, dtype: str, mode: Mode) -> list[Case]:
 
 
 def _theme(number: int, check: str, dtype: str) -> str:
-    rotation = _ROTATION_UNDER_AUTOCAST if check.startswith("autocast") else _ROTATION
-    turns, place = divmod(number, len(rotation))
-    if rotation[place] != _BLOCK:
-        return rotation[place]
-    if dtype not in FLOAT_NAMES:
-        return "views"
-    # An optimizer's step has no gradient, and runs outside autocast.
-    names = [name for name in BLOCKS if name != "optimizer" or check == "inference"]
-    earlier_blocks = turns * rotation.count(_BLOCK) + rotation[:place].count(_BLOCK)
-    return names[earlier_blocks % len(names)]
+    rotation, blocks = _rotation(check), _blocks_for(check)
+    theme = rotation[number % len(rotation)]
+    if theme != _BLOCK:
+        return theme
+    return blocks[_blocks_before(number, check) % len(blocks)] if dtype in FLOAT_NAMES else "views"
+
+
+def _rotation(check: str) -> tuple[str, ...]:
+    return _ROTATION_UNDER_AUTOCAST if check.startswith("autocast") else _ROTATION
+
+
+def _blocks_for(check: str) -> list[str]:
+    return [name for name, block in BLOCKS.items() if check == "inference" or not block.writes]
+
+
+def _blocks_before(number: int, check: str) -> int:
+    rotation = _rotation(check)
+    rounds, place = divmod(number, len(rotation))
+    return rounds * rotation.count(_BLOCK) + rotation[:place].count(_BLOCK)
