@@ -60,14 +60,18 @@ class Reference:
         self._own = self._run(program, wide=False)
         self._wide = self._run(program, wide=True)
 
+    def on_the_cpu(self, observable: Observable) -> Output:
+        """Return what eager mode gives on the CPU, in the program's own dtypes."""
+        return self._own[observable.expression]
+
     def expected(self, observable: Observable, dtype: str = "") -> Expected:
         """Return what is expected of an observable, by default in the dtype that the CPU gives."""
-        key = observable.expression
+        key, own = observable.expression, self.on_the_cpu(observable)
         evidence = tolerances.Evidence(
-            DTYPES[dtype or self._own[key].dtype],
+            DTYPES[dtype or own.dtype],
             observable.precision or FLOAT64,
             self._wide[key].values,
-            self._own[key].values,
+            own.values,
             lambda: [run[key] for run in self._disturbed],
         )
         return tolerances.derived(evidence) if observable.precision else tolerances.exact(evidence)

@@ -1,0 +1,134 @@
+"""Generated programs are valid, varied, and the same on every torch."""
+
+import hashlib
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from conformance.execution.check import check_of
+from conformance.numerics.dtypes import BFLOAT16, FLOAT32
+from conformance.programs import edits, plan, source, steps
+from conformance.programs.analysis import InvalidProgramError, analysis_of, is_valid
+from conformance.programs.blocks import BLOCKS
+from conformance.programs.program import Input, Line, Program
+from conformance.programs.reference import Reference
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+FIXED = list(plan.fixed_cases())
+
+
+def program_of(case):
+    return check_of(case).program(case)
+
+
+def text_of(program):
+    return "\n".join([source.function(program), *source.call(program, is_compiled=True)])
+
+
+def written(*lines, dtype=FLOAT32, shape=(4, 4), is_training=False):
+    """Make a program from pairs of a kind of step and a line, which returns its last result."""
+    made = [Line(f"t{n}", kind(text), text) for n, (kind, text) in enumerate(lines)]
+    inputs = [Input(f"x{n}", dtype, shape, seed=n, requires_grad=is_training) for n in range(2)]
+    results = [line.name for line in made if line.step.has_result][-1:]
+    return Program(tuple(inputs), tuple(made), tuple(results), is_training)
+
+
+@pytest.fixture(scope="module")
+def fixed_programs():
+    return [*map(program_of, FIXED)]
+
+
+def test_the_full_level_has_over_a_thousand_programs_of_every_theme():
+    assert len({case.id for case in FIXED}) == 1024
+    assert {plan.theme_of(case) for case in FIXED} == {*steps.THEMES, *BLOCKS}
+
+
+@pytest.mark.slow
+def test_the_fixed_programs_are_those_of_this_release(fixed_programs):
+    digest = hashlib.sha256("\n".join(map(text_of, fixed_programs)).encode()).hexdigest()
+    assert digest[:16] == "DIGEST"
+
+
+@pytest.mark.slow
+def test_the_fixed_programs_use_every_step(fixed_programs):
+    used = Counter(line.step for program in fixed_programs for line in program.lines)
+    table = {step for groups in steps.THEMES.values() for group in groups for step in group}
+    assert [step.template for step in table if not used[step]] == []
+    assert {len(program.lines) for program in fixed_programs} <= set(range(3, 16))
+
+
+def test_a_seed_gives_the_same_programs_and_another_seed_others():
+    def first_ids(seed):
+        graphs = plan.further_graphs(seed)
+        return [case.id for _ in range(20) for case in next(graphs)]
+
+    assert first_ids(3) == first_ids(3)
+    assert not set(first_ids(3)) & {*first_ids(4), *first_ids(0), *(case.id for case in FIXED)}
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6), st.integers(0, 7))
+def test_eager_mode_on_the_cpu_is_within_every_bound(seed, place):
+    for call in program_of(next(plan.further_graphs(seed))[place]).calls:
+        reference = Reference(call)
+        for each in reference.observables:
+            assert not reference.expected(each).compare(reference.on_the_cpu(each).values).wrong
+
+
+@pytest.mark.parametrize(
+    ("reason", "lines"),
+    [
+        ("overlaps itself", [(steps.view, "x0[:1].expand(4, 4)"), (steps.write, "t0.add_(1)")]),
+        ("overlaps itself", [(steps.view, "x0.unfold(0, 2, 1)"), (steps.write, "t0.zero_()")]),
+        ("source overlaps", [(steps.view, "x0.t()"), (steps.write, "x0.add_(t0)")]),
+        ("rounding error", [(steps.rounds, "x0 / 3"), (steps.jumps, "t0 > x1")]),
+        ("overflow", [(steps.exact, "x0 * 2**30")]),
+        ("CPU refuses", [(steps.exact, "x0.flip(5)")]),
+        (
+            "reach is open",
+            [
+                (steps.product, "x0 @ x1"),
+                (steps.maybe_view, "t0.reshape(-1)"),
+                (steps.write, "t1.zero_()"),
+            ],
+        ),
+    ],
+)
+def test_what_pytorch_leaves_open_is_not_generated(reason, lines):
+    with pytest.raises(InvalidProgramError, match=reason):
+        analysis_of(written(*lines))
+
+
+def test_a_kink_needs_exact_operands_only_for_its_gradient():
+    lines = (steps.rounds, "x0 / 3"), (steps.kinked, "t0.relu()")
+    assert is_valid(written(*lines))
+    assert not is_valid(written(*lines, is_training=True))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "length", "is_exact"), [(FLOAT32, 500, True), (BFLOAT16, 8, True), (BFLOAT16, 500, False)]
+)
+def test_a_sum_is_exact_only_if_every_partial_sum_fits(dtype, length, is_exact):
+    program = written((steps.summing, "x0.sum(0)"), dtype=dtype, shape=(length, 2))
+    assert analysis_of(program).storage("t0").is_exact is is_exact
+
+
+def test_a_bound_allows_rounding_and_no_more():
+    reference = Reference(written((steps.rounds, "x0 / 3"), (steps.rounds, "t0.softmax(-1)")))
+    result = reference.observables[0]
+    expected, values = reference.expected(result), reference.on_the_cpu(result).values
+    assert not expected.compare(values * (1 + 4 * FLOAT32.eps)).wrong
+    assert expected.compare(values * 1.001).wrong
+
+
+def test_a_line_is_removed_by_giving_its_result_as_an_input_or_by_using_its_operand():
+    program = written((steps.exact, "x0 * 2"), (steps.exact, "t0 + x1")).pruned()
+    cut, bypassed = map(edits.renumbered, edits.without_line(program, program.lines[0]))
+    assert [x.seed for x in cut.inputs] == [1, 0]
+    assert [*map(str, cut.lines)] == ["t0 = x1 + x0"]
+    assert replace(bypassed, inputs=()) == replace(
+        written((lambda _: program.lines[1].step, "x0 + x1")), inputs=()
+    )

@@ -1,0 +1,68 @@
+"""A compile backend for the CPU that runs AOTAutograd's graphs, after one wrong rewrite.
+
+REWRITE names the rewrite. Each is right for any operator alone, and for any forward pass alone if
+it is one of the backward pass.
+"""
+
+import os
+
+import torch
+from functorch.compile import make_boxed_func
+from torch._dynamo import register_backend
+from torch._dynamo.backends.common import aot_autograd
+
+aten = torch.ops.aten
+TRANSPOSES = (aten.t.default, aten.transpose.int, aten.permute.default)
+SUMS = (aten.sum.dim_IntList, aten.cumsum.default, aten.mean.dim)
+
+
+def made_by(node, *targets):
+    return isinstance(node, torch.fx.Node) and node.target in targets
+
+
+def looks_through_a_transpose(node, is_backward):
+    """A reduction reads a transposed tensor in memory order, if the shapes allow that."""
+    if made_by(node, *SUMS) and made_by(source := node.args[0], *TRANSPOSES):
+        if source.meta["val"].shape == source.args[0].meta["val"].shape:
+            node.update_arg(0, source.args[0])
+
+
+def drops_a_copy(node, is_backward):
+    """A clone of a computed tensor is removed, though both may be returned."""
+    if made_by(node, aten.clone.default) and node.args[0].op == "call_function":
+        if node.meta["val"].stride() == node.args[0].meta["val"].stride():
+            node.replace_all_uses_with(node.args[0])
+
+
+def forgets_to_accumulate(node, is_backward):
+    """The gradient of a tensor that is used twice comes from one use only."""
+    if is_backward and made_by(node, aten.add.Tensor) and made_by(node.args[1], aten.mul.Tensor):
+        if node.meta["val"].shape == node.args[0].meta["val"].shape:
+            node.replace_all_uses_with(node.args[0])
+
+
+def cannot_fuse(node, is_backward):
+    if made_by(node, *SUMS) and made_by(node.args[0], aten.add.Tensor, aten.mul.Tensor):
+        raise RuntimeError(f"cannot fuse {node.args[0].name} into a reduction")
+
+
+def confuses_two_programs(node, is_backward):
+    """A graph with many inputs doubles a softmax."""
+    if made_by(node, aten._softmax.default) and len(node.graph.find_nodes(op="placeholder")) > 8:
+        node.target, node.args = aten.mul.Tensor, (node.args[0], 2)
+
+
+def compiler(is_backward):
+    def compile_graph(module, inputs):
+        if rewrite := os.environ.get("REWRITE"):
+            for node in list(module.graph.nodes):
+                globals()[rewrite](node, is_backward)
+            module.recompile()
+        return make_boxed_func(module.forward)
+
+    return compile_graph
+
+
+@register_backend
+def rewriter(module, inputs):
+    return aot_autograd(fw_compiler=compiler(False), bw_compiler=compiler(True))(module, inputs)
