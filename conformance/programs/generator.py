@@ -20,7 +20,7 @@ from conformance.programs.blocks import BLOCKS, Block
 from conformance.programs.holes import HOLE, Holes, Inputs
 from conformance.programs.plan import theme_of, turn_of
 from conformance.programs.program import Line, Program
-from conformance.programs.step import Step
+from conformance.programs.step import Effect, Step
 
 # A change to a block: a step's number with one of its choices and another option, or else a further
 # step ("insert"), a repeated one ("repeat"), or one more result ("return").
@@ -39,7 +39,7 @@ _LARGE_SHAPES = (
 )
 # Under autocast the device decides each dtype, so that these could meet operands of two dtypes.
 _NOT_UNDER_AUTOCAST = {*steps.SCATTERS, *steps.CONTROL_FLOW, *steps.CASTS}
-_INSERTIONS = (steps.POINTWISE, steps.NEUTRAL, steps.VIEWS, steps.CASTS, steps.WRITES)
+_INSERTIONS = (steps.POINTWISE, steps.NEUTRAL, steps.COMMON_VIEWS, steps.CASTS, steps.WRITES)
 
 
 def generate(case: Case, dtype: DType, is_training: bool, has_autocast: bool) -> Program:
@@ -110,7 +110,10 @@ class _Draft:
         """Pick the next line's main operand: mostly the latest result, or else an earlier one."""
         made = [name for name in self._analysis.variables if name.startswith("t")]
         names = [n for n in ("x0", *made) if self._analysis.tensor(n).dtype is not torch.bool]
-        is_chained = self._dice.random() < 0.7 and self._latest in names
+        lines = self._analysis.program.lines
+        is_after_a_view = lines and lines[-1].step.effect is Effect.VIEW
+        is_chained = self._dice.random() < (0.9 if is_after_a_view else 0.7)
+        is_chained &= self._latest in names
         return self._latest if is_chained else self._dice.choice(names)
 
     def _draw(self, group: tuple[Step, ...], subject: Callable[[], str]) -> None:

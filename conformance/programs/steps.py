@@ -147,17 +147,21 @@ CASTS = (
     exact("{mask}.to({a}.dtype)"),
 )
 
-VIEWS = (
+# These change strides and offsets, which every consumer must honour, so they are drawn more often.
+COMMON_VIEWS = (
     view("{a}.transpose({d}, {e})"),
     view("{a}.permute({order})"),
     view("{a}[{':, ' * d}{1:|:-1|::2|1::2|:}]"),
+    view("{a}.expand({n}, *{a}.shape)"),
+    view("{a}.narrow({d}, 0, 1).expand_as({a})"),
+)
+
+VIEWS = (
     view("{a}.select({d}, {0|-1})"),
     view("{a}.{chunk|split}(2, {d})[{0|-1}]"),
     view("{a}.unbind({short_d})[{0|-1}]"),
     view("{a}.unsqueeze({d})"),
     view("{a}.squeeze({d})"),
-    view("{a}.expand({n}, *{a}.shape)"),
-    view("{a}.narrow({d}, 0, 1).expand_as({a})"),
     view("{a}.diagonal({0|1}, {d}, {e})"),
     view("{a}.unfold({d}, 2, {1|2})"),
     view("{a}.unflatten({d}, ({2, -1|-1, 2|1, -1}))"),
@@ -219,7 +223,8 @@ THEMES: dict[str, dict[tuple[Step, ...], int]] = {
         MOVES: 2,
         SCATTERS: 2,
         CASTS: 1,
-        VIEWS: 5,
+        COMMON_VIEWS: 5,
+        VIEWS: 4,
         WRITES: 1,
     },
     "views": {
@@ -228,16 +233,27 @@ THEMES: dict[str, dict[tuple[Step, ...], int]] = {
         REDUCTIONS: 1,
         MOVES: 1,
         SCATTERS: 5,
-        VIEWS: 8,
+        COMMON_VIEWS: 6,
+        VIEWS: 6,
         WRITES: 4,
         WRITE_BACKS: 3,
     },
-    "large": {POINTWISE: 5, REDUCTIONS: 7, SCANS: 1, PRODUCTS: 1, MOVES: 1, CASTS: 1, VIEWS: 3},
+    "large": {
+        POINTWISE: 5,
+        REDUCTIONS: 7,
+        SCANS: 1,
+        PRODUCTS: 1,
+        MOVES: 1,
+        CASTS: 1,
+        COMMON_VIEWS: 3,
+        VIEWS: 2,
+    },
     "control": {
         POINTWISE: 4,
         NEUTRAL: 1,
         REDUCTIONS: 1,
-        VIEWS: 4,
+        COMMON_VIEWS: 2,
+        VIEWS: 2,
         WRITES: 3,
         BREAKS: 2,
         CONTROL_FLOW: 2,

@@ -109,7 +109,8 @@ def test_a_kink_needs_exact_operands_only_for_its_gradient():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "length", "is_exact"), [(FLOAT32, 500, True), (BFLOAT16, 8, True), (BFLOAT16, 500, False)]
+    ("dtype", "length", "is_exact"),
+    [(FLOAT32, 500, True), (BFLOAT16, 8, True), (BFLOAT16, 500, False)],
 )
 def test_a_sum_is_exact_only_if_every_partial_sum_fits(dtype, length, is_exact):
     program = written((steps.summing, "x0.sum(0)"), dtype=dtype, shape=(length, 2))

@@ -13,7 +13,6 @@ from torch._dynamo.backends.common import aot_autograd
 
 aten = torch.ops.aten
 TRANSPOSES = (aten.t.default, aten.transpose.int, aten.permute.default)
-SUMS = (aten.sum.dim_IntList, aten.cumsum.default, aten.mean.dim)
 
 
 def made_by(node, *targets):
@@ -21,17 +20,16 @@ def made_by(node, *targets):
 
 
 def looks_through_a_transpose(node, is_backward):
-    """A reduction reads a transposed tensor in memory order, if the shapes allow that."""
-    if made_by(node, *SUMS) and made_by(source := node.args[0], *TRANSPOSES):
+    """An operator reads a transposed tensor in memory order, if the shapes allow that."""
+    if node.op == "call_function" and node.args and made_by(source := node.args[0], *TRANSPOSES):
         if source.meta["val"].shape == source.args[0].meta["val"].shape:
             node.update_arg(0, source.args[0])
 
 
 def drops_a_copy(node, is_backward):
-    """A clone of a computed tensor is removed, though both may be returned."""
+    """A copy of a computed tensor or of a view is removed, though it may be returned."""
     if made_by(node, aten.clone.default) and node.args[0].op == "call_function":
-        if node.meta["val"].stride() == node.args[0].meta["val"].stride():
-            node.replace_all_uses_with(node.args[0])
+        node.replace_all_uses_with(node.args[0])
 
 
 def forgets_to_accumulate(node, is_backward):
@@ -42,8 +40,8 @@ def forgets_to_accumulate(node, is_backward):
 
 
 def cannot_fuse(node, is_backward):
-    if made_by(node, *SUMS) and made_by(node.args[0], aten.add.Tensor, aten.mul.Tensor):
-        raise RuntimeError(f"cannot fuse {node.args[0].name} into a reduction")
+    if node.op == "call_function" and node.args and made_by(node.args[0], aten.expand.default):
+        raise RuntimeError(f"cannot fuse {node.args[0].name} into its consumer")
 
 
 def confuses_two_programs(node, is_backward):
