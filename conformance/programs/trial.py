@@ -73,7 +73,6 @@ class Trials:
 
     def __init__(self, device: Device, heartbeat: Callable[[], None]) -> None:
         self.device = device
-        self.was_compiled = True  # False once torch.compile has captured no graph of a program
         self._heartbeat = heartbeat
 
     def fault(self, program: Program, stage: Stage = Stage.BACKEND) -> Fault | None:
@@ -91,7 +90,6 @@ class Trials:
         self._heartbeat()
         members = apart(programs)
         whole = joined(members)
-        graphs_before = torch_private.compile_counts()[0]
         definitions = self._definitions(whole, stage)
         found: list[Mismatch | None] = [None] * len(members)
         for number, call in enumerate(whole.calls):
@@ -101,8 +99,6 @@ class Trials:
             for n, member in enumerate(members):
                 mismatches = self._mismatches(member.calls[-1] if number else member, names, eager)
                 found[n] = found[n] or next((Mismatch(number, *m) for m in mismatches), None)
-        if stage is Stage.BACKEND and torch_private.compile_counts()[0] == graphs_before:
-            self.was_compiled = False
         return found
 
     def _definitions(self, program: Program, stage: Stage) -> dict[str, Any]:

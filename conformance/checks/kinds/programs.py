@@ -58,14 +58,15 @@ class ProgramCheck(Check):
             with kit_errors(judge), judge.on_the_host():
                 if program := self._within_the_profile(judge):
                     programs[judge] = program
-        trials = Trials(context.device, context.heartbeat)
+        graphs_before = torch_private.compile_counts()[0]
         # A profile declares fallbacks by operator, so they are judged in each operator's cases.
         with context.watching_fallbacks(()) as evidence:
             if programs:
-                _judge_together(programs, trials)
+                _judge_together(programs, Trials(context.device, context.heartbeat))
+        was_compiled = torch_private.compile_counts()[0] > graphs_before
         for judge in programs:
             judge.tally.was_watched = evidence.certain and not evidence.notice
-            if not trials.was_compiled and not judge.done:
+            if not was_compiled and not judge.done:
                 judge.tally.places["eager"] = "torch.compile captured no graph"
         return judges
 

@@ -1,0 +1,160 @@
+schema: 1
+title: Generated programs
+defects:
+  - name: fused-attention-ignores-softmax-axis
+    reason: Inductor fuses a chain into attention, though its softmax is over another axis.
+    issue: https://github.com/pytorch/pytorch/issues/196468
+    seen: &on-the-cpu the CPU; not tried on CUDA
+    scope:
+      check: &generated [programs.inference, programs.training, "programs.autocast*"]
+      detail: &backend ^the backend's compiler
+      if: has(r"(?s)@.*\.softmax\((-2|0|1|2)\).*@")
+    witness: |
+      def attend(q, k, v):
+          return (q @ k.transpose(-2, -1) * 0.5).softmax(-2) @ v
+
+
+      q, v = torch.arange(16.0).view(2, 2, 2, 2) % 3, torch.ones(2, 2, 2, 2)
+      answer = torch.compile(attend)(q, q + 1, v)[0, 0, :, 0]
+    right: [0.2, 1.8]
+    wrong: [1.0, 1.0]
+    rtol: 0.001
+
+  - name: fused-attention-ignores-permutation
+    reason: Inductor fuses a chain into attention, though an operand's axes are in another order.
+    issue: https://github.com/pytorch/pytorch/issues/195320
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      detail: *backend
+      if: has(r"(?s)@.*\.softmax\(.*@", r"permute\(\[?(?!0, 2, 1, 3\))|transpose\((?!-2, -1)")
+    witness: |
+      def attend(q, k, v):
+          return (q @ k.permute(0, 2, 3, 1) * 0.5).softmax(-1) @ v
+
+
+      q = torch.arange(16.0).view(2, 2, 2, 2) % 3
+      answer = torch.compile(attend)(q, q + 1, q + 2).allclose(attend(q, q + 1, q + 2), 0.01)
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-neutral-operation-returns-its-operand
+    reason: Inductor removes an addition of 0 or a product with 1, and returns the operand itself.
+    issue: https://github.com/pytorch/pytorch/issues/197893
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      shows: view
+      detail: "^the backend's compiler: .* share memory$"
+      if: has(r"(?m)[-+] 0$|[*/] 1$|(zeros|ones|full)_like|new_zeros")
+    witness: |
+      x = torch.ones(4)
+      torch.compile(lambda x: x * torch.ones_like(x))(x).zero_()
+      answer = x.sum()
+    right: 4.0
+    wrong: 0.0
+
+  - name: compiled-update-returns-its-target
+    reason: Inductor scatters into the tensor that the result is copied to, and returns that tensor.
+    issue: https://github.com/pytorch/pytorch/issues/195451
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      shows: view
+      detail: "^the backend's compiler: .* share memory$"
+      if: has(r"(?s)(_scatter|index_(add|put|copy|fill)|scatter_add)\(.*\.copy_\(")
+    witness: |
+      def update(x, row):
+          result = x.slice_scatter(row, 0, 1, 2)
+          x.copy_(result)
+          return result
+
+
+      x = torch.ones(3, 2)
+      torch.compile(update)(x, torch.ones(1, 2)).zero_()
+      answer = x.sum()
+    right: 6.0
+    wrong: 0.0
+
+  - name: compiled-write-through-unfold-zeroes-the-rest
+    reason: After a write through unfold, AOTAutograd zeroes the elements that no window covers.
+    issue: https://github.com/pytorch/pytorch/issues/198102
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      detail: ^AOTAutograd
+      if: has(r"(?s)\.unfold\(.*\n +t\d+(\.\w+_\(|\[)")
+    witness: |
+      x = torch.ones(3)
+      torch.compile(lambda x: x.unfold(0, 2, 2).add_(1))(x)
+      answer = x
+    right: [2.0, 2.0, 1.0]
+    wrong: [2.0, 2.0, 0.0]
+
+  - name: compiled-indexed-write-to-a-view-overruns
+    reason: Inductor scatters into a dense copy of a strided input's view with the input's strides.
+    seen: *on-the-cpu
+    notes: The write goes beyond the copy and corrupts the heap, so these cases are skipped.
+    scope: {check: *generated, op: [views_73, views_345], shows: crash}
+    witness: |
+      def put(x, rows, values):
+          view = x.view(x.shape)
+          view[rows] = values
+
+
+      x = torch.zeros(4, 5)[:, 1::2]
+      torch.compile(put, dynamic=True)(x, torch.tensor([0]), torch.ones(1, 2))
+      answer = x[0]
+    right: [1.0, 1.0]
+
+  - name: compiled-norm-of-strided-embeddings
+    reason: Inductor's kernel for a norm of summed embeddings is wrong if a table is strided.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      detail: *backend
+      if: has(r"(?s)F\.embedding.*F\.embedding.*\.mean\(", "sliced|transposed")
+    witness: |
+      def embed(x, tokens, first, second, weight):
+          y = x + F.embedding(tokens[0], first) + F.embedding(tokens[1], second)
+          return y * (y.pow(2).mean(-1, keepdim=True) + 0.01).rsqrt() * weight
+
+
+      table = torch.arange(2048.0).view(64, 32) % 7
+      tokens = [torch.arange(128).view(64, 2) % n for n in (61, 59)]
+      inputs = torch.ones(64, 2, 16), tokens, table[:, :16].clone(), table[:, ::2], table[0, ::2]
+      answer = torch.compile(embed)(*inputs).allclose(embed(*inputs), 0.01)
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-gradient-of-returned-unfold
+    reason: AOTAutograd gives a wrong gradient through overlapping windows that a function returns.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      detail: "^AOTAutograd: the gradient"
+      if: has(r"\.unfold\(\d, 2, 1\)")
+    witness: |
+      x = torch.ones(3, requires_grad=True)
+      windows = torch.compile(lambda x: (x * 1.0).unfold(0, 2, 1))(x)
+      (answer,) = torch.autograd.grad(windows, x, torch.tensor([[1.0, 2.0], [4.0, 8.0]]))
+    right: [1.0, 6.0, 8.0]
+    wrong: [1.0, 12.0, 8.0]
+
+  - name: compiled-cond-after-transpose-in-place
+    reason: Inductor gives cond an operand with the strides of an input that was transposed in place.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      shows: exception
+      if: has(r"(?s)transpose_\(.*cond\(")
+    witness: |
+      def choose(flag, x):
+          x.transpose_(0, 1)
+          dense = x.clone(memory_format=torch.contiguous_format)
+          return torch.cond(flag, lambda v: v * 2, lambda v: v - 1, (dense,))
+
+
+      answer = torch.compile(choose)(torch.tensor(True), torch.ones(2, 2)).sum()
+    right: 8.0
+    raises: "AssertionError: expected size"
