@@ -87,6 +87,7 @@ class Analysis:
         _require(all(name in self.variables for name in line.operands), "an operand is gone")
         if line.operands:
             self._check_operands(line)
+            self._check_size(line)
             if line.step.changes_its_operand:
                 self._check_write(line)
             self._run_and_record(line)
@@ -120,6 +121,14 @@ class Analysis:
         _require(not is_tied, "the gradient is open")
         is_long_scan = "scan" in line.operators and tensors[0].shape[:1] > (_LONGEST_SCAN,)
         _require(not is_long_scan, "the scan is too long")
+
+    def _check_size(self, line: Line) -> None:
+        """Refuse a product that is far too large, without allocating it."""
+        if {"matmul", "linear", "addmm"}.intersection(line.operators):
+            shapes = {name: self._wide[name].detach().to("meta") for name in line.operands}
+            with _refusals():
+                result = eval(line.text, source.namespace(_CPU) | shapes)
+            _require(result.numel() <= _MOST_ELEMENTS, "the result is too large")
 
     def _check_write(self, line: Line) -> None:
         target, *others = line.operands

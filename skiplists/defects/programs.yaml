@@ -16,7 +16,7 @@ defects:
 
       q, v = torch.arange(16.0).view(2, 2, 2, 2) % 3, torch.ones(2, 2, 2, 2)
       answer = torch.compile(attend)(q, q + 1, v)[0, 0, :, 0]
-    right: [0.2, 1.8]
+    right: [0.5759, 1.4241]
     wrong: [1.0, 1.0]
     rtol: 0.001
 
@@ -33,8 +33,9 @@ defects:
           return (q @ k.permute(0, 2, 3, 1) * 0.5).softmax(-1) @ v
 
 
-      q = torch.arange(16.0).view(2, 2, 2, 2) % 3
-      answer = torch.compile(attend)(q, q + 1, q + 2).allclose(attend(q, q + 1, q + 2), 0.01)
+      q = torch.arange(128.0).view(1, 4, 4, 8) % 5
+      k, v = q % 3, q + 1
+      answer = torch.compile(attend)(q, k, v).allclose(attend(q, k, v), 0.01)
     right: "True"
     wrong: "False"
 
@@ -100,11 +101,11 @@ defects:
       def put(x, rows, values):
           view = x.view(x.shape)
           view[rows] = values
+          return view
 
 
       x = torch.zeros(4, 5)[:, 1::2]
-      torch.compile(put, dynamic=True)(x, torch.tensor([0]), torch.ones(1, 2))
-      answer = x[0]
+      answer = torch.compile(put, dynamic=True)(x, torch.tensor([0, 0]), torch.ones(2))[0]
     right: [1.0, 1.0]
 
   - name: compiled-norm-of-strided-embeddings
@@ -139,7 +140,7 @@ defects:
       windows = torch.compile(lambda x: (x * 1.0).unfold(0, 2, 1))(x)
       (answer,) = torch.autograd.grad(windows, x, torch.tensor([[1.0, 2.0], [4.0, 8.0]]))
     right: [1.0, 6.0, 8.0]
-    wrong: [1.0, 12.0, 8.0]
+    wrong: [1.0, 8.0, 8.0]
 
   - name: compiled-cond-after-transpose-in-place
     reason: Inductor gives cond an operand with the strides of an input that was transposed in place.

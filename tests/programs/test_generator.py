@@ -102,6 +102,11 @@ def test_what_pytorch_leaves_open_is_not_generated(reason, lines):
         analysis_of(written(*lines))
 
 
+def test_a_huge_product_is_refused_before_it_is_made():
+    with pytest.raises(InvalidProgramError, match="too large"):
+        analysis_of(written((steps.product, "x0 @ x1.mT"), shape=(10**6, 1)))
+
+
 def test_a_kink_needs_exact_operands_only_for_its_gradient():
     lines = (steps.rounds, "x0 / 3"), (steps.kinked, "t0.relu()")
     assert is_valid(written(*lines))
