@@ -172,6 +172,9 @@ class Analysis:
             self._mark([operands[0], name], may_be_shared=True)
         if self.program.is_training and step.rounding is Rounding.ALWAYS:
             self._mark([*operands, name], may_be_saved=True)
+        if self.program.is_training and "lambda" in line.text:
+            # Autograd refuses a write to what a control flow operator has taken or returned.
+            self._mark([*operands, name], may_be_saved=True)
 
     def _check_result(self, line: Line, name: str) -> None:
         result = self.tensor(name)

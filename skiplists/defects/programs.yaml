@@ -159,3 +159,50 @@ defects:
       answer = torch.compile(choose)(torch.tensor(True), torch.ones(2, 2)).sum()
     right: 8.0
     raises: "AssertionError: expected size"
+
+  - name: compiled-stale-shape-after-unsqueeze
+    reason: Dynamo goes on using a tensor's old shape after it is unsqueezed in place.
+    seen: *on-the-cpu
+    scope:
+      - check: *generated
+        shows: [value, form]
+        detail: ^Dynamo
+        if: &stale-shape has(r"(?s)(\w+)\.(unsqueeze|squeeze|transpose)_\(.*\1\.shape")
+      - {check: *generated, shows: exception, raises: "\\w*Error: .", if: *stale-shape}
+    witness: |
+      def add_length(x):
+          y = x + 1
+          y.unsqueeze_(0)
+          return y + y.shape[0]
+
+
+      answer = torch.compile(add_length)(torch.zeros(3)).max()
+    right: 2.0
+    wrong: 4.0
+
+  - name: compiled-gradient-of-unfold-is-lost
+    reason: Fused with other gradients, Inductor's gradient of unfold comes out as zero.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      detail: "^the backend's compiler: the gradient"
+      if: has(r"\.unfold\(", r"\.scatter_add\(")
+    witness: |
+      def branches(x, mask, other, scale, index, row, table):
+          chosen = torch.where(mask, x, other)
+          scaled = chosen / (scale * scale + 1)
+          added = scaled.scatter_add(2, index.abs() % 2, chosen)
+          windows = x.repeat(1, 1, 1, 1).unfold(3, 2, 2)
+          return scaled, added, windows, table.slice_scatter(row, 0, 0, 1)
+
+
+      shapes = (2, 2, 2, 2), (2, 2, 1, 1), (2, 1, 2, 2), (1, 16), (9, 16)
+      x, other, scale, row, table = (
+          torch.ones(shape, dtype=torch.bfloat16, requires_grad=True) for shape in shapes
+      )
+      mask, index = torch.zeros(x.shape, dtype=torch.bool), torch.zeros(x.shape, dtype=torch.int64)
+      results = torch.compile(branches)(x, mask, other, scale, index, row, table)
+      (answer,) = torch.autograd.grad(results, x, [torch.ones_like(t) for t in results])
+      answer = answer.sum()
+    right: 16.0
+    wrong: 0.0
