@@ -2,4 +2,6 @@
 # list only those with no repeatable answer, which go by device and version.
 # This one is for every device.
 schema: 1
-defects: []
+defects:
+  - {name: compiled-indexed-write-to-a-view-overruns, skip: true, when: {backend: inductor}}
+  - {name: compiled-gradient-of-unfold-overruns, skip: true, when: {backend: inductor}}

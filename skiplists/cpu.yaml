@@ -3,7 +3,6 @@ schema: 1
 defects:
   - {name: tril-corrupts-the-heap, skip: true}
   - {name: lu-unpack-corrupts-the-heap, skip: true}
-  - {name: compiled-indexed-write-to-a-view-overruns, skip: true}
   - name: compiled-8-bit-division-crashes
     when: {backend: [inductor, ipex], torch: "<2.11"}
   - name: conv-transpose-bfloat16-weight-gradient

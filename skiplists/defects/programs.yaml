@@ -95,8 +95,8 @@ defects:
   - name: compiled-indexed-write-to-a-view-overruns
     reason: Inductor scatters into a dense copy of a strided input's view with the input's strides.
     seen: *on-the-cpu
-    notes: The write goes beyond the copy and corrupts the heap, so these cases are skipped.
-    scope: {check: *generated, op: [views_73, views_345], shows: crash}
+    notes: The write goes beyond the copy and corrupts the heap, so this case is skipped.
+    scope: {check: *generated, op: views_345, shows: crash}
     witness: |
       def put(x, rows, values):
           view = x.view(x.shape)
@@ -205,4 +205,85 @@ defects:
       (answer,) = torch.autograd.grad(results, x, [torch.ones_like(t) for t in results])
       answer = answer.sum()
     right: 16.0
+    wrong: 0.0
+
+  - name: compiled-gradient-of-unfold-is-misplaced
+    reason: Inductor puts the gradient of unfold in the wrong places, if its input is transposed.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      detail: "^the backend's compiler: the gradient"
+      if: has(r"(?s)(transpose|permute|expand).*\.unfold\(")
+    witness: |
+      x = torch.ones(2, 2, requires_grad=True)
+      windows = torch.compile(lambda x: F.pad(x.t(), (0, 0)).unfold(0, 2, 2))(x)
+      (answer,) = torch.autograd.grad(windows, x, torch.tensor([[[1.0, 2.0], [3.0, 4.0]]]))
+    right: [1.0, 3.0, 2.0, 4.0]
+    wrong: [0.0]
+
+  - name: compiled-gradient-of-unfold-overruns
+    reason: Inductor's kernel for the gradient of unfold can write beyond its buffer.
+    seen: *on-the-cpu
+    notes: >-
+      A write through unfold uses that kernel too. It corrupts the heap, so these cases are skipped.
+    scope: {check: *generated, op: [views_73, mixed_653], shows: crash}
+    witness: |
+      def add(x, index, values):
+          x.t().unfold(0, 2, 2).index_add_(1, index, values)
+
+
+      x = torch.zeros(4, 4)
+      torch.compile(add)(x, torch.arange(4), torch.ones(2, 4, 2))
+      answer = x.min(), x.max()
+    right: [1.0, 1.0]
+
+  - name: compiled-scatter-into-overlapping-view
+    reason: Inductor scatters in place into a view whose elements overlap, such as an expanded one.
+    issue: https://github.com/pytorch/pytorch/issues/183986
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      detail: *backend
+      if: has(r"(?s)(expand|unfold\(\d, 2, 1).*\.(index_(add|put|copy|fill)|scatter_add)\(")
+    witness: |
+      def add(x, index):
+          return (x + 0.5).expand(3, 2).index_add(0, index, torch.ones(1, 2))
+
+
+      answer = torch.compile(add)(torch.zeros(1, 2), torch.tensor([1]))[:, 0]
+    right: [0.5, 1.5, 0.5]
+    wrong: [1.5, 1.5, 1.5]
+
+  - name: compiled-write-to-detached-loses-gradient
+    reason: AOTAutograd loses the gradient of what is added in place to a detached input.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      detail: "^AOTAutograd: the gradient"
+      if: has(r"(?s)\.detach\(\).*\n +t\d+(\.\w+_\(|\[)")
+    witness: |
+      x, y = torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
+      result = torch.compile(lambda x, y: y.detach().add_(x))(x, y)
+      (answer,) = torch.autograd.grad(result.sum(), x, materialize_grads=True)
+    right: [1.0, 1.0]
+    wrong: [0.0, 0.0]
+
+  - name: compiled-copy-of-written-input-is-the-input
+    reason: Inductor returns an input that was written by index, in place of a copy of it.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      shows: view
+      detail: "^the backend's compiler: .* share memory$"
+      if: has(r"(?s)(\w\] [+*]?= |index_add_\().*(repeat|clone|cat|pad|slice_scatter)\(")
+    witness: |
+      def put(x, index, values):
+          x[index] = values
+          return x.repeat(1)
+
+
+      x = torch.zeros(2)
+      torch.compile(put)(x, torch.tensor([1, 0]), torch.ones(2)).zero_()
+      answer = x.sum()
+    right: 2.0
     wrong: 0.0
