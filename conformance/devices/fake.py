@@ -15,7 +15,7 @@ class DeclinedError(Exception):
 
 
 def fake_result(call: Call, torch_device: torch.device) -> Any:
-    """Return the call's result as the compiler sees it while tracing. No kernel runs.
+    """Return the call's result as the compiler sees it while tracing.
 
     Raises a DeclinedError if PyTorch declines on purpose, and a DeviceError for any other exception.
     """

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from conformance.devices import torch_private
-from conformance.devices.call import Call, backward, on_device
+from conformance.devices.call import Call, as_argument, backward, on_device
 from conformance.devices.device import Device
 from conformance.devices.inductor_code import routes
 from conformance.devices.silent_fallbacks import active_monitor
@@ -160,6 +160,6 @@ def _function_calling(samples: Sequence[Sample], torch_device: torch.device) -> 
     # Some releases of Dynamo import the module that a function is from, and only once.
     module = sys.modules.setdefault(_MODULE, types.ModuleType(_MODULE))
     functions = {f"op{i}": sample.op.function for i, sample in enumerate(samples)}
-    vars(module).update(functions, torch=torch, device=torch_device)
+    vars(module).update(functions, torch=torch, device=as_argument(torch_device))
     exec(compile(source, _FILE, "exec"), vars(module))
     return module.graph

@@ -57,7 +57,7 @@ KEEP_CODE = """\
 from torch._inductor.graph import GraphLowering
 generated = []
 GraphLowering.save_output_code = generated.append"""
-FAKE_MODE = "torch._subclasses.FakeTensorMode(allow_fallback_kernels=False)"
+FAKE_MODE = "torch._subclasses.FakeTensorMode()"
 OPINFO = "torch.testing._internal.common_methods_invocations"
 
 _KINDS = {"UnaryUfuncInfo": "unary", "BinaryUfuncInfo": "binary", "ForeachFuncInfo": "foreach"}
@@ -228,13 +228,14 @@ def is_generic(overload: str, device_type: str) -> bool:
 
 @_private("make fake tensors")
 def fake_mode() -> tuple[Any, tuple[type[Exception], ...]]:
-    """Return a new FakeTensorMode, and the exceptions by which it declines a call on purpose.
+    """Return a FakeTensorMode like Dynamo's, and the exceptions by which it declines on purpose.
 
-    It declines if it would need the tensors' values, or if the operator has no fake kernel.
+    It declines if it would need the tensors' values. For an operator without a fake kernel, it
+    either declines or runs the real kernel on zeros.
     """
     from torch._subclasses import fake_tensor
 
-    return fake_tensor.FakeTensorMode(allow_fallback_kernels=False), (
+    return fake_tensor.FakeTensorMode(), (
         fake_tensor.DataDependentOutputException,
         fake_tensor.DynamicOutputShapeException,
         fake_tensor.UnsupportedOperatorException,

@@ -15,16 +15,20 @@ from conformance.checks.compiler.traceable import is_declined, is_traced, traced
 from conformance.checks.kinds.samples import GraphSharing, Samples, check
 from conformance.checks.ops.opinfo import gradient_samples, has_gradient, operators, samples_of
 from conformance.model import Case, Mode
-from conformance.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, INT8, INT64, UINT8
+from conformance.numerics.approx import documented
+from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, INT64, UINT8
 from conformance.opinfo import overrides
 from conformance.opinfo.database import Entry
-from conformance.opinfo.oracle import is_valid, raw_outputs
+from conformance.opinfo.oracle import is_valid
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Operator, Sample
 
 _COMPILED_MODES = (Mode.COMPILED, Mode.DYNAMIC)
 _MOST_CANDIDATES = 96  # of the samples of one variant
 _MOST_CHOSEN = 3  # of them, in float32 with static sizes; any other case takes one
+# The gradients of these are long chains of library calls, with a small kernel between each two.
+_FROM_LIBRARIES = f"{overrides.LINEAR_ALGEBRA} fft.* stft istft ormqr *_lowrank"
+_RESTATED = "masked.* __r*__ *_copy"  # these reach a compiler as other operators of the database
 
 
 def _chosen(samples: list[Sample], data: InputGenerator) -> list[Sample]:
@@ -35,7 +39,9 @@ def _chosen(samples: list[Sample], data: InputGenerator) -> list[Sample]:
 
 
 def _is_usable(sample: Sample) -> bool:
-    return is_valid(sample) and not is_declined(sample)
+    """Return whether the CPU accepts the call, its result is not empty, and PyTorch traces it."""
+    outputs = documented(sample.expectation()) if is_valid(sample) else ()
+    return any(each.value.size for each in outputs) and not is_declined(sample)
 
 
 def _first(samples: Iterable[Sample], count: int = 1) -> Samples:
@@ -51,7 +57,8 @@ def forward(op: Operator, data: InputGenerator) -> Samples:
     for entry, samples in samples_of(op, data):
         if is_traced(entry) and (chosen := _chosen(samples, data)):
             for sample in _forward_calls(entry, chosen, samples, data):
-                yield replace(sample, strides="eager")
+                is_open = variations.has_rival_orders(sample)
+                yield sample if is_open else replace(sample, strides="eager")
 
 
 def _forward_calls(
@@ -126,19 +133,19 @@ def _is_differentiated(entry: Entry) -> bool:
     return is_traced(entry) and has_gradient(entry)
 
 
-def _is_pointwise(case: Case) -> bool:
-    return all(entry.kind in ("unary", "foreach") for entry in traced_entries(case.op))
-
-
 def _fits_the_full_level(case: Case) -> bool:
-    check_name = case.check.partition(".")[2]
-    if check_name == "forward" and case.mode is Mode.COMPILED:
-        return case.dtype in ("float32", "float16", "int8")
-    if case.dtype != "float32":
+    """Return whether the case is among those most likely to show a defect, for what they cost."""
+    check_name, entries = case.check.partition(".")[2], traced_entries(case.op)
+    is_static = case.mode is Mode.COMPILED
+    if check_name == "forward":
+        return is_static and case.dtype in ("float32", "float16", "int8")
+    if case.dtype != "float32" or overrides.selects(_FROM_LIBRARIES, entries[0]):
         return False
-    if (check_name, case.mode) == ("gradients", Mode.COMPILED):
+    if is_static and check_name == "gradients":
         return True
-    return not _is_pointwise(case) and (check_name, case.mode) != ("summed_gradients", Mode.DYNAMIC)
+    # Symbolic sizes and an expanded gradient mostly change how a kernel indexes its operands.
+    is_indexed = not all(entry.kind or overrides.selects(_RESTATED, entry) for entry in entries)
+    return is_indexed and (is_static or check_name == "gradients")
 
 
 for _family, _only in (

@@ -97,7 +97,8 @@ def _with_omitted_options(samples: Sequence[Sample], dtype: DType) -> Iterator[S
         for name, value in omitted.items():
             state, changed = cpu.generator_state(), sample.changing(**{name: value})
             result = _result(changed)
-            if result and state == cpu.generator_state() and result != _result(sample):
+            is_another = result and state == cpu.generator_state() and result != _result(sample)
+            if is_another and not cpu.refuses(changed):  # `_result` stands in for 16-bit kernels
                 sample = changed
         if sample is not original:
             yield sample

@@ -13,18 +13,9 @@ from conformance.samples.sample import Sample
 
 _CPU = torch.device("cpu")
 
-# The keys are as in `opinfo/overrides.py`. A case must exist before its samples do, so an operator
-# of which no sample can be traced needs a row here.
-NOT_TRACED = {
-    "argwhere bincount masked_select nonzero unique unique_consecutive": (
-        "The shape of its result depends on its input's values."
-    ),
-    "allclose equal item": "It returns a Python value that depends on its input's values.",
-}
-
 
 def is_traced(entry: Entry) -> bool:
-    return not any(overrides.selects(patterns, entry) for patterns in NOT_TRACED)
+    return not overrides.why_not_traced(entry)
 
 
 def traced_entries(name: str) -> list[Entry]:

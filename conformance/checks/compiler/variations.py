@@ -49,6 +49,15 @@ def in_mixed_layouts(sample: Sample, data: InputGenerator) -> Sample:
     return sample if cpu.refuses(changed) else changed
 
 
+def has_rival_orders(sample: Sample) -> bool:
+    """Return whether one operand has its axes permuted in memory, and another has several axes too.
+
+    PyTorch does not say which of them the result follows, and its own decompositions differ.
+    """
+    layouts = [x.layout for x in sample.operands if x.ndim > 1]
+    return len(layouts) > 1 and any(each in (TRANSPOSED, CHANNELS_LAST) for each in layouts)
+
+
 def in_mixed_dtypes(sample: Sample, dtype: DType) -> Iterator[Sample]:
     """Yield the mixes that the CPU accepts: the later operands in another dtype, then the first.
 

@@ -51,8 +51,8 @@ def summed(sample: Sample) -> Sample:
     name, _ = functions.spelled(sample.op)
     lines = (
         f"result = {name}(*args, **kwargs)",
-        "results = [result] if torch.is_tensor(result) else result",
-        "return [each for each in results if each.dtype.is_floating_point or each.is_complex()][0].sum()",
+        "results = [result] if torch.is_tensor(result) else filter(torch.is_tensor, result)",
+        "return [x for x in results if x.is_floating_point() or x.is_complex()][0].sum()",
     )
     function = _wrapper("summed", sample, lines)
     op = replace(sample.op, function=function, canonical_form=None, returns_list=False)
