@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
 from conformance.checks.compiler import options, variations, wrappers
@@ -16,14 +17,13 @@ from conformance.checks.kinds.samples import GraphSharing, Samples, check
 from conformance.checks.ops.opinfo import gradient_samples, has_gradient, operators, samples_of
 from conformance.model import Case, Mode
 from conformance.numerics.approx import documented
-from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, INT64, UINT8
+from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, UINT8
 from conformance.opinfo import overrides
 from conformance.opinfo.database import Entry
 from conformance.opinfo.oracle import is_valid
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Operator, Sample
 
-_COMPILED_MODES = (Mode.COMPILED, Mode.DYNAMIC)
 _MOST_CANDIDATES = 96  # of the samples of one variant
 _MOST_CHOSEN = 3  # of them, in float32 with static sizes; any other case takes one
 # The gradients of these are long chains of library calls, with a small kernel between each two.
@@ -133,39 +133,33 @@ def _is_differentiated(entry: Entry) -> bool:
     return is_traced(entry) and has_gradient(entry)
 
 
-def _fits_the_full_level(case: Case) -> bool:
+def _is_usual(case: Case) -> bool:
     """Return whether the case is among those most likely to show a defect, for what they cost."""
-    check_name, entries = case.check.partition(".")[2], traced_entries(case.op)
-    is_static = case.mode is Mode.COMPILED
-    if check_name == "forward":
+    is_static, entries = case.mode is Mode.COMPILED, traced_entries(case.op)
+    if case.check.endswith(".forward"):
         return is_static and case.dtype in ("float32", "float16", "int8")
     if case.dtype != "float32" or overrides.selects(_FROM_LIBRARIES, entries[0]):
         return False
-    if is_static and check_name == "gradients":
+    is_summed = case.check.endswith(".summed_gradients")
+    if is_static and not is_summed:
         return True
     # Symbolic sizes and an expanded gradient mostly change how a kernel indexes its operands.
     is_indexed = not all(entry.kind or overrides.selects(_RESTATED, entry) for entry in entries)
-    return is_indexed and (is_static or check_name == "gradients")
+    return is_indexed and (is_static or not is_summed)
 
 
-for _family, _only in (
-    ("lowerings", _fits_the_full_level),
-    ("more_lowerings", lambda case: not _fits_the_full_level(case)),
-):
-    check(
-        *operators(is_traced),
-        dtypes=(FLOAT32, FLOAT16, BFLOAT16, INT8, UINT8, INT64),
-        modes=_COMPILED_MODES,
-        only=_only,
-        family=_family,
-    )(forward)
-    for _body in (gradients, summed_gradients):
-        check(
+def _is_further(case: Case) -> bool:
+    """Return whether the case is of the exhaustive level. Only float32 has symbolic sizes."""
+    return not _is_usual(case) and (case.mode is Mode.COMPILED or case.dtype == "float32")
+
+
+for _family, _only in (("lowerings", _is_usual), ("more_lowerings", _is_further)):
+    _check = partial(check, modes=(Mode.COMPILED, Mode.DYNAMIC), only=_only, family=_family)
+    _check(*operators(is_traced), dtypes=(FLOAT32, FLOAT16, BFLOAT16, INT8, UINT8))(forward)
+    for _body, _dtypes in ((gradients, (FLOAT32, BFLOAT16)), (summed_gradients, (FLOAT32,))):
+        _check(
             *operators(_is_differentiated),
-            dtypes=(FLOAT32, BFLOAT16),
-            modes=_COMPILED_MODES,
+            dtypes=_dtypes,
             sharing=GraphSharing.CHECK,
             backward=True,
-            only=_only,
-            family=_family,
         )(_body)

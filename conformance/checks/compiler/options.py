@@ -16,6 +16,7 @@ from typing import Any
 
 from conformance.checks.ops.opinfo import size_of
 from conformance.devices import torch_private
+from conformance.numerics import tolerances
 from conformance.numerics.dtypes import DType
 from conformance.numerics.nested import leaves
 from conformance.numerics.operand import Operand
@@ -172,9 +173,15 @@ def _matters(sample: Sample, key: Key, result: Hashable) -> bool:
 
 
 def _result(sample: Sample) -> Hashable:
-    """Return the CPU's result in a form that can be compared, or None if it refuses the call."""
+    """Return the CPU's result in a form that can be compared, or None if it refuses the call.
+
+    Random and uninitialised values are left out, so that every process chooses the same samples.
+    """
+    state, reference = cpu.generator_state(), sample.op.reference
     try:
         outputs = cpu.in_own_dtypes(sample)
     except cpu.CpuRefusesError:
         return None
-    return tuple((each.dtype, each.values.shape, each.values.tobytes()) for each in outputs)
+    is_unspecified = getattr(reference, "bound", None) is tolerances.dtype_and_shape_only
+    has_values = state == cpu.generator_state() and not is_unspecified
+    return tuple((x.dtype, x.values.shape, has_values and x.values.tobytes()) for x in outputs)
