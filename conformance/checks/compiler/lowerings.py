@@ -49,7 +49,7 @@ def _first(samples: Iterable[Sample], count: int = 1) -> Samples:
 
 
 def forward(op: Operator, data: InputGenerator) -> Samples:
-    """Compiled, the operator gives the right values, dtypes and strides, and aliases no input.
+    """Compiled, the operator gives the right values, dtypes, strides and aliasing.
 
     That holds for each option, for mixed dtypes and layouts, for sizes of 1, for special values, and
     for operands that are constants of the graph.
@@ -58,7 +58,7 @@ def forward(op: Operator, data: InputGenerator) -> Samples:
         if is_traced(entry) and (chosen := _chosen(samples, data)):
             for sample in _forward_calls(entry, chosen, samples, data):
                 is_open = variations.has_rival_orders(sample)
-                yield sample if is_open else replace(sample, strides="eager")
+                yield replace(sample, strides="" if is_open else "eager", keeps_views=True)
 
 
 def _forward_calls(
