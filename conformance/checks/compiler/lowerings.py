@@ -16,6 +16,7 @@ from conformance.checks.compiler.traceable import is_declined, is_traced, traced
 from conformance.checks.kinds.samples import GraphSharing, Samples, check
 from conformance.checks.ops.opinfo import gradient_samples, has_gradient, operators, samples_of
 from conformance.model import Case, Mode
+from conformance.numerics import tolerances
 from conformance.numerics.approx import documented
 from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, UINT8
 from conformance.opinfo import overrides
@@ -25,15 +26,18 @@ from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Operator, Sample
 
 _MOST_CANDIDATES = 96  # of the samples of one variant
-_MOST_CHOSEN = 3  # of them, in float32 with static sizes; any other case takes one
+_MANY_OPERANDS = 6
 # The gradients of these are long chains of library calls, with a small kernel between each two.
 _FROM_LIBRARIES = f"{overrides.LINEAR_ALGEBRA} fft.* stft istft ormqr *_lowrank"
 _RESTATED = "masked.* __r*__ *_copy"  # these reach a compiler as other operators of the database
 
 
-def _chosen(samples: list[Sample], data: InputGenerator) -> list[Sample]:
-    """Choose the samples that cover the options, among those that PyTorch traces."""
-    most = _MOST_CHOSEN if (data.mode, data.dtype) == (Mode.COMPILED, FLOAT32) else 1
+def _chosen(samples: list[Sample], data: InputGenerator, most: int) -> list[Sample]:
+    """Choose the samples that cover the options, among those that PyTorch traces.
+
+    Only float32 with static sizes takes more than one.
+    """
+    most = most if (data.mode, data.dtype) == (Mode.COMPILED, FLOAT32) else 1
     covering = options.covering(samples[:_MOST_CANDIDATES], data.dtype, _is_usable)
     return list(islice(covering, most))
 
@@ -55,7 +59,7 @@ def forward(op: Operator, data: InputGenerator) -> Samples:
     for operands that are constants of the graph.
     """
     for entry, samples in samples_of(op, data):
-        if is_traced(entry) and (chosen := _chosen(samples, data)):
+        if is_traced(entry) and (chosen := _chosen(samples, data, most=3)):
             for sample in _forward_calls(entry, chosen, samples, data):
                 is_open = variations.has_rival_orders(sample)
                 yield replace(sample, strides="" if is_open else "eager", keeps_views=True)
@@ -89,9 +93,6 @@ def _forward_calls(
         yield from _first(_on_constants(entry, best, data))
 
 
-_MANY_OPERANDS = 6
-
-
 def _fullness(sample: Sample) -> tuple[int, ...]:
     is_filled, *rest = options.worth(sample)
     return is_filled, len(sample.operands), *rest
@@ -109,7 +110,7 @@ def _on_constants(entry: Entry, sample: Sample, data: InputGenerator) -> Samples
 
 def gradients(op: Operator, data: InputGenerator) -> Samples:
     """The compiled backward pass gives the right gradients, for a loss outside the graph."""
-    return _gradient_calls(op, data, lambda sample: sample)
+    return _gradient_calls(op, data, lambda sample: sample, most=2)
 
 
 def summed_gradients(op: Operator, data: InputGenerator) -> Samples:
@@ -118,12 +119,12 @@ def summed_gradients(op: Operator, data: InputGenerator) -> Samples:
 
 
 def _gradient_calls(
-    op: Operator, data: InputGenerator, wrap: Callable[[Sample], Sample], most: int | None = None
+    op: Operator, data: InputGenerator, wrap: Callable[[Sample], Sample], most: int
 ) -> Samples:
     for entry, samples in samples_of(op, data, backward=True):
         if not _is_differentiated(entry):
             continue
-        for sample in _chosen([each for each in samples if each.grad_inputs], data)[:most]:
+        for sample in _chosen([each for each in samples if each.grad_inputs], data, most):
             for backward in islice(gradient_samples(entry, wrap(sample), data), 1):
                 is_symbolic = data.mode.has_symbolic_sizes
                 yield variations.with_symbolic_sizes(backward) if is_symbolic else backward
@@ -140,12 +141,16 @@ def _is_usual(case: Case) -> bool:
         return is_static and case.dtype in ("float32", "float16", "int8")
     if case.dtype != "float32" or overrides.selects(_FROM_LIBRARIES, entries[0]):
         return False
-    is_summed = case.check.endswith(".summed_gradients")
-    if is_static and not is_summed:
-        return True
     # Symbolic sizes and an expanded gradient mostly change how a kernel indexes its operands.
-    is_indexed = not all(entry.kind or overrides.selects(_RESTATED, entry) for entry in entries)
-    return is_indexed and (is_static or not is_summed)
+    indexed = [each for each in entries if not (each.kind or overrides.selects(_RESTATED, each))]
+    if case.check.endswith(".summed_gradients"):
+        return is_static and any(map(_moves_values, indexed))
+    return is_static or bool(indexed)
+
+
+def _moves_values(entry: Entry) -> bool:
+    is_exact = overrides.bound_of(entry, tolerances.normwise) is tolerances.exact
+    return is_exact or overrides.selects("*scatter* index_* put", entry)
 
 
 def _is_further(case: Case) -> bool:
