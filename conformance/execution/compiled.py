@@ -18,6 +18,7 @@ from conformance.judging.failures import Raised
 from conformance.judging.judge import Judge
 from conformance.judging.tally import EAGER_REFUSES
 from conformance.model import Case, Reason
+from conformance.numerics.approx import documented
 from conformance.samples.sample import Sample
 
 JudgedCall = tuple[Sample, Judge]  # a call, with the judge of its case
@@ -73,7 +74,7 @@ def _calls_to_share(
 ) -> Iterator[JudgedCall]:
     """Yield the case's calls for the shared graph, and put the isolated ones in `deferred`."""
     for sample in samples_to_run(judge, context):
-        if sample.if_eager_accepts and _is_refused_eagerly(sample, context.device):
+        if sample.if_eager_accepts and _is_refused_eagerly(sample, judge, context.device):
             judge.tally.dropped[EAGER_REFUSES] += 1
         elif isolated and signature(sample) in isolated:
             deferred[signature(sample)].append((sample, judge))
@@ -81,12 +82,15 @@ def _calls_to_share(
             yield sample, judge
 
 
-def _is_refused_eagerly(sample: Sample, device: Device) -> bool:
+def _is_refused_eagerly(sample: Sample, judge: Judge, device: Device) -> bool:
+    """Return whether the device raises in eager mode, or gives other dtypes than the reference."""
     try:
-        Call(sample, device.torch_device).run_eagerly()
+        outputs = Call(sample, device.torch_device).run_eagerly().outputs
     except DeviceError as error:
         return not error.out_of_memory and device.is_healthy()
-    return False
+    with judge.on_the_host():
+        expected = documented(sample.expectation())
+    return [each.dtype for each in outputs] != [each.dtype.name for each in expected]
 
 
 def _raises_alone(calls: Sequence[JudgedCall], device: Device) -> bool:

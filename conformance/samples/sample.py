@@ -86,7 +86,8 @@ class Sample:
     keeps_views: bool = False
     # If set, a device may refuse the call where PyTorch on the CPU refuses it too.
     may_be_rejected: bool = False
-    # If set, a compiled call is dropped where the device refuses it in eager mode.
+    # If set, a compiled call is dropped where the device's eager call raises, or gives other dtypes
+    # than the reference. PyTorch's own devices differ in which mixes of dtypes they take.
     if_eager_accepts: bool = False
     enlargement: Enlargement | None = None  # if given, the call is made with huge tensors too
 
