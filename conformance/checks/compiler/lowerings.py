@@ -21,7 +21,7 @@ from conformance.numerics.approx import documented
 from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, UINT8
 from conformance.opinfo import overrides
 from conformance.opinfo.database import Entry
-from conformance.opinfo.oracle import is_valid
+from conformance.opinfo.oracle import is_valid, raw_outputs
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Operator, Sample
 
@@ -29,6 +29,7 @@ _MOST_CANDIDATES = 96  # of the samples of one variant
 _MANY_OPERANDS = 6
 # The gradients of these are long chains of library calls, with a small kernel between each two.
 _FROM_LIBRARIES = f"{overrides.LINEAR_ALGEBRA} fft.* stft istft ormqr *_lowrank"
+_DIVIDE_BY_A_SIZE = "*mean var std nn.functional.*_norm nn.functional.*avg_pool2d *mse_loss"
 _RESTATED = "masked.* __r*__ *_copy"  # these reach a compiler as other operators of the database
 
 
@@ -126,6 +127,8 @@ def _gradient_calls(
             continue
         for sample in _chosen([each for each in samples if each.grad_inputs], data, most):
             for backward in islice(gradient_samples(entry, wrap(sample), data), 1):
+                if len(raw_outputs(wrap(sample))) > 1:
+                    backward = wrappers.with_one_result(backward)
                 is_symbolic = data.mode.has_symbolic_sizes
                 yield variations.with_symbolic_sizes(backward) if is_symbolic else backward
 
@@ -142,13 +145,15 @@ def _is_usual(case: Case) -> bool:
     if case.dtype != "float32" or overrides.selects(_FROM_LIBRARIES, entries[0]):
         return False
     # Symbolic sizes and an expanded gradient mostly change how a kernel indexes its operands.
-    indexed = [each for each in entries if not (each.kind or overrides.selects(_RESTATED, each))]
+    is_indexed = any(map(_moves_values, entries))
     if case.check.endswith(".summed_gradients"):
-        return is_static and any(map(_moves_values, indexed))
-    return is_static or bool(indexed)
+        return is_static and is_indexed
+    return is_static or is_indexed or overrides.selects(_DIVIDE_BY_A_SIZE, entries[0])
 
 
 def _moves_values(entry: Entry) -> bool:
+    if entry.kind or overrides.selects(_RESTATED, entry):
+        return False
     is_exact = overrides.bound_of(entry, tolerances.normwise) is tolerances.exact
     return is_exact or overrides.selects("*scatter* index_* put", entry)
 

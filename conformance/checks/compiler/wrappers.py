@@ -1,4 +1,4 @@
-"""Wraps a sample's call in a function that makes its operands, or sums its result, in the graph.
+"""Wraps a sample's call in a function that makes its operands or reduces its results.
 
 The wrapper takes the call's own arguments, so the scopes of known defects read them as usual.
 """
@@ -57,6 +57,18 @@ def summed(sample: Sample) -> Sample:
     function = _wrapper("summed", sample, lines)
     op = replace(sample.op, function=function, canonical_form=None, returns_list=False)
     return replace(sample, op=by_oracle(op))
+
+
+def with_one_result(backward: Sample) -> Sample:
+    """Return the gradient sample of a function that returns only the result to differentiate.
+
+    A compiled backward pass takes zeros for the gradients of the other results, where the eager one
+    skips them. The two differ wherever their derivative is not finite, as PyTorch intends.
+    """
+    name, _ = functions.spelled(backward.op)
+    line = f"return [*filter(torch.is_tensor, {name}(*args, **kwargs))][{backward.output}]"
+    op = replace(backward.op, function=_wrapper("one_result", backward, [line]), returns_list=False)
+    return replace(backward, op=op, output=0)
 
 
 def _uniform(x: Operand) -> Operand:
