@@ -18,3 +18,125 @@ defects:
       answer = torch.compile(normalised)(torch.ones(1, 1), torch.zeros(1), torch.ones(1))
     right: 0.0
     raises: "TorchRuntimeError|BackendCompilerFailed: ZeroDivisionError"
+
+  - name: compiled-avg-pool-gradient-in-ceil-mode
+    reason: Inductor's gradient of an average pool divides a window that overhangs by its full size.
+    issue: https://github.com/pytorch/pytorch/issues/198119
+    seen: the CPU and CUDA
+    scope:
+      - &overhangs
+        op: nn.functional.avg_pool1d
+        mode: *compiled
+        calls: gradient
+        if: >-
+          kwargs.get("ceil_mode", args[4:5] == (True,))
+          and kwargs.get("count_include_pad", args[5:6] != (False,))
+        where: indices(x.shape)[-1] >= x.shape[-1] - max(kwargs.get("kernel_size", y))
+      - <<: *overhangs
+        op: nn.functional.avg_pool2d
+        where: >-
+          (indices(x.shape)[-2:].T >= subtract(x.shape[-2:], kwargs.get("kernel_size", y))).T.any(0)
+    witness: |
+      x = torch.ones(1, 5, requires_grad=True)
+      pooled = torch.compile(lambda x: F.avg_pool1d(x, 3, 3, ceil_mode=True))(x)
+      answer = torch.autograd.grad(pooled.sum(), x)[0][0, -1]
+    right: 0.5
+    wrong: 0.33333334
+    rtol: 1e-6
+
+  - name: compiled-antialiased-bicubic-gradient
+    reason: The gradient of an antialiased bicubic interpolation has no fake kernel for symbolic sizes.
+    seen: the CPU
+    scope:
+      op: nn.functional.interpolate
+      mode: dynamic
+      calls: gradient
+      if: kwargs.get("antialias") and kwargs.get("mode") == "bicubic"
+      shows: exception
+    witness: |
+      def resized(x):
+          return F.interpolate(x, (5, 6), mode="bicubic", antialias=True)
+
+
+      x = torch.ones(2, 3, 4, 7, requires_grad=True)
+      answer = torch.compile(resized, dynamic=True)(x).shape[-1]
+    right: 6
+    raises: "BackendCompilerFailed: isIntList"
+
+  - name: compiled-inverse-fft-loses-its-conjugate
+    reason: Inductor conjugates the inverse FFT of a real tensor that is permuted in memory.
+    seen: the CPU
+    scope:
+      op: [fft.ifft*, fft.ihfft*]
+      mode: *compiled
+      calls: strided-input
+      where: abs(got - conj(right)) <= 1e-5 * abs(right).max()
+    witness: |
+      x = torch.zeros(2, 3, 4).permute(2, 1, 0)
+      x[:, 1] = 4
+      answer = torch.compile(lambda x: torch.fft.ifft(x, n=4, dim=1))(x)[0, 1, 0].imag
+    right: 1.0
+    wrong: -1.0
+
+  - name: compiled-nextafter-in-float32
+    reason: Inductor takes a 16-bit nextafter in float32, and rounds it back to where it started.
+    seen: the CPU
+    scope: {op: nextafter, dtype: [float16, bfloat16], mode: *compiled, where: got == x}
+    witness: |
+      x = torch.ones(8, dtype=torch.float16)
+      answer = torch.compile(torch.nextafter)(x, x + 1)[0]
+    right: 1.0009765625
+    wrong: 1.0
+
+  - name: compiled-cumsum-of-constant-dtype
+    reason: Inductor's rewrite of the cumsum of a constant ignores the dtype argument.
+    seen: the CPU
+    scope:
+      op: cumsum
+      mode: *compiled
+      if: function == "on_constants" and "dtype" in kwargs
+      shows: form
+      detail: has the dtype
+    witness: |
+      def counted(x):
+          return torch.full((9,), 2, dtype=x.dtype, device=x.device).cumsum(0, dtype=torch.int8)
+
+
+      answer = torch.compile(counted)(torch.ones(1, dtype=torch.int8)).dtype
+    right: torch.int8
+    wrong: torch.int64
+
+  - name: compiled-ldexp-dtype
+    reason: Inductor's ldexp keeps its first operand's dtype, where the eager one promotes.
+    issue: https://github.com/pytorch/pytorch/issues/197091
+    seen: the CPU and CUDA
+    scope: &mixed
+      op: ldexp
+      mode: *compiled
+      if: len({each.dtype for each in operands}) > 1
+      shows: form
+      detail: has the dtype
+    witness: |
+      answer = torch.compile(torch.ldexp)(torch.ones(8, dtype=torch.float16), torch.ones(8)).dtype
+    right: torch.float32
+    wrong: torch.float16
+
+  - name: compiled-huber-loss-dtype
+    reason: Compiled, huber_loss promotes mixed dtypes, and eagerly it keeps that of its input.
+    seen: the CPU
+    scope: {<<: *mixed, op: nn.functional.huber_loss}
+    witness: |
+      operands = torch.ones(8, dtype=torch.float16), torch.ones(8)
+      answer = torch.compile(F.huber_loss)(*operands).dtype == F.huber_loss(*operands).dtype
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-normal-dtype
+    reason: Compiled, normal promotes mixed dtypes, and eagerly it keeps that of its mean.
+    seen: the CPU
+    scope: {<<: *mixed, op: normal}
+    witness: |
+      operands = torch.ones(8, dtype=torch.float16), torch.ones(8)
+      answer = torch.compile(torch.normal)(*operands).dtype == torch.normal(*operands).dtype
+    right: "True"
+    wrong: "False"
