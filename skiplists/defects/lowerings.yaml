@@ -140,3 +140,58 @@ defects:
       answer = torch.compile(torch.normal)(*operands).dtype == torch.normal(*operands).dtype
     right: "True"
     wrong: "False"
+
+  - name: compiled-binary-cross-entropy-dtype
+    reason: Compiled, binary_cross_entropy promotes to its weight's dtype, and eagerly it does not.
+    seen: the CPU
+    scope: {<<: *mixed, op: nn.functional.binary_cross_entropy}
+    witness: |
+      x = torch.full((8,), 0.5, dtype=torch.float16)
+      loss, operands = F.binary_cross_entropy, (x, x, torch.ones(8))
+      answer = torch.compile(loss)(*operands).dtype == loss(*operands).dtype
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-soft-margin-loss-dtype
+    reason: Compiled, soft_margin_loss promotes mixed dtypes, and eagerly it keeps that of its input.
+    seen: the CPU
+    scope: {<<: *mixed, op: nn.functional.soft_margin_loss}
+    witness: |
+      loss, operands = F.soft_margin_loss, (torch.ones(8, dtype=torch.float16), torch.ones(8))
+      answer = torch.compile(loss)(*operands).dtype == loss(*operands).dtype
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-conv-transpose-dtype
+    reason: Compiled, conv_transpose1d promotes to its bias's dtype, and eagerly it does not.
+    seen: the CPU
+    scope: {<<: *mixed, op: nn.functional.conv_transpose*}
+    witness: |
+      def convolved(x, bias):
+          return F.conv_transpose1d(x, x, bias, 3, 1, 2, 2, 4)
+
+
+      operands = torch.ones(2, 2, 4, dtype=torch.float16), torch.ones(4)
+      answer = torch.compile(convolved)(*operands).dtype == convolved(*operands).dtype
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-view-copy-of-strided
+    reason: Tracing view_copy takes a view first, and so refuses strides that the eager call accepts.
+    seen: the CPU
+    scope: {op: view_copy, mode: *compiled, calls: strided-input, shows: exception}
+    witness: |
+      answer = torch.compile(lambda x: torch.view_copy(x, (6,)))(torch.ones(3, 2).T).sum()
+    right: 6.0
+    raises: "BackendCompilerFailed|TorchRuntimeError: Cannot view a tensor"
+
+  - name: compiled-index-put-corrupts-the-heap
+    reason: Inductor's index_put accumulates transposed values in the wrong places, given a strided index.
+    seen: the CPU
+    notes: The write can land beyond the result, so the cases that have these layouts are skipped.
+    scope: {check: lowerings.forward, op: index_put, dtype: float16, shows: crash}
+    witness: |
+      index, values = torch.tensor([0, 9, 1, 9])[::2], torch.ones(5, 2).T
+      put = torch.compile(lambda x, index, values: x.index_put((index,), values, accumulate=True))
+      answer = put(torch.zeros(64, 5), index, values)[0]
+    right: [1.0, 1.0, 1.0, 1.0, 1.0]

@@ -63,7 +63,9 @@ def forward(op: Operator, data: InputGenerator) -> Samples:
         if is_traced(entry) and (chosen := _chosen(samples, data, most=3)):
             for sample in _forward_calls(entry, chosen, samples, data):
                 is_open = variations.has_rival_orders(sample)
-                yield replace(sample, strides="" if is_open else "eager", keeps_views=True)
+                # An operator that computes, such as dropout, never promises to return its input.
+                may_view = _is_exact(entry)
+                yield replace(sample, strides="" if is_open else "eager", keeps_views=may_view)
 
 
 def _forward_calls(
@@ -154,8 +156,11 @@ def _is_usual(case: Case) -> bool:
 def _moves_values(entry: Entry) -> bool:
     if entry.kind or overrides.selects(_RESTATED, entry):
         return False
-    is_exact = overrides.bound_of(entry, tolerances.normwise) is tolerances.exact
-    return is_exact or overrides.selects("*scatter* index_* put", entry)
+    return _is_exact(entry) or overrides.selects("*scatter* index_* put", entry)
+
+
+def _is_exact(entry: Entry) -> bool:
+    return overrides.bound_of(entry, tolerances.normwise) is tolerances.exact
 
 
 def _is_further(case: Case) -> bool:
