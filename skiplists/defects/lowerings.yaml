@@ -195,3 +195,19 @@ defects:
       put = torch.compile(lambda x, index, values: x.index_put((index,), values, accumulate=True))
       answer = put(torch.zeros(64, 5), index, values)[0]
     right: [1.0, 1.0, 1.0, 1.0, 1.0]
+
+  - name: compiled-integer-matrix-vector-dtype
+    reason: Inductor turns a product with a vector into a sum, which widens narrow integers to int64.
+    seen: the CPU
+    scope:
+      op: [matmul, __rmatmul__, mv]
+      dtype: [int8, uint8]
+      mode: *compiled
+      if: min([each.ndim for each in operands]) == 1
+      shows: form
+      detail: has the dtype int64
+    witness: |
+      vector, matrices = torch.ones(4, dtype=torch.int8), torch.ones(3, 4, 2, dtype=torch.int8)
+      answer = torch.compile(torch.matmul)(vector, matrices.permute(2, 1, 0)).dtype
+    right: torch.int8
+    wrong: torch.int64

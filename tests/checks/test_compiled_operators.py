@@ -28,7 +28,7 @@ def plant():
     replace("full", lambda call: call() + 1, when=compiled)
     replace("frexp.Tensor", lambda call: call(call.x * (call.x.abs() > 1e-38)), when=compiled)
     replace("tanh_backward", lambda call: call.x.clone(), when=compiled)
-    replace("cumsum", lambda call: call() * 2, when=lambda call: call.site.mode == "dynamic")
+    replace("roll", lambda call: call() * 2, when=lambda call: call.site.mode == "dynamic")
     replace(
         "diagonal_scatter",
         lambda call: call() * 0,
@@ -64,7 +64,7 @@ CAUGHT = {
     "lowerings::forward[frexp-float32-compiled]": "subnormals",
     "lowerings::forward[transpose-float16-compiled]": "is a copy",
     "lowerings::gradients[tanh-float32-compiled]": "gradient for x0",
-    "lowerings::gradients[cumsum-float32-dynamic]": "gradient for x0",
+    "lowerings::gradients[roll-float32-dynamic]": "gradient for x0",
     "lowerings::summed_gradients[diagonal_scatter-float32-compiled]": "summed(",
 }
 

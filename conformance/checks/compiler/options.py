@@ -29,6 +29,7 @@ Feature = tuple[str, Hashable]  # a parameter's name, and the kind of value that
 _NO_DEFAULT = inspect.Parameter.empty
 _AMPLE, _LARGE = 200, 5000  # elements in all of a sample's operands
 _MOST_TRIED = 12  # samples that are run on the CPU for each one that is chosen
+_FACTORS = ("alpha", "beta", "value")  # at 0, each hides an operand
 # Each of these changes what the call writes or returns, and the kit's description of it would not
 # follow.
 _NEVER_SUPPLIED = ("inplace", "sorted", "return_indices", "get_infos", "compute_uv")
@@ -73,7 +74,8 @@ def worth(sample: Sample) -> tuple[int, ...]:
     """Rank a sample by how much can go wrong in it, short of being slow."""
     size, shapes = size_of(sample), {x.values.shape for x in sample.operands}
     is_filled = all(x.values.size for x in sample.operands)
-    return is_filled, size <= _LARGE, min(size, _AMPLE), len(shapes)
+    is_weighted = all(sample.kwargs.get(name) != 0 for name in _FACTORS)
+    return is_filled and is_weighted, size <= _LARGE, min(size, _AMPLE), len(shapes)
 
 
 def _with_omitted_options(samples: Sequence[Sample], dtype: DType) -> Iterator[Sample]:
