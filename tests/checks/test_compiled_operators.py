@@ -25,7 +25,7 @@ def plant():
     replace("flip", lambda call: call().contiguous())
     replace("elu", lambda call: call(alpha=1), when=compiled)
     replace("atan2", lambda call: call().to(call.x.dtype), when=compiled)
-    replace("full", lambda call: call() + 1, when=compiled)
+    replace("full", lambda call: call() + (call.dtype is torch.int8), when=compiled)
     replace("frexp.Tensor", lambda call: call(call.x * (call.x.abs() > 1e-38)), when=compiled)
     replace("tanh_backward", lambda call: call.x.clone(), when=compiled)
     replace("roll", lambda call: call() * 2, when=lambda call: call.site.mode == "dynamic")
@@ -111,7 +111,7 @@ def test_reproducer_fails_only_with_the_fault(case, faulty):
 def test_every_operator_is_compiled_or_left_out_with_a_reason():
     compiled = {case.op for case in catalogue("full") if case.check == "lowerings.forward"}
     untraced = {what.partition(" ")[0] for what in left_out("cpu") if "(compiled" in what}
-    # These take only complex dtypes, or only integers that are wider than 8 bits.
+    # The others take only complex dtypes, or only integers that are wider than 8 bits.
     others = {name for name in ENTRIES if name not in compiled | untraced}
     assert not compiled & untraced
     for name in others:
