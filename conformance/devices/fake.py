@@ -8,6 +8,7 @@ import torch
 
 from conformance.devices import torch_private
 from conformance.devices.call import Call, arguments_of, on_device
+from conformance.numerics.nested import leaves
 
 
 class DeclinedError(Exception):
@@ -15,17 +16,24 @@ class DeclinedError(Exception):
 
 
 def fake_result(call: Call, torch_device: torch.device) -> Any:
-    """Return the call's result as the compiler sees it while tracing.
+    """Return the call's result as the compiler sees it, and trace its backward pass if it has one.
 
-    Raises a DeclinedError if PyTorch declines on purpose, and a DeviceError for any other exception.
+    Raises a DeclinedError if PyTorch declines on purpose, and otherwise a DeviceError.
     """
     mode, declining = torch_private.fake_mode()
+    sample = call.sample
     with on_device():
         fakes = {x: mode.from_tensor(tensor) for x, tensor in call.tensors.items()}
-        args, kwargs = arguments_of(call.sample, fakes, torch_device)
+        grad_inputs = [fakes[sample.operands[n]].requires_grad_() for n in sample.grad_inputs]
+        args, kwargs = arguments_of(sample, fakes, torch_device)
         try:
             with mode:
-                return call.sample.op.function(*args, **kwargs)
+                result = sample.op.function(*args, **kwargs)
+                outputs = [x for x in leaves(result) if getattr(x, "requires_grad", False)]
+                if outputs and grad_inputs:
+                    ones = [*map(torch.ones_like, outputs)]
+                    torch.autograd.grad(outputs, grad_inputs, ones, allow_unused=True)
+                return result
         except declining as error:
             reason = f"{type(error).__name__}: {error}"
     raise DeclinedError(reason)

@@ -6,7 +6,7 @@ dtypes that fit the full level, and `more_lowerings` has the others, at the exha
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -56,8 +56,8 @@ def _first(samples: Iterable[Sample], count: int = 1) -> Samples:
 def forward(op: Operator, data: InputGenerator) -> Samples:
     """Compiled, the operator gives the right values, dtypes, strides and aliasing.
 
-    That holds for each option, for mixed dtypes and layouts, for sizes of 1, for special values, and
-    for operands that are constants of the graph.
+    That holds for each option, for mixed dtypes and layouts, for sizes of 1, for special values,
+    and for operands that are constants of the graph.
     """
     for entry, samples in samples_of(op, data):
         if is_traced(entry) and (chosen := _chosen(samples, data, most=3)):

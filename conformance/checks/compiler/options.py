@@ -79,7 +79,7 @@ def worth(sample: Sample) -> tuple[int, ...]:
 
 
 def _with_omitted_options(samples: Sequence[Sample], dtype: DType) -> Iterator[Sample]:
-    """Yield a sample of each overload with the scalar options that no sample sets, if it has any."""
+    """Yield a sample of each overload with any scalar options that no sample sets."""
     if not samples:
         return
     features = {sample: frozenset(_features(sample).values()) for sample in samples}
@@ -93,9 +93,8 @@ def _with_omitted_options(samples: Sequence[Sample], dtype: DType) -> Iterator[S
     if not omitted:
         return
     firsts = {features[sample]: sample for sample in reversed(samples)}
-    for original in [sample for sample in samples if firsts[features[sample]] is sample][
-        :_MOST_TRIED
-    ]:
+    distinct = [sample for sample in samples if firsts[features[sample]] is sample]
+    for original in distinct[:_MOST_TRIED]:
         sample = original
         for name, value in omitted.items():
             state, changed = cpu.generator_state(), sample.changing(**{name: value})

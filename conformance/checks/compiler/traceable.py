@@ -25,7 +25,7 @@ def traced_entries(name: str) -> list[Entry]:
 def is_declined(sample: Sample) -> bool:
     """Return whether PyTorch declines to trace the call, as it does for a bool mask as an index.
 
-    Dynamo then breaks the graph on purpose.
+    Dynamo then breaks the graph on purpose. It does so for the backward pass's sake too.
     """
     try:
         with cpu.reference_work():
