@@ -211,3 +211,13 @@ defects:
       answer = torch.compile(torch.matmul)(vector, matrices.permute(2, 1, 0)).dtype
     right: torch.int8
     wrong: torch.int64
+
+  - name: compiled-put-strides
+    reason: Compiled, put gives a contiguous result, and eagerly it follows its input's strides.
+    seen: the CPU
+    scope: {op: put, mode: *compiled, calls: strided-input, shows: strides}
+    witness: |
+      operands = torch.ones(3, 2).T, torch.tensor([0]), torch.ones(1)
+      answer = torch.compile(torch.put)(*operands).stride() == torch.put(*operands).stride()
+    right: "True"
+    wrong: "False"

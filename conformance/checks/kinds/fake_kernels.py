@@ -101,8 +101,9 @@ def _disagreement(sample: Sample, torch_device: torch.device) -> Failure | None:
     An exception from the real call escapes as a DeviceError.
     """
     real = list(forms(Call(sample, torch_device).make()))
+    forward = replace(sample, grad_inputs=())
     try:  # on new tensors, since the real call may have resized its own
-        fake = list(forms(fake_result(Call(sample, torch_device), torch_device)))
+        fake = list(forms(fake_result(Call(forward, torch_device), torch_device)))
     except DeclinedError:
         return None
     except DeviceError as error:
