@@ -221,3 +221,12 @@ defects:
       answer = torch.compile(torch.put)(*operands).stride() == torch.put(*operands).stride()
     right: "True"
     wrong: "False"
+
+  - name: compiled-rrelu-of-sliced
+    reason: In training, Inductor expects rrelu's random slopes to have the gaps of a sliced input.
+    seen: the CPU
+    scope: {op: nn.functional.rrelu, mode: *compiled, calls: strided-input, shows: exception}
+    witness: |
+      answer = torch.compile(lambda x: F.rrelu(x, training=True))(torch.ones(40)[::2]).sum()
+    right: 20.0
+    raises: "AssertionError: expected size .* stride"
