@@ -230,3 +230,13 @@ defects:
       answer = torch.compile(lambda x: F.rrelu(x, training=True))(torch.ones(40)[::2]).sum()
     right: 20.0
     raises: "AssertionError: expected size .* stride"
+
+  - name: compiled-adaptive-pool-of-symbolic-size
+    reason: Inductor cannot lower an adaptive average pool that keeps a symbolic size.
+    seen: the CPU
+    scope: {op: nn.functional.adaptive_avg_pool2d, mode: dynamic, shows: exception}
+    witness: |
+      pooled = torch.compile(lambda x: F.adaptive_avg_pool2d(x, (None, 7)), dynamic=True)
+      answer = pooled(torch.ones(3, 8, 9)).sum()
+    right: 168.0
+    raises: "InductorError: cannot determine truth value of Relational"
