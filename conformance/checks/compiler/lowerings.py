@@ -104,7 +104,7 @@ def _fullness(sample: Sample) -> tuple[int, ...]:
 def _on_constants(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
     """Yield the sample with its data made in the graph: all of it, or all but the first operand."""
     operands = [x for x in variations.data_operands(sample, data.dtype) if x.values.size]
-    constants = operands[1:] if operands[1:] and data.choice([True, False]) else operands
+    constants = operands[1:] if len(operands) > 1 and data.choice([True, False]) else operands
     if constants and not overrides.selects(
         f"{overrides.LINEAR_ALGEBRA} {overrides.DEPENDS_ON_STORAGE}", entry
     ):

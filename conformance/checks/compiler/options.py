@@ -158,7 +158,7 @@ def _kind(value: Any) -> Hashable:
         return "tensor"
     if isinstance(value, bool | str):
         return value
-    return "number" if isinstance(value, int | float | complex) else type(value)
+    return "number" if isinstance(value, int | float | complex) else type(value).__name__
 
 
 def _matters(sample: Sample, key: Key, result: Hashable) -> bool:

@@ -64,9 +64,10 @@ def in_mixed_dtypes(sample: Sample, dtype: DType) -> Iterator[Sample]:
     Where it refuses to have all the later ones changed, it may accept a few, such as the optional
     ones at the end.
     """
-    first, *later = data_operands(sample, dtype) or [None]
-    if first is None or not later:
+    operands = data_operands(sample, dtype)
+    if len(operands) < 2:
         return
+    first, *later = operands
     other = INT64 if dtype.accumulator is dtype and dtype.is_inexact else FLOAT32
     other = other if dtype.is_inexact else INT32
     tails = [later[start:] for start in range(len(later))]
