@@ -16,6 +16,7 @@ from typing import Any
 
 from conformance.checks.ops.opinfo import size_of
 from conformance.devices import torch_private
+from conformance.numerics import tolerances
 from conformance.numerics.dtypes import DType
 from conformance.numerics.nested import leaves
 from conformance.numerics.operand import Operand
@@ -28,6 +29,7 @@ Feature = tuple[str, Hashable]  # a parameter's name, and the kind of value that
 _NO_DEFAULT = inspect.Parameter.empty
 _AMPLE, _LARGE = 200, 5000  # elements in all of a sample's operands
 _MOST_TRIED = 12  # samples that are run on the CPU for each one that is chosen
+_FACTORS = ("alpha", "beta", "value")  # at 0, each hides an operand
 # Each of these changes what the call writes or returns, and the kit's description of it would not
 # follow.
 _NEVER_SUPPLIED = ("inplace", "sorted", "return_indices", "get_infos", "compute_uv")
@@ -72,11 +74,12 @@ def worth(sample: Sample) -> tuple[int, ...]:
     """Rank a sample by how much can go wrong in it, short of being slow."""
     size, shapes = size_of(sample), {x.values.shape for x in sample.operands}
     is_filled = all(x.values.size for x in sample.operands)
-    return is_filled, size <= _LARGE, min(size, _AMPLE), len(shapes)
+    is_weighted = all(sample.kwargs.get(name) != 0 for name in _FACTORS)
+    return is_filled and is_weighted, size <= _LARGE, min(size, _AMPLE), len(shapes)
 
 
 def _with_omitted_options(samples: Sequence[Sample], dtype: DType) -> Iterator[Sample]:
-    """Yield a sample of each overload with the scalar options that no sample sets, if it has any."""
+    """Yield a sample of each overload with any scalar options that no sample sets."""
     if not samples:
         return
     features = {sample: frozenset(_features(sample).values()) for sample in samples}
@@ -90,14 +93,14 @@ def _with_omitted_options(samples: Sequence[Sample], dtype: DType) -> Iterator[S
     if not omitted:
         return
     firsts = {features[sample]: sample for sample in reversed(samples)}
-    for original in [sample for sample in samples if firsts[features[sample]] is sample][
-        :_MOST_TRIED
-    ]:
+    distinct = [sample for sample in samples if firsts[features[sample]] is sample]
+    for original in distinct[:_MOST_TRIED]:
         sample = original
         for name, value in omitted.items():
             state, changed = cpu.generator_state(), sample.changing(**{name: value})
             result = _result(changed)
-            if result and state == cpu.generator_state() and result != _result(sample):
+            is_another = result and state == cpu.generator_state() and result != _result(sample)
+            if is_another and not cpu.refuses(changed):  # `_result` stands in for 16-bit kernels
                 sample = changed
         if sample is not original:
             yield sample
@@ -155,7 +158,7 @@ def _kind(value: Any) -> Hashable:
         return "tensor"
     if isinstance(value, bool | str):
         return value
-    return "number" if isinstance(value, int | float | complex) else type(value)
+    return "number" if isinstance(value, int | float | complex) else type(value).__name__
 
 
 def _matters(sample: Sample, key: Key, result: Hashable) -> bool:
@@ -171,9 +174,15 @@ def _matters(sample: Sample, key: Key, result: Hashable) -> bool:
 
 
 def _result(sample: Sample) -> Hashable:
-    """Return the CPU's result in a form that can be compared, or None if it refuses the call."""
+    """Return the CPU's result in a form that can be compared, or None if it refuses the call.
+
+    Random and uninitialised values are left out, so that every process chooses the same samples.
+    """
+    state, reference = cpu.generator_state(), sample.op.reference
     try:
         outputs = cpu.in_own_dtypes(sample)
     except cpu.CpuRefusesError:
         return None
-    return tuple((each.dtype, each.values.shape, each.values.tobytes()) for each in outputs)
+    is_unspecified = getattr(reference, "bound", None) is tolerances.dtype_and_shape_only
+    has_values = state == cpu.generator_state() and not is_unspecified
+    return tuple((x.dtype, x.values.shape, has_values and x.values.tobytes()) for x in outputs)
