@@ -49,7 +49,6 @@ FOR_ANY_OPERATOR = CheckOptions(
     round_first_length=True,
     batch_sliced_layout=True,
 )
-_FOR_LOWERINGS = CheckOptions(opinfo_dtypes=True)
 _FOR_FULL_SIZE = CheckOptions(
     opinfo_dtypes=True, eager_strides=True, round_first_length=True, batch_sliced_layout=True
 )
@@ -167,31 +166,6 @@ _TABLE = [
     Family("sundry", "ops.fft_linalg_losses"),
     Family("draws", "ops.random_ops"),
     Family("opinfo", "ops.opinfo", duration=Duration.SHORT, slow_operators=_SLOW_EVEN_WHEN_TINY),
-    Family(
-        "meta",
-        "compiler.meta",
-        area=Area.COMPILER,
-        since="0.3.0",
-        can_shrink=False,
-        duration=Duration.SHORT,
-    ),
-    Family(
-        "lowerings",
-        "compiler.lowerings",
-        options=_FOR_LOWERINGS,
-        since="0.3.0",
-        batching=Batching.BY_HASH,
-        batches=32,
-    ),
-    Family(
-        "more_lowerings",
-        "compiler.lowerings",
-        level="exhaustive",
-        options=_FOR_LOWERINGS,
-        since="0.3.0",
-        batching=Batching.BY_HASH,
-        batches=32,
-    ),
     Family(
         "generators",
         "runtime.generators",

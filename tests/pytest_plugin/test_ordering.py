@@ -13,10 +13,7 @@ def test_workers_start_with_the_longest_batches_and_end_with_the_database():
     assert len(batches) == len({batch_of(case) for case in ordered})
     slow = {case.op for case in ordered if "attention" in case.op}
     quick = [case for case in ordered if case.op in ("sin", "sum", "matmul", *slow)]
-    kinds = [
-        (c.mode == "eager", c.family == "meta" or (c.family == "opinfo" and c.op not in slow))
-        for c in quick
-    ]
+    kinds = [(c.mode == "eager", c.family == "opinfo" and c.op not in slow) for c in quick]
     assert kinds == sorted(kinds)
     compiled = [batch for batch in batches if batch[0].mode == "compiled"]
     assert compiled[0][0].family == "programs"  # few cases, and the slowest kernels
