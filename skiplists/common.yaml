@@ -4,4 +4,3 @@
 schema: 1
 defects:
   - {name: compiled-indexed-write-to-a-view-overruns, skip: true, when: {backend: inductor}}
-  - {name: compiled-gradient-of-unfold-overruns, skip: true, when: {backend: inductor}}

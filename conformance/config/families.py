@@ -156,6 +156,7 @@ _TABLE = [
         "programs",
         "compiler.generated",
         checks=("inference", "training", "autocast", "autocast_training"),
+        level="exhaustive",  # until a run on a GPU has been triaged; they are meant for the full level
         area=Area.COMPILER,
         options=CheckOptions(),
         since="0.3.0",

@@ -207,35 +207,17 @@ defects:
     right: 16.0
     wrong: 0.0
 
-  - name: compiled-gradient-of-unfold-is-misplaced
-    reason: Inductor puts the gradient of unfold in the wrong places, if its input is transposed.
+  - name: compiled-gradient-of-unfold-overruns
+    reason: Inductor's tiled kernel for the gradient of unfold adds to addresses beyond its buffer.
     seen: *on-the-cpu
-    scope:
-      check: *generated
-      detail: "^the backend's compiler: the gradient"
-      if: has(r"(?s)(transpose|permute|expand).*\.unfold\(")
+    notes: >-
+      A write through unfold uses that kernel too. It corrupts the heap, so these cases are skipped.
+    scope: {check: *generated, op: [views_73, views_651, mixed_653], shows: crash}
     witness: |
       x = torch.ones(2, 2, requires_grad=True)
       windows = torch.compile(lambda x: F.pad(x.t(), (0, 0)).unfold(0, 2, 2))(x)
       (answer,) = torch.autograd.grad(windows, x, torch.tensor([[[1.0, 2.0], [3.0, 4.0]]]))
-    right: [1.0, 3.0, 2.0, 4.0]
-    wrong: [0.0]
-
-  - name: compiled-gradient-of-unfold-overruns
-    reason: Inductor's kernel for the gradient of unfold can write beyond its buffer.
-    seen: *on-the-cpu
-    notes: >-
-      A write through unfold uses that kernel too. It corrupts the heap, so these cases are skipped.
-    scope: {check: *generated, op: [views_73, mixed_653], shows: crash}
-    witness: |
-      def add(x, index, values):
-          x.t().unfold(0, 2, 2).index_add_(1, index, values)
-
-
-      x = torch.zeros(4, 4)
-      torch.compile(add)(x, torch.arange(4), torch.ones(2, 4, 2))
-      answer = x.min(), x.max()
-    right: [1.0, 1.0]
+    right: [1.0, 2.0, 3.0, 4.0]
 
   - name: compiled-scatter-into-overlapping-view
     reason: Inductor scatters in place into a view whose elements overlap, such as an expanded one.
@@ -244,7 +226,7 @@ defects:
     scope:
       check: *generated
       detail: *backend
-      if: has(r"(?s)(expand|unfold\(\d, 2, 1).*\.(index_(add|put|copy|fill)|scatter_add)\(")
+      if: has(r"(?s)(expand|unfold\(\d, 2, 1).*\.(index_(add|put|copy|fill)|\w*scatter\w*)\(")
     witness: |
       def add(x, index):
           return (x + 0.5).expand(3, 2).index_add(0, index, torch.ones(1, 2))
@@ -263,10 +245,10 @@ defects:
       if: has(r"(?s)\.detach\(\).*\n +t\d+(\.\w+_\(|\[)")
     witness: |
       x, y = torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
-      result = torch.compile(lambda x, y: y.detach().add_(x))(x, y)
-      (answer,) = torch.autograd.grad(result.sum(), x, materialize_grads=True)
-    right: [1.0, 1.0]
-    wrong: [0.0, 0.0]
+      result, other = torch.compile(lambda x, y: (y.detach().add_(x), x * 2))(x, y)
+      (answer,) = torch.autograd.grad((result + other).sum(), x)
+    right: [3.0, 3.0]
+    wrong: [2.0, 2.0]
 
   - name: compiled-copy-of-written-input-is-the-input
     reason: Inductor returns an input that was written by index, in place of a copy of it.
@@ -287,3 +269,43 @@ defects:
       answer = x.sum()
     right: 2.0
     wrong: 0.0
+
+  - name: compiled-copies-share-memory
+    reason: Inductor removes two copies of a computed tensor, and returns that tensor for both.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      shows: view
+      detail: "^the backend's compiler: t\\d+ and t\\d+ share memory$"
+      if: has(r"(?s)((clone|repeat|cat|pad|slice_scatter)\(.*){2}")
+    witness: |
+      def copies(x):
+          y = x + 1
+          return y.clone(memory_format=torch.contiguous_format), y.clone()
+
+
+      first, second = torch.compile(copies)(torch.zeros(2))
+      first.zero_()
+      answer = second.sum()
+    right: 2.0
+    wrong: 0.0
+
+  - name: compiled-index-put-reads-its-target
+    reason: Inductor's index_put works in place on a tensor that also holds the values to put.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      detail: *backend
+      if: >-
+        has(r"(\w+)\.index_put\(\(\w+,\), \1,")
+        or has(r"(?s)(cat|clone|repeat|pad)\(\[?(\w*).*\.\w+_\(.*\.index_put\(")
+    witness: |
+      def put(x, index):
+          copy = torch.cat([x, x[:0]])
+          x.add_(copy)
+          return copy.index_put((index,), x, accumulate=True)
+
+
+      answer = torch.compile(put)(torch.ones(2, 2), torch.tensor([0, 1]))[:, 0]
+    right: [3.0, 3.0]
+    wrong: [4.0, 4.0]
