@@ -163,9 +163,8 @@ def _function_calling(samples: Sequence[Sample], torch_device: torch.device) -> 
     lines = "".join(f"  {call},\n" for call in calls)
     source = f"def graph({parameters}):\n return (torch.compiler.is_compiling(),\n{lines})"
     functions = {f"op{i}": sample.op.function for i, sample in enumerate(samples)}
-    graph: Function = defined(source, {**functions, "torch": torch, "device": torch_device})[
-        "graph"
-    ]
+    names = {**functions, "torch": torch, "device": torch_device}
+    graph: Function = defined(source, names)["graph"]
     return graph
 
 

@@ -1,1 +1,1 @@
-"""Runs generated programs beyond those of the full level, for `conformance fuzz`."""
+"""Runs generated programs beyond the fixed ones, for `conformance fuzz`."""

@@ -13,7 +13,7 @@ from conformance.config.families import PROGRAMS_IN_A_GRAPH
 from conformance.model import FLOAT_NAMES, Case, Mode
 from conformance.programs.blocks import BLOCKS
 
-# How many graphs the full level has of each check, dtype and mode. Under autocast, the dtype is
+# How many graphs the fixed set has of each check, dtype and mode. Under autocast, the dtype is
 # autocast's, and the inputs are float32.
 _GRAPHS = {
     ("inference", "float32", Mode.COMPILED): 32,
@@ -46,13 +46,13 @@ _GRAPHS_FOR_A_SEED = 125_000_000  # so that a program's number begins with its s
 
 
 def fixed_cases() -> Iterator[Case]:
-    """Yield the programs of the full level."""
+    """Yield the programs that the suite runs."""
     for graph, kind in enumerate(_KINDS):
         yield from _cases(graph, *kind)
 
 
 def further_graphs(seed: int) -> Iterator[list[Case]]:
-    """Yield other programs without end, a graph's worth at a time, in the full level's mix."""
+    """Yield other programs without end, a graph's worth at a time, in the fixed set's mix."""
     kinds = random.Random(seed)
     for graph in itertools.count((seed + 1) * _GRAPHS_FOR_A_SEED):
         yield _cases(graph, *kinds.choice(_KINDS))

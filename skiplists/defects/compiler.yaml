@@ -182,6 +182,7 @@ defects:
       detail: '(\b[48]|[13579][26]|[02468][048]), 1\)$'  # dense rows, a multiple of 4 apart
     witness: |
       import torch._inductor.config
+
       with torch._inductor.config.patch(force_shape_pad=True):
           answer = torch.compile(torch.mm)(torch.ones(3, 19), torch.ones(19, 3)).stride()
     right: [3, 1]

@@ -290,15 +290,13 @@ defects:
     right: 2.0
     wrong: 0.0
 
-  - name: compiled-index-put-reads-its-target
-    reason: Inductor's index_put works in place on a tensor that also holds the values to put.
+  - name: compiled-index-put-into-removed-copy
+    reason: Inductor removes the copy of an input that is then written, and index_put goes wrong.
     seen: *on-the-cpu
     scope:
       check: *generated
       detail: *backend
-      if: >-
-        has(r"(\w+)\.index_put\(\(\w+,\), \1,")
-        or has(r"(?s)(cat|clone|repeat|pad)\(\[?(\w*).*\.\w+_\(.*\.index_put\(")
+      if: has(r"(?s)(cat|clone|repeat|pad)\(.*\.\w+_\(.*\.index_put\(")
     witness: |
       def put(x, index):
           copy = torch.cat([x, x[:0]])
@@ -308,4 +306,23 @@ defects:
 
       answer = torch.compile(put)(torch.ones(2, 2), torch.tensor([0, 1]))[:, 0]
     right: [3.0, 3.0]
-    wrong: [4.0, 4.0]
+    wrong: [2.0, 2.0]
+
+  - name: compiled-view-of-diagonals-is-a-copy
+    reason: Inductor returns a copy for a view of two nested diagonals, if a gradient is needed.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      shows: view
+      detail: "^the backend's compiler: .* should share memory"
+      if: has(r"(?s)\.diagonal\(.*\.diagonal\(")
+    witness: |
+      def corner(x):
+          return x.diagonal(0, 3, 2).diagonal(1, 2, 0).chunk(2, 0)[-1]
+
+
+      x = torch.zeros(2, 2, 2, 2, requires_grad=True)
+      torch.compile(corner)(x).detach().fill_(1)
+      answer = x.sum()
+    right: 1.0
+    wrong: 0.0

@@ -41,7 +41,7 @@ def fixed_programs():
     return [*map(program_of, FIXED)]
 
 
-def test_the_full_level_has_over_a_thousand_programs_of_every_theme():
+def test_the_suite_has_over_a_thousand_programs_of_every_theme():
     assert len({case.id for case in FIXED}) == 1024
     assert {plan.theme_of(case) for case in FIXED} == {*steps.THEMES, *BLOCKS}
 
