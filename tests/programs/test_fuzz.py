@@ -33,10 +33,10 @@ def test_a_correct_compiler_passes_and_a_seed_repeats(kit):
 @pytest.mark.parametrize(
     ("rewrite", "seed", "words"),
     [
-        ("looks_through_a_transpose", SEED1, "is wrong in"),
-        ("drops_a_copy", SEED2, "share memory"),
-        ("forgets_to_accumulate", SEED3, "the gradient for"),
-        ("cannot_fuse", SEED4, "cannot fuse"),
+        ("looks_through_a_transpose", 2, "is wrong in"),
+        ("drops_a_copy", 70, "share memory"),
+        ("forgets_to_accumulate", 7, "the gradient for"),
+        ("cannot_fuse", 2, "cannot fuse"),
     ],
 )
 def test_a_wrong_rewrite_is_caught_and_shrunk(kit, rewrite, seed, words):

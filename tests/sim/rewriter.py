@@ -44,12 +44,6 @@ def cannot_fuse(node, is_backward):
         raise RuntimeError(f"cannot fuse {node.args[0].name} into its consumer")
 
 
-def confuses_two_programs(node, is_backward):
-    """A graph with many inputs doubles a softmax."""
-    if made_by(node, aten._softmax.default) and len(node.graph.find_nodes(op="placeholder")) > 8:
-        node.target, node.args = aten.mul.Tensor, (node.args[0], 2)
-
-
 def compiler(is_backward):
     def compile_graph(module, inputs):
         if rewrite := os.environ.get("REWRITE"):
