@@ -156,7 +156,7 @@ _TABLE = [
         "programs",
         "compiler.generated",
         checks=("inference", "training", "autocast", "autocast_training"),
-        level="exhaustive",  # until a run on a GPU has been triaged; they are meant for the full level
+        level="exhaustive",  # they join the full level once they have run on a GPU
         area=Area.COMPILER,
         options=CheckOptions(),
         since="0.3.0",

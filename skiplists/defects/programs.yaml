@@ -326,3 +326,41 @@ defects:
       answer = x.sum()
     right: 1.0
     wrong: 0.0
+
+  - name: compiled-view-after-transpose-in-place
+    reason: AOTAutograd rebuilds a returned view from the layout before a transpose in place.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      detail: "^AOTAutograd: the result"
+      if: has(r"(?s)(\w+)\.transpose_\(.*= \1\b", r"return \[\w+, ")
+    witness: |
+      def both(x):
+          y = x.clone()
+          y.transpose_(0, 1)
+          return y, y.expand(2, 2, 2)
+
+
+      x = torch.tensor([[1.0, 2.0], [3.0, 4.0]], requires_grad=True)
+      answer = torch.compile(both)(x)[1][0]
+    right: [1.0, 3.0, 2.0, 4.0]
+    wrong: [1.0, 2.0, 3.0, 4.0]
+
+  - name: compiled-unbatched-convolution-with-symbolic-sizes
+    reason: Inductor cannot order the symbolic strides of an unbatched convolution in training.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      mode: dynamic
+      shows: exception
+      if: has(r"F\.conv2d")
+    witness: |
+      shapes = (2, 2, 2), (2, 2, 2, 2), (2,)
+      x, weight, bias = (torch.ones(shape, requires_grad=True) for shape in shapes)
+      for tensor, axes in ((x, 3), (weight, 2), (bias, 1)):
+          for axis in range(axes):
+              torch._dynamo.maybe_mark_dynamic(tensor, axis)
+      torch.compile(lambda *args: F.conv2d(*args, padding=1))(x, weight, bias).sum().backward()
+      answer = bias.grad
+    right: [9.0, 9.0]
+    raises: "\\w+: cannot determine truth value of Relational"

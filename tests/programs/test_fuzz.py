@@ -34,7 +34,7 @@ def test_a_correct_compiler_passes_and_a_seed_repeats(kit):
     ("rewrite", "seed", "words"),
     [
         ("looks_through_a_transpose", 2, "is wrong in"),
-        ("drops_a_copy", 70, "share memory"),
+        ("drops_a_copy", 70, "is wrong in"),
         ("forgets_to_accumulate", 7, "the gradient for"),
         ("cannot_fuse", 2, "cannot fuse"),
     ],

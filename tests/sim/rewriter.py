@@ -19,11 +19,15 @@ def made_by(node, *targets):
     return isinstance(node, torch.fx.Node) and node.target in targets
 
 
+def are_of_one_shape(a, b):
+    return a.meta["val"].shape == b.meta["val"].shape
+
+
 def looks_through_a_transpose(node, is_backward):
     """An operator reads a transposed tensor in memory order, if the shapes allow that."""
-    if node.op == "call_function" and node.args and made_by(source := node.args[0], *TRANSPOSES):
-        if source.meta["val"].shape == source.args[0].meta["val"].shape:
-            node.update_arg(0, source.args[0])
+    source = node.args[0] if node.op == "call_function" and node.args else None
+    if made_by(source, *TRANSPOSES) and are_of_one_shape(source, source.args[0]):
+        node.update_arg(0, source.args[0])
 
 
 def drops_a_copy(node, is_backward):
@@ -34,9 +38,9 @@ def drops_a_copy(node, is_backward):
 
 def forgets_to_accumulate(node, is_backward):
     """The gradient of a tensor that is used twice comes from one use only."""
-    if is_backward and made_by(node, aten.add.Tensor) and made_by(node.args[1], aten.mul.Tensor):
-        if node.meta["val"].shape == node.args[0].meta["val"].shape:
-            node.replace_all_uses_with(node.args[0])
+    adds_a_product = made_by(node, aten.add.Tensor) and made_by(node.args[1], aten.mul.Tensor)
+    if is_backward and adds_a_product and are_of_one_shape(node, node.args[0]):
+        node.replace_all_uses_with(node.args[0])
 
 
 def cannot_fuse(node, is_backward):
