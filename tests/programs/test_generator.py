@@ -49,7 +49,7 @@ def test_the_suite_has_over_a_thousand_programs_of_every_theme():
 @pytest.mark.slow
 def test_the_fixed_programs_are_those_of_this_release(fixed_programs):
     digest = hashlib.sha256("\n".join(map(text_of, fixed_programs)).encode()).hexdigest()
-    assert digest[:16] == "DIGEST"
+    assert digest[:16] == "a65408cf6a3640ed"
 
 
 @pytest.mark.slow
