@@ -3,7 +3,7 @@ schema: 1
 defects:
   - {name: tril-corrupts-the-heap, skip: true}
   - {name: lu-unpack-corrupts-the-heap, skip: true}
-  - {name: compiled-gradient-of-unfold-overruns, skip: true, when: {backend: inductor}}
+  - {name: compiled-tiled-atomic-add-overruns, skip: true, when: {backend: inductor}}
   - name: compiled-8-bit-division-crashes
     when: {backend: [inductor, ipex], torch: "<2.11"}
   - name: conv-transpose-bfloat16-weight-gradient

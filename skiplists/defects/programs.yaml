@@ -207,12 +207,13 @@ defects:
     right: 16.0
     wrong: 0.0
 
-  - name: compiled-gradient-of-unfold-overruns
-    reason: Inductor's tiled kernel for the gradient of unfold adds to addresses beyond its buffer.
+  - name: compiled-tiled-atomic-add-overruns
+    reason: Inductor's C++ kernel adds a transposed tensor to addresses beyond its buffer.
     seen: *on-the-cpu
     notes: >-
-      A write through unfold uses that kernel too. It corrupts the heap, so these cases are skipped.
-    scope: {check: *generated, op: [views_73, views_651, mixed_653], shows: crash}
+      index_add, the gradient of unfold and a write through unfold all use such a kernel. It corrupts
+      the heap, so these cases are skipped.
+    scope: {check: *generated, op: [views_73, mixed_157, views_651, mixed_653], shows: crash}
     witness: |
       x = torch.ones(2, 2, requires_grad=True)
       windows = torch.compile(lambda x: F.pad(x.t(), (0, 0)).unfold(0, 2, 2))(x)
@@ -228,11 +229,11 @@ defects:
       detail: *backend
       if: has(r"(?s)(expand|unfold\(\d, 2, 1).*\.(index_(add|put|copy|fill)|\w*scatter\w*)\(")
     witness: |
-      def add(x, index):
-          return (x + 0.5).expand(3, 2).index_add(0, index, torch.ones(1, 2))
+      def add(x, index, row):
+          return (x + 0.5).expand(3, 2).index_add(0, index, row)
 
 
-      answer = torch.compile(add)(torch.zeros(1, 2), torch.tensor([1]))[:, 0]
+      answer = torch.compile(add)(torch.zeros(1, 2), torch.tensor([1]), torch.ones(1, 2))[:, 0]
     right: [0.5, 1.5, 0.5]
     wrong: [1.5, 1.5, 1.5]
 
