@@ -8,3 +8,6 @@ defects:
     when: {backend: [inductor, ipex], torch: "<2.11"}
   - name: conv-transpose-bfloat16-weight-gradient
     when: {cpu_capability: AVX512, torch: ">=2.13"}
+  - name: compiled-index-put-corrupts-the-heap
+    skip: true
+    when: {backend: [inductor, ipex]}

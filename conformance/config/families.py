@@ -20,6 +20,9 @@ _BASELINE_RELEASE = "0.2.0"
 
 PROGRAMS_IN_A_GRAPH = 8
 
+# These families belong to the full level, but stock CUDA's defects in them are not listed yet.
+_LEVEL_WITHOUT_GPU_WAIVERS = "exhaustive"
+
 
 @dataclass(frozen=True)
 class CheckOptions:
@@ -49,6 +52,7 @@ FOR_ANY_OPERATOR = CheckOptions(
     round_first_length=True,
     batch_sliced_layout=True,
 )
+_FOR_LOWERINGS = CheckOptions(opinfo_dtypes=True)
 _FOR_FULL_SIZE = CheckOptions(
     opinfo_dtypes=True, eager_strides=True, round_first_length=True, batch_sliced_layout=True
 )
@@ -156,7 +160,7 @@ _TABLE = [
         "programs",
         "compiler.generated",
         checks=("inference", "training", "autocast", "autocast_training"),
-        level="exhaustive",  # they join the full level once they have run on a GPU
+        level=_LEVEL_WITHOUT_GPU_WAIVERS,
         area=Area.COMPILER,
         options=CheckOptions(),
         since="0.3.0",
@@ -167,6 +171,33 @@ _TABLE = [
     Family("sundry", "ops.fft_linalg_losses"),
     Family("draws", "ops.random_ops"),
     Family("opinfo", "ops.opinfo", duration=Duration.SHORT, slow_operators=_SLOW_EVEN_WHEN_TINY),
+    Family(
+        "meta",
+        "compiler.meta",
+        level=_LEVEL_WITHOUT_GPU_WAIVERS,
+        area=Area.COMPILER,
+        since="0.3.0",
+        can_shrink=False,
+        duration=Duration.SHORT,
+    ),
+    Family(
+        "lowerings",
+        "compiler.lowerings",
+        level=_LEVEL_WITHOUT_GPU_WAIVERS,
+        options=_FOR_LOWERINGS,
+        since="0.3.0",
+        batching=Batching.BY_HASH,
+        batches=32,
+    ),
+    Family(
+        "more_lowerings",
+        "compiler.lowerings",
+        level="exhaustive",
+        options=_FOR_LOWERINGS,
+        since="0.3.0",
+        batching=Batching.BY_HASH,
+        batches=32,
+    ),
     Family(
         "generators",
         "runtime.generators",

@@ -119,7 +119,12 @@ def _argument(
         return torch_dtype(leaf)
     if isinstance(leaf, DynamicScalar):
         return float(leaf)
-    return torch_device if leaf is DEVICE else leaf
+    return as_argument(torch_device) if leaf is DEVICE else leaf
+
+
+def as_argument(torch_device: torch.device) -> torch.device:
+    """Return the device as its tensors name it. To a fake tensor, cpu:0 is not the CPU."""
+    return torch.device("cpu") if torch_device.type == "cpu" else torch_device
 
 
 class Call:

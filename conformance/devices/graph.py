@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from conformance.devices import torch_private
-from conformance.devices.call import Call, backward, on_device
+from conformance.devices.call import Call, as_argument, backward, on_device
 from conformance.devices.device import Device
 from conformance.devices.inductor_code import routes
 from conformance.devices.silent_fallbacks import active_monitor
@@ -163,7 +163,7 @@ def _function_calling(samples: Sequence[Sample], torch_device: torch.device) -> 
     lines = "".join(f"  {call},\n" for call in calls)
     source = f"def graph({parameters}):\n return (torch.compiler.is_compiling(),\n{lines})"
     functions = {f"op{i}": sample.op.function for i, sample in enumerate(samples)}
-    names = {**functions, "torch": torch, "device": torch_device}
+    names = {**functions, "torch": torch, "device": as_argument(torch_device)}
     graph: Function = defined(source, names)["graph"]
     return graph
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import re
 import sys
@@ -57,6 +58,7 @@ KEEP_CODE = """\
 from torch._inductor.graph import GraphLowering
 generated = []
 GraphLowering.save_output_code = generated.append"""
+FAKE_MODE = "torch._subclasses.FakeTensorMode()"
 OPINFO = "torch.testing._internal.common_methods_invocations"
 
 _KINDS = {"UnaryUfuncInfo": "unary", "BinaryUfuncInfo": "binary", "ForeachFuncInfo": "foreach"}
@@ -254,6 +256,46 @@ def is_generic(overload: str, device_type: str) -> bool:
 
     is_overridden = has_kernel(key) or has_kernel(f"Autograd{key}")
     return any(map(has_kernel, _GENERIC_KEYS)) and not is_overridden
+
+
+@_private("make fake tensors")
+def fake_mode() -> tuple[Any, tuple[type[Exception], ...]]:
+    """Return a FakeTensorMode like Dynamo's, and the exceptions by which it declines on purpose.
+
+    It declines if it would need the tensors' values. For an operator without a fake kernel, it
+    either declines or runs the real kernel on zeros.
+    """
+    from torch._subclasses import fake_tensor
+
+    return fake_tensor.FakeTensorMode(), (
+        fake_tensor.DataDependentOutputException,
+        fake_tensor.DynamicOutputShapeException,
+        fake_tensor.UnsupportedOperatorException,
+    )
+
+
+@_private("read an operator's schemas")
+def aten_signatures(name: str) -> list[inspect.Signature]:
+    """Return a signature for each overload of the ATen operator, without the out= ones.
+
+    A parameter's annotation is the name of its type, such as "number" for a Scalar.
+    """
+    make = inspect.Parameter
+    found = []
+    for schema in torch._C._jit_get_schemas_for_operator(f"aten::{name}"):
+        if not any(argument.is_out for argument in schema.arguments):
+            with suppress(ValueError):  # Python cannot express a parameter such as `from`
+                parameters = [
+                    make(
+                        each.name,
+                        make.KEYWORD_ONLY if each.kwarg_only else make.POSITIONAL_OR_KEYWORD,
+                        default=each.default_value if each.has_default_value() else make.empty,
+                        annotation=str(each.type),
+                    )
+                    for each in schema.arguments
+                ]
+                found.append(inspect.Signature(parameters))
+    return found
 
 
 def missing_tool(error: BaseException) -> str | None:

@@ -16,7 +16,9 @@ from conformance.execution.rounds import NewSignatureError, rounds
 from conformance.execution.sample_source import samples_to_run
 from conformance.judging.failures import Raised
 from conformance.judging.judge import Judge
+from conformance.judging.tally import EAGER_REFUSES
 from conformance.model import Case, Reason
+from conformance.numerics.approx import documented
 from conformance.samples.sample import Sample
 
 JudgedCall = tuple[Sample, Judge]  # a call, with the judge of its case
@@ -72,10 +74,23 @@ def _calls_to_share(
 ) -> Iterator[JudgedCall]:
     """Yield the case's calls for the shared graph, and put the isolated ones in `deferred`."""
     for sample in samples_to_run(judge, context):
-        if isolated and signature(sample) in isolated:
+        if sample.if_eager_accepts and _is_refused_eagerly(sample, judge, context.device):
+            judge.tally.dropped[EAGER_REFUSES] += 1
+        elif isolated and signature(sample) in isolated:
             deferred[signature(sample)].append((sample, judge))
         else:
             yield sample, judge
+
+
+def _is_refused_eagerly(sample: Sample, judge: Judge, device: Device) -> bool:
+    """Return whether the device raises in eager mode, or gives other dtypes than the reference."""
+    try:
+        outputs = Call(sample, device.torch_device).run_eagerly().outputs
+    except DeviceError as error:
+        return not error.out_of_memory and device.is_healthy()
+    with judge.on_the_host():
+        expected = documented(sample.expectation())
+    return [each.dtype for each in outputs] != [each.dtype.name for each in expected]
 
 
 def _raises_alone(calls: Sequence[JudgedCall], device: Device) -> bool:

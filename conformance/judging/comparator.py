@@ -17,6 +17,7 @@ from conformance.judging.failures import (
     CaseFailure,
     Damage,
     Failure,
+    MissingView,
     UnexpectedView,
     WrongForm,
     WrongStrides,
@@ -193,10 +194,12 @@ def _with_one_dtype_mended(expected: Sequence[Expected], outputs: Sequence[Outpu
 
 
 def _side_effects(sample: Sample, outcome: Outcome, eager: Outcome | None) -> Iterator[Failure]:
-    """Yield the call's other faults: changed memory, an aliased output, or wrong strides."""
+    """Yield the call's other faults: changed memory, wrong aliasing, or wrong strides."""
     for operand, after in outcome.damaged.items():
         yield Damage(sample, operand, after)
     if view := cpu.unexpected_view(sample, outcome):
         yield UnexpectedView(sample, *view)
+    if eager and sample.keeps_views:
+        yield from (MissingView(sample, *v) for v in eager.shared if v not in outcome.shared)
     if strayed := misplaced(sample, outcome, eager):
         yield WrongStrides(sample, outcome.outputs, *strayed)

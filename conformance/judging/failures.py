@@ -255,6 +255,19 @@ class UnexpectedView(Failure):
 
 
 @dataclass(frozen=True, eq=False)
+class MissingView(UnexpectedView):
+    """A compiled output is a new tensor, where the eager one shares an operand's memory."""
+
+    @property
+    def message(self) -> str:
+        return messages.missing_view(self.sample, self.position, self.operand)
+
+    @property
+    def symptom(self) -> Symptom:
+        return super().symptom.model_copy(update={"detail": "a copy"})
+
+
+@dataclass(frozen=True, eq=False)
 class WrongStrides(Failure):
     """An output has other strides than `right`."""
 

@@ -90,6 +90,11 @@ def view(sample: Sample, position: int, operand: Operand) -> str:
     return failure(sample, f"output {position} is no new tensor: it shares the memory of {name}")
 
 
+def missing_view(sample: Sample, position: int, operand: Operand) -> str:
+    name = _names(sample)[operand]
+    return failure(sample, f"output {position} is a copy, and the eager call's is a view of {name}")
+
+
 def strides(sample: Sample, outputs: Sequence[Output], position: int, right: Strides) -> str:
     model = "the eager call's" if sample.strides == "eager" else "its input's"
     got = outputs[position].strides

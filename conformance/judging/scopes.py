@@ -95,6 +95,7 @@ def _about(sample: Sample, position: int) -> dict[str, Any]:
         "grad_output": sample.grad_output,
         "program": sample.op.program,
         "has": lambda *patterns: all(re.search(each, sample.op.program) for each in patterns),
+        "function": sample.op.function.__name__,
         "x": values(0),
         "y": second,
         "axis": tuple(axis) if isinstance(axis, list) else axis,

@@ -21,6 +21,7 @@ from conformance.numerics.expected import Comparison
 
 # Why a call was not judged.
 REFUSED = "the CPU refuses it"
+EAGER_REFUSES = "eagerly, the device refuses it or gives other dtypes than the CPU"
 WRONG_REFERENCE = "the CPU's reference is wrong"
 DEVICE_UNUSABLE = "the device was unusable"
 

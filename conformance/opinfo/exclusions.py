@@ -49,6 +49,8 @@ def _exclusions_of(variants: list[Entry], device_type: str) -> Iterator[tuple[st
     offered = [entry for entry, reason in zip(variants, reasons, strict=True) if not reason]
     if any(map(_lacks_a_form, offered)):
         yield f"{name} (in-place or out= samples)", _NO_FORM
+    if untraced := next(filter(None, map(overrides.why_not_traced, offered)), None):
+        yield f"{name} (compiled samples)", untraced
 
 
 def _lacks_a_form(entry: Entry) -> bool:

@@ -37,6 +37,16 @@ LEFT_OUT = {
     "bmm@triton_optimized": "It is bmm, with samples for an optional NVIDIA kernel.",
 }
 
+# Dynamo breaks the graph at every sample of these, so no compiler sees them.
+_NOT_TRACED = {
+    "argwhere bincount combinations linalg.lstsq masked_select nonzero unique unique_consecutive "
+    f"{FUNCTIONAL}ctc_loss": "The shape of a result depends on its input's values.",
+    f"allclose corrcoef cov equal item {FUNCTIONAL}gaussian_nll_loss": (
+        "It reads its input's values into Python."
+    ),
+    "_foreach_max _foreach_mm resize_ resize_as_": "Dynamo does not trace it.",
+}
+
 # These only move or select values, so their results must be exact.
 _MOVES = """
     *_copy *_like *split* *stack *squeeze* T H mT mH t __getitem__ _chunk_cat _unsafe_masked_index
@@ -225,6 +235,11 @@ def why_left_out(entry: Entry) -> str | None:
     if not entry.dtypes("cpu"):
         return "The CPU has no kernel for it, so there is no answer to compare with."
     return None if entry.has_plain_samples else "Its samples hold objects that are not plain data."
+
+
+def why_not_traced(entry: Entry) -> str:
+    """Return why the entry's samples are not compiled, or "" if they are."""
+    return _lookup(_NOT_TRACED, entry, "")
 
 
 def usual_bound(entry: Entry, otherwise: Bound = tolerances.normwise) -> Bound:

@@ -178,6 +178,8 @@ def _view(failing: FailingCall) -> Assertion:
     ((position, (which,)),) = failing.symptom.spots
     tensors = failing.outputs[position], failing.call.name(failing.call.sample.tensors[which])
     ours, theirs = (f"{name}.untyped_storage().data_ptr()" for name in tensors)
+    if failing.symptom.detail:
+        return Assertion("returns a copy in place of a view", [f"assert {ours} == {theirs}"])
     return Assertion("returns its input's memory as a new tensor", [f"assert {ours} != {theirs}"])
 
 

@@ -82,8 +82,13 @@ class Sample:
     against_eager: bool = False
     # What the outputs' strides must agree with: the first operand's, or the eager outputs'.
     strides: Literal["", "input", "eager"] = ""
+    # If set, a compiled output must be a view of an operand wherever the eager one is.
+    keeps_views: bool = False
     # If set, a device may refuse the call where PyTorch on the CPU refuses it too.
     may_be_rejected: bool = False
+    # If set, a compiled call is dropped where the device's eager call raises, or gives other dtypes
+    # than the reference. PyTorch's own devices differ in which mixes of dtypes they take.
+    if_eager_accepts: bool = False
     enlargement: Enlargement | None = None  # if given, the call is made with huge tensors too
 
     def changing(self, **kwargs: Any) -> Sample:
@@ -112,7 +117,7 @@ class Sample:
 
     @property
     def needs_eager(self) -> bool:
-        return self.against_eager or self.strides == "eager"
+        return self.against_eager or self.keeps_views or self.strides == "eager"
 
     def expectation(self) -> Any:
         """Call the reference with this sample's arguments."""

@@ -1,0 +1,242 @@
+schema: 1
+title: Single operators, compiled
+defects:
+  - name: compiled-batch-norm-of-one-value
+    reason: Tracing a batch norm in training divides by zero if a channel has only one value.
+    seen: the CPU
+    notes: Eagerly the result is the bias, and only the running variance is NaN.
+    scope:
+      op: [native_batch_norm, _native_batch_norm_legit, _batch_norm_with_update]
+      mode: &compiled [compiled, dynamic]
+      if: x.size == x.shape[1]
+      shows: exception
+    witness: |
+      def normalised(x, mean, var):
+          return torch.native_batch_norm(x, None, None, mean, var, True, 0.1, 1e-5)[0]
+
+
+      answer = torch.compile(normalised)(torch.ones(1, 1), torch.zeros(1), torch.ones(1))
+    right: 0.0
+    raises: "TorchRuntimeError|BackendCompilerFailed: ZeroDivisionError"
+
+  - name: compiled-avg-pool-gradient-in-ceil-mode
+    reason: Inductor's gradient of an average pool divides a window that overhangs by its full size.
+    issue: https://github.com/pytorch/pytorch/issues/198119
+    seen: the CPU and CUDA
+    scope:
+      - &overhangs
+        op: nn.functional.avg_pool1d
+        mode: *compiled
+        calls: gradient
+        if: >-
+          kwargs.get("ceil_mode", args[4:5] == (True,))
+          and kwargs.get("count_include_pad", args[5:6] != (False,))
+        where: indices(x.shape)[-1] >= x.shape[-1] - max(kwargs.get("kernel_size", y))
+      - <<: *overhangs
+        op: nn.functional.avg_pool2d
+        where: >-
+          (indices(x.shape)[-2:].T >= subtract(x.shape[-2:], kwargs.get("kernel_size", y))).T.any(0)
+    witness: |
+      x = torch.ones(1, 5, requires_grad=True)
+      pooled = torch.compile(lambda x: F.avg_pool1d(x, 3, 3, ceil_mode=True))(x)
+      answer = torch.autograd.grad(pooled.sum(), x)[0][0, -1]
+    right: 0.5
+    wrong: 0.33333334
+    rtol: 1e-6
+
+  - name: compiled-antialiased-bicubic-gradient
+    reason: The gradient of an antialiased bicubic interpolation has no fake kernel for symbolic sizes.
+    seen: the CPU
+    scope:
+      op: nn.functional.interpolate
+      mode: dynamic
+      calls: gradient
+      if: kwargs.get("antialias") and kwargs.get("mode") == "bicubic"
+      shows: exception
+    witness: |
+      def resized(x):
+          return F.interpolate(x, (5, 6), mode="bicubic", antialias=True)
+
+
+      x = torch.ones(2, 3, 4, 7, requires_grad=True)
+      answer = torch.compile(resized, dynamic=True)(x).shape[-1]
+    right: 6
+    raises: "BackendCompilerFailed: isIntList"
+
+  - name: compiled-inverse-fft-loses-its-conjugate
+    reason: Inductor conjugates the inverse FFT of a real tensor that is permuted in memory.
+    seen: the CPU
+    scope:
+      op: [fft.ifft*, fft.ihfft*]
+      mode: *compiled
+      calls: strided-input
+      where: abs(got - conj(right)) <= 1e-5 * abs(right).max()
+    witness: |
+      x = torch.zeros(2, 3, 4).permute(2, 1, 0)
+      x[:, 1] = 4
+      answer = torch.compile(lambda x: torch.fft.ifft(x, n=4, dim=1))(x)[0, 1, 0].imag
+    right: 1.0
+    wrong: -1.0
+
+  - name: compiled-nextafter-in-float32
+    reason: Inductor takes a 16-bit nextafter in float32, and rounds it back to where it started.
+    seen: the CPU
+    scope: {op: nextafter, dtype: [float16, bfloat16], mode: *compiled, where: got == x}
+    witness: |
+      x = torch.ones(8, dtype=torch.float16)
+      answer = torch.compile(torch.nextafter)(x, x + 1)[0]
+    right: 1.0009765625
+    wrong: 1.0
+
+  - name: compiled-cumsum-of-constant-dtype
+    reason: Inductor's rewrite of the cumsum of a constant ignores the dtype argument.
+    seen: the CPU
+    scope:
+      op: cumsum
+      mode: *compiled
+      if: function == "on_constants" and "dtype" in kwargs
+      shows: form
+      detail: has the dtype
+    witness: |
+      def counted(x):
+          return torch.full((9,), 2, dtype=x.dtype, device=x.device).cumsum(0, dtype=torch.int8)
+
+
+      answer = torch.compile(counted)(torch.ones(1, dtype=torch.int8)).dtype
+    right: torch.int8
+    wrong: torch.int64
+
+  - name: compiled-ldexp-dtype
+    reason: Inductor's ldexp keeps its first operand's dtype, where the eager one promotes.
+    issue: https://github.com/pytorch/pytorch/issues/197091
+    seen: the CPU and CUDA
+    scope: &mixed
+      op: ldexp
+      mode: *compiled
+      if: len({each.dtype for each in operands}) > 1
+      shows: form
+      detail: has the dtype
+    witness: |
+      answer = torch.compile(torch.ldexp)(torch.ones(8, dtype=torch.float16), torch.ones(8)).dtype
+    right: torch.float32
+    wrong: torch.float16
+
+  - name: compiled-huber-loss-dtype
+    reason: Compiled, huber_loss promotes mixed dtypes, and eagerly it keeps that of its input.
+    seen: the CPU
+    scope: {<<: *mixed, op: nn.functional.huber_loss}
+    witness: |
+      operands = torch.ones(8, dtype=torch.float16), torch.ones(8)
+      answer = torch.compile(F.huber_loss)(*operands).dtype == F.huber_loss(*operands).dtype
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-normal-dtype
+    reason: Compiled, normal promotes mixed dtypes, and eagerly it keeps that of its mean.
+    seen: the CPU
+    scope: {<<: *mixed, op: normal}
+    witness: |
+      operands = torch.ones(8, dtype=torch.float16), torch.ones(8)
+      answer = torch.compile(torch.normal)(*operands).dtype == torch.normal(*operands).dtype
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-binary-cross-entropy-dtype
+    reason: Compiled, binary_cross_entropy promotes to its weight's dtype, and eagerly it does not.
+    seen: the CPU
+    scope: {<<: *mixed, op: nn.functional.binary_cross_entropy}
+    witness: |
+      x = torch.full((8,), 0.5, dtype=torch.float16)
+      loss, operands = F.binary_cross_entropy, (x, x, torch.ones(8))
+      answer = torch.compile(loss)(*operands).dtype == loss(*operands).dtype
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-soft-margin-loss-dtype
+    reason: Compiled, soft_margin_loss promotes mixed dtypes, and eagerly it keeps that of its input.
+    seen: the CPU
+    scope: {<<: *mixed, op: nn.functional.soft_margin_loss}
+    witness: |
+      loss, operands = F.soft_margin_loss, (torch.ones(8, dtype=torch.float16), torch.ones(8))
+      answer = torch.compile(loss)(*operands).dtype == loss(*operands).dtype
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-conv-transpose-dtype
+    reason: Compiled, conv_transpose1d promotes to its bias's dtype, and eagerly it does not.
+    seen: the CPU
+    scope: {<<: *mixed, op: nn.functional.conv_transpose*}
+    witness: |
+      def convolved(x, bias):
+          return F.conv_transpose1d(x, x, bias, 3, 1, 2, 2, 4)
+
+
+      operands = torch.ones(2, 2, 4, dtype=torch.float16), torch.ones(4)
+      answer = torch.compile(convolved)(*operands).dtype == convolved(*operands).dtype
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-view-copy-of-strided
+    reason: Tracing view_copy takes a view first, and so refuses strides that the eager call accepts.
+    seen: the CPU
+    scope: {op: view_copy, mode: *compiled, calls: strided-input, shows: exception}
+    witness: |
+      answer = torch.compile(lambda x: torch.view_copy(x, (6,)))(torch.ones(3, 2).T).sum()
+    right: 6.0
+    raises: "BackendCompilerFailed|TorchRuntimeError: Cannot view a tensor"
+
+  - name: compiled-index-put-corrupts-the-heap
+    reason: Inductor's index_put accumulates transposed values in the wrong places, given a strided index.
+    seen: the CPU
+    notes: The write can land beyond the result, so the cases that have these layouts are skipped.
+    scope: {check: lowerings.forward, op: index_put, dtype: float16, shows: crash}
+    witness: |
+      index, values = torch.tensor([0, 9, 1, 9])[::2], torch.ones(5, 2).T
+      put = torch.compile(lambda x, index, values: x.index_put((index,), values, accumulate=True))
+      answer = put(torch.zeros(64, 5), index, values)[0]
+    right: [1.0, 1.0, 1.0, 1.0, 1.0]
+
+  - name: compiled-integer-matrix-vector-dtype
+    reason: Inductor turns a product with a vector into a sum, which widens narrow integers to int64.
+    seen: the CPU
+    scope:
+      op: [matmul, __rmatmul__, mv]
+      dtype: [int8, uint8]
+      mode: *compiled
+      if: min([each.ndim for each in operands]) == 1
+      shows: form
+      detail: has the dtype int64
+    witness: |
+      vector, matrices = torch.ones(4, dtype=torch.int8), torch.ones(3, 4, 2, dtype=torch.int8)
+      answer = torch.compile(torch.matmul)(vector, matrices.permute(2, 1, 0)).dtype
+    right: torch.int8
+    wrong: torch.int64
+
+  - name: compiled-put-strides
+    reason: Compiled, put gives a contiguous result, and eagerly it follows its input's strides.
+    seen: the CPU
+    scope: {op: put, mode: *compiled, calls: strided-input, shows: strides}
+    witness: |
+      operands = torch.ones(3, 2).T, torch.tensor([0]), torch.ones(1)
+      answer = torch.compile(torch.put)(*operands).stride() == torch.put(*operands).stride()
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-rrelu-of-sliced
+    reason: In training, Inductor expects rrelu's random slopes to have the gaps of a sliced input.
+    seen: the CPU
+    scope: {op: nn.functional.rrelu, mode: *compiled, calls: strided-input, shows: exception}
+    witness: |
+      answer = torch.compile(lambda x: F.rrelu(x, training=True))(torch.ones(40)[::2]).sum()
+    right: 20.0
+    raises: "AssertionError: expected size .* stride"
+
+  - name: compiled-adaptive-pool-of-symbolic-size
+    reason: Inductor cannot lower an adaptive average pool that keeps a symbolic size.
+    seen: the CPU
+    scope: {op: nn.functional.adaptive_avg_pool2d, mode: dynamic, shows: exception}
+    witness: |
+      pooled = torch.compile(lambda x: F.adaptive_avg_pool2d(x, (None, 7)), dynamic=True)
+      answer = pooled(torch.ones(3, 8, 9)).sum()
+    right: 168.0
+    raises: "InductorError: cannot determine truth value of Relational"

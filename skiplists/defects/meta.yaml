@@ -1,0 +1,158 @@
+schema: 1
+title: Fake kernels
+defects:
+  - name: fake-batch-norm-strides
+    reason: >-
+      Batch norm's fake kernel follows a permuted input, and the real one gives a contiguous result.
+    seen: the CPU
+    notes: >-
+      As with each defect of this list, a compiled result has the fake kernel's strides too.
+    scope: &permuted
+      op: [nn.functional.batch_norm, native_batch_norm, _native_batch_norm_legit, _batch_norm_with_update]
+      check: [meta.*, lowerings.*, more_lowerings.*]
+      calls: strided-input
+      shows: strides
+    witness: |
+      x = torch.ones(4, 3, 2).permute(2, 1, 0)
+      real = F.batch_norm(x, None, None, training=True)
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = F.batch_norm(x, None, None, training=True).stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-copysign-strides
+    reason: The fake kernel of copysign follows its second operand, and the real one its first.
+    seen: the CPU
+    scope: {<<: *permuted, op: copysign}
+    witness: |
+      x = torch.ones(4, 3, 2).permute(2, 1, 0)
+      real = torch.copysign(x, x[0])
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = torch.copysign(x, x[0]).stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-floor-divide-strides
+    reason: >-
+      The fake kernel of floor division follows its second operand, and the real one its first.
+    seen: the CPU
+    scope: {<<: *permuted, op: [div, floor_divide]}
+    witness: |
+      x = torch.ones(4, 3, 2).permute(2, 1, 0)
+      real = torch.floor_divide(x, x[0])
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = torch.floor_divide(x, x[0]).stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-xlogy-strides
+    reason: The fake kernel of xlogy follows its second operand, and the real one its first.
+    seen: the CPU
+    scope: {<<: *permuted, op: [xlogy, special.xlog1py]}
+    witness: |
+      x = torch.ones(4, 3, 2).permute(2, 1, 0)
+      real = torch.xlogy(x, x[0].contiguous())
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = torch.xlogy(x, x[0].contiguous()).stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-dropout-backward-strides
+    reason: >-
+      The fake kernel of dropout's backward pass gives a contiguous result, and the real one follows
+      its input.
+    seen: the CPU
+    scope: {<<: *permuted, op: native_dropout_backward}
+    witness: |
+      x = torch.ones(3, 2).T
+      real = torch.ops.aten.native_dropout_backward(x, x > 0, 2.0)
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = torch.ops.aten.native_dropout_backward(x, x > 0, 2.0).stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-channel-shuffle-strides
+    reason: The fake kernel of channel_shuffle does not keep the channels last.
+    seen: the CPU
+    scope: {<<: *permuted, op: nn.functional.channel_shuffle}
+    witness: |
+      x = torch.ones(2, 3, 3, 4).permute(0, 3, 1, 2)
+      real = F.channel_shuffle(x, 2)
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = F.channel_shuffle(x, 2).stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-max-pool1d-strides
+    reason: The fake kernel of max_pool1d keeps the channels last, and the real one does not.
+    seen: the CPU
+    scope: {<<: *permuted, op: nn.functional.max_pool1d}
+    witness: |
+      x = torch.ones(2, 6, 3).mT
+      real = F.max_pool1d(x, 2)
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = F.max_pool1d(x, 2).stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-max-unpool-strides
+    reason: The fake kernel of max_unpool2d does not keep the channels last.
+    seen: the CPU
+    scope: {<<: *permuted, op: nn.functional.max_unpool2d}
+    witness: |
+      x = torch.ones(2, 1, 1, 3).expand(2, 2, 2, 3).contiguous().permute(0, 3, 1, 2)
+      real = F.max_unpool2d(x, x.long(), 2)
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = F.max_unpool2d(x, x.long(), 2).stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-nll-loss-strides
+    reason: >-
+      The fake kernel of an unreduced nll_loss follows a permuted target, and the real one does not.
+    seen: the CPU
+    scope: {<<: *permuted, op: [nn.functional.nll_loss, nn.functional.cross_entropy]}
+    witness: |
+      x = torch.ones(2, 2, 3, 2).permute(3, 2, 1, 0)
+      real = F.nll_loss(x, x[:, 0].long(), reduction="none")
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = F.nll_loss(x, x[:, 0].long(), reduction="none").stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-pad-strides
+    reason: The fake kernel of a padding in three dimensions does not keep the channels last.
+    seen: the CPU
+    scope: {<<: *permuted, op: nn.functional.pad}
+    witness: |
+      x = torch.ones(3, 5, 5, 3).permute(0, 3, 1, 2)
+      real = F.pad(x, (1,) * 6, "replicate")
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = F.pad(x, (1,) * 6, "replicate").stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-normal-strides
+    reason: >-
+      The fake kernel of normal follows a permuted operand, and the real one gives a contiguous
+      result.
+    seen: the CPU
+    scope: {<<: *permuted, op: normal}
+    witness: |
+      x = torch.ones(3, 2).T
+      real = torch.normal(x, x)
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = torch.normal(x, x).stride() == real.stride()
+    right: "True"
+    wrong: "False"
