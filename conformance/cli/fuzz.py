@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,7 @@ from conformance.certificate.text import one_line
 from conformance.cli.errors import usage_errors
 from conformance.cli.profile_options import ProfileOption, chosen_profile
 from conformance.config.errors import ConfigError
-from conformance.config.settings import DEFAULT_TIMEOUT, RunSettings, WorkerSettings
+from conformance.config.settings import DEFAULT_TIMEOUT, RunSettings, WorkerSettings, parse_seconds
 from conformance.config.skiplist import listed_defects_for, read_waivers
 from conformance.fuzz.campaign import Campaign
 from conformance.fuzz.findings import Findings
@@ -26,7 +25,7 @@ _SECONDS_BETWEEN_PROGRESS = 10
 
 
 def fuzz(
-    device: Annotated[str, typer.Option(metavar="NAME", help="A shipped profile, or your own's.")],
+    device: Annotated[str, typer.Option(metavar="NAME", help="The name of the device's profile.")],
     profile: ProfileOption = None,
     seconds: Annotated[str, typer.Option(metavar="N", help="Start programs for so long.")] = "600",
     seed: Annotated[str, typer.Option(metavar="N", help="A seed gives the same programs.")] = "0",
@@ -38,7 +37,8 @@ def fuzz(
     """Run generated programs through torch.compile, and shrink those that go wrong."""
     findings, directory = Findings(), FuzzDirectory(out)
     with usage_errors():
-        duration, number = _seconds(seconds), _whole_number("--seed", seed, least=0)
+        duration = parse_seconds("--seconds", seconds)
+        number = _whole_number("--seed", seed, least=0)
         settings = _settings(device, profile, out)
         count = 0 if workers == "auto" else _whole_number("--workers", workers, least=1)
         directory.open()
@@ -114,16 +114,6 @@ def _summarise(findings: Findings, campaign: Campaign, out: Path) -> None:
             if finding.example.repro:
                 typer.echo(f"    {out / finding.example.repro}")
     typer.echo(f"Report: {out / PAGE}")
-
-
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
-        raise ConfigError(f"--seconds takes a positive number, not {text!r}")
-    return seconds
 
 
 def _whole_number(option: str, text: str, least: int) -> int:

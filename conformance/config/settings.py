@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from pathlib import Path
 
 from conformance.config.defects import KnownDefects
+from conformance.config.errors import ConfigError
 from conformance.config.profile import Profile
 from conformance.config.skiplist import LocatedDefect, LocatedEntry
 from conformance.model import Case, Environment, Record, Result
 
 DEFAULT_TIMEOUT = 300.0  # seconds for one case
+
+
+def parse_seconds(option: str, text: str) -> float:
+    """Read the value of an option that takes a positive, finite time."""
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ConfigError(f"{option} takes a positive number of seconds, not {text!r}")
+    return seconds
 
 
 class WorkerSettings(Record):

@@ -173,7 +173,7 @@ def read_skiplist(path: Path, waiver: bool = False) -> list[LocatedEntry]:
 
 
 def listed_defects_for(profile: Profile) -> list[LocatedDefect]:
-    """List the defects without a witness that the kit's waivers for this profile name."""
+    """List the defects with no repeatable answer that the profile's shipped skip-lists name."""
     return [each for name in ("common", *profile.waivers) for each in read_listed_defects(name)]
 
 

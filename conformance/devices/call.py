@@ -16,7 +16,7 @@ from conformance.devices.torch_private import PrivateApiError
 from conformance.devices.transfer import download_all, dtype_name, torch_dtype, upload
 from conformance.model import Symptom
 from conformance.numerics.dtypes import Array, DType
-from conformance.numerics.expected import identical
+from conformance.numerics.expected import Expected, identical
 from conformance.numerics.nested import leaves
 from conformance.numerics.operand import DynamicScalar, Operand
 from conformance.samples.sample import DEVICE, Sample
@@ -49,6 +49,12 @@ class DeviceError(Exception):
             return True
         return _OUT_OF_MEMORY.search(str(self)) is not None
 
+    @property
+    def compiler_message(self) -> str:
+        """The line that a compile backend raised, if the first line only names that backend."""
+        first, _, rest = str(self).partition("\n")
+        return rest.partition("\n")[0][:300] if first.endswith("raised:") else ""
+
     def symptom(self, call: int | None = None) -> Symptom:
         return Symptom(kind="exception", detail=str(self).partition("\n")[0][:300], call=call)
 
@@ -72,6 +78,17 @@ class Output:
     dtype: str
     device_type: str
     strides: Strides = ()
+
+    def wrong_form(self, expected: Expected, device_type: str) -> str:
+        """Describe a wrong dtype, shape or device, or return ""."""
+        for what, got, right in (
+            ("dtype", self.dtype, expected.dtype.name),
+            ("shape", list(self.values.shape), list(expected.value.shape)),
+            ("device", self.device_type, device_type),
+        ):
+            if got != right:
+                return f"has the {what} {got}, expected {right}"
+        return ""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from conformance.samples.sample import Function, Sample
 _MODULE = "conformance_graph"
 _FILE = "<conformance graph>"
 _FIRST_CALL_LINE = 3
+NO_GRAPH = "torch.compile captured no graph"
 
 
 def signature(sample: Sample) -> Hashable:
@@ -124,7 +125,7 @@ class Graph:
     def eager_fallback(self) -> str | None:
         """The reason why some of the work ran eagerly, or None if all of it was compiled."""
         if self.count == 0:
-            return "torch.compile captured no graph"
+            return NO_GRAPH
         if torch_private.compile_counts()[1] > self._counts_before[1]:
             return "torch.compile met a graph break"
         if self._eager_runs:

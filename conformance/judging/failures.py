@@ -70,7 +70,7 @@ class Failure:
 
 @dataclass(frozen=True, eq=False)
 class CaseFailure(Failure):
-    """A failure of no one call: a fallback, too many compilations, or an unmet expectation."""
+    """A failure that its check has put into words, such as a fallback or an unmet expectation."""
 
     text: str
     sign: Symptom

@@ -32,10 +32,8 @@ class WrongAnswer:
     def of(cls, failure: Failure) -> WrongAnswer:
         symptom, parts = failure.symptom, failure.elements
         if isinstance(failure, Raised):
-            # Dynamo's first line names only the backend, and the next one what that raised.
-            first, _, rest = str(failure.error).partition("\n")
-            cause = rest.partition("\n")[0][:300] if first.endswith("raised:") else ""
-            detail = f"{symptom.detail_without_numbers} {re.sub('[0-9]+', '', cause)}".strip()
+            cause = re.sub("[0-9]+", "", failure.error.compiler_message)
+            detail = f"{symptom.detail_without_numbers} {cause}".strip()
         else:
             detail = "" if parts else f"{symptom.detail} {symptom.spots or ''}".strip()
         masks = {part.position: part.wrong for part in parts}

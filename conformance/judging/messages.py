@@ -40,13 +40,8 @@ def mismatch(expected: Sequence[Expected], outputs: Sequence[Output], device_typ
     if len(outputs) != len(expected):
         return f"the call gave {len(outputs)} tensors, expected {len(expected)}"
     for position, (wanted, output) in enumerate(zip(expected, outputs, strict=True)):
-        for what, got, right in (
-            ("dtype", output.dtype, wanted.dtype.name),
-            ("shape", list(output.values.shape), list(wanted.value.shape)),
-            ("device", output.device_type, device_type),
-        ):
-            if got != right:
-                return f"output {position} has the {what} {got}, expected {right}"
+        if wrong_form := output.wrong_form(wanted, device_type):
+            return f"output {position} {wrong_form}"
     return ""
 
 

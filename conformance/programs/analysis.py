@@ -68,6 +68,17 @@ class Analysis:
         for line in program.lines:
             self.add(line)
 
+    @property
+    def dtypes(self) -> list[DType]:
+        """The dtypes of its casts and of its variables."""
+        casts = (dtype for line in self.program.lines for dtype in line.casts)
+        return [*dict.fromkeys([*casts, *(each.dtype for each in self.variables.values())])]
+
+    @property
+    def gradient_precision(self) -> DType:
+        """The coarsest float type through which a gradient may pass."""
+        return _coarsest([*self.dtypes, self.program.autocast])
+
     def tensor(self, name: str) -> torch.Tensor:
         """Return the variable's present value, in its own dtype."""
         return self._own[name]
@@ -163,17 +174,15 @@ class Analysis:
             self.variables[name] = Variable(_dtype(result), tuple(result.shape), strides)
         if step.effect in (Effect.NEW, Effect.WRITE):
             rounded = [precision, *(each.precision for each in storages)]
-            coarsest = FLOAT64 if is_exact else min(rounded, key=lambda dtype: dtype.digits)
+            coarsest = FLOAT64 if is_exact else _coarsest(rounded)
             self._storages[self._address(name)] = Storage(is_exact, coarsest)
             self.inexact_lines |= {} if is_exact else {line.name: coarsest}
         else:
             self._storages[self._address(name)] = storages[0]
         if step.effect is Effect.MAYBE_VIEW and not self.variables[operands[0]].has_known_strides:
             self._mark([operands[0], name], may_be_shared=True)
-        if self.program.is_training and step.rounding is Rounding.ALWAYS:
-            self._mark([*operands, name], may_be_saved=True)
-        if self.program.is_training and "lambda" in line.text:
-            # Autograd refuses a write to what a control flow operator has taken or returned.
+        # Autograd also refuses a write to what a control flow operator has taken or returned.
+        if self.program.is_training and (step.rounding is Rounding.ALWAYS or "lambda" in line.text):
             self._mark([*operands, name], may_be_saved=True)
 
     def _check_result(self, line: Line, name: str) -> None:
@@ -216,9 +225,7 @@ class Analysis:
     def _precision(self, names: Iterable[str], line: Line | None = None) -> DType:
         """Return the coarsest float type of these variables, and of any cast within the line."""
         dtypes = [_dtype(self.tensor(name)) for name in names]
-        dtypes += [DTYPES[name] for name in DTYPES if line and f"torch.{name})" in line.text]
-        floats = [each for each in (*dtypes, self.program.autocast) if each and each.is_float]
-        return min(floats, key=lambda dtype: dtype.digits, default=FLOAT64)
+        return _coarsest([*dtypes, *(line.casts if line else ()), self.program.autocast])
 
     def _limit(self, names: Iterable[str]) -> int:
         dtypes = {self.program.autocast, *(_dtype(self.tensor(name)) for name in names)}
@@ -273,6 +280,11 @@ def _refusals() -> Iterator[None]:
 def _require(condition: bool, otherwise: str) -> None:
     if not condition:
         raise InvalidProgramError(otherwise)
+
+
+def _coarsest(dtypes: Iterable[DType | None]) -> DType:
+    floats = [each for each in dtypes if each and each.is_float]
+    return min(floats, key=lambda dtype: dtype.digits, default=FLOAT64)
 
 
 def _dtype(tensor: torch.Tensor) -> DType:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 
-from conformance.numerics.dtypes import DType
+from conformance.numerics.dtypes import DTYPES, DType
 from conformance.numerics.layouts import DENSE, Layout, Shape
 from conformance.programs.step import Step
 
@@ -79,6 +79,11 @@ class Line:
         """The names of the functions and methods that it calls, and of its Python operators."""
         nodes = reversed([*ast.walk(ast.parse(self.text))])
         return tuple(dict.fromkeys(filter(None, map(_operator_of, nodes))))
+
+    @property
+    def casts(self) -> list[DType]:
+        """The dtypes that it names, which may be those of no variable."""
+        return [dtype for dtype in DTYPES.values() if f"torch.{dtype})" in self.text]
 
     def renamed(self, names: Mapping[str, str]) -> Line:
         text = VARIABLE.sub(lambda found: names.get(found[0], found[0]), self.text)

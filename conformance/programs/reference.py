@@ -55,7 +55,7 @@ class Reference:
         self._program = program
         analysis = analysis_of(program)
         self.observables = [*_values(program, analysis), *_aliasing(program, analysis)]
-        self.dtypes = {variable.dtype for variable in analysis.variables.values()}
+        self._gradient_precision = analysis.gradient_precision
         self._inexact_lines = analysis.inexact_lines
         self._own = self._run(program, wide=False)
         self._wide = self._run(program, wide=True)
@@ -80,7 +80,7 @@ class Reference:
     def _disturbed(self) -> list[dict[str, Array]]:
         program = self._program
         lines = tuple(new for line in program.lines for new in self._disturbed_lines(line))
-        coarsest = _coarsest(self.dtypes, program)
+        coarsest = self._gradient_precision
         runs = (
             self._run(replace(program, lines=lines), True, _Noise(direction, seed, coarsest))
             for seed, direction in enumerate(_DIRECTIONS)
@@ -163,7 +163,7 @@ def _values(program: Program, analysis: Analysis) -> Iterator[Observable]:
 
     for name in program.results:
         yield Observable(name, f"the result {name}", precision(name))
-    coarsest = _coarsest({each.dtype for each in analysis.variables.values()}, program)
+    coarsest = analysis.gradient_precision
     for x in program.inputs:
         if x.requires_grad:
             yield Observable(f"{x.name}_grad", f"the gradient for {x.name}", coarsest)
@@ -180,11 +180,3 @@ def _aliasing(program: Program, analysis: Analysis) -> Iterator[Observable]:
         for b in tensors[position + 1 :] if a in program.results else ():
             expression = f"shares_memory({a}, {memories.get(b, b)})"
             yield Observable(expression, f"{a} and {b}", is_aliasing=True)
-
-
-def _coarsest(dtypes: set[DType], program: Program) -> DType:
-    """Return the coarsest float type of the program, through which a gradient may pass."""
-    text = source.function(program)
-    named = (dtype for dtype in DTYPES.values() if f"torch.{dtype})" in text)
-    floats = [each for each in (*dtypes, *named, program.autocast) if each and each.is_float]
-    return min(floats, key=lambda dtype: dtype.digits, default=FLOAT64)

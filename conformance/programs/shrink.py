@@ -30,7 +30,8 @@ class Shrinker:
         """Move to the first stage at which the program goes wrong."""
         for stage in (Stage.EAGER, Stage.DYNAMO, Stage.AOT_AUTOGRAD):
             fault = self._fault(self.program, stage)
-            # Another exception on the way, or one for a wrong value, would be another defect.
+            # A fault of eager mode comes first, whatever it is. At a later stage, a fault of
+            # another kind is that of PyTorch's debugging backend, which no user would meet.
             is_same = is_alike(fault, self.fault) or (fault and stage is Stage.EAGER)
             if fault and is_same:
                 self.stage, self.fault = stage, fault

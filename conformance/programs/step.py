@@ -40,7 +40,7 @@ class Needs(Enum):
     """Says what a step's first operand must be. It is never a bool tensor."""
 
     ANYTHING = auto()
-    FLOATS = auto()  # for all its operands, since few devices have such a kernel for integers
+    FLOATS = auto()  # since few devices have such a kernel for integers
     INTEGERS = auto()
     KNOWN_STRIDES = auto()  # the same strides on every device
     CONTIGUOUS = auto()  # and known to be so on every device

@@ -62,9 +62,7 @@ def is_alike(fault: Fault | None, other: Fault) -> bool:
 
 
 def _gist(error: DeviceError) -> str:
-    # Dynamo's first line names only the backend, and the next one what that raised.
-    first, _, rest = str(error).partition("\n")
-    line = f"{first} {rest}" if first.endswith("raised:") else first
+    line = f"{error.symptom().detail} {error.compiler_message}"
     return re.sub(r"\w*\d\w*", "", line)[:80]
 
 
@@ -133,7 +131,7 @@ class Trials:
             got, model = outputs[observable.expression], in_eager.get(observable.expression)
             expected = reference.expected(observable, model.dtype if model else "")
             place = "cpu" if observable.is_aliasing else self.device.torch_device.type
-            if wrong_form := _wrong_form(got, expected, place):
+            if wrong_form := got.wrong_form(expected, place):
                 yield observable, got, expected.final, wrong_form, None
             elif (worst := expected.compare(got.values)).wrong:
                 yield observable, got, expected.final, "", worst
@@ -142,14 +140,3 @@ class Trials:
 def apart(programs: Sequence[Program]) -> list[Program]:
     """Give the variables of several programs different names."""
     return [p.prefixed(f"p{n}_") for n, p in enumerate(programs)] if programs[1:] else [*programs]
-
-
-def _wrong_form(got: Output, expected: Expected, device_type: str) -> str:
-    for what, ours, right in (
-        ("dtype", got.dtype, expected.dtype.name),
-        ("shape", list(got.values.shape), list(expected.value.shape)),
-        ("device", got.device_type, device_type),
-    ):
-        if ours != right:
-            return f"has the {what} {ours}, expected {right}"
-    return ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pytest
 from conformance.checks.levels import parse_level
 from conformance.config.errors import ConfigError
 from conformance.config.profile import load_profile
-from conformance.config.settings import DEFAULT_TIMEOUT, RunSettings, WorkerSettings
+from conformance.config.settings import DEFAULT_TIMEOUT, RunSettings, WorkerSettings, parse_seconds
 from conformance.config.skiplist import listed_defects_for, read_skiplist, read_waivers
 from conformance.runner.autodetect import parse_device, shipped_profile
 
@@ -63,13 +62,7 @@ def _path(config: pytest.Config, name: str) -> Path:
 
 
 def _timeout(text: str | None) -> float:
-    try:
-        seconds = DEFAULT_TIMEOUT if text is None else float(text)
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
-        raise ConfigError(f"--conformance-timeout takes a positive number of seconds, not {text!r}")
-    return seconds
+    return DEFAULT_TIMEOUT if text is None else parse_seconds("--conformance-timeout", text)
 
 
 def _shrink_time(text: str | None) -> float:

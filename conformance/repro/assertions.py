@@ -151,7 +151,7 @@ def _form(failing: FailingCall) -> Assertion:
         place = "device.type" if failing.call.canonical_form else f"{output}.device.type"
         lines.append(f"got = {output}.dtype, tuple({output}.shape), {place}")
         lines.append(f"assert got == ({dtype}, {shape}, device.type), got")
-    return Assertion("gives a tensor of the wrong dtype, shape or device", lines)
+    return Assertion(headline_of(failing.symptom, failing.timeout), lines)
 
 
 def _damage(failing: FailingCall) -> Assertion:
@@ -241,13 +241,15 @@ def _raw(pattern: str) -> str:
 
 
 def _awaited(failing: FailingCall) -> list[str]:
-    return [f"print({failing.outputs[0]}.cpu())  # waits for the device"]
+    return [waiting_line(failing.outputs[0])]
 
 
 def headline_of(symptom: Symptom, timeout: float) -> str:
     """Say what the operator does, for the symptoms that any kind of check can show."""
     headlines = {
         "value": "gives a wrong value",
+        "form": "gives a tensor of the wrong dtype, shape or device",
+        "view": "gives tensors that share memory in the wrong way",
         "exception": "raises an exception",
         "crash": "ends the process",
         "timeout": f"takes more than {timeout:g} s",
@@ -255,6 +257,11 @@ def headline_of(symptom: Symptom, timeout: float) -> str:
         "no-fallback": f"does not go to `{symptom.detail}`, against the profile",
     }
     return headlines[symptom.kind]
+
+
+def waiting_line(tensor: str = "torch.zeros(1).to(device)") -> str:
+    """Write the line that makes an asynchronous failure show before the script ends."""
+    return f"print({tensor}.cpu())  # waits for the device"
 
 
 def watchdog_lines(symptom: Symptom, timeout: float) -> list[str]:

@@ -11,7 +11,7 @@ import torch
 
 from conformance.config.defects import defects, quote
 from conformance.devices import torch_private
-from conformance.devices.call import DeviceError, on_device
+from conformance.devices.call import DeviceError, as_argument, on_device
 from conformance.devices.device import Device
 from conformance.model import Answer
 from conformance.numerics.nested import leaves
@@ -50,7 +50,7 @@ def _values(source: str, device: Device, on_host: bool) -> list[str]:
     with (
         warnings.catch_warnings(),
         mock.patch.object(torch, "compile", partial(torch.compile, **arguments)),
-        torch.device("cpu") if on_host else device.torch_device,
+        torch.device("cpu") if on_host else as_argument(device.torch_device),
         on_device(),
     ):
         warnings.simplefilter("ignore")

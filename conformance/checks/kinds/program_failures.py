@@ -11,7 +11,7 @@ import numpy as np
 from conformance.devices import torch_private
 from conformance.devices.call import DeviceError
 from conformance.devices.device import Device
-from conformance.judging.failures import Failure, Raised, WrongElements
+from conformance.judging.failures import CaseFailure, Failure, Raised, WrongElements
 from conformance.model import Symptom
 from conformance.numerics.dtypes import Array
 from conformance.numerics.layouts import DENSE
@@ -20,7 +20,7 @@ from conformance.programs.program import Program
 from conformance.programs.shrink import Shrinker
 from conformance.programs.trial import Fault, Mismatch, Stage
 from conformance.repro import backend, functions
-from conformance.repro.assertions import acceptance_test
+from conformance.repro.assertions import acceptance_test, waiting_line
 from conformance.repro.literals import number, subscript
 from conformance.samples.sample import Operator, Sample
 
@@ -28,21 +28,11 @@ _LONGEST_EXCEPTION = 800
 
 
 @dataclass(frozen=True, eq=False)
-class WrongProgram(Failure):
+class WrongProgram(CaseFailure):
     """A program gave a wrong value, dtype or shape, or tensors that wrongly share memory."""
 
     sample: Sample
     mismatch: Mismatch
-    context: str  # the stage and the program
-    sign: Symptom
-
-    @property
-    def message(self) -> str:
-        return f"{_summary(self.mismatch)}\n{self.context}"
-
-    @property
-    def symptom(self) -> Symptom:
-        return self.sign
 
     @property
     def elements(self) -> list[WrongElements]:
@@ -87,7 +77,7 @@ def failure_of(shrunk: Shrinker, steps_before: int, device: Device) -> Failure:
         return RaisingProgram(sample, fault, context, fault.symptom().model_copy(update=shown))
     detail = f"{stage.value}: {_summary(fault).partition(chr(10))[0]}"
     symptom = Symptom(kind=fault.kind, detail=detail).model_copy(update=shown)
-    return WrongProgram(sample, fault, context, symptom)
+    return WrongProgram(sample, f"{_summary(fault)}\n{context}", symptom, fault)
 
 
 def as_sample(program: Program) -> Sample:
@@ -112,8 +102,8 @@ def script_body(program: Program, device: Device, stage: Stage, fault: Fault | N
         arguments += [] if program.calls[1:] else ["dynamic=False"]
         paragraphs.append(f"compiled = torch.compile(program, {', '.join(arguments)})")
     paragraphs += ["\n".join(source.call(call, is_compiled)) for call in calls]
-    wait = "print(torch.zeros(1).to(device).cpu())  # waits for the device"
-    return "\n\n".join([*paragraphs, _assertion(fault) if isinstance(fault, Mismatch) else wait])
+    last = _assertion(fault) if isinstance(fault, Mismatch) else waiting_line()
+    return "\n\n".join([*paragraphs, last])
 
 
 def definitions_for(body: str) -> list[str]:

@@ -10,6 +10,7 @@ from conformance.checks.kinds import program_failures
 from conformance.config.script_request import ScriptRequest
 from conformance.devices import torch_private
 from conformance.devices.call import DeviceError
+from conformance.devices.graph import NO_GRAPH
 from conformance.execution.blame import kit_errors
 from conformance.execution.check import Check, Explanation, GraphSharing, family_for, register
 from conformance.execution.context import Context
@@ -18,7 +19,7 @@ from conformance.judging.judge import Judge
 from conformance.judging.rules import Rules
 from conformance.model import Case
 from conformance.numerics.dtypes import DTYPES
-from conformance.programs import edits, plan, source
+from conformance.programs import edits, plan
 from conformance.programs.analysis import analysis_of, is_valid
 from conformance.programs.generator import generate
 from conformance.programs.program import Line, Program, joined
@@ -30,10 +31,6 @@ from conformance.repro.script import header_lines, standalone
 
 _BASIS = "torch.compile must not change what a program computes, writes or returns views of."
 _MOST_DEFECTS = 3  # how many known defects are looked past in one program
-_HEADLINES = {
-    "form": "gives a tensor of the wrong dtype, shape or device",
-    "view": "gives tensors that share memory in the wrong way",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +64,7 @@ class ProgramCheck(Check):
         for judge in programs:
             judge.tally.was_watched = evidence.certain and not evidence.notice
             if not was_compiled and not judge.done:
-                judge.tally.places["eager"] = "torch.compile captured no graph"
+                judge.tally.places["eager"] = NO_GRAPH
         return judges
 
     def _within_the_profile(self, judge: Judge) -> Program | None:
@@ -77,8 +74,7 @@ class ProgramCheck(Check):
         """
         rules, program = judge.rules, self.program(judge.case)
         needs = {"backward": self.backward, "autocast": self.has_autocast}
-        dtypes = [name for name in DTYPES if f"torch.{name})" in source.function(program)]
-        dtypes += [each.dtype.name for each in analysis_of(program).variables.values()]
+        dtypes = [dtype.name for dtype in analysis_of(program).dtypes]
         capabilities = (name for name, is_needed in needs.items() if is_needed)
         if lack := rules.lacking_capability(capabilities) or rules.lacking_dtype(dtypes):
             judge.tally.drop_for(lack)
@@ -96,7 +92,7 @@ class ProgramCheck(Check):
             remark = "This is the whole program, as it ran."
         if symptom.kind == "fallback":
             body += f"\nassert {torch_private.GRAPH_COUNT} > 0"
-        headline = _HEADLINES.get(symptom.kind) or headline_of(symptom, request.timeout)
+        headline = headline_of(symptom, request.timeout)
         definition, _, statements = body.partition("\n\n\n")
         return standalone(
             header_lines(rules, headline, symptom, remark),

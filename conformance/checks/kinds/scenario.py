@@ -21,7 +21,7 @@ from conformance.judging.rules import Rules
 from conformance.model import Case, Mode, Symptom
 from conformance.numerics.dtypes import DTYPES, FLOAT32, DType
 from conformance.repro import functions
-from conformance.repro.assertions import assert_route, headline_of, watchdog_lines
+from conformance.repro.assertions import assert_route, headline_of, waiting_line, watchdog_lines
 from conformance.repro.script import header_lines, standalone
 
 __all__ = ["Scenario", "scenario"]
@@ -76,7 +76,7 @@ class ScenarioCheck(Check):
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
         case, symptom = request.case, request.symptom
         call = [f"{self.body.__name__}(Scenario(device, torch.{case.dtype}, seed={_seed(case)}))"]
-        wait = ["print(torch.zeros(1).to(device).cpu())  # waits for the device"]
+        wait = [waiting_line()]
         before, after = watchdog_lines(symptom, request.timeout), wait
         if symptom.kind in ("fallback", "no-fallback"):
             before, after = fallback_lines(rules.device, call, wait, was_traced=False)
