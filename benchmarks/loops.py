@@ -25,6 +25,7 @@ from conformance.execution.check import check_of
 from conformance.execution.sample_source import SampleSource
 from conformance.model import Case
 from conformance.numerics.approx import documented
+from conformance.programs.trial import Trials
 from conformance.runner.pool import WorkerPool
 from conformance.runner.supervisor import Supervisor
 from conformance.worker.in_process import InProcessWorker, start_device
@@ -72,6 +73,16 @@ def compiled(settings: WorkerSettings, shared: bool) -> None:
     print(json.dumps([time.perf_counter() - start, len(lots), statuses]))
 
 
+def programs_alone(settings: WorkerSettings, results: str) -> None:
+    """Generates, compiles and judges each program of a fuzzing report, and shrinks none."""
+    trials = Trials(start_device(settings), heartbeat=lambda: None)
+    start = time.perf_counter()
+    for line in Path(results).read_text().splitlines():
+        case = Case.parse(json.loads(line)["id"])
+        trials.fault(check_of(case).program(case))
+    print(time.perf_counter() - start)
+
+
 def sweep(settings: WorkerSettings) -> None:
     worker = InProcessWorker(settings)
     case = Case("sweeps.every_float32", "exp", "float32", "eager")
@@ -103,6 +114,7 @@ JOBS = {
     "bare": bare,
     "shared": partial(compiled, shared=True),
     "alone": partial(compiled, shared=False),
+    "programs-alone": programs_alone,
     "sweep": sweep,
     "bare-sweep": bare_sweep,
 }

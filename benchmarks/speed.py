@@ -26,6 +26,7 @@ from conformance.system.machine import processors
 
 HERE = Path(__file__).resolve().parent
 TRIES = 3  # of what takes only seconds; the quickest counts
+FUZZ_SECONDS = 120
 FULL = "--conformance-level=full"
 # The compiler's, and those of the eager kernels that a GPU builds at their first use.
 CACHES = ("TORCHINDUCTOR_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "CUDA_CACHE_PATH")
@@ -140,6 +141,15 @@ def shared_graphs(harness: Harness) -> tuple[float, float]:
     return shared, alone
 
 
+def fuzzing(harness: Harness) -> tuple[float, float]:
+    """Both sides begin with a cold cache. Only `fuzz` shrinks what goes wrong."""
+    options = f"--device={harness.device}", f"--seconds={FUZZ_SECONDS}", "--workers=1", "--out=fuzz"
+    summary = harness.output("-m", "conformance", "fuzz", *options, cache="fuzz")
+    print(f"    {summary.splitlines()[0]}", flush=True)
+    loop = HERE / "loops.py", harness.device, "programs-alone", "fuzz/results.jsonl"
+    return float(summary.partition(" s:")[0]), float(harness.output(*loop, cache="alone"))
+
+
 def warm_cache(harness: Harness) -> tuple[float, float]:
     cold, warm = (harness.seconds(*harness.pytest("-n", "auto")) for _ in range(2))
     return warm, cold
@@ -174,6 +184,7 @@ ROWS = {
     "collect": Row(collecting, "collecting the full level", "importing OpInfo", most=1.5),
     "eager": Row(eager, "a slice of the full level's eager cases", "a bare loop", most=1.3),
     "graphs": Row(shared_graphs, "compiled cases in shared graphs", "a graph each", least=4),
+    "fuzz": Row(fuzzing, "programs under `conformance fuzz`", "compiling each alone", least=1),
     "cache": Row(warm_cache, "the core level with a warm cache", "a cold one", least=3),
     "workers": Row(workers, "a slice of the full level with 8 workers", "one", least=5, cores=8),
     "reports": Row(reports, "rendering and verifying 500,000 results", "50,000", most=12),

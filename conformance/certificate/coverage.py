@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from conformance.certificate.marks import MARKS
+from conformance.config.families import subject_of
 from conformance.model import DTYPE_NAMES, Case
 
 Coverage = dict[str, dict[str, str]]  # by operator, then by dtype
@@ -22,7 +23,8 @@ def coverage(marks: Iterable[tuple[Case, str]]) -> Coverage:
     """
     found: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for case, mark in marks:
-        found[case.op][case.dtype].add(mark)
+        if subject_of(case) == case.op:
+            found[case.op][case.dtype].add(mark)
     return {
         op: {
             dtype: MARKS[min(found[op][dtype], key=_PRECEDENCE.index)].coverage

@@ -58,6 +58,6 @@ def _is_in_scope(met: Encounter, defect: Defect, result: Result, run: Run) -> bo
     return met.symptom is not None and any(
         scope.applies(result.case, run.environment)
         and set(scope.calls) <= set(met.traits)
-        and defect.shows_as(scope, met.symptom.kind, met.symptom.detail)
+        and defect.shows_as(scope, met.symptom)
         for scope in defect.scope
     )

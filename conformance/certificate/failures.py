@@ -8,6 +8,7 @@ from typing import NamedTuple
 from conformance.certificate.files import reproducer
 from conformance.certificate.marks import excusing_defects, is_inherited
 from conformance.certificate.text import shortened, without_control_codes
+from conformance.config.families import subject_of
 from conformance.model import FAILING, Encounter, Result, Status
 
 # The messages share a budget of characters. results.jsonl has each in full.
@@ -57,5 +58,6 @@ def _failure(result: Result, max_length: int) -> Failure:
     if others:
         failure_text += f"\nthe case also met these defects of stock PyTorch: {', '.join(others)}"
     texts = (without_control_codes(shortened(text, max_length)) for text in (failure_text, excuse))
-    fields = map(without_control_codes, (result.id, result.op, result.dtype, result.mode))
+    names = result.id, subject_of(result.case), result.dtype, result.mode
+    fields = map(without_control_codes, names)
     return Failure._make([*fields, status, *texts, reproducer(result) or ""])

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable
+from dataclasses import replace
 from operator import attrgetter
 
 from conformance.certificate.marks import Cell, marked
 from conformance.certificate.model import Report
+from conformance.config.families import subject_of
 from conformance.model import DTYPE_NAMES, MODES
 
 _MOST_ROWS = 60  # with more operators, the page collapses those that have no finding
@@ -18,7 +20,10 @@ class Grid:
     """The certificate's table: a row for each operator, a column for each dtype and mode."""
 
     def __init__(self, report: Report) -> None:
-        self._marks = list(marked(report.run, report.results))
+        self._marks = [
+            (replace(case, op=subject_of(case)), mark)
+            for case, mark in marked(report.run, report.results)
+        ]
         self.ops = sorted({case.op for case, _ in self._marks})
         present = {(case.dtype, case.mode) for case, _ in self._marks}
         modes = {dtype: [m for m in MODES if (dtype, m) in present] for dtype in DTYPE_NAMES}

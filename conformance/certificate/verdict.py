@@ -25,7 +25,7 @@ from conformance.certificate.model import (
 )
 from conformance.certificate.text import short_list
 from conformance.config.conventions import CONVENTIONS
-from conformance.config.families import area_of
+from conformance.config.families import area_of, subject_of
 from conformance.model import (
     DTYPE_NAMES,
     FAILING,
@@ -294,7 +294,7 @@ def _scope(results: Sequence[Result]) -> dict[str, Any]:
     dtypes, modes = {r.dtype for r in results}, {r.mode for r in results}
     return {
         "cases": len(results),
-        "ops": sorted({result.op for result in results}),
+        "ops": sorted({subject_of(result.case) for result in results}),
         "dtypes": [dtype for dtype in DTYPE_NAMES if dtype in dtypes],
         "modes": [mode for mode in MODE_NAMES if mode in modes],
     }

@@ -22,6 +22,7 @@ from conformance.runner.capacity import workers_that_fit
 from conformance.runner.pool import DeviceGoneError
 
 _SECONDS_BETWEEN_PROGRESS = 10
+_SECONDS_FOR_CRASHES = 600  # for each worker to shrink them; other failures are shrunk as they run
 
 
 def fuzz(
@@ -70,7 +71,7 @@ def _settings(device: str, profile_file: Path | None, out: Path) -> RunSettings:
         nondeterministic=listed_defects_for(profile),
         exact=False,
         timeout=DEFAULT_TIMEOUT,
-        shrink_time=0,  # the programs are shrunk as they run
+        shrink_time=_SECONDS_FOR_CRASHES,
         shard=None,
         resume=False,
     )

@@ -16,7 +16,7 @@ from pydantic import Field, model_validator
 from conformance.config.document import Document, Section
 from conformance.config.selector import OneOrMore, Selector, known, matches
 from conformance.config.shipped import shipped
-from conformance.model import SYMPTOMS, Answer, Record
+from conformance.model import SYMPTOMS, Answer, Record, Stage, Symptom
 
 # The properties of a call that a scope's `calls` can require. A result records those of its call,
 # so that `verify` can check the match.
@@ -37,6 +37,7 @@ class Scope(Selector):
     where: str = ""  # an expression for the elements that are wrong, and for what they hold
     raises: str = ""  # replaces the defect's own `raises` in this scope
     detail: str = ""  # a pattern for the symptom's detail, such as a wrong dtype's name
+    stage: Stage | None = None  # at which a generated program must first go wrong
 
 
 class Defect(Section):
@@ -80,13 +81,13 @@ class Defect(Section):
         """Say whether the witness gave the right answer."""
         return not answer.raised and _are_close(answer.values, self.right, self.rtol)
 
-    def shows_as(self, scope: Scope, kind: str, detail: str) -> bool:
-        """Say whether a symptom of this kind and detail is one that the scope describes."""
-        if kind not in scope.shows:
+    def shows_as(self, scope: Scope, symptom: Symptom) -> bool:
+        """Say whether the symptom is one that the scope describes."""
+        if symptom.kind not in scope.shows or scope.stage not in (None, symptom.stage):
             return False
-        if kind == "exception":
-            return bool(quote(detail, scope.raises or self.raises))
-        return re.search(scope.detail, detail) is not None
+        if symptom.kind == "exception":
+            return bool(quote(symptom.detail, scope.raises or self.raises))
+        return re.search(scope.detail, symptom.detail) is not None
 
 
 class DefectList(Section):

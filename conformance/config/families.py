@@ -96,6 +96,7 @@ class Family:
     # Whether a failed case can be repeated on the CPU, to see if stock PyTorch has its defect.
     can_inherit_defects: bool = True
     can_shrink: bool = True  # whether a reproducer's inputs can be made smaller
+    can_shrink_crashes: bool = False  # whether a crash can be, with a new worker after each try
     # Whether a case needs most of the device's memory. On a small device it is unsupported.
     fills_device: bool = False
     swept_inputs: int = 0  # how many inputs a case must have tried in order to pass
@@ -104,6 +105,7 @@ class Family:
     cost: int = 1  # of a case, relative to other families'
     duration: Duration = Duration.USUAL
     slow_operators: frozenset[str] = frozenset()  # those that are slow in a SHORT family
+    subject: str = ""  # if its cases' `op` is no operator, the one name that a certificate shows
 
     @property
     def may_postdate_skiplists(self) -> bool:
@@ -165,8 +167,10 @@ _TABLE = [
         options=CheckOptions(),
         since="0.3.0",
         can_shrink=False,  # a program is shrunk as it runs, to match it with the known defects
+        can_shrink_crashes=True,
         batching=Batching.BY_NUMBER,
         cost=8,
+        subject="generated programs",
     ),
     Family("sundry", "ops.fft_linalg_losses"),
     Family("draws", "ops.random_ops"),
@@ -258,6 +262,11 @@ def area_of(case: Case) -> Area:
     if case.mode.is_compiled and area not in _AREAS_WITH_COMPILED_CASES:
         return Area.COMPILER
     return area
+
+
+def subject_of(case: Case) -> str:
+    """Name the row of a certificate that the case counts towards. That is mostly its operator."""
+    return family_of(case).subject or case.op
 
 
 def batch_of(case: Case) -> str:

@@ -22,5 +22,5 @@ class ScriptRequest(Record):
     index: int | None  # of the device, if the user chose one
     timeout: float  # for one case, in seconds
     seconds: float = 0  # the time that may be spent on shrinking the inputs
-    # A file that gets each call's number before the call, to show which one killed the worker.
+    # A file that is written before each call or trial, to show which one killed the worker.
     progress_file: Path | None = None

@@ -119,9 +119,10 @@ class Attribution:
 
         That is None if it covers all, and the same object if it covers nothing.
         """
-        sample = failure.sample
-        text = str(failure.error) if isinstance(failure, Raised) else failure.symptom.detail
-        if not defect.shows_as(scope, failure.symptom.kind, text):
+        sample, symptom = failure.sample, failure.symptom
+        if isinstance(failure, Raised):
+            symptom = symptom.model_copy(update={"detail": str(failure.error)})
+        if not defect.shows_as(scope, symptom):
             return failure
         if not reaches(scope, sample, self._traits(sample)):
             return failure

@@ -23,6 +23,7 @@ from conformance.model.result import (
     Fallback,
     Observation,
     Result,
+    Stage,
     Sweep,
     Symptom,
 )
@@ -57,6 +58,7 @@ __all__ = [
     "Record",
     "Result",
     "Run",
+    "Stage",
     "Status",
     "Sweep",
     "Symptom",

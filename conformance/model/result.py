@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from conformance.model.case import Area, Case, Mode
-from conformance.model.record import Record, Text
+from conformance.model.record import Record, Text, Word
 from conformance.model.status import PASSING, STATUS_FOR, Reason, Status
 
 EVERY_FLOAT32 = 2**32
@@ -18,6 +18,15 @@ SYMPTOMS = (
     *("value", "spread", "parity", "form", "strides", "view", "damage", "resize"),
     *("exception", "crash", "fallback", "no-fallback", "graphs", "inconsistency"),
 )
+
+
+class Stage(Word):
+    """The last part of PyTorch that a program goes through. Each includes those before it."""
+
+    EAGER = "eager mode"
+    DYNAMO = "Dynamo"
+    AOT_AUTOGRAD = "AOTAutograd"
+    BACKEND = "the backend's compiler"
 
 
 class Observation(Record):

@@ -1,4 +1,4 @@
-"""Proposes simpler versions of a program. A proposal need not be valid."""
+"""Proposes simpler versions of a program. Unless its name says so, none need be valid."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from conformance.numerics.layouts import DENSE
-from conformance.programs.analysis import analysis_of
+from conformance.programs.analysis import analysis_of, is_valid
 from conformance.programs.program import Input, Line, Program, Values
 
 
@@ -47,6 +47,13 @@ def without_line(program: Program, line: Line) -> Iterator[Program]:
         yield replace(program, inputs=(*program.inputs, stand_in)).without(line, stand_in.name)
     for operand in line.operands[:2]:
         yield program.without(line, operand)
+
+
+def valid_without(program: Program, name: str) -> Program | None:
+    """Return a valid program that lacks the line of that name, if there is one."""
+    lines = (line for line in program.lines if line.name == name)
+    proposals = (each for line in lines for each in without_line(program, line))
+    return next(filter(is_valid, proposals), None)
 
 
 def smaller(program: Program, length: int) -> Iterator[Program]:

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from conformance.devices.call import DeviceError
+from conformance.model import Stage
 from conformance.programs import edits
 from conformance.programs.analysis import is_valid
 from conformance.programs.program import Program
-from conformance.programs.trial import Fault, Mismatch, Stage, Trials, is_alike
+from conformance.programs.trial import Fault, Mismatch, Trials, is_alike
 
 # Each try is a compilation. The limit is a count and not a time, so that the device and the CPU
 # control shrink a defect that they share to the same program.
@@ -23,6 +24,7 @@ class Shrinker:
         self.program = program
         self.fault = fault
         self.stage = Stage.BACKEND
+        self.device = trials.device
         self._trials = trials
         self._tried = {program}
 
@@ -72,7 +74,7 @@ class Shrinker:
         return False
 
     def _fault(self, program: Program, stage: Stage) -> Fault | None:
-        if self._trials.device.is_healthy():
+        if self.device.is_healthy():
             with suppress(DeviceError):  # out of memory, which says nothing of this proposal
                 return self._trials.fault(program, stage)
         return None

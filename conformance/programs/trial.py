@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from enum import Enum
 from typing import Any
 
 import torch
@@ -14,24 +13,14 @@ import torch
 from conformance.devices import graph, torch_private
 from conformance.devices.call import DeviceError, Output, on_device
 from conformance.devices.device import Device
+from conformance.model import Stage
 from conformance.numerics.expected import Comparison, Expected
 from conformance.programs import source
 from conformance.programs.program import Program, joined
 from conformance.programs.reference import Observable, Reference, observe
 
-
-class Stage(Enum):
-    """The last part of PyTorch that a program goes through. Each includes those before it."""
-
-    EAGER = "eager mode"
-    DYNAMO = "Dynamo"
-    AOT_AUTOGRAD = "AOTAutograd"
-    BACKEND = "the backend's compiler"
-
-    @property
-    def backend(self) -> str | None:
-        """PyTorch's own compile backend that stops after this stage, if there is one."""
-        return {Stage.DYNAMO: "eager", Stage.AOT_AUTOGRAD: "aot_eager"}.get(self)
+# PyTorch's own compile backends that stop after a stage.
+DEBUGGING_BACKENDS = {Stage.DYNAMO: "eager", Stage.AOT_AUTOGRAD: "aot_eager"}
 
 
 @dataclass(frozen=True)
@@ -51,14 +40,21 @@ class Mismatch:
         return "form" if self.wrong_form else "view" if self.observable.is_aliasing else "value"
 
 
-Fault = Mismatch | DeviceError
+@dataclass(frozen=True)
+class Crash:
+    """The program ended its process."""
+
+
+Fault = Mismatch | DeviceError | Crash
 
 
 def is_alike(fault: Fault | None, other: Fault) -> bool:
-    """Return whether both are the same kind of mismatch, or the same exception but for numbers."""
+    """Return whether both are crashes, one kind of mismatch, or one exception but for numbers."""
     if isinstance(fault, DeviceError) and isinstance(other, DeviceError):
         return _gist(fault) == _gist(other)
-    return isinstance(fault, Mismatch) and isinstance(other, Mismatch) and fault.kind == other.kind
+    if isinstance(fault, Mismatch) and isinstance(other, Mismatch):
+        return fault.kind == other.kind
+    return isinstance(fault, Crash) and isinstance(other, Crash)
 
 
 def _gist(error: DeviceError) -> str:
@@ -108,8 +104,8 @@ class Trials:
             dynamic = None if program.calls[1:] else False  # None leaves unmarked sizes static
             with on_device():
                 torch.compiler.reset()
-                compiled = graph.compiled(names["program"], self.device, dynamic, stage.backend)
-            names["compiled"] = compiled
+                backend = DEBUGGING_BACKENDS.get(stage)
+                names["compiled"] = graph.compiled(names["program"], self.device, dynamic, backend)
         return names
 
     def _called(self, program: Program, names: dict[str, Any], stage: Stage) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import tempfile
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from conformance.certificate.scripts import script_name
@@ -18,6 +19,7 @@ from conformance.runner.pool import Role
 from conformance.runner.supervisor import Supervisor
 
 _SECONDS_TO_SHRINK = 15.0  # for one failure
+_SECONDS_TO_SHRINK_A_CRASH = 240.0  # each step of progress costs a new worker
 _GRACE = 45.0  # extra seconds, to find the failing call and to finish the last attempt
 _SECONDS_TO_TRANSCRIBE = 120.0  # for the whole run; one script takes a fraction of a second
 # Shrinking makes calls on the device, so it gets a process in which no case runs. Transcribing
@@ -84,7 +86,11 @@ class Reproducers:
             is_fatal = request.symptom.kind in ("crash", "timeout")
             answer = {} if is_fatal else self._ask("shrink", request, supervisor, request.timeout)
             return answer if "script" in answer else self._ask("transcribe", request, supervisor)
-        if not family_of(result.case).can_shrink:
+        family = family_of(result.case)
+        if not family.can_shrink:
+            is_new_crash = request.symptom.kind == "crash" and not result.excused
+            if is_new_crash and family.can_shrink_crashes:
+                return self._shrink_crash(request, supervisor)
             return self._ask("transcribe", request, supervisor)
         # A failure that a skip-list expects is not worth shrinking, if its call is known.
         if result.excused and request.symptom.call is not None:
@@ -102,9 +108,7 @@ class Reproducers:
         seconds = min(_SECONDS_TO_SHRINK, self._left["shrink"])
         hangs = request.symptom.kind == "timeout" and not request.case.mode.is_compiled
         limit = min(request.timeout, _GRACE) if hangs else seconds + _GRACE
-        with tempfile.TemporaryDirectory() as folder:
-            progress_file = Path(folder, "progress_file")
-            progress_file.touch()
+        with _progress_file() as progress_file:
             request = request.model_copy(
                 update={"seconds": seconds, "progress_file": progress_file}
             )
@@ -113,6 +117,22 @@ class Reproducers:
         if "script" not in answer:
             supervisor.pool.discard(_ROLES["shrink"])  # its device may no longer work
         return answer, int(last_call) if last_call else request.symptom.call
+
+    def _shrink_crash(self, request: ScriptRequest, supervisor: Supervisor) -> Answer:
+        """Ask again after each crash. Each worker goes on from where the last one ended."""
+        deadline = time.monotonic() + min(_SECONDS_TO_SHRINK_A_CRASH, self._left["shrink"] / 2)
+        with _progress_file() as progress_file:
+            while True:
+                before = progress_file.read_text()
+                seconds = max(deadline - time.monotonic(), 0)
+                resumed = {"seconds": seconds, "progress_file": progress_file}
+                answer = self._ask(
+                    "shrink", request.model_copy(update=resumed), supervisor, seconds + _GRACE
+                )
+                if "script" in answer:
+                    return answer
+                if progress_file.read_text() == before:
+                    return self._ask("transcribe", request, supervisor)
 
     def _ask(
         self, job: str, request: ScriptRequest, supervisor: Supervisor, limit: float = _GRACE
@@ -127,6 +147,14 @@ class Reproducers:
             return {"problem": str(error).partition("\n")[0]}
         finally:
             self._left[job] -= time.monotonic() - start
+
+
+@contextmanager
+def _progress_file() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "progress_file")
+        path.touch()
+        yield path
 
 
 def _cause(result: Result) -> Hashable:

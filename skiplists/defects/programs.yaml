@@ -7,7 +7,7 @@ defects:
     seen: &on-the-cpu the CPU; not tried on CUDA
     scope:
       check: &generated [programs.inference, programs.training, "programs.autocast*"]
-      detail: &backend ^the backend's compiler
+      stage: &backend the backend's compiler
       if: has(r"(?s)@.*\.softmax\((-2|0|1|2)\).*@")
     witness: |
       def attend(q, k, v):
@@ -26,7 +26,7 @@ defects:
     seen: *on-the-cpu
     scope:
       check: *generated
-      detail: *backend
+      stage: *backend
       if: has(r"(?s)@.*\.softmax\(.*@", r"permute\(\[?(?!0, 2, 1, 3\))|transpose\((?!-2, -1)")
     witness: |
       def attend(q, k, v):
@@ -46,7 +46,8 @@ defects:
     scope:
       check: *generated
       shows: view
-      detail: "^the backend's compiler: .* share memory$"
+      stage: *backend
+      detail: share memory$
       if: has(r"(?m)[-+] 0$|[*/] 1$|(zeros|ones|full)_like|new_zeros")
     witness: |
       x = torch.ones(4)
@@ -62,7 +63,8 @@ defects:
     scope:
       check: *generated
       shows: view
-      detail: "^the backend's compiler: .* share memory$"
+      stage: *backend
+      detail: share memory$
       if: has(r"(?s)(_scatter|index_(add|put|copy|fill)|scatter_add)\(.*\.copy_\(")
     witness: |
       def update(x, row):
@@ -83,7 +85,7 @@ defects:
     seen: *on-the-cpu
     scope:
       check: *generated
-      detail: ^AOTAutograd
+      stage: AOTAutograd
       if: has(r"(?s)\.unfold\(.*\n +t\d+(\.\w+_\(|\[)")
     witness: |
       x = torch.ones(3)
@@ -113,7 +115,7 @@ defects:
     seen: *on-the-cpu
     scope:
       check: *generated
-      detail: *backend
+      stage: *backend
       if: has(r"(?s)F\.embedding.*F\.embedding.*\.mean\(", "sliced|transposed")
     witness: |
       def embed(x, tokens, first, second, weight):
@@ -133,7 +135,8 @@ defects:
     seen: *on-the-cpu
     scope:
       check: *generated
-      detail: "^AOTAutograd: the gradient"
+      stage: AOTAutograd
+      detail: ^the gradient
       if: has(r"\.unfold\(\d, 2, 1\)")
     witness: |
       x = torch.ones(3, requires_grad=True)
@@ -147,6 +150,7 @@ defects:
     seen: *on-the-cpu
     scope:
       check: *generated
+      stage: *backend
       shows: exception
       if: has(r"(?s)transpose_\(.*cond\(")
     witness: |
@@ -164,11 +168,11 @@ defects:
     reason: Dynamo goes on using a tensor's old shape after it is unsqueezed in place.
     seen: *on-the-cpu
     scope:
-      - check: *generated
-        shows: [value, form]
-        detail: ^Dynamo
-        if: &stale-shape has(r"(?s)(\w+)\.(unsqueeze|squeeze|transpose)_\(.*\1\.shape")
-      - {check: *generated, shows: exception, raises: "\\w*Error: .", if: *stale-shape}
+      check: *generated
+      stage: Dynamo
+      shows: [value, form, exception]
+      raises: "\\w*Error: ."  # whichever step is given the stale shape refuses it in its own words
+      if: has(r"(?s)(\w+)\.(unsqueeze|squeeze|transpose)_\(.*\1\.shape")
     witness: |
       def add_length(x):
           y = x + 1
@@ -185,7 +189,8 @@ defects:
     seen: *on-the-cpu
     scope:
       check: *generated
-      detail: "^the backend's compiler: the gradient"
+      stage: *backend
+      detail: ^the gradient
       if: has(r"\.unfold\(", r"\.scatter_add\(")
     witness: |
       def branches(x, mask, other, scale, index, row, table):
@@ -226,7 +231,7 @@ defects:
     seen: *on-the-cpu
     scope:
       check: *generated
-      detail: *backend
+      stage: *backend
       if: has(r"(?s)(expand|unfold\(\d, 2, 1).*\.(index_(add|put|copy|fill)|\w*scatter\w*)\(")
     witness: |
       def add(x, index, row):
@@ -242,7 +247,8 @@ defects:
     seen: *on-the-cpu
     scope:
       check: *generated
-      detail: "^AOTAutograd: the gradient"
+      stage: AOTAutograd
+      detail: ^the gradient
       if: has(r"(?s)\.detach\(\).*\n +t\d+(\.\w+_\(|\[)")
     witness: |
       x, y = torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
@@ -257,7 +263,8 @@ defects:
     scope:
       check: *generated
       shows: view
-      detail: "^the backend's compiler: .* share memory$"
+      stage: *backend
+      detail: share memory$
       if: has(r"(?s)(\w\] [+*]?= |index_add_\().*(repeat|clone|cat|pad|slice_scatter)\(")
     witness: |
       def put(x, index, values):
@@ -277,7 +284,8 @@ defects:
     scope:
       check: *generated
       shows: view
-      detail: "^the backend's compiler: t\\d+ and t\\d+ share memory$"
+      stage: *backend
+      detail: "^t\\d+ and t\\d+ share memory$"
       if: has(r"(?s)((clone|repeat|cat|pad|slice_scatter)\(.*){2}")
     witness: |
       def copies(x):
@@ -296,7 +304,7 @@ defects:
     seen: *on-the-cpu
     scope:
       check: *generated
-      detail: *backend
+      stage: *backend
       if: has(r"(?s)(cat|clone|repeat|pad)\(.*\.\w+_\(.*\.index_put\(")
     witness: |
       def put(x, index):
@@ -315,7 +323,8 @@ defects:
     scope:
       check: *generated
       shows: view
-      detail: "^the backend's compiler: .* should share memory"
+      stage: *backend
+      detail: should share memory
       if: has(r"(?s)\.diagonal\(.*\.diagonal\(")
     witness: |
       def corner(x):
@@ -333,7 +342,8 @@ defects:
     seen: *on-the-cpu
     scope:
       check: *generated
-      detail: "^AOTAutograd: the result"
+      stage: AOTAutograd
+      detail: ^the result
       if: has(r"(?s)(\w+)\.transpose_\(.*= \1\b", r"return \[\w+, ")
     witness: |
       def both(x):
@@ -353,6 +363,7 @@ defects:
     scope:
       check: *generated
       mode: dynamic
+      stage: *backend
       shows: exception
       if: has(r"F\.conv2d")
     witness: |

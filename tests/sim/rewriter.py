@@ -5,6 +5,7 @@ it is one of the backward pass.
 """
 
 import os
+import signal
 
 import torch
 from functorch.compile import make_boxed_func
@@ -46,6 +47,11 @@ def forgets_to_accumulate(node, is_backward):
 def cannot_fuse(node, is_backward):
     if node.op == "call_function" and node.args and made_by(node.args[0], aten.expand.default):
         raise RuntimeError(f"cannot fuse {node.args[0].name} into its consumer")
+
+
+def crashes_on_a_fusion(node, is_backward):
+    if node.op == "call_function" and node.args and made_by(node.args[0], aten.expand.default):
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def compiler(is_backward):

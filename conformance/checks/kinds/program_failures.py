@@ -12,13 +12,13 @@ from conformance.devices import torch_private
 from conformance.devices.call import DeviceError
 from conformance.devices.device import Device
 from conformance.judging.failures import CaseFailure, Failure, Raised, WrongElements
-from conformance.model import Symptom
+from conformance.model import Stage, Symptom
 from conformance.numerics.dtypes import Array
 from conformance.numerics.layouts import DENSE
 from conformance.programs import runtime, source
 from conformance.programs.program import Program
 from conformance.programs.shrink import Shrinker
-from conformance.programs.trial import Fault, Mismatch, Stage
+from conformance.programs.trial import DEBUGGING_BACKENDS, Fault, Mismatch
 from conformance.repro import backend, functions
 from conformance.repro.assertions import acceptance_test, waiting_line
 from conformance.repro.literals import number, subscript
@@ -61,7 +61,7 @@ class RaisingProgram(Raised):
         return self.sign
 
 
-def failure_of(shrunk: Shrinker, steps_before: int, device: Device) -> Failure:
+def failure_of(shrunk: Shrinker, steps_before: int) -> Failure:
     """Describe what the shrinker holds now."""
     program, fault, stage = shrunk.program, shrunk.fault, shrunk.stage
     listing = textwrap.indent(_listing(program), "  ")
@@ -70,12 +70,13 @@ def failure_of(shrunk: Shrinker, steps_before: int, device: Device) -> Failure:
     shown = {
         "manner": ", ".join(program.operators),
         "stage": stage.value,
-        "program": script_body(program, device, stage, fault),
+        "program": script_body(program, shrunk.device, stage, fault),
     }
     sample = as_sample(program)
     if isinstance(fault, DeviceError):
         return RaisingProgram(sample, fault, context, fault.symptom().model_copy(update=shown))
-    detail = f"{stage.value}: {_summary(fault).partition(chr(10))[0]}"
+    assert isinstance(fault, Mismatch)  # a crash is reported by the runner
+    detail = _summary(fault).partition("\n")[0]
     symptom = Symptom(kind=fault.kind, detail=detail).model_copy(update=shown)
     return WrongProgram(sample, f"{_summary(fault)}\n{context}", symptom, fault)
 
@@ -97,8 +98,8 @@ def script_body(program: Program, device: Device, stage: Stage, fault: Fault | N
     calls = program.calls[: fault.call + 1] if isinstance(fault, Mismatch) else program.calls
     paragraphs = [f"{source.function(program)}\n"]
     if is_compiled:
-        arguments = backend.compile_arguments(device)
-        arguments = [f"backend={stage.backend!r}"] if stage.backend else arguments
+        stopping = DEBUGGING_BACKENDS.get(stage)
+        arguments = [f"backend={stopping!r}"] if stopping else backend.compile_arguments(device)
         arguments += [] if program.calls[1:] else ["dynamic=False"]
         paragraphs.append(f"compiled = torch.compile(program, {', '.join(arguments)})")
     paragraphs += ["\n".join(source.call(call, is_compiled)) for call in calls]

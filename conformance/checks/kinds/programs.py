@@ -7,30 +7,29 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from conformance.checks.kinds import program_failures
+from conformance.checks.kinds.program_judging import judge_together
 from conformance.config.script_request import ScriptRequest
 from conformance.devices import torch_private
-from conformance.devices.call import DeviceError
 from conformance.devices.graph import NO_GRAPH
 from conformance.execution.blame import kit_errors
 from conformance.execution.check import Check, Explanation, GraphSharing, family_for, register
 from conformance.execution.context import Context
-from conformance.judging.failures import Failure, Raised
 from conformance.judging.judge import Judge
 from conformance.judging.rules import Rules
-from conformance.model import Case
+from conformance.model import Case, Stage
 from conformance.numerics.dtypes import DTYPES
 from conformance.programs import edits, plan
-from conformance.programs.analysis import analysis_of, is_valid
+from conformance.programs.analysis import analysis_of
+from conformance.programs.crashes import CrashTrials
 from conformance.programs.generator import generate
 from conformance.programs.program import Line, Program, joined
 from conformance.programs.shrink import Shrinker
-from conformance.programs.trial import Fault, Stage, Trials, apart, is_alike
+from conformance.programs.trial import Crash, Trials, apart
 from conformance.repro.assertions import headline_of, watchdog_lines
-from conformance.repro.fewest import fewest
 from conformance.repro.script import header_lines, standalone
 
 _BASIS = "torch.compile must not change what a program computes, writes or returns views of."
-_MOST_DEFECTS = 3  # how many known defects are looked past in one program
+_FIRST_WRONG = "It first goes wrong in {}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +58,7 @@ class ProgramCheck(Check):
         # A profile declares fallbacks by operator, so they are judged in each operator's cases.
         with context.watching_fallbacks(()) as evidence:
             if programs:
-                _judge_together(programs, Trials(context.device, context.heartbeat))
+                judge_together(programs, Trials(context.device, context.heartbeat))
         was_compiled = torch_private.compile_counts()[0] > graphs_before
         for judge in programs:
             judge.tally.was_watched = evidence.certain and not evidence.notice
@@ -79,28 +78,31 @@ class ProgramCheck(Check):
         if lack := rules.lacking_capability(capabilities) or rules.lacking_dtype(dtypes):
             judge.tally.drop_for(lack)
             return None
-        for name in [line.name for line in program.lines if _is_disclaimed(line, program, rules)]:
-            program = _without(program, name) or program
-        return program
+        return _without_disclaimed_steps(program, rules)
 
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
-        symptom, body = request.symptom, request.symptom.program
-        remark = f"It first goes wrong in {symptom.stage}."
-        if not body:  # the worker was lost, and so could not shrink it
-            program = joined(apart([*map(self.program, request.graph_cases or [request.case])]))
-            body = program_failures.script_body(program, rules.device, Stage.BACKEND, None)
-            remark = "This is the whole program, as it ran."
-        if symptom.kind == "fallback":
-            body += f"\nassert {torch_private.GRAPH_COUNT} > 0"
-        headline = headline_of(symptom, request.timeout)
-        definition, _, statements = body.partition("\n\n\n")
-        return standalone(
-            header_lines(rules, headline, symptom, remark),
-            [*program_failures.definitions_for(body), definition],
-            [watchdog_lines(symptom, request.timeout), [statements]],
-            rules,
-            request,
-        )
+        symptom = request.symptom
+        if symptom.program:
+            return _script(symptom.program, _FIRST_WRONG.format(symptom.stage), request, rules)
+        # The worker was lost, and so could not shrink it.
+        program = joined(apart([*map(self.program, request.graph_cases or [request.case])]))
+        body = program_failures.script_body(program, rules.device, Stage.BACKEND, None)
+        return _script(body, "This is the whole program, as it ran.", request, rules)
+
+    def shrink(self, request: ScriptRequest, rules: Rules) -> str:
+        """Shrink a program that crashes. Any other failure was shrunk as its case ran."""
+        program = self.program(request.case)
+        if request.symptom.kind != "crash" or not request.progress_file:
+            return self.transcribe(request, rules)
+        trials = CrashTrials(rules.device, request.progress_file, request.seconds)
+        shrinker = Shrinker(trials, _without_disclaimed_steps(program, rules), Crash())
+        shrinker.find_stage()
+        shrinker.shrink_steps()
+        shrinker.shrink_sizes()
+        if shrinker.program == program and shrinker.stage is Stage.BACKEND:
+            return self.transcribe(request, rules)
+        body = program_failures.script_body(shrinker.program, rules.device, shrinker.stage, None)
+        return _script(body, _FIRST_WRONG.format(shrinker.stage), request, rules)
 
     def explain(self, case: Case, device_type: str) -> Explanation:
         return Explanation(
@@ -137,94 +139,24 @@ def _generated(case: Case, backward: bool, has_autocast: bool) -> Program:
     return generate(case, DTYPES[case.dtype], backward, has_autocast)
 
 
-def _judge_together(programs: dict[Judge, Program], trials: Trials) -> None:
-    """Run the programs as one function, and then look into each that goes wrong."""
-    members = [*programs.values()]
-    try:
-        faults: Sequence[Fault | None] = trials.together(members)
-    except DeviceError as error:
-        if torch_private.missing_tool(error):
-            raise
-        if error.out_of_memory or (members[1:] and not trials.device.is_healthy()):
-            for judge in programs:
-                judge.fail(Raised(None, error))
-            return
-        faults = [error] * len(members)
-    only_together: dict[Judge, Fault] = {}
-    is_exception_explained = False
-    for (judge, program), fault in zip(programs.items(), faults, strict=True):
-        with kit_errors(judge):
-            alone = trials.fault(program) if fault and members[1:] else fault
-            if alone:
-                is_exception_explained |= isinstance(alone, DeviceError)
-                _report(judge, program, alone, trials)
-            elif fault:
-                only_together[judge] = fault
-            else:
-                judge.count_program(len(program.calls))
-    for judge, fault in only_together.items():
-        with kit_errors(judge):
-            if isinstance(fault, DeviceError) and is_exception_explained:
-                judge.count_program(len(programs[judge].calls))
-            elif isinstance(fault, DeviceError):  # the runner finds the fewest cases that show it
-                judge.fail(Raised(None, fault))
-            else:
-                _report_among(judge, programs[judge], members, fault, trials)
+def _script(body: str, remark: str, request: ScriptRequest, rules: Rules) -> str:
+    symptom = request.symptom
+    if symptom.kind == "fallback":
+        body += f"\nassert {torch_private.GRAPH_COUNT} > 0"
+    definition, _, statements = body.partition("\n\n\n")
+    return standalone(
+        header_lines(rules, headline_of(symptom, request.timeout), symptom, remark),
+        [*program_failures.definitions_for(body), definition],
+        [watchdog_lines(symptom, request.timeout), [statements]],
+        rules,
+        request,
+    )
 
 
-def _report_among(
-    judge: Judge, program: Program, members: list[Program], fault: Fault, trials: Trials
-) -> None:
-    """Report a program that goes wrong only beside others, with the fewest of them."""
-
-    def with_it(others: list[Program]) -> list[Program]:
-        return [each for each in members if each is program or each in others]
-
-    def shows(others: list[Program]) -> bool:
-        graph = with_it(others)
-        try:
-            return is_alike(trials.together(graph)[graph.index(program)], fault)
-        except DeviceError:
-            return False
-
-    others = fewest([each for each in members if each is not program], shows, least=1)
-    whole = joined(apart(with_it(others)))
-    _report(judge, whole, trials.fault(whole) or fault, trials)
-
-
-def _report(judge: Judge, program: Program, first: Fault, trials: Trials) -> None:
-    """Shrink the fault and record it. After a known defect, judge the rest of the program."""
-    fault: Fault | None = first
-    for attempt in range(_MOST_DEFECTS):
-        if fault is None:
-            return
-        shrinker = Shrinker(trials, program, fault)
-        shrinker.find_stage()
-        shrinker.shrink_steps()
-        culprit = shrinker.program.lines[-1].name
-        failure = program_failures.failure_of(shrinker, len(program.lines), trials.device)
-        if not judge.attribution.expects(failure):
-            shrinker.shrink_sizes()
-            failure = program_failures.failure_of(shrinker, len(program.lines), trials.device)
-        _fail(judge, failure, attempt)
-        rest = None if judge.done else _without(program, culprit)
-        if rest is None or not trials.device.is_healthy():
-            return
-        program, fault = rest, trials.fault(rest)
-
-
-def _fail(judge: Judge, failure: Failure, number: int) -> None:
-    assert failure.sample is not None
-    judge.numbers[failure.sample] = number
-    judge.count_program(0)
-    judge.fail(failure)
-
-
-def _without(program: Program, name: str) -> Program | None:
-    """Return a valid program that lacks the line of that name, if there is one."""
-    lines = (line for line in program.lines if line.name == name)
-    proposals = (each for line in lines for each in edits.without_line(program, line))
-    return next(filter(is_valid, proposals), None)
+def _without_disclaimed_steps(program: Program, rules: Rules) -> Program:
+    for name in [line.name for line in program.lines if _is_disclaimed(line, program, rules)]:
+        program = edits.valid_without(program, name) or program
+    return program
 
 
 def _is_disclaimed(line: Line, program: Program, rules: Rules) -> bool:

@@ -1,0 +1,110 @@
+"""Runs generated programs in one graph, and traces each fault to its program and its lines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from conformance.checks.kinds.program_failures import failure_of
+from conformance.devices import torch_private
+from conformance.devices.call import DeviceError
+from conformance.execution.blame import kit_errors
+from conformance.judging.failures import Raised
+from conformance.judging.judge import Judge
+from conformance.judging.tally import DEVICE_UNUSABLE
+from conformance.programs import edits
+from conformance.programs.program import Program, joined
+from conformance.programs.shrink import Shrinker
+from conformance.programs.trial import Fault, Trials, apart, is_alike
+from conformance.repro.fewest import fewest
+
+_INSEPARABLE = "the program is not valid without the steps that meet a known defect"
+
+
+def judge_together(programs: dict[Judge, Program], trials: Trials) -> None:
+    """Run the programs as one function, and then look into each that goes wrong."""
+    members = [*programs.values()]
+    try:
+        faults: Sequence[Fault | None] = trials.together(members)
+    except DeviceError as error:
+        if torch_private.missing_tool(error):
+            raise
+        if error.out_of_memory or (members[1:] and not trials.device.is_healthy()):
+            for judge in programs:
+                judge.fail(Raised(None, error))
+            return
+        faults = [error] * len(members)
+    only_together: dict[Judge, Fault] = {}
+    is_exception_explained = False
+    for (judge, program), fault in zip(programs.items(), faults, strict=True):
+        with kit_errors(judge):
+            alone = trials.fault(program) if fault and members[1:] else fault
+            if alone:
+                is_exception_explained |= isinstance(alone, DeviceError)
+                _report(judge, program, alone, trials)
+            elif fault:
+                only_together[judge] = fault
+            else:
+                judge.count_program(len(program.calls))
+    for judge, fault in only_together.items():
+        with kit_errors(judge):
+            if isinstance(fault, DeviceError) and is_exception_explained:
+                judge.count_program(len(programs[judge].calls))
+            elif isinstance(fault, DeviceError):  # the runner finds the fewest cases that show it
+                judge.fail(Raised(None, fault))
+            else:
+                _report_among(judge, programs[judge], members, fault, trials)
+
+
+def _report_among(
+    judge: Judge, program: Program, members: list[Program], fault: Fault, trials: Trials
+) -> None:
+    """Report a program that goes wrong only beside others, with the fewest of them."""
+
+    def with_it(others: list[Program]) -> list[Program]:
+        return [each for each in members if each is program or each in others]
+
+    def shows(others: list[Program]) -> bool:
+        graph = with_it(others)
+        try:
+            return is_alike(trials.together(graph)[graph.index(program)], fault)
+        except DeviceError:
+            return False
+
+    others = fewest([each for each in members if each is not program], shows, least=1)
+    whole = joined(apart(with_it(others)))
+    _report(judge, whole, trials.fault(whole) or fault, trials)
+
+
+def _report(judge: Judge, program: Program, first: Fault, trials: Trials) -> None:
+    """Shrink the fault and record it. After each known defect, judge the rest of the program."""
+    fault: Fault | None = first
+    while fault:
+        culprits = _record(judge, Shrinker(trials, program, fault))
+        if judge.done:
+            return
+        if not trials.device.is_healthy():
+            judge.tally.dropped[DEVICE_UNUSABLE] += 1
+            return
+        rests = (edits.valid_without(program, name) for name in reversed(culprits))
+        rest = next(filter(None, rests), None)
+        if rest is None:
+            judge.tally.dropped.update([_INSEPARABLE] if program.lines[len(culprits) :] else [])
+            return
+        program, fault = rest, trials.fault(rest)
+
+
+def _record(judge: Judge, shrinker: Shrinker) -> list[str]:
+    """Give the judge the shrunk failure, and return the names of the lines that it needs."""
+    steps = len(shrinker.program.lines)
+    shrinker.find_stage()
+    shrinker.shrink_steps()
+    culprits = [line.name for line in shrinker.program.lines]
+    failure = failure_of(shrinker, steps)
+    if not judge.attribution.expects(failure):
+        shrinker.shrink_sizes()
+        failure = failure_of(shrinker, steps)
+    assert failure.sample is not None
+    judge.numbers[failure.sample] = judge.tally.calls
+    judge.count_program(0)
+    judge.fail(failure)
+    return culprits
