@@ -3,11 +3,8 @@ schema: 1
 defects:
   - {name: tril-corrupts-the-heap, skip: true}
   - {name: lu-unpack-corrupts-the-heap, skip: true}
-  - {name: compiled-tiled-atomic-add-overruns, skip: true, when: {backend: inductor}}
+  - {name: compiled-tiled-atomic-add-overruns, skip: true, when: {backend: [inductor, ipex]}}
   - name: compiled-8-bit-division-crashes
     when: {backend: [inductor, ipex], torch: "<2.11"}
   - name: conv-transpose-bfloat16-weight-gradient
     when: {cpu_capability: AVX512, torch: ">=2.13"}
-  - name: compiled-index-put-corrupts-the-heap
-    skip: true
-    when: {backend: [inductor, ipex]}

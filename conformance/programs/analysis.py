@@ -15,7 +15,7 @@ import torch
 from conformance.devices.transfer import dtype_name
 from conformance.numerics.dtypes import DTYPES, FLOAT64, DType
 from conformance.opinfo import cpu
-from conformance.programs import source
+from conformance.programs import runtime, source
 from conformance.programs.program import Input, Line, Program
 from conformance.programs.step import Continuity, Effect, Needs, Rounding
 
@@ -26,6 +26,8 @@ _LONGEST_SCAN = 16  # the operator `scan` makes one call for each row
 _FINEST_FRACTION = 4  # an exact value has at most this many bits after the point
 _LARGEST = 2**22  # far from where an int32 overflows
 _LARGEST_IN_16_BITS = 2**13
+_LARGEST_INT64 = 2**48
+_KINK_MARGIN = 1000  # in roundings of the program's largest value
 
 
 class InvalidProgramError(Exception):
@@ -40,6 +42,7 @@ class Storage:
     precision: DType = FLOAT64  # if they are not exact, the coarsest float type that they came by
     may_be_shared: bool = False  # whether the device decides which tensors share it
     may_be_saved: bool = False  # whether the device decides if the backward pass needs it
+    is_restrided: bool = False  # whether as_strided was taken of one of its views
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Analysis:
         self.inexact_lines: dict[str, DType] = {}  # the precision of each line that rounds
         self._own, self._wide = source.namespace(_CPU), source.namespace(_CPU)
         self._storages: dict[int, Storage] = {}
+        self._views: set[str] = set()
         for x in program.inputs:
             self.add_input(x)
         for line in program.lines:
@@ -114,7 +118,8 @@ class Analysis:
                 outputs, inputs, weights, retain_graph=True, materialize_grads=True
             )
         limit = self._limit(self.variables.keys())
-        _require(all(_largest(t) <= limit / 4 for t in found), "a gradient may overflow")
+        is_tame = all(t.isfinite().all() and _largest(t) <= limit / 4 for t in found)
+        _require(is_tame, "a gradient may overflow")
 
     def _check_operands(self, line: Line) -> None:
         first, needs = line.operands[0], line.step.needs
@@ -147,6 +152,7 @@ class Analysis:
         # Under autocast, the device decides which casts copy.
         _require(not (storage.may_be_shared or self.program.autocast), "the write's reach is open")
         _require(not storage.may_be_saved, "the backward pass may need the old values")
+        _require(not storage.is_restrided, "torch.compile refuses such a write on purpose")
         if line.step.effect is Effect.WRITE:
             _require(not _overlaps_itself(self.tensor(target)), "the target overlaps itself")
             is_apart = all(self._address(name) != self._address(target) for name in others)
@@ -163,22 +169,32 @@ class Analysis:
         self._check_result(line, name)
         precision = self._precision([*operands, name], line)
         is_exact = is_exact and self._is_exact(name, precision)
-        is_abrupt = step.continuity is Continuity.JUMPS or (
-            self.program.is_training and step.continuity is Continuity.KINKED
-        )
-        _require(is_exact or not is_abrupt, "a rounding error could change the result by much")
+        rounded = _coarsest([precision, *(each.precision for each in storages)])
+        is_stable = is_exact or self._tolerates_rounding(line, rounded)
+        _require(is_stable, "a rounding error could change the result by much")
+        is_finite = all(self._wide[each].isfinite().all() for each in (*operands, name))
+        is_finite = is_finite and bool(self.tensor(name).isfinite().all())
+        _require(is_finite or (is_exact and not self.program.is_training), "it may overflow")
         _require(is_exact or self.tensor(name).is_floating_point(), "an integer is not exact")
         if step.has_result:
             result = self.tensor(name)
             strides = self._has_known_strides(line)
             self.variables[name] = Variable(_dtype(result), tuple(result.shape), strides)
         if step.effect in (Effect.NEW, Effect.WRITE):
-            rounded = [precision, *(each.precision for each in storages)]
-            coarsest = FLOAT64 if is_exact else _coarsest(rounded)
+            coarsest = FLOAT64 if is_exact else rounded
             self._storages[self._address(name)] = Storage(is_exact, coarsest)
             self.inexact_lines |= {} if is_exact else {line.name: coarsest}
         else:
             self._storages[self._address(name)] = storages[0]
+        self._note_limits_on_writes(line, name)
+
+    def _note_limits_on_writes(self, line: Line, name: str) -> None:
+        """Mark the memory that a later line may not write to, because of this line."""
+        step, operands = line.step, line.operands
+        if "as_strided" in line.operators and operands[0] in self._views:
+            self._mark([name], is_restrided=True)
+        if step.effect not in (Effect.NEW, Effect.WRITE):
+            self._views.add(name)
         if step.effect is Effect.MAYBE_VIEW and not self.variables[operands[0]].has_known_strides:
             self._mark([operands[0], name], may_be_shared=True)
         # Autograd also refuses a write to what a control flow operator has taken or returned.
@@ -193,8 +209,32 @@ class Analysis:
             for names in (self._own, self._wide):
                 addresses = {_address(names[each]) for each in line.operands}
                 _require(_address(names[name]) not in addresses, "the step did nothing")
-        limit = self._limit([*line.operands, name])
+        is_int64 = result.dtype is torch.int64
+        limit = _LARGEST_INT64 if is_int64 else self._limit([*line.operands, name])
         _require(_largest(self._wide[name]) <= limit >= _largest(result), "it may overflow")
+
+    def _tolerates_rounding(self, line: Line, precision: DType) -> bool:
+        """Return whether small errors in the operands change the line's results only a little."""
+        continuity = line.step.continuity
+        if continuity is not Continuity.KINKED or not self.program.is_training:
+            return continuity is not Continuity.JUMPS
+        if not line.step.has_result:
+            return False
+        largest = max(_largest(self._wide[name]) for name in self.variables)
+        margin = _KINK_MARGIN * precision.eps * max(largest, 1)
+        above, below = (self._gradients(line, shift) for shift in (margin, -margin))
+        return all(map(torch.equal, above, below))
+
+    def _gradients(self, line: Line, shift: float) -> list[torch.Tensor]:
+        """Return one line's gradients, with each element moved by its own share of `shift`."""
+        generator, names = torch.Generator().manual_seed(0), source.namespace(_CPU)
+        for name in line.operands:
+            x = self._wide[name].detach().double()
+            shares = torch.rand(x.shape, dtype=x.dtype, generator=generator)
+            names[name] = (x + shift * shares).requires_grad_()
+        with _refusals():
+            result = eval(source.in_float64(line.text), names)
+            return list(runtime.gradients([result], [names[name] for name in line.operands]))
 
     def _operands_fit(self, line: Line, precision: DType) -> bool:
         """Return whether the operands, and any partial sum of them, need no rounding."""
@@ -211,7 +251,8 @@ class Analysis:
 
     def _is_exact(self, name: str, precision: DType) -> bool:
         wide = self._wide[name].detach()
-        is_same = torch.equal(self.tensor(name).detach().to(wide.dtype), wide)
+        own = self.tensor(name).detach().to(wide.dtype)
+        is_same = bool(((own == wide) | (own.isnan() & wide.isnan())).all())
         return is_same and _fits(wide, _fraction_bits(wide), precision)
 
     def _has_known_strides(self, line: Line) -> bool:
@@ -296,15 +337,20 @@ def _address(tensor: torch.Tensor) -> int:
 
 
 def _largest(tensor: torch.Tensor) -> float:
-    """Return the largest magnitude, or NaN if there is one."""
-    return float(tensor.detach().double().abs().max())
+    """Return the largest finite magnitude."""
+    return float(_finite(tensor).abs().max())
+
+
+def _finite(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.detach().double().nan_to_num(0, 0, 0)
 
 
 def _fraction_bits(tensor: torch.Tensor) -> int:
     """Return how many bits after the point the values need, or more than any dtype has."""
     if not tensor.is_floating_point():
         return 0
-    whole = (bits for bits in range(_FINEST_FRACTION + 1) if not (tensor * 2**bits).frac().any())
+    finite = _finite(tensor)
+    whole = (bits for bits in range(_FINEST_FRACTION + 1) if not (finite * 2**bits).frac().any())
     return next(whole, 64)
 
 

@@ -12,7 +12,6 @@ import torch
 
 from conformance.model import Case
 from conformance.numerics.dtypes import FLOAT32, DType
-from conformance.numerics.layouts import Shape
 from conformance.opinfo import cpu
 from conformance.programs import steps
 from conformance.programs.analysis import Analysis, InvalidProgramError, is_valid
@@ -21,22 +20,14 @@ from conformance.programs.holes import HOLE, Holes, Inputs
 from conformance.programs.plan import theme_of, turn_of
 from conformance.programs.program import Line, Program
 from conformance.programs.step import Effect, Step
+from conformance.programs.themes import FEWEST_STEPS, MOST_STEPS, THEMES, Theme
 
 # A change to a block: a step's number with one of its choices and another option, or else a further
 # step ("insert"), a repeated one ("repeat"), or one more result ("return").
 Change = tuple[int, tuple[str, ...], str] | str
 
-FEWEST_STEPS, MOST_STEPS = 3, 15
 _MOST_RESULTS = 4
 _TRIES = 30  # for one line, or for one change to a block
-_SMALL_LENGTHS = (1, 2, 3, 4, 4, 5, 6, 7, 8, 9, 16, 17, 33)
-_MOST_SMALL_ELEMENTS = 3000
-# At such sizes a GPU compiler loops over a row, splits a reduction among blocks, pads a product, or
-# fuses the reductions over rows and over columns.
-_LARGE_SHAPES = (
-    *((4, 1025), (3, 4099), (2, 33000), (70001,), (40000, 6), (5000, 96), (8192, 64)),
-    *((257, 129), (130, 130), (1, 2050), (1500, 2, 3), (2, 1100, 5), (48, 8, 192), (6, 17, 17, 17)),
-)
 # Under autocast the device decides each dtype, so that these could meet operands of two dtypes.
 _NOT_UNDER_AUTOCAST = {*steps.SCATTERS, *steps.CONTROL_FLOW, *steps.CASTS}
 _INSERTIONS = (steps.POINTWISE, steps.NEUTRAL, steps.COMMON_VIEWS, steps.CASTS, steps.WRITES)
@@ -53,7 +44,7 @@ def generate(case: Case, dtype: DType, is_training: bool, has_autocast: bool) ->
                 if theme in BLOCKS:
                     program = draft.near(BLOCKS[theme], turn_of(case) + attempt // _TRIES)
                 else:
-                    program = draft.in_theme(theme)
+                    program = draft.in_theme(THEMES[theme])
                 if FEWEST_STEPS <= len(program.lines) <= MOST_STEPS and is_valid(program):
                     break
         return _with_symbolic_sizes(program) if case.mode.has_symbolic_sizes else program
@@ -68,15 +59,16 @@ class _Draft:
         self._inputs = Inputs(dice, Analysis(empty))
         self._latest = "x0"
 
-    def in_theme(self, theme: str) -> Program:
+    def in_theme(self, theme: Theme) -> Program:
         """Draw every line from the theme's steps."""
-        dice, weights = self._dice, steps.THEMES[theme]
-        is_large = theme == "large"
-        self._inputs.add(dice.choice(_LARGE_SHAPES) if is_large else self._small(), self._dtype)
-        most = MOST_STEPS // 2 if is_large else MOST_STEPS
-        for _ in range(min(dice.randint(FEWEST_STEPS, most) for _ in range(2))):
+        dice, weights, shape = self._dice, theme.weights, theme.draw_shape(self._dice)
+        subjects = [
+            self._inputs.add(shape, self._dtype, theme.values) for _ in range(theme.subjects)
+        ]
+        for number in range(min(dice.randint(FEWEST_STEPS, theme.most_steps) for _ in range(2))):
             (group,) = dice.choices([*weights], [*weights.values()])
-            self._draw(group, self._subject)
+            group = theme.opening if theme.opening and number == 0 else group
+            self._draw(group, lambda: self._subject(subjects))
         return self._finished(extra_results=dice.choice((0, 1, 1, 2)))
 
     def near(self, block: Block, turn: int) -> Program:
@@ -98,22 +90,15 @@ class _Draft:
     def _analysis(self) -> Analysis:
         return self._inputs.analysis
 
-    def _small(self) -> Shape:
-        dice = self._dice
-        while True:
-            lengths = dice.choices(_SMALL_LENGTHS, k=dice.choice((1, 2, 3, 4)))
-            shape = torch.Size(dice.choices(lengths, k=dice.choice((1, 2, 2, 2, 3, 3, 4))))
-            if 1 < shape.numel() <= _MOST_SMALL_ELEMENTS:
-                return tuple(shape)
-
-    def _subject(self) -> str:
+    def _subject(self, inputs: list[str]) -> str:
         """Pick the next line's main operand: mostly the latest result, or else an earlier one."""
         made = [name for name in self._analysis.variables if name.startswith("t")]
-        names = [n for n in ("x0", *made) if self._analysis.tensor(n).dtype is not torch.bool]
+        names = [n for n in (*inputs, *made) if self._analysis.tensor(n).dtype is not torch.bool]
         lines = self._analysis.program.lines
         is_after_a_view = lines and lines[-1].step.effect is Effect.VIEW
         is_chained = self._dice.random() < (0.9 if is_after_a_view else 0.7)
-        is_chained &= self._latest in names
+        # Without a result to follow, a chain would keep to the first of several inputs.
+        is_chained &= self._latest in names and not (inputs[1:] and self._latest in inputs)
         return self._latest if is_chained else self._dice.choice(names)
 
     def _draw(self, group: tuple[Step, ...], subject: Callable[[], str]) -> None:

@@ -23,6 +23,7 @@ from conformance.programs.program import Input, Values
 HOLE = re.compile(r"\{([^{}]+)\}")
 _LENGTHS = (2, 3, 4, 8, 1, 17)
 _SHORT = 40  # Triton is very slow to compile a longer sort
+_DATA = (Values.SMALL, Values.SPECIAL)
 _LAYOUTS = [layout for layout in STRIDED if layout is not EXPANDED]
 
 
@@ -40,7 +41,7 @@ class Inputs:
         """Add an input, now and then a strided one, and return its name."""
         dice, program = self._dice, self.analysis.program
         layouts = [each for each in _LAYOUTS if each.min_dims <= len(shape)]
-        is_strided = layouts and values is Values.SMALL and dice.random() < 0.2
+        is_strided = layouts and values in _DATA and dice.random() < 0.2
         number = len(program.inputs)
         # The first input always needs a gradient. Another may not, and can then be written to.
         learns = learns and (number == 0 or dice.random() < 0.8)
@@ -131,8 +132,8 @@ class Holes:
 
     @cached_property
     def d(self) -> int:
-        """An axis of `a`."""
-        return self._dice.randrange(self.a.ndim)
+        """An axis of `a`, or 0 if it has none."""
+        return self._dice.randrange(max(self.a.ndim, 1))
 
     @cached_property
     def e(self) -> int:

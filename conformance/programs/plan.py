@@ -35,7 +35,27 @@ _GRAPHS = {
     ("autocast_training", "bfloat16", Mode.COMPILED): 6,
     ("autocast_training", "float16", Mode.COMPILED): 2,
 }
-_KINDS = [kind for kind, graphs in _GRAPHS.items() for _ in range(graphs)]
+# Further graphs each take turns among a few themes that look for one kind of defect.
+_OF_FLOATS = ("writes", "constants", "special", "tiled", "writes", "constants", "special", "sundry")
+_OF_INTEGERS = ("integers", "writes", "integers", "constants")
+_IN_TRAINING = ("sundry", "tiled", "sundry", "writes", "sundry", "constants", "sundry", "tiled")
+_FOCUSED_GRAPHS = {
+    ("inference", "float32", Mode.COMPILED, _OF_FLOATS): 14,
+    ("inference", "float32", Mode.DYNAMIC, _OF_FLOATS): 3,
+    ("inference", "bfloat16", Mode.COMPILED, _OF_FLOATS): 2,
+    ("inference", "float16", Mode.COMPILED, _OF_FLOATS): 2,
+    ("inference", "int64", Mode.COMPILED, _OF_INTEGERS): 3,
+    ("inference", "int32", Mode.DYNAMIC, _OF_INTEGERS): 2,
+    ("inference", "int8", Mode.COMPILED, ("integers",)): 2,
+    ("inference", "uint8", Mode.COMPILED, ("integers",)): 3,
+    ("training", "float32", Mode.COMPILED, _IN_TRAINING): 7,
+    ("training", "bfloat16", Mode.COMPILED, _IN_TRAINING): 1,
+    ("training", "float16", Mode.COMPILED, _IN_TRAINING): 1,
+}
+_KINDS: list[tuple[str, str, Mode, tuple[str, ...]]] = [
+    *((*kind, ()) for kind, graphs in _GRAPHS.items() for _ in range(graphs)),
+    *(kind for kind, graphs in _FOCUSED_GRAPHS.items() for _ in range(graphs)),
+]
 _BLOCK = "block"
 _ROTATION = (
     *("mixed", "views", _BLOCK, "views", "large", "mixed", _BLOCK, "control"),
@@ -69,11 +89,10 @@ def turn_of(case: Case) -> int:
     return _blocks_before(int(case.op.rpartition("_")[2]), check) // len(_blocks_for(check))
 
 
-def _cases(graph: int, check: str, dtype: str, mode: Mode) -> list[Case]:
+def _cases(graph: int, check: str, dtype: str, mode: Mode, focus: tuple[str, ...]) -> list[Case]:
     numbers = range(graph * PROGRAMS_IN_A_GRAPH, (graph + 1) * PROGRAMS_IN_A_GRAPH)
-    return [
-        Case(f"programs.{check}", f"{_theme(n, check, dtype)}_{n}", dtype, mode) for n in numbers
-    ]
+    themes = {n: focus[n % len(focus)] if focus else _theme(n, check, dtype) for n in numbers}
+    return [Case(f"programs.{check}", f"{theme}_{n}", dtype, mode) for n, theme in themes.items()]
 
 
 def _theme(number: int, check: str, dtype: str) -> str:

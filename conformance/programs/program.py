@@ -19,16 +19,18 @@ _GROWTH = 2  # of a symbolic length in the second call; an even length stays eve
 _SYMBOLS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow",
     ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.MatMult: "matmul",
-    ast.BitAnd: "bitwise_and", ast.BitXor: "bitwise_xor",
-    ast.Gt: "gt", ast.Lt: "lt", ast.LtE: "le", ast.Eq: "eq", ast.NotEq: "ne",
+    ast.BitAnd: "bitwise_and", ast.BitXor: "bitwise_xor", ast.Invert: "bitwise_not",
+    ast.LShift: "bitwise_left_shift", ast.RShift: "bitwise_right_shift",
+    ast.Gt: "gt", ast.GtE: "ge", ast.Lt: "lt", ast.LtE: "le", ast.Eq: "eq", ast.NotEq: "ne",
 }  # fmt: skip
 
 
 class Values(Enum):
-    """Says which whole numbers an input holds."""
+    """Says which values an input holds."""
 
     SMALL = auto()  # from -4 to 4
     POSITIVE = auto()  # from 1 to 4
+    SPECIAL = auto()  # small ones, NaN and the infinities
     MASK = auto()
     TOKENS = auto()  # from 0 to 63
     INDEX = auto()  # below the input's own length, with repeats

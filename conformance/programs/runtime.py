@@ -8,13 +8,18 @@ from typing import Any
 import torch
 
 __all__ = [
-    *("whole_numbers", "permutation", "gradients", "shares_memory"),
+    *("whole_numbers", "with_special_values", "permutation", "gradients", "shares_memory"),
     *("cond", "while_loop", "scan", "graph_break"),
 ]
 
 
 def whole_numbers(low: int, high: int, shape: Sequence[int], seed: int) -> torch.Tensor:
     return torch.randint(low, high + 1, shape, generator=torch.Generator().manual_seed(seed))
+
+
+def with_special_values(x: torch.Tensor) -> torch.Tensor:
+    """Turn each 2 into NaN, and each 4 and -4 into an infinity."""
+    return torch.where(x.abs() == 4, x * torch.inf, x).masked_fill(x == 2, torch.nan)
 
 
 def permutation(length: int, seed: int) -> torch.Tensor:
@@ -37,7 +42,7 @@ def shares_memory(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
 # What torch's control flow operators are documented to do. The reference runs these.
 
 
-def cond(predicate: torch.Tensor, if_true: Any, if_false: Any, operands: Sequence[Any]) -> Any:
+def cond(predicate: torch.Tensor, if_true: Any, if_false: Any, operands: Sequence[Any] = ()) -> Any:
     return (if_true if predicate else if_false)(*operands)
 
 

@@ -14,6 +14,7 @@ from conformance.programs.program import Input, Program, Values
 
 _RANGES = {
     Values.SMALL: (-4, 4),
+    Values.SPECIAL: (-4, 4),
     Values.POSITIVE: (1, 4),
     Values.MASK: (0, 1),
     Values.TOKENS: (0, 63),
@@ -40,6 +41,7 @@ def input_lines(x: Input) -> list[str]:
     else:
         low, high = _RANGES.get(x.values) or (0, shape[0] - 1)
         values = f"whole_numbers({low}, {high}, {shape}, seed={x.seed})"
+    values = f"with_special_values({values})" if x.values is Values.SPECIAL else values
     lines = [f"{x.memory} = {values}.to(torch.{x.dtype}).to(device)"]
     if x.layout is not DENSE:
         lines.append(f"{x.name} = {x.memory}{x.layout.source(x.shape)}")

@@ -28,10 +28,10 @@ class Rounding(Enum):
 
 
 class Continuity(Enum):
-    """Says what a rounding error in an operand can do to a step. It then needs exact operands."""
+    """Says what a rounding error in an operand can do to a step. It may need exact ones."""
 
     SMOOTH = auto()
-    KINKED = auto()  # the gradient jumps, as relu's does
+    KINKED = auto()  # the gradient jumps, as relu's does; a rounded operand must keep clear of that
     TIED = auto()  # PyTorch does not say which of two equal values gets the gradient
     JUMPS = auto()  # the value jumps, as a comparison's does
 

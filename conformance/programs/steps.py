@@ -16,6 +16,7 @@ jumps = partial(Step, continuity=Continuity.JUMPS)
 summing = partial(Step, rounding=Rounding.IN_SUMS)
 product = partial(Step, rounding=Rounding.IN_SUMS, needs=Needs.FLOATS)
 rounds = partial(Step, rounding=Rounding.ALWAYS, needs=Needs.FLOATS)
+on_integers = partial(Step, needs=Needs.INTEGERS)
 view = partial(Step, effect=Effect.VIEW)
 maybe_view = partial(Step, effect=Effect.MAYBE_VIEW)
 write = partial(Step, effect=Effect.WRITE)
@@ -204,6 +205,14 @@ CONTROL_FLOW = (
         "while_loop(lambda i, v: i < {1|3}, lambda i, v: (i + 1, v {* 2|+ i}), "
         "(torch.zeros((), dtype=torch.int32, device={a}.device), {a}.contiguous()))[1]"
     ),
+    # These bodies also read a tensor of the program around them. PyTorch refuses one that is
+    # carried too.
+    exact(
+        "while_loop(lambda i, v: i < {2|3}, lambda i, v: (i + 1, (v + {a}).contiguous()), "
+        "(torch.zeros((), dtype=torch.int32, device={a}.device), {a}.clone()))[1]",
+        needs=Needs.CONTIGUOUS,
+    ),
+    jumps("cond({mask}.flatten()[0], lambda: {a} * {like(a)}, lambda: {a} - {like(a)})"),
     summing(
         "scan(lambda total, row: (total + row, total + row * 2), "
         "{a}.new_zeros({a}.shape[1:]), {a}.contiguous())[{0|1}]",
@@ -211,51 +220,124 @@ CONTROL_FLOW = (
     ),
 )
 
-# Each theme draws a group by these weights, and then one of its steps.
-THEMES: dict[str, dict[tuple[Step, ...], int]] = {
-    "mixed": {
-        POINTWISE: 6,
-        NEUTRAL: 2,
-        REDUCTIONS: 3,
-        SCANS: 1,
-        PRODUCTS: 2,
-        WINDOWS: 2,
-        MOVES: 2,
-        SCATTERS: 2,
-        CASTS: 1,
-        COMMON_VIEWS: 5,
-        VIEWS: 4,
-        WRITES: 1,
-    },
-    "views": {
-        POINTWISE: 3,
-        NEUTRAL: 3,
-        REDUCTIONS: 1,
-        MOVES: 1,
-        SCATTERS: 5,
-        COMMON_VIEWS: 6,
-        VIEWS: 6,
-        WRITES: 4,
-        WRITE_BACKS: 3,
-    },
-    "large": {
-        POINTWISE: 5,
-        REDUCTIONS: 7,
-        SCANS: 1,
-        PRODUCTS: 1,
-        MOVES: 1,
-        CASTS: 1,
-        COMMON_VIEWS: 3,
-        VIEWS: 2,
-    },
-    "control": {
-        POINTWISE: 4,
-        NEUTRAL: 1,
-        REDUCTIONS: 1,
-        COMMON_VIEWS: 2,
-        VIEWS: 2,
-        WRITES: 3,
-        BREAKS: 2,
-        CONTROL_FLOW: 2,
-    },
-}
+# Each calls a function that PyTorch transforms while it traces the program.
+TRANSFORMS = (
+    product("torch.vmap(lambda v: v.{cumsum(-1)|flip(0)} + v.sum(), {d})({a})"),
+    product("torch.vmap(lambda v, w: v * w.sum({0|-1}).sum(), (0, None))({a}, {same})"),
+    product("torch.func.grad(lambda v: (v * v).{cumsum(0)|flip(0)[1:]|sum(-1)}.sum())({a})"),
+    product("torch.func.grad(lambda v, i: v[i].square().sum())({a}, {index_of(0)})"),
+    product("torch.func.jvp(lambda v: v * v.sum({d}, True), ({a}.clone(),), ({like(a)},))[1]"),
+    product("torch.func.{jacfwd|jacrev}(lambda v: v * v.sum())({a}.flatten()[:9].clone())"),
+)
+
+# A compiler folds these, and all that is computed from them alone.
+CONSTANTS = (
+    exact("torch.full({a}.shape, {0|1|3}, dtype={a}.dtype, device={a}.device)"),
+    exact("torch.tensor({3|0|[2]|[1, 0, 3]}, dtype={a}.dtype, device={a}.device)"),
+    exact("torch.arange({a}.numel(), device={a}.device).to({a}.dtype).view({a}.shape)"),
+    exact("torch.arange({8|7, 0, -1|1, 12, 4}, dtype={a}.dtype, device={a}.device)"),
+    exact("torch.eye({n}, dtype={a}.dtype, device={a}.device)"),
+    exact("{a}.new_{zeros|ones}({a}.shape[{0|1}:])"),
+    exact("torch.linspace(0, 4, {3|9}, dtype={a}.dtype, device={a}.device)", needs=Needs.FLOATS),
+)
+
+# Integers wrap around, which a compiler that computes in a wider type can forget. No row has a
+# negative number, since an unsigned type cannot hold it.
+INTEGERS = (
+    on_integers("{a} {+|-|*} {b}"),
+    on_integers("{a} {+|-|*} {37|100|127}"),
+    on_integers("{a}.{neg|square|abs|bitwise_not}()"),
+    on_integers("{a} {<<|>>} {1|5}"),
+    on_integers("{a} {//|%|&|^} {3|5}"),
+    on_integers("torch.div({a}, {3|4}, rounding_mode='trunc')"),
+    on_integers("torch.{maximum|minimum}({a}, {same})"),
+    on_integers("torch.where({a} {>|<=} {3|100}, {a}, {same})"),
+    on_integers("{a}.to(torch.{int8|uint8|int16|int32|int64|float32})"),
+    on_integers("{a}.to(torch.int64) * {65537|1500000000}"),
+    on_integers("{a} + torch.arange({a}.shape[-1], device={a}.device) * {65537|1500000000}"),
+)
+
+MASKS = (
+    jumps("torch.logical_{and|or|xor}({a} > 0, {mask}).to({a}.dtype)"),
+    jumps("(({a} > 0) {+|*|^} {mask}).to({a}.dtype)"),
+    jumps("{a} {+|*} ~({a} {>|==} 1)"),
+    jumps("({a} > 1).{cumsum|amax|count_nonzero}({d}).to({a}.dtype)"),
+    jumps("({a} > 1).{flip(0)|tril()|roll(1)}.to({a}.dtype)"),
+)
+
+# PyTorch says what each of these does with NaN and with the infinities.
+NON_FINITE = (
+    exact("{a} {+|-|*} {b}"),
+    exact("{a} - {a}"),
+    exact("{a} {* 0|/ 0|+ torch.inf|* -torch.inf|+ torch.nan}"),
+    exact("torch.zeros_like({a}) {*|/} {a}"),
+    exact("torch.full_like({a}, {torch.inf|-torch.inf|torch.nan})", needs=Needs.FLOATS),
+    exact("{a}.masked_fill({mask}, -torch.inf)", needs=Needs.FLOATS),
+    exact("torch.where({a}.{isnan|isinf|isfinite}(), {b}, {a})"),
+    exact("{a}.nan_to_num(1, 2, -2)"),
+    exact("{a}.to(torch.{float32|float16|bfloat16})"),
+    kinked("{a}.{relu()|abs()|clamp(-2, 3)|clamp(min=1)}"),
+    kinked("torch.{maximum|minimum|fmax|fmin}({a}, {same})"),
+    jumps("torch.where({|~}({a} {>|<=|==|!=} {b}), {a}, 1)"),
+    jumps("torch.where({a} {==|!=|>=} {a}, 1, {b})"),
+    summing("{a}.{sum|nansum|cumsum}({d})"),
+    kinked("{a}.{amax|amin}({d})"),
+    tied("{a}.{max|min|cummax|cummin}({d}).values"),
+    jumps("{a}.{argmax|argmin}({d})"),
+    kinked("{a}.sort(dim={short_d}, stable=True, descending={False|True}).values"),
+)
+
+# On a CPU, the scalar and the vector kernels of these need not agree in the last place.
+FUNCTIONS = (
+    rounds("torch.{atan2|hypot|logaddexp}({a}, {same}.square() + 1)"),
+    rounds("({a} * 0.25).{sin|cos|erf|atan|asinh}()"),
+    rounds("F.{elu|mish|logsigmoid}({a})"),
+    rounds("F.group_norm({a}, 1, eps=0.01)"),
+    rounds("F.cross_entropy({a}, {new(a.shape[0], dtype=INT64)}.abs() % {a}.shape[1])"),
+)
+
+LESS_COMMON = (
+    exact("{a}.take({new(n, dtype=INT64)} % {a}.numel())"),
+    exact("{a}[{':, ' * d}-1 - {index}]"),
+    exact("{a}[{index_of(0)}[:, None], {index_of(1)}]"),
+    exact("{a}.{diag_embed(0)|diag_embed(1)|rot90()|diff()|tile(2)}"),
+    exact("F.pixel_{shuffle|unshuffle}({a}, 2)"),
+    exact("torch.cat([v * 2 for v in {a}.split({1|2}, {short_d})], {d})"),
+    exact("torch.stack({a}.unbind({short_d}), {d})"),
+    exact("torch.cat([{a}, {b}.expand_as({a})], {d})"),
+    exact("{a}.narrow({d}, 0, 2).prod({d})"),
+    exact("{a} ** {0|2|3}"),
+    exact("torch.lerp({a}, {same}, {0.5|0.25|1.0})", needs=Needs.FLOATS),
+    kinked("F.leaky_relu({a}, 0.25)", needs=Needs.FLOATS),
+    jumps("torch.div({a}, {2|-4}, rounding_mode='{trunc|floor}')"),
+    jumps("torch.bucketize({a}, torch.arange(-2, 3).to({a}), right={False|True})"),
+    tied(
+        "{a}.scatter_reduce({d}, {new(*a.shape, dtype=INT64)}.abs() % {a}.shape[{d}], {same}, "
+        "'{amax|amin}', include_self={True|False})"
+    ),
+)
+
+# These hand a consumer parts of its operand in separate kernels, or a buffer with a margin.
+PADS = (
+    exact("F.pad({a}, {(0, 0) * (a.ndim - 1 - d) + (0, n)}, value={0|3})"),
+    exact("torch.cat([{a} * 2, {same}], {d})"),
+)
+
+# Each stays within the elements of its operand, since PyTorch leaves the rest of the memory open.
+STORAGE_VIEWS = (
+    view("{a}.as_strided({a}.shape[::-1], {a}.stride()[::-1])", needs=Needs.KNOWN_STRIDES),
+    view("{a}.view({a}.dtype)"),
+    view("{a}.view(torch.{int16|int32}).view({a}.dtype)", needs=Needs.CONTIGUOUS),
+)
+
+# What is read and what is written meet in one tensor, or the tensor is written in an unusual way.
+REWRITES = (
+    write("{a}[{:|0:|...}] = {same}[{:|0:}]"),
+    write("{a}.{add_|mul_|sub_}({a}.{flip(0)|flip(-1)|roll(1, 0)})"),
+    write("{a}[1:] = {a}[:-1] {* 1|+ 2}"),
+    write("{a}[torch.arange({a}.shape[0], device={a}.device)] = {a} * 2"),
+    write("{a}[{a} > 0] = 2", continuity=Continuity.JUMPS),
+    write("{a}.index_fill_({d}, {permutation}[:1], 5)"),
+    write("{a}.cumsum_({d})", rounding=Rounding.IN_SUMS),
+    write("{a}.addcmul_({same}, {like(a)})"),
+)

@@ -185,17 +185,6 @@ defects:
     right: 6.0
     raises: "BackendCompilerFailed|TorchRuntimeError: Cannot view a tensor"
 
-  - name: compiled-index-put-corrupts-the-heap
-    reason: Inductor's index_put accumulates transposed values in the wrong places, given a strided index.
-    seen: the CPU
-    notes: The write can land beyond the result, so the cases that have these layouts are skipped.
-    scope: {check: lowerings.forward, op: index_put, dtype: float16, shows: crash}
-    witness: |
-      index, values = torch.tensor([0, 9, 1, 9])[::2], torch.ones(5, 2).T
-      put = torch.compile(lambda x, index, values: x.index_put((index,), values, accumulate=True))
-      answer = put(torch.zeros(64, 5), index, values)[0]
-    right: [1.0, 1.0, 1.0, 1.0, 1.0]
-
   - name: compiled-integer-matrix-vector-dtype
     reason: Inductor turns a product with a vector into a sum, which widens narrow integers to int64.
     seen: the CPU

@@ -213,12 +213,16 @@ defects:
     wrong: 0.0
 
   - name: compiled-tiled-atomic-add-overruns
-    reason: Inductor's C++ kernel adds a transposed tensor to addresses beyond its buffer.
+    reason: Inductor's tiled C++ kernel accumulates at wrong addresses, which can be beyond its buffer.
     seen: *on-the-cpu
     notes: >-
-      index_add, the gradient of unfold and a write through unfold all use such a kernel. It corrupts
-      the heap, so these cases are skipped.
-    scope: {check: *generated, op: [views_73, mixed_157, views_651, mixed_653], shows: crash}
+      It counts the offset within a tile twice. index_add, index_put, the gradient of unfold and a
+      write through unfold all use such a kernel if an operand is transposed. It corrupts the heap,
+      so these cases are skipped.
+    scope:
+      - {check: *generated, op: [views_73, mixed_157, views_651, mixed_653], shows: crash}
+      - {check: lowerings.forward, op: index_put, dtype: float16, shows: crash}
+      - {check: lowerings.forward, op: index_add, dtype: int8, shows: crash}
     witness: |
       x = torch.ones(2, 2, requires_grad=True)
       windows = torch.compile(lambda x: F.pad(x.t(), (0, 0)).unfold(0, 2, 2))(x)
@@ -244,12 +248,13 @@ defects:
 
   - name: compiled-write-to-detached-loses-gradient
     reason: AOTAutograd loses the gradient of what is added in place to a detached input.
+    notes: A view in an integer dtype detaches too.
     seen: *on-the-cpu
     scope:
       check: *generated
       stage: AOTAutograd
       detail: ^the gradient
-      if: has(r"(?s)\.detach\(\).*\n +t\d+(\.\w+_\(|\[)")
+      if: has(r"(?s)(\.detach\(\)|\.view\(torch\.int).*\n +t\d+(\.\w+_\(|\[)")
     witness: |
       x, y = torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
       result, other = torch.compile(lambda x, y: (y.detach().add_(x), x * 2))(x, y)
@@ -376,3 +381,122 @@ defects:
       answer = bias.grad
     right: [9.0, 9.0]
     raises: "\\w+: cannot determine truth value of Relational"
+
+  - name: compiled-product-with-zero-loses-nan
+    reason: Inductor folds a product with 0 into zeros, though a factor is NaN or infinite.
+    issue: https://github.com/pytorch/pytorch/pull/187580
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      stage: *backend
+      if: has(r"(?m)\* 0$|zeros_like\(\w+\) \*", r"torch\.(inf|nan)|/ |with NaN")
+      where: isnan(right) & (got == 0)
+    witness: |
+      answer = torch.compile(lambda x: x * 0)(torch.tensor([torch.inf]))
+    right: nan
+    wrong: 0.0
+
+  - name: compiled-multiple-of-arange-wraps
+    reason: Inductor multiplies an int64 arange in 32 bits.
+    issue: https://github.com/pytorch/pytorch/issues/183901
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      stage: *backend
+      if: has(r"(?s)arange\(.*\* (65537|1500000000)")
+    witness: |
+      def spread(x):
+          return x + torch.arange(5, device=x.device) * 1500000000
+
+
+      answer = torch.compile(spread)(torch.zeros(2, 5, dtype=torch.int64))[0, -1]
+    right: 6000000000
+    wrong: 1705032704
+
+  - name: compiled-arange-to-bool
+    reason: Inductor's cast of a floating-point arange to bool is false for some values other than 0.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      stage: *backend
+      if: has(r"(?s)arange\(.*\.to\(torch\.bool\)")
+    witness: |
+      def truth(x):
+          return torch.arange(7, 0, -1, dtype=x.dtype, device=x.device).to(torch.bool)
+
+
+      answer = torch.compile(truth)(torch.ones(1))[1]
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-write-after-indexed-write-reads-itself
+    reason: After an indexed write to an input, Inductor's next write reads elements that it has changed.
+    issue: https://github.com/pytorch/pytorch/issues/198270
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      stage: *backend
+      if: has(r"(?s)(\w+(\[(torch.arange|\w+ > 0|x\d).*\] =|\.index_\w+_\()).*(flip|roll|\[:-1\])")
+    witness: |
+      def update(x):
+          x[torch.arange(2, device=x.device)] = x * 2
+          x.add_(x.flip(0))
+
+
+      x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+      torch.compile(update)(x)
+      answer = x[1]
+    right: [8.0, 12.0]
+    wrong: [14.0, 20.0]
+
+  - name: compiled-masked-write-is-lost
+    reason: Inductor loses a write through a mask to an input that was just written by index.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      stage: *backend
+      if: has(r"(?s)(\w+)\[(torch.arange|x\d).*\] = .*\1\[\1 > 0\] =")
+    witness: |
+      def update(x):
+          x.add_(1)
+          x[torch.arange(2, device=x.device)] = x * 2
+          x[x > 0] = 2
+
+
+      x = torch.ones(2, 2)
+      torch.compile(update)(x)
+      answer = x[0]
+    right: [2.0, 2.0]
+    wrong: [4.0, 4.0]
+
+  - name: compiled-write-through-as-strided-of-sliced
+    reason: A write through as_strided is traced on a dense copy, which a sliced input's strides exceed.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      shows: exception
+      if: has(r"\.as_strided\(", "sliced|offset")
+    witness: |
+      def fill(x):
+          x.as_strided(x.shape, x.stride())[...] = 1
+
+
+      x = torch.zeros(4)[1::2]
+      torch.compile(fill)(x)
+      answer = x
+    right: [1.0, 1.0]
+    raises: "BackendCompilerFailed: as_strided_scatter: .* out of bounds"
+
+  - name: compiled-gradient-of-constant-index
+    reason: Inductor cannot vectorise an accumulation whose index it has folded into a constant.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      shows: exception
+      if: has(r"\w+ % \w+\.(numel|shape)", r"[\[ ]1[,\]]|\d\[\]")
+    witness: |
+      x = torch.ones(1, requires_grad=True)
+      taken = torch.compile(lambda x, index: F.elu(x.take(index % 1)))(x, torch.tensor([0, 1]))
+      (answer,) = torch.autograd.grad(taken.sum(), x)
+    right: 2.0
+    raises: "InductorError: ^AssertionError:\\s*$"

@@ -15,6 +15,7 @@ from conformance.programs.analysis import InvalidProgramError, analysis_of, is_v
 from conformance.programs.blocks import BLOCKS
 from conformance.programs.program import Input, Line, Program
 from conformance.programs.reference import Reference
+from conformance.programs.themes import THEMES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 FIXED = list(plan.fixed_cases())
@@ -42,20 +43,20 @@ def fixed_programs():
 
 
 def test_the_suite_has_over_a_thousand_programs_of_every_theme():
-    assert len({case.id for case in FIXED}) == 1024
-    assert {plan.theme_of(case) for case in FIXED} == {*steps.THEMES, *BLOCKS}
+    assert len({case.id for case in FIXED}) == 1344
+    assert {plan.theme_of(case) for case in FIXED} == {*THEMES, *BLOCKS}
 
 
 @pytest.mark.slow
 def test_the_fixed_programs_are_those_of_this_release(fixed_programs):
     digest = hashlib.sha256("\n".join(map(text_of, fixed_programs)).encode()).hexdigest()
-    assert digest[:16] == "a65408cf6a3640ed"
+    assert digest[:16] == "66bc804657997045"
 
 
 @pytest.mark.slow
 def test_the_fixed_programs_use_every_step(fixed_programs):
     used = Counter(line.step for program in fixed_programs for line in program.lines)
-    table = {step for groups in steps.THEMES.values() for group in groups for step in group}
+    table = {step for theme in THEMES.values() for group in theme.weights for step in group}
     assert [step.template for step in table if not used[step]] == []
     assert {len(program.lines) for program in fixed_programs} <= set(range(3, 16))
 
@@ -88,6 +89,14 @@ def test_eager_mode_on_the_cpu_is_within_every_bound(seed, place):
         ("overflow", [(steps.exact, "x0 * 2**30")]),
         ("CPU refuses", [(steps.exact, "x0.flip(5)")]),
         (
+            "on purpose",
+            [
+                (steps.view, "x0.t()"),
+                (steps.view, "t0.as_strided([2], [1])"),
+                (steps.write, "t1.zero_()"),
+            ],
+        ),
+        (
             "reach is open",
             [
                 (steps.product, "x0 @ x1"),
@@ -107,10 +116,26 @@ def test_a_huge_product_is_refused_before_it_is_made():
         analysis_of(written((steps.product, "x0 @ x1.mT"), shape=(10**6, 1)))
 
 
-def test_a_kink_needs_exact_operands_only_for_its_gradient():
-    lines = (steps.rounds, "x0 / 3"), (steps.kinked, "t0.relu()")
-    assert is_valid(written(*lines))
-    assert not is_valid(written(*lines, is_training=True))
+@pytest.mark.parametrize(
+    ("rounded", "kink", "is_clear"),
+    [
+        ("x0 / 3 - 1", "t0.relu()", False),
+        ("x0 / 3 - 0.5", "t0.relu()", True),
+        ("x0 / 3", "t0.amax()", False),
+        ("x0 / 3 + torch.arange(4) / 17", "t0.amax(1)", True),
+    ],
+)
+def test_a_gradient_needs_rounded_values_to_keep_clear_of_a_kink(rounded, kink, is_clear):
+    lines = (steps.rounds, rounded), (steps.kinked, kink)
+    assert is_valid(written(*lines, shape=(16, 4)))
+    assert is_valid(written(*lines, shape=(16, 4), is_training=True)) is is_clear
+
+
+def test_nan_is_only_generated_where_nothing_rounds():
+    nan = steps.exact, "x0 * torch.inf * 0"
+    assert is_valid(written(nan, (steps.summing, "t0.sum(0)")))
+    assert not is_valid(written(nan, (steps.rounds, "t0.softmax(0)")))
+    assert not is_valid(written(nan, is_training=True))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Checks of every operator in torch's OpInfo database, compiled, forward and backward.
 
 Each call costs a kernel, so an operator gets only a few. The family `lowerings` has the modes and
-dtypes that fit the full level, and `more_lowerings` has the others, at the exhaustive level.
+dtypes that show most for their compile time, and `more_lowerings` has the others.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from conformance.checks.ops.opinfo import gradient_samples, has_gradient, operat
 from conformance.model import Case, Mode
 from conformance.numerics import tolerances
 from conformance.numerics.approx import documented
-from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, UINT8
+from conformance.numerics.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, INT8, UINT8
 from conformance.opinfo import overrides
 from conformance.opinfo.database import Entry
 from conformance.opinfo.oracle import is_valid, raw_outputs
@@ -143,7 +143,7 @@ def _is_usual(case: Case) -> bool:
     """Return whether the case is among those most likely to show a defect, for what they cost."""
     is_static, entries = case.mode is Mode.COMPILED, traced_entries(case.op)
     if case.check.endswith(".forward"):
-        return is_static and case.dtype in ("float32", "float16", "int8")
+        return is_static and case.dtype in ("float32", "float16", "int8", "bool")
     if case.dtype != "float32" or overrides.selects(_FROM_LIBRARIES, entries[0]):
         return False
     # Symbolic sizes and an expanded gradient mostly change how a kernel indexes its operands.
@@ -164,13 +164,13 @@ def _is_exact(entry: Entry) -> bool:
 
 
 def _is_further(case: Case) -> bool:
-    """Return whether the case is of the exhaustive level. Only float32 has symbolic sizes."""
+    """Return whether the case is of `more_lowerings`. Only float32 has symbolic sizes."""
     return not _is_usual(case) and (case.mode is Mode.COMPILED or case.dtype == "float32")
 
 
 for _family, _only in (("lowerings", _is_usual), ("more_lowerings", _is_further)):
     _check = partial(check, modes=(Mode.COMPILED, Mode.DYNAMIC), only=_only, family=_family)
-    _check(*operators(is_traced), dtypes=(FLOAT32, FLOAT16, BFLOAT16, INT8, UINT8))(forward)
+    _check(*operators(is_traced), dtypes=(FLOAT32, FLOAT16, BFLOAT16, INT8, UINT8, BOOL))(forward)
     for _body, _dtypes in ((gradients, (FLOAT32, BFLOAT16)), (summed_gradients, (FLOAT32,))):
         _check(
             *operators(_is_differentiated),

@@ -16,7 +16,7 @@ from conformance.model import Stage, Symptom
 from conformance.numerics.dtypes import Array
 from conformance.numerics.layouts import DENSE
 from conformance.programs import runtime, source
-from conformance.programs.program import Program
+from conformance.programs.program import Program, Values
 from conformance.programs.shrink import Shrinker
 from conformance.programs.trial import DEBUGGING_BACKENDS, Fault, Mismatch
 from conformance.repro import backend, functions
@@ -154,7 +154,11 @@ def _listing(program: Program) -> str:
     lines = []
     for x in program.inputs:
         shape = [f"{n}+" if axis in x.symbolic_axes else str(n) for axis, n in enumerate(x.shape)]
-        facts = {x.layout.name: x.layout is not DENSE, "requires_grad": x.requires_grad}
+        facts = {
+            x.layout.name: x.layout is not DENSE,
+            "with NaN and infinities": x.values is Values.SPECIAL,
+            "requires_grad": x.requires_grad,
+        }
         further = "".join(f", {fact}" for fact, holds in facts.items() if holds)
         lines.append(f"# {x.name}: {x.dtype}[{', '.join(shape)}]{further}")
     lines += [f"# under autocast to {program.autocast}"] if program.autocast else []

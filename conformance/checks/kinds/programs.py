@@ -29,6 +29,7 @@ from conformance.repro.assertions import headline_of, watchdog_lines
 from conformance.repro.script import header_lines, standalone
 
 _BASIS = "torch.compile must not change what a program computes, writes or returns views of."
+_DERIVATIVES = {"grad", "jvp", "jacfwd", "jacrev"}  # of torch.func
 _FIRST_WRONG = "It first goes wrong in {}."
 
 
@@ -72,7 +73,8 @@ class ProgramCheck(Check):
         If the device lacks a capability or a dtype that the program needs, drop it.
         """
         rules, program = judge.rules, self.program(judge.case)
-        needs = {"backward": self.backward, "autocast": self.has_autocast}
+        differentiates = self.backward or not _DERIVATIVES.isdisjoint(program.operators)
+        needs = {"backward": differentiates, "autocast": self.has_autocast}
         dtypes = [dtype.name for dtype in analysis_of(program).dtypes]
         capabilities = (name for name, is_needed in needs.items() if is_needed)
         if lack := rules.lacking_capability(capabilities) or rules.lacking_dtype(dtypes):
