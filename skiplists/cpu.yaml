@@ -4,6 +4,7 @@ defects:
   - {name: tril-corrupts-the-heap, skip: true}
   - {name: lu-unpack-corrupts-the-heap, skip: true}
   - {name: compiled-tiled-atomic-add-overruns, skip: true, when: {backend: [inductor, ipex]}}
+  - {name: compiled-bool-sum-with-alpha-overruns, skip: true, when: {backend: [inductor, ipex]}}
   - name: compiled-8-bit-division-crashes
     when: {backend: [inductor, ipex], torch: "<2.11"}
   - name: conv-transpose-bfloat16-weight-gradient

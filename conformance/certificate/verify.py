@@ -218,6 +218,9 @@ def _wrongly_unsupported(result: Result, run: Run, known: ShippedProfile | None)
     dtype = "complex64" if lacks == "complex32" else lacks
     if reason is Reason.LACKS_DTYPE and family.mixes_dtypes and dtype in DTYPE_NAMES:
         case = replace(case, dtype=dtype)
+    if reason is Reason.DISCLAIMED and family.subject and lacks:  # a step of a generated program
+        op, _, dtype = lacks.partition(" in ")
+        case = replace(case, op=op, dtype=dtype)
     if case.dtype == "float32" and not case.mode.is_compiled:
         return "eager float32 cannot be disclaimed"
     if known and not known.settings.unsupported_reason(case, run.environment):

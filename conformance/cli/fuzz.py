@@ -50,7 +50,7 @@ def fuzz(
             if campaign.environment and (findings.judged or findings.new or findings.not_run):
                 directory.write_page(findings, campaign.environment, number)
             directory.close()
-        if not (findings.judged or findings.new):
+        if not (findings.judged or findings.new or is_device_gone):
             reason = next(iter(findings.not_run), "none had ended")
             raise ConfigError(f"no program was judged: {reason}")
     _summarise(findings, campaign, out)
@@ -85,7 +85,7 @@ def _follow(campaign: Campaign, findings: Findings, directory: FuzzDirectory) ->
             for result, script in judged:
                 if result.status_reason is Reason.NO_COMPILER:
                     raise ConfigError(result.message)
-                findings.add(directory.record(result, script))
+                findings.add(directory.record(result, script), script or "")
             if campaign.elapsed - shown_at >= _SECONDS_BETWEEN_PROGRESS:
                 shown_at = campaign.elapsed
                 typer.echo(_progress(findings, campaign), err=True)
@@ -98,7 +98,7 @@ def _follow(campaign: Campaign, findings: Findings, directory: FuzzDirectory) ->
 
 
 def _progress(findings: Findings, campaign: Campaign) -> str:
-    rate = findings.judged / campaign.elapsed
+    rate = findings.judged and findings.judged / campaign.elapsed
     return (
         f"{campaign.elapsed:.0f} s: {findings.judged} programs ({rate:.2f} a second); "
         f"findings: {len(findings.new)}, known defects: {len(findings.known)}"
@@ -114,7 +114,8 @@ def _summarise(findings: Findings, campaign: Campaign, out: Path) -> None:
             typer.echo(f"  {label} ({finding.programs}): {one_line(finding.title)}")
             if finding.example.repro:
                 typer.echo(f"    {out / finding.example.repro}")
-    typer.echo(f"Report: {out / PAGE}")
+    if findings.judged or findings.new:
+        typer.echo(f"Report: {out / PAGE}")
 
 
 def _whole_number(option: str, text: str, least: int) -> int:

@@ -44,7 +44,8 @@ class Findings:
         """Those that no release lists, and that stock PyTorch on the CPU has too."""
         return sorted(self._inherited.values(), key=lambda finding: -finding.programs)
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result, script: str) -> None:
+        """Count a result. `script` is the text of its reproducer, if it has one."""
         if result.status in (Status.UNSUPPORTED, Status.SKIPPED):
             self.not_run[result.message] += 1
             return
@@ -52,14 +53,16 @@ class Findings:
         defects = excusing_defects(result)
         self.known.update((met.defect, met.reason) for met in defects if not met.inherited)
         if result.unexpected:
-            _add_to(self._new, result)
+            _add_to(self._new, result, script)
         elif any(met.inherited for met in defects):
-            _add_to(self._inherited, result)
+            _add_to(self._inherited, result, script)
 
 
-def _add_to(findings: dict[object, Finding], result: Result) -> None:
+def _add_to(findings: dict[object, Finding], result: Result, script: str) -> None:
     symptom = result.symptom
-    key: object = result.status, result.message.strip().splitlines()[-1]
+    # A program that crashes is shrunk only in its reproducer.
+    lines = script.partition("def program(")[2].partition("return ")[0]
+    key: object = result.status, result.message.strip().splitlines()[-1], lines
     if symptom and symptom.program:
         key = symptom.kind, symptom.stage, frozenset(symptom.manner.split(", "))
     finding = findings.setdefault(key, Finding(result))

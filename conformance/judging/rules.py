@@ -19,7 +19,7 @@ from conformance.samples.sample import Sample
 
 @dataclass(frozen=True)
 class MissingFeature:
-    """Names a dtype or a capability that a call needs, and the device does not have."""
+    """Names a dtype, a capability or an operator that a call needs, and the device lacks."""
 
     reason: Reason
     name: str
@@ -29,6 +29,8 @@ class MissingFeature:
         """The message of a case that has no other calls."""
         if self.reason is Reason.LACKS_DTYPE:
             return f"every call needs a dtype that the profile disclaims: {self.name}"
+        if self.reason is Reason.DISCLAIMED:
+            return f"the program needs an operator that the profile disclaims: {self.name}"
         return f"every call needs a capability that the device lacks: {self.name}"
 
 

@@ -154,7 +154,7 @@ class Result(Record):
     area: Area | None = Field(None, description="Null in a report from before 0.3.0.")
     status: Status
     status_reason: Reason | None = Field(None, description="Null in a report from before 0.3.0.")
-    lacks: str = Field("", description="The dtype or capability that makes it unsupported.")
+    lacks: str = Field("", description="What the device lacks, if it is unsupported.")
     message: Text = ""
     error: float | None = Field(None, description="The error nearest its bound, in ULPs.")
     bound: float | None = Field(None, description="The bound on that error, in ULPs.")

@@ -212,6 +212,10 @@ class Analysis:
         is_int64 = result.dtype is torch.int64
         limit = _LARGEST_INT64 if is_int64 else self._limit([*line.operands, name])
         _require(_largest(self._wide[name]) <= limit >= _largest(result), "it may overflow")
+        is_integer = not result.is_floating_point() and result.dtype is not torch.bool
+        if is_integer and {"to", "copy_"}.intersection(line.operators):
+            floats = (t for t in map(self.tensor, line.operands) if t.is_floating_point())
+            _require(all(_can_hold(result.dtype, t) for t in floats), "the cast is undefined")
 
     def _tolerates_rounding(self, line: Line, precision: DType) -> bool:
         """Return whether small errors in the operands change the line's results only a little."""
@@ -234,7 +238,7 @@ class Analysis:
             names[name] = (x + shift * shares).requires_grad_()
         with _refusals():
             result = eval(source.in_float64(line.text), names)
-            return list(runtime.gradients([result], [names[name] for name in line.operands]))
+            return list(runtime.gradients([result], [names[n] for n in line.operands], seeds=[0]))
 
     def _operands_fit(self, line: Line, precision: DType) -> bool:
         """Return whether the operands, and any partial sum of them, need no rounding."""
@@ -357,6 +361,12 @@ def _fraction_bits(tensor: torch.Tensor) -> int:
 def _fits(tensor: torch.Tensor, fraction_bits: int, precision: DType) -> bool:
     """Return whether the values fit the type with a bit to spare, for a compiler's rewrites."""
     return bool(max(_largest(tensor), 1) * 2.0**fraction_bits <= 2 ** (precision.digits - 1))
+
+
+def _can_hold(dtype: torch.dtype, floats: torch.Tensor) -> bool:
+    """Return whether the floats are in the type's range, beyond which a cast is undefined."""
+    limits, values = torch.iinfo(dtype), floats.detach().double()
+    return bool(((values >= limits.min) & (values <= limits.max)).all())
 
 
 def _overlaps_itself(tensor: torch.Tensor) -> bool:

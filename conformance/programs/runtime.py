@@ -26,10 +26,11 @@ def permutation(length: int, seed: int) -> torch.Tensor:
     return torch.randperm(length, generator=torch.Generator().manual_seed(seed))
 
 
-def gradients(results: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]) -> Any:
-    outputs = [t for t in results if t.requires_grad]
-    weights = [whole_numbers(1, 3, t.shape, seed=0).to(t.dtype).to(t.device) for t in outputs]
-    return torch.autograd.grad(outputs, inputs, weights, materialize_grads=True)
+def gradients(results: Sequence[Any], inputs: Sequence[Any], seeds: Sequence[int]) -> Any:
+    """Give each result a gradient of its own, from its seed, and return the inputs' gradients."""
+    pairs = [(t, seed) for t, seed in zip(results, seeds, strict=True) if t.requires_grad]
+    weights = [whole_numbers(1, 3, t.shape, seed).to(t.dtype).to(t.device) for t, seed in pairs]
+    return torch.autograd.grad([t for t, _ in pairs], inputs, weights, materialize_grads=True)
 
 
 def shares_memory(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:

@@ -75,7 +75,10 @@ def backward(program: Program) -> list[str]:
     if not inputs:
         return []
     names = ", ".join(f"{name}_grad" for name in inputs)
-    return [f"[{names}] = gradients([{', '.join(program.results)}], [{', '.join(inputs)}])"]
+    # A result's number is the same in a shared graph as in its own program.
+    seeds = [int(name.rpartition("t")[2]) for name in program.results]
+    arguments = f"[{', '.join(program.results)}], [{', '.join(inputs)}], seeds={seeds}"
+    return [f"[{names}] = gradients({arguments})"]
 
 
 def in_float64(text: str) -> str:

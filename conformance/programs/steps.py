@@ -310,7 +310,10 @@ LESS_COMMON = (
     exact("torch.lerp({a}, {same}, {0.5|0.25|1.0})", needs=Needs.FLOATS),
     kinked("F.leaky_relu({a}, 0.25)", needs=Needs.FLOATS),
     jumps("torch.div({a}, {2|-4}, rounding_mode='{trunc|floor}')"),
-    jumps("torch.bucketize({a}, torch.arange(-2, 3).to({a}), right={False|True})"),
+    jumps(
+        "torch.bucketize({a}, torch.arange(-2, 3, dtype={a}.dtype, device={a}.device), "
+        "right={False|True})"
+    ),
     tied(
         "{a}.scatter_reduce({d}, {new(*a.shape, dtype=INT64)}.abs() % {a}.shape[{d}], {same}, "
         "'{amax|amin}', include_self={True|False})"

@@ -36,6 +36,10 @@ defects:
         op: nn.functional.avg_pool2d
         where: >-
           (indices(x.shape)[-2:].T >= subtract(x.shape[-2:], kwargs.get("kernel_size", y))).T.any(0)
+      - check: [programs.training, programs.autocast_training]
+        stage: the backend's compiler
+        detail: ^the gradient
+        if: has(r"avg_pool\dd\(.*ceil_mode=True")
     witness: |
       x = torch.ones(1, 5, requires_grad=True)
       pooled = torch.compile(lambda x: F.avg_pool1d(x, 3, 3, ceil_mode=True))(x)
@@ -229,3 +233,38 @@ defects:
       answer = pooled(torch.ones(3, 8, 9)).sum()
     right: 168.0
     raises: "InductorError: cannot determine truth value of Relational"
+
+  - name: compiled-cumsum-of-constant-overlaps
+    reason: Inductor gives the cumsum of a constant as an expanded tensor, whose elements overlap.
+    seen: the CPU
+    scope: {op: cumsum, mode: *compiled, if: function == "on_constants", shows: strides}
+    witness: |
+      counted = torch.compile(lambda x: torch.full((2, 2), 2.0, device=x.device).cumsum(0))
+      answer = counted(torch.ones(1)).is_contiguous()
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-maximum-of-bool-constants
+    reason: Inductor cannot fold the maximum or the minimum of two bool constants.
+    seen: the CPU
+    scope:
+      op: [max, min, _foreach_maximum, _foreach_minimum, _foreach_clamp_max, _foreach_clamp_min]
+      dtype: bool
+      mode: *compiled
+      if: function == "on_constants"
+      shows: exception
+    witness: |
+      largest = torch.compile(lambda x: torch.full((5, 5), True, device=x.device).max(1).values)
+      answer = largest(torch.ones(1)).sum()
+    right: 5
+    raises: "InductorError: The argument '(True|False)' is not comparable"
+
+  - name: compiled-bool-sum-with-alpha-overruns
+    reason: Inductor's C++ kernel for a sum of bools with an integer alpha stores 8 bytes for each.
+    seen: the CPU
+    notes: The write goes beyond the result and corrupts the heap, so this case is skipped.
+    scope: {check: lowerings.forward, op: _foreach_add, dtype: bool, shows: crash}
+    witness: |
+      x = torch.ones(16, dtype=torch.bool)
+      answer = torch.compile(lambda x: torch.add(x, x, alpha=3))(x).sum()
+    right: 16

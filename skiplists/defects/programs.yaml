@@ -236,7 +236,7 @@ defects:
     scope:
       check: *generated
       stage: *backend
-      if: has(r"(?s)(expand|unfold\(\d, 2, 1).*\.(index_(add|put|copy|fill)|\w*scatter\w*)\(")
+      if: has(r"(?s)(expand|unfold\(\d, 2, 1).*t\d+\.(index_(add|put|copy|fill)|\w*scatter\w*)\(")
     witness: |
       def add(x, index, row):
           return (x + 0.5).expand(3, 2).index_add(0, index, row)
@@ -403,7 +403,7 @@ defects:
     scope:
       check: *generated
       stage: *backend
-      if: has(r"(?s)arange\(.*\* (65537|1500000000)")
+      if: has(r"(?s)arange\(.*\* (1500000000|65537.*65537)")
     witness: |
       def spread(x):
           return x + torch.arange(5, device=x.device) * 1500000000
@@ -436,7 +436,9 @@ defects:
     scope:
       check: *generated
       stage: *backend
-      if: has(r"(?s)(\w+(\[(torch.arange|\w+ > 0|x\d).*\] =|\.index_\w+_\()).*(flip|roll|\[:-1\])")
+      if: >-
+        has(r"(?s)(\w+(\[(torch.arange|\w+ > 0|x\d).*\] =|\.index_\w+_\()).*(flip|roll|\[:-1\])",
+        r"(?s)((\.\w+_\(|\] [+*]?= ).*){2}")
     witness: |
       def update(x):
           x[torch.arange(2, device=x.device)] = x * 2

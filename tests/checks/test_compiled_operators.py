@@ -21,6 +21,12 @@ def compiled(call):
     return call.site.mode == "compiled"
 
 
+def divides_by_the_first_size(call, sizes={}):
+    result = call()
+    size = call.x.numel() / result.numel()
+    return result * (size / sizes.setdefault(call.x.ndim, size))
+
+
 def plant():
     replace("flip", lambda call: call().contiguous())
     replace("elu", lambda call: call(alpha=1), when=compiled)
@@ -29,6 +35,7 @@ def plant():
     replace("frexp.Tensor", lambda call: call(call.x * (call.x.abs() > 1e-38)), when=compiled)
     replace("tanh_backward", lambda call: call.x.clone(), when=compiled)
     replace("roll", lambda call: call() * 2, when=lambda call: call.site.mode == "dynamic")
+    replace("mean.dim", divides_by_the_first_size, when=lambda call: call.site.mode == "dynamic")
     replace(
         "diagonal_scatter",
         lambda call: call() * 0,
@@ -65,6 +72,7 @@ CAUGHT = {
     "lowerings::forward[transpose-float16-compiled]": "is a copy",
     "lowerings::gradients[tanh-float32-compiled]": "gradient for x0",
     "lowerings::gradients[roll-float32-dynamic]": "gradient for x0",
+    "more_lowerings::forward[mean-float32-dynamic]": "mean(",
     "lowerings::summed_gradients[diagonal_scatter-float32-compiled]": "summed(",
 }
 

@@ -8,6 +8,10 @@ import pytest
 from helpers.paths import SIM
 from helpers.scripts import run_script
 
+from conformance.fuzz.findings import Findings
+from conformance.model import Reason, Result
+from conformance.programs.plan import fixed_cases
+
 REWRITER = "--device=rewriter", f"--profile={SIM / 'rewriter.yaml'}"
 
 
@@ -69,6 +73,14 @@ def test_a_wrong_rewrite_is_caught_and_shrunk(kit, rewrite, seed, words):
 def test_bad_usage_names_its_cause(kit, option, words):
     run = fuzz(kit, option)
     assert (run.code, words in run.output) == (4, True), run.output
+
+
+def test_crashes_are_grouped_by_their_shrunk_programs():
+    findings = Findings()
+    crash = Result.because(next(fixed_cases()), Reason.WORKER_DIED, "killed by SIGSEGV")
+    for line in ("t0 = x0.flip(0)", "t0 = x0.sum()", "t0 = x0.sum()"):
+        findings.add(crash, f"def program(x0):\n    {line}\n    return [t0]\n")
+    assert [finding.programs for finding in findings.new] == [2, 1]
 
 
 def test_a_profile_without_a_compiler_is_refused(kit):

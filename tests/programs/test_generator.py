@@ -50,7 +50,7 @@ def test_the_suite_has_over_a_thousand_programs_of_every_theme():
 @pytest.mark.slow
 def test_the_fixed_programs_are_those_of_this_release(fixed_programs):
     digest = hashlib.sha256("\n".join(map(text_of, fixed_programs)).encode()).hexdigest()
-    assert digest[:16] == "66bc804657997045"
+    assert digest[:16] == "5eef15b687e129aa"
 
 
 @pytest.mark.slow
@@ -87,6 +87,11 @@ def test_eager_mode_on_the_cpu_is_within_every_bound(seed, place):
         ("source overlaps", [(steps.view, "x0.t()"), (steps.write, "x0.add_(t0)")]),
         ("rounding error", [(steps.rounds, "x0 / 3"), (steps.jumps, "t0 > x1")]),
         ("overflow", [(steps.exact, "x0 * 2**30")]),
+        ("cast is undefined", [(steps.exact, "x0 * 2**16"), (steps.jumps, "t0.to(torch.int16)")]),
+        (
+            "cast is undefined",
+            [(steps.jumps, "x1.abs().to(torch.uint8)"), (steps.write, "t0.copy_(x0)")],
+        ),
         ("CPU refuses", [(steps.exact, "x0.flip(5)")]),
         (
             "on purpose",

@@ -8,6 +8,7 @@ from conformance.checks.kinds.program_judging import judge_together
 from conformance.config.defects import KnownDefects, defects
 from conformance.config.profile import load_profile
 from conformance.config.settings import WorkerSettings
+from conformance.devices import graph
 from conformance.execution.check import check_of
 from conformance.judging.judge import Judge
 from conformance.model import Case, Mode, Stage, Symptom
@@ -43,6 +44,46 @@ def test_the_rest_of_a_program_is_judged_after_a_known_defect(monkeypatch, rewri
     assert [met.defect for met in result.defects] == [UNFOLD]
     assert result.waived == (not rewrite)
     assert result.symptom.manner == ("transpose, mul" if rewrite else "unfold, add_")
+
+
+def test_an_exception_of_one_program_does_not_hide_that_of_two_together(monkeypatch):
+    def compiled(function, *_):
+        def run(*inputs):
+            if any(x.shape == (5,) for x in inputs):
+                raise RuntimeError("alone")
+            if inputs[1:]:
+                raise RuntimeError("together")
+            return function(*inputs)
+
+        return run
+
+    monkeypatch.setattr(graph, "compiled", compiled)
+    device = start_device(WorkerSettings(profile=load_profile("cpu")))
+    line = Line("t0", steps.exact(""), "x0 * 2")
+    programs = {
+        Judge(CASE, device, KnownDefects()): Program(
+            (Input("x0", FLOAT32, (n,), 0),), (line,), ("t0",)
+        )
+        for n in (5, 6, 7)
+    }
+    judge_together(programs, Trials(device, heartbeat=lambda: None))
+    for judge, words in zip(programs, ("alone", "together", "together"), strict=True):
+        assert words in judge.result().message
+
+
+def test_a_step_that_is_disclaimed_is_left_out_or_else_the_program_is_unsupported(kit, tmp_path):
+    profile = tmp_path / "acme.yaml"
+    profile.write_text(
+        f"schema: 1\nname: rewriter\nextends: {SIM / 'rewriter.yaml'}\n"
+        "unsupported: [{op: nn.functional.conv2d, mode: [compiled, dynamic], reason: no kernel}]\n"
+    )
+    cases = [case.id for case in fixed_cases() if case.op.startswith("conv_norm")][:8]
+    options = "--device=rewriter", f"--conformance-profile={profile}"
+    run = kit.run(*options, "--conformance-level=exhaustive", *cases, env={"PYTHONPATH": str(SIM)})
+    assert set(run.statuses.values()) == {"pass", "unsupported"}, run.output
+    lacks = {result["lacks"].partition(" in ")[0] for result in run.results}
+    assert lacks == {"", "nn.functional.conv2d"}
+    assert "The report holds" in kit.command("verify", run.out).output
 
 
 def test_a_defect_is_not_taken_for_the_same_fault_at_another_stage():

@@ -19,6 +19,22 @@ COPY = Program(
 )
 
 
+def test_results_of_one_shape_get_different_gradients(monkeypatch):
+    def swaps_the_gradients(x):
+        first, second = x * 2, x * 3
+        return [
+            first.detach() + second - second.detach(),
+            second.detach() + first - first.detach(),
+        ]
+
+    lines = Line("t0", steps.exact(""), "x0 * 2"), Line("t1", steps.exact(""), "x0 * 3")
+    x = Input("x0", FLOAT32, (3, 4), seed=0, requires_grad=True)
+    monkeypatch.setattr(graph, "compiled", lambda *_: swaps_the_gradients)
+    device = start_device(WorkerSettings(profile=load_profile("cpu")))
+    fault = Trials(device, lambda: None).fault(Program((x,), lines, ("t0", "t1"), is_training=True))
+    assert fault.observable.expression == "x0_grad"
+
+
 def overwrites_a_gap(x):
     x.as_strided([1], [1], 0).fill_(99)
     return [x * 1]

@@ -15,6 +15,7 @@ from conformance.checks.compiler import options, variations, wrappers
 from conformance.checks.compiler.traceable import is_declined, is_traced, traced_entries
 from conformance.checks.kinds.samples import GraphSharing, Samples, check
 from conformance.checks.ops.opinfo import gradient_samples, has_gradient, operators, samples_of
+from conformance.devices.graph import signature
 from conformance.model import Case, Mode
 from conformance.numerics import tolerances
 from conformance.numerics.approx import documented
@@ -30,6 +31,8 @@ _MANY_OPERANDS = 6
 # The gradients of these are long chains of library calls, with a small kernel between each two.
 _FROM_LIBRARIES = f"{overrides.LINEAR_ALGEBRA} fft.* stft istft ormqr *_lowrank"
 _DIVIDE_BY_A_SIZE = "*mean var std nn.functional.*_norm nn.functional.*avg_pool2d *mse_loss"
+# These need a bool mask, and only in eager mode do they fail to refuse another dtype.
+_UNCHECKED_MASK = "_unsafe_masked_index*"
 _RESTATED = "masked.* __r*__ *_copy"  # these reach a compiler as other operators of the database
 
 
@@ -53,12 +56,39 @@ def _first(samples: Iterable[Sample], count: int = 1) -> Samples:
     return islice(filter(_is_usable, samples), count)
 
 
+def _at_two_sizes(
+    sample: Sample, data: InputGenerator, calls_of: Callable[[Sample], Iterable[Sample]]
+) -> Samples:
+    """Yield the sample's call with symbolic sizes, and a smaller one that fits the same kernel."""
+    for call in calls_of(sample):
+        first = variations.with_symbolic_sizes(call, step=0)
+        yield first
+        for cut in _first(variations.with_other_sizes(sample, data.dtype)):
+            for smaller in calls_of(cut):
+                if smaller.grad_output and call.grad_output:
+                    smaller = smaller.backward(
+                        smaller.grad_output.laid_out(call.grad_output.layout)
+                    )
+                second = variations.with_symbolic_sizes(smaller, step=1)
+                if signature(second) == signature(first):
+                    yield second
+
+
+def _in_order_of_size(calls: Samples) -> Samples:
+    """Put the calls at the first sizes before the others, since the graph is built from them."""
+    yield from sorted(calls, key=lambda call: call.step)
+
+
 def forward(op: Operator, data: InputGenerator) -> Samples:
     """Compiled, the operator gives the right values, dtypes, strides and aliasing.
 
     That holds for each option, for mixed dtypes and layouts, for sizes of 1, for special values,
     and for operands that are constants of the graph.
     """
+    return _in_order_of_size(_forward_of_each_variant(op, data))
+
+
+def _forward_of_each_variant(op: Operator, data: InputGenerator) -> Samples:
     for entry, samples in samples_of(op, data):
         if is_traced(entry) and (chosen := _chosen(samples, data, most=3)):
             for sample in _forward_calls(entry, chosen, samples, data):
@@ -77,7 +107,7 @@ def _forward_calls(
 
     best = chosen[0]
     if data.mode is Mode.DYNAMIC:
-        yield variations.with_symbolic_sizes(best)
+        yield from _at_two_sizes(best, data, lambda sample: [sample])
         return
     for sample in chosen:
         sample = sample if data.dtype is FLOAT32 and sample is not best else laid_out(sample)
@@ -88,8 +118,9 @@ def _forward_calls(
         [*chosen, *_first(sorted(samples, key=_fullness, reverse=True))],
         key=lambda sample: min(len(variations.data_operands(sample, data.dtype)), _MANY_OPERANDS),
     )
-    mixes = variations.in_mixed_dtypes(fullest, data.dtype)
-    yield from _first(mixes, 2 if data.dtype.accumulator is not data.dtype else 1)
+    if not (data.dtype is BOOL and overrides.selects(_UNCHECKED_MASK, entry)):
+        mixes = variations.in_mixed_dtypes(fullest, data.dtype)
+        yield from _first(mixes, 2 if data.dtype.accumulator is not data.dtype else 1)
     if data.dtype is FLOAT32:
         yield from _first(variations.with_a_size_of_one(chosen[-1], data))
     if data.dtype.accumulator is data.dtype:
@@ -113,12 +144,12 @@ def _on_constants(entry: Entry, sample: Sample, data: InputGenerator) -> Samples
 
 def gradients(op: Operator, data: InputGenerator) -> Samples:
     """The compiled backward pass gives the right gradients, for a loss outside the graph."""
-    return _gradient_calls(op, data, lambda sample: sample, most=2)
+    return _in_order_of_size(_gradient_calls(op, data, lambda sample: sample, most=2))
 
 
 def summed_gradients(op: Operator, data: InputGenerator) -> Samples:
     """The compiled backward pass gives the right gradients, for a sum inside the graph."""
-    return _gradient_calls(op, data, wrappers.summed, most=1)
+    return _in_order_of_size(_gradient_calls(op, data, wrappers.summed, most=1))
 
 
 def _gradient_calls(
@@ -127,12 +158,19 @@ def _gradient_calls(
     for entry, samples in samples_of(op, data, backward=True):
         if not _is_differentiated(entry):
             continue
+        calls_of = partial(_gradient_call, entry, data, wrap)
         for sample in _chosen([each for each in samples if each.grad_inputs], data, most):
-            for backward in islice(gradient_samples(entry, wrap(sample), data), 1):
-                if len(raw_outputs(wrap(sample))) > 1:
-                    backward = wrappers.with_one_result(backward)
-                is_symbolic = data.mode.has_symbolic_sizes
-                yield variations.with_symbolic_sizes(backward) if is_symbolic else backward
+            is_symbolic = data.mode.has_symbolic_sizes
+            yield from _at_two_sizes(sample, data, calls_of) if is_symbolic else calls_of(sample)
+
+
+def _gradient_call(
+    entry: Entry, data: InputGenerator, wrap: Callable[[Sample], Sample], sample: Sample
+) -> Samples:
+    """Yield the gradient of the sample's first result that has one."""
+    for backward in islice(gradient_samples(entry, wrap(sample), data), 1):
+        has_several_results = len(raw_outputs(wrap(sample))) > 1
+        yield wrappers.with_one_result(backward) if has_several_results else backward
 
 
 def _is_differentiated(entry: Entry) -> bool:

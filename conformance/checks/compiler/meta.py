@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from conformance.checks.compiler import options
-from conformance.checks.compiler.traceable import is_traced
+from conformance.checks.compiler.traceable import is_declined, is_traced
 from conformance.checks.kinds.fake_kernels import FakeKernels
 from conformance.checks.kinds.samples import EAGER, Samples, check
 from conformance.checks.ops.opinfo import operators, samples_of
@@ -15,13 +15,17 @@ from conformance.numerics.layouts import CHANNELS_LAST, STEP_SLICED, TRANSPOSED
 from conformance.opinfo import overrides
 from conformance.opinfo.oracle import is_valid
 from conformance.samples.generator import InputGenerator
-from conformance.samples.sample import Operator
+from conformance.samples.sample import Operator, Sample
 from conformance.samples.variants import every_layout
 
 _LAYOUTS = (TRANSPOSED, CHANNELS_LAST, STEP_SLICED)
 # How many samples are chosen for their options, and how many at random. The other dtypes mostly
 # show the result's dtype, and take one of each.
 _IN_FLOAT32 = 4
+
+
+def _is_usable(sample: Sample) -> bool:
+    return is_valid(sample) and not is_declined(sample)
 
 
 @check(
@@ -32,13 +36,13 @@ _IN_FLOAT32 = 4
     basis="torch.compile plans memory and indexing from what the fake kernel gives",
 )
 def forms(op: Operator, data: InputGenerator) -> Samples:
-    """The fake kernel gives the shapes, dtypes and strides that the device does, or it declines."""
+    """The fake kernel gives the shapes, dtypes and strides that the device does."""
     count = _IN_FLOAT32 if data.dtype is FLOAT32 else 1
     for entry, samples in samples_of(op, data):
         if not is_traced(entry):
             continue
-        chosen = list(islice(options.covering(samples, data.dtype, is_valid), count))
-        others = (sample for sample in samples if sample not in chosen and is_valid(sample))
+        chosen = list(islice(options.covering(samples, data.dtype, _is_usable), count))
+        others = (sample for sample in samples if sample not in chosen and _is_usable(sample))
         yield from (*chosen, *islice(others, count))
         if data.dtype is FLOAT32 and not overrides.selects(overrides.DEPENDS_ON_STORAGE, entry):
             for number, sample in enumerate(chosen[:2]):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -89,27 +89,44 @@ def _converted(sample: Sample, operands: Sequence[Operand], dtype: DType) -> Sam
 
 
 def with_a_size_of_one(sample: Sample, data: InputGenerator) -> Iterator[Sample]:
-    """Yield the valid samples in which all the axes of one length are cut to a length of 1.
+    """Yield the valid samples in which all the axes of one length are cut to a length of 1."""
+    lengths = data.rng.permutation(_lengths(sample, data.dtype)).tolist()
+    return filter(is_valid, (_cut(sample, {length: 1}) for length in lengths))
+
+
+def with_other_sizes(sample: Sample, dtype: DType) -> Iterator[Sample]:
+    """Yield the valid samples with lengths that are shorter by 1: all of them, and then each.
+
+    None gets a length of 1, for which a compiler builds another kernel.
+    """
+    singly = [{n: n - 1} for n in reversed(_lengths(sample, dtype)) if n > 2]
+    together = {old: new for change in singly for old, new in change.items()}
+    changes = [together, *singly] if singly[1:] else singly
+    return filter(is_valid, (_cut(sample, change) for change in changes))
+
+
+def _lengths(sample: Sample, dtype: DType) -> list[int]:
+    """List the lengths that can be cut.
 
     A sample with indices has none, since not every kernel checks that they are in range.
     """
-    if any(x.dtype not in (data.dtype, BOOL) for x in sample.operands):
-        return
-    lengths = sorted({n for x in sample.operands for n in x.shape if n > 1})
-    for length in data.rng.permutation(lengths).tolist():
-        cuts = {
-            x: Operand.of(x.values[tuple(slice(1 if n == length else n) for n in x.shape)], x.dtype)
-            for x in sample.operands
-        }
-        if is_valid(cut := sample.replacing(cuts)):
-            yield cut
+    if any(x.dtype not in (dtype, BOOL) for x in sample.operands):
+        return []
+    return sorted({n for x in sample.operands for n in x.shape if n > 1})
 
 
-def with_symbolic_sizes(sample: Sample) -> Sample:
-    """Mark every length above 1 as symbolic."""
+def _cut(sample: Sample, lengths: Mapping[int, int]) -> Sample:
+    def cut(x: Operand) -> Operand:
+        return Operand.of(x.values[tuple(slice(lengths.get(n, n)) for n in x.shape)], x.dtype)
+
+    return sample.replacing({x: cut(x) for x in sample.operands})
+
+
+def with_symbolic_sizes(sample: Sample, step: int) -> Sample:
+    """Mark every length above 1 as symbolic, for the call of that number."""
 
     def marked(x: Operand) -> Operand:
-        return replace(x, shape=tuple(Symbolic(n, 0) if n > 1 else n for n in x.shape))
+        return replace(x, shape=tuple(Symbolic(n, step) if n > 1 else n for n in x.shape))
 
     return sample.replacing({x: marked(x) for x in sample.operands})
 

@@ -29,6 +29,7 @@ from conformance.repro.script import header_lines, standalone
 from conformance.samples.sample import Sample
 
 _CALLS_SHOWN = 3
+_DECLINED = "PyTorch declines to make it on fake tensors"
 _FAKE = "the fake kernel"  # begins the detail of each symptom that only this kind of check gives
 
 
@@ -55,7 +56,12 @@ class FakeKernels(SampleCheck):
         (judge,) = map(context.new_judge, cases)
         for sample in samples_to_run(judge, context):
             with blamed(judge, sample, context.device):
-                if failure := _disagreement(sample, context.device.torch_device):
+                try:
+                    failure = _disagreement(sample, context.device.torch_device)
+                except DeclinedError:
+                    judge.tally.dropped[_DECLINED] += 1
+                    continue
+                if failure:
                     judge.fail(failure)
                 else:
                     judge.count_own_comparisons(1)
@@ -98,14 +104,12 @@ class FakeKernels(SampleCheck):
 def _disagreement(sample: Sample, torch_device: torch.device) -> Failure | None:
     """Return the first difference between the fake and the real result, if there is one.
 
-    An exception from the real call escapes as a DeviceError.
+    An exception from the real call escapes as a DeviceError, and a DeclinedError does too.
     """
     real = list(forms(Call(sample, torch_device).make()))
     forward = replace(sample, grad_inputs=())
     try:  # on new tensors, since the real call may have resized its own
         fake = list(forms(fake_result(Call(forward, torch_device), torch_device)))
-    except DeclinedError:
-        return None
     except DeviceError as error:
         return _failure(sample, "form", f"raises {error.symptom().detail}")
     if len(fake) != len(real):

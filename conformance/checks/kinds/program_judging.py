@@ -34,22 +34,22 @@ def judge_together(programs: dict[Judge, Program], trials: Trials) -> None:
             return
         faults = [error] * len(members)
     only_together: dict[Judge, Fault] = {}
-    is_exception_explained = False
     for (judge, program), fault in zip(programs.items(), faults, strict=True):
         with kit_errors(judge):
             alone = trials.fault(program) if fault and members[1:] else fault
             if alone:
-                is_exception_explained |= isinstance(alone, DeviceError)
                 _report(judge, program, alone, trials)
             elif fault:
                 only_together[judge] = fault
             else:
                 judge.count_program(len(program.calls))
+    if only_together and len(only_together) < len(members) and isinstance(faults[0], DeviceError):
+        # The graph raised, perhaps only for a program that has now been reported.
+        judge_together({judge: programs[judge] for judge in only_together}, trials)
+        return
     for judge, fault in only_together.items():
         with kit_errors(judge):
-            if isinstance(fault, DeviceError) and is_exception_explained:
-                judge.count_program(len(programs[judge].calls))
-            elif isinstance(fault, DeviceError):  # the runner finds the fewest cases that show it
+            if isinstance(fault, DeviceError):  # the runner finds the fewest cases that show it
                 judge.fail(Raised(None, fault))
             else:
                 _report_among(judge, programs[judge], members, fault, trials)

@@ -15,8 +15,8 @@ from conformance.execution.blame import kit_errors
 from conformance.execution.check import Check, Explanation, GraphSharing, family_for, register
 from conformance.execution.context import Context
 from conformance.judging.judge import Judge
-from conformance.judging.rules import Rules
-from conformance.model import Case, Stage
+from conformance.judging.rules import MissingFeature, Rules
+from conformance.model import Case, Reason, Stage
 from conformance.numerics.dtypes import DTYPES
 from conformance.programs import edits, plan
 from conformance.programs.analysis import analysis_of
@@ -70,7 +70,7 @@ class ProgramCheck(Check):
     def _within_the_profile(self, judge: Judge) -> Program | None:
         """Return the case's program without the operators that the profile disclaims.
 
-        If the device lacks a capability or a dtype that the program needs, drop it.
+        If it cannot do without something that the device lacks, drop it.
         """
         rules, program = judge.rules, self.program(judge.case)
         differentiates = self.backward or not _DERIVATIVES.isdisjoint(program.operators)
@@ -80,7 +80,12 @@ class ProgramCheck(Check):
         if lack := rules.lacking_capability(capabilities) or rules.lacking_dtype(dtypes):
             judge.tally.drop_for(lack)
             return None
-        return _without_disclaimed_steps(program, rules)
+        program = _without_disclaimed_steps(program, rules)
+        lacks = (_disclaimed(line, program, rules) for line in program.lines)
+        if lack := next(filter(None, lacks), None):
+            judge.tally.drop_for(lack)
+            return None
+        return program
 
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
         symptom = request.symptom
@@ -156,17 +161,20 @@ def _script(body: str, remark: str, request: ScriptRequest, rules: Rules) -> str
 
 
 def _without_disclaimed_steps(program: Program, rules: Rules) -> Program:
-    for name in [line.name for line in program.lines if _is_disclaimed(line, program, rules)]:
+    for name in [line.name for line in program.lines if _disclaimed(line, program, rules)]:
         program = edits.valid_without(program, name) or program
     return program
 
 
-def _is_disclaimed(line: Line, program: Program, rules: Rules) -> bool:
+def _disclaimed(line: Line, program: Program, rules: Rules) -> MissingFeature | None:
+    """Return an operator of the line that the profile disclaims in its first operand's dtype."""
     profile, environment = rules.device.profile, rules.device.environment
     variables = analysis_of(program).variables
-    return any(
-        profile.unsupported_reason(replace(rules.case, op=op, dtype=dtype.name), environment)
+    lacks = (
+        MissingFeature(Reason.DISCLAIMED, f"{op} in {dtype}")
         for name in line.operators
         for op in (name, name.removesuffix("_"), f"nn.functional.{name}")
         for dtype in [variables[operand].dtype for operand in line.operands[:1]]
+        if profile.unsupported_reason(replace(rules.case, op=op, dtype=dtype.name), environment)
     )
+    return next(lacks, None)

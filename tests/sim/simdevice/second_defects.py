@@ -43,6 +43,11 @@ def reverses_rows_without_nan(call):
     return tuple(each.where(has_nan, each.flip(call.dim)) for each in call())
 
 
+def widens(call):
+    result = call()
+    return (result[0].double(), *result[1:]) if isinstance(result, tuple) else result.double()
+
+
 def raises(call):
     raise RuntimeError("a second defect")
 
@@ -69,7 +74,24 @@ def _every_value(op: str, dtype: str, overloads: str) -> Row:
     return Row(f"unary::every_value[{op}-{dtype}-eager]", overloads)
 
 
+def _forms(op: str, overloads: str, when=lambda call: not call.x.is_contiguous()) -> Row:
+    return Row(f"meta::forms[{op}-float32-eager]", overloads, widens, when)
+
+
 ROWS = {
+    "fake-batch-norm-strides": _forms(f"{FUNCTIONAL}batch_norm", "native_batch_norm"),
+    "fake-copysign-strides": _forms("copysign", "copysign.Tensor"),
+    "fake-floor-divide-strides": _forms("floor_divide", "floor_divide"),
+    "fake-xlogy-strides": _forms("xlogy", "xlogy.Tensor"),
+    "fake-dropout-backward-strides": _forms("native_dropout_backward", "native_dropout_backward"),
+    "fake-channel-shuffle-strides": _forms(f"{FUNCTIONAL}channel_shuffle", "channel_shuffle"),
+    "fake-max-pool1d-strides": _forms(f"{FUNCTIONAL}max_pool1d", "max_pool2d_with_indices"),
+    "fake-max-unpool-strides": _forms(f"{FUNCTIONAL}max_unpool2d", "max_unpool2d"),
+    "fake-nll-loss-strides": _forms(
+        f"{FUNCTIONAL}nll_loss", "nll_loss2d_forward", lambda call: True
+    ),
+    "fake-pad-strides": _forms(f"{FUNCTIONAL}pad", "replication_pad3d"),
+    "fake-normal-strides": _forms("normal", "normal.Tensor_Tensor"),
     "softsign-wraps": _every_value(f"{FUNCTIONAL}softsign", "int8", "div.Tensor"),
     "hardswish-overflows": _every_value(f"{FUNCTIONAL}hardswish", "bfloat16", "hardswish"),
     "bessel-overflows": _every_value("i0", "float32", "i0"),
