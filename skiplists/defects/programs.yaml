@@ -502,3 +502,54 @@ defects:
       (answer,) = torch.autograd.grad(taken.sum(), x)
     right: 2.0
     raises: "InductorError: ^AssertionError:\\s*$"
+
+  - name: compiled-index-add-reads-its-own-result
+    reason: Inductor makes index_add write in place, though its target is its source too.
+    issue: https://github.com/pytorch/pytorch/pull/185450
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      stage: *backend
+      if: has(r"(t\d+)\.index_(add|put|copy)\(.*, \1\b")
+    witness: |
+      def add(x, index):
+          y = (x * 0.5).floor()
+          return y.index_add(2, index, y)
+
+
+      answer = torch.compile(add)(torch.full((2, 2, 2, 2), 2.0), torch.tensor([1, 0]))[0, 0, :, 0]
+    right: [2.0, 2.0]
+    wrong: [3.0, 2.0]
+
+  - name: compiled-view-of-loop-result
+    reason: In training, AOTAutograd cannot rebuild a returned view of the result of while_loop.
+    seen: *on-the-cpu
+    scope:
+      check: *generated
+      stage: AOTAutograd
+      shows: exception
+      if: has(r"while_loop\(", r"return \[\w+, ")
+    witness: |
+      def loop(x):
+          start = torch.zeros((), dtype=torch.int32, device=x.device), x
+          y = torch.while_loop(lambda i, v: i < 1, lambda i, v: (i + 1, v + i), start)[1]
+          return y, y.detach()
+
+
+      with torch._dynamo.config.patch(capture_scalar_outputs=True):
+          answer = torch.compile(loop)(torch.ones(2, 2, requires_grad=True))[1].sum()
+    right: 4.0
+    raises: "AssertionError: incorrect out shape after application of ViewMeta"
+
+  - name: compiled-maximum-of-8-bit-arange
+    reason: Inductor's maximum of an 8-bit arange takes in the lanes of a vector beyond its end.
+    seen: the CPU with AVX2; not tried on CUDA
+    scope:
+      check: *generated
+      stage: *backend
+      if: has(r"(?s)arange\(.*\.(amax|max)\(", "int8")
+    witness: |
+      largest = torch.compile(lambda x: torch.arange(8, dtype=x.dtype, device=x.device).amax(0))
+      answer = largest(torch.ones(2, dtype=torch.uint8)) == 7
+    right: "True"
+    wrong: "False"
