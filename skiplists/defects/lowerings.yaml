@@ -268,3 +268,15 @@ defects:
       x = torch.ones(16, dtype=torch.bool)
       answer = torch.compile(lambda x: torch.add(x, x, alpha=3))(x).sum()
     right: 16
+
+  - name: compiled-fft-gradient-at-a-second-size
+    reason: Inductor expects the strides of a padded gradient at a later size that needs no padding.
+    seen: the CPU
+    scope: {op: [fft.hfft, fft.irfft], mode: dynamic, calls: gradient, shows: exception}
+    witness: |
+      transform = torch.compile(lambda x: torch.fft.hfft(x, n=10, dim=1), dynamic=True)
+      for shape in (5, 6, 7), (4, 5, 6):
+          x = torch.ones(shape, requires_grad=True)
+          answer = torch.autograd.grad(transform(x).sum(), x)[0][0, 0, 0]
+    right: 10.0
+    raises: "AssertionError: expected size .* stride"

@@ -366,11 +366,12 @@ defects:
     reason: Inductor cannot order the symbolic strides of an unbatched convolution in training.
     seen: *on-the-cpu
     scope:
-      check: *generated
-      mode: dynamic
-      stage: *backend
-      shows: exception
-      if: has(r"F\.conv2d")
+      - check: *generated
+        mode: dynamic
+        stage: *backend
+        shows: exception
+        if: has(r"F\.conv2d")
+      - {op: nn.functional.conv2d, mode: dynamic, calls: gradient, if: x.ndim == 3, shows: exception}
     witness: |
       shapes = (2, 2, 2), (2, 2, 2, 2), (2,)
       x, weight, bias = (torch.ones(shape, requires_grad=True) for shape in shapes)
