@@ -98,7 +98,7 @@ def _follow(campaign: Campaign, findings: Findings, directory: FuzzDirectory) ->
 
 
 def _progress(findings: Findings, campaign: Campaign) -> str:
-    rate = findings.judged and findings.judged / campaign.elapsed
+    rate = findings.judged / campaign.elapsed if findings.judged else 0
     return (
         f"{campaign.elapsed:.0f} s: {findings.judged} programs ({rate:.2f} a second); "
         f"findings: {len(findings.new)}, known defects: {len(findings.known)}"

@@ -215,7 +215,7 @@ class Analysis:
         is_integer = not result.is_floating_point() and result.dtype is not torch.bool
         if is_integer and {"to", "copy_"}.intersection(line.operators):
             floats = (t for t in map(self.tensor, line.operands) if t.is_floating_point())
-            _require(all(_can_hold(result.dtype, t) for t in floats), "the cast is undefined")
+            _require(all(_can_hold(_dtype(result), t) for t in floats), "the cast is undefined")
 
     def _tolerates_rounding(self, line: Line, precision: DType) -> bool:
         """Return whether small errors in the operands change the line's results only a little."""
@@ -363,10 +363,10 @@ def _fits(tensor: torch.Tensor, fraction_bits: int, precision: DType) -> bool:
     return bool(max(_largest(tensor), 1) * 2.0**fraction_bits <= 2 ** (precision.digits - 1))
 
 
-def _can_hold(dtype: torch.dtype, floats: torch.Tensor) -> bool:
+def _can_hold(dtype: DType, floats: torch.Tensor) -> bool:
     """Return whether the floats are in the type's range, beyond which a cast is undefined."""
-    limits, values = torch.iinfo(dtype), floats.detach().double()
-    return bool(((values >= limits.min) & (values <= limits.max)).all())
+    (lowest, highest), values = dtype.limits, floats.detach().double()
+    return bool(((values >= lowest) & (values <= highest)).all())
 
 
 def _overlaps_itself(tensor: torch.Tensor) -> bool:

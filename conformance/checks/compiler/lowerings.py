@@ -31,7 +31,7 @@ _MANY_OPERANDS = 6
 # The gradients of these are long chains of library calls, with a small kernel between each two.
 _FROM_LIBRARIES = f"{overrides.LINEAR_ALGEBRA} fft.* stft istft ormqr *_lowrank"
 _DIVIDE_BY_A_SIZE = "*mean var std nn.functional.*_norm nn.functional.*avg_pool2d *mse_loss"
-# These need a bool mask, and only in eager mode do they fail to refuse another dtype.
+# Their mask must be bool. Eager mode does not check that, so it would accept an invalid mix.
 _UNCHECKED_MASK = "_unsafe_masked_index*"
 _RESTATED = "masked.* __r*__ *_copy"  # these reach a compiler as other operators of the database
 
@@ -168,8 +168,9 @@ def _gradient_call(
     entry: Entry, data: InputGenerator, wrap: Callable[[Sample], Sample], sample: Sample
 ) -> Samples:
     """Yield the gradient of the sample's first result that has one."""
-    for backward in islice(gradient_samples(entry, wrap(sample), data), 1):
-        has_several_results = len(raw_outputs(wrap(sample))) > 1
+    wrapped = wrap(sample)
+    for backward in islice(gradient_samples(entry, wrapped, data), 1):
+        has_several_results = len(raw_outputs(wrapped)) > 1
         yield wrappers.with_one_result(backward) if has_several_results else backward
 
 

@@ -104,7 +104,7 @@ class FakeKernels(SampleCheck):
 def _disagreement(sample: Sample, torch_device: torch.device) -> Failure | None:
     """Return the first difference between the fake and the real result, if there is one.
 
-    An exception from the real call escapes as a DeviceError, and a DeclinedError does too.
+    Raises a DeviceError if the real call raises, and a DeclinedError if the fake one is declined.
     """
     real = list(forms(Call(sample, torch_device).make()))
     forward = replace(sample, grad_inputs=())
