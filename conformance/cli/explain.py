@@ -13,7 +13,7 @@ from conformance.checks.levels import no_such_case, open_level
 from conformance.cli.errors import usage_errors
 from conformance.cli.profile_options import DeviceOption, ProfileOption, chosen_profile
 from conformance.config.errors import ConfigError
-from conformance.config.families import FAMILIES, area_of
+from conformance.config.families import area_of, level_of
 from conformance.model import Case
 
 _EXAMPLE = "max_norm::epsilon[renorm-float32-eager]"
@@ -35,8 +35,7 @@ def explain(
 
 
 def _lines(case: Case, device_type: str) -> Iterator[str]:
-    family = FAMILIES.get(case.family)
-    checks = open_level(family.level if family else "full", device_type)
+    checks = open_level(level_of(case), device_type)
     if case not in checks:
         raise ConfigError(no_such_case(case.id, checks))
     check = checks[case]

@@ -74,8 +74,10 @@ BLOCKS = {
     "embedding": Block(
         _TOKENS,
         (
-            product("F.linear({a}, {new(a.shape[-1], a.shape[-1])})"),
-            *[exact("{a} + F.embedding({tokens(*a.shape[:-1])}, {new(64, a.shape[-1])})")] * 3,
+            exact("F.embedding({tokens(*a.shape[:-1])}, {new(64, a.shape[-1])})"),
+            # With so many tables, a compiler stores their sum instead of computing it twice.
+            *[exact("{a} + F.embedding({tokens(*a.shape[:-1])}, {new(64, a.shape[-1])})")] * 4,
+            product("{a} + F.linear({first}, {new(a.shape[-1], a.shape[-1])})"),
             rounds("{a} * ({a}.pow(2).mean({-1|0}, keepdim=True) + 0.01).rsqrt()"),
             exact("{a} {*|+} {new(a.shape[-1])}"),
         ),

@@ -12,18 +12,19 @@ import torch
 
 from conformance.model import Case
 from conformance.numerics.dtypes import FLOAT32, DType
+from conformance.numerics.layouts import Shape
 from conformance.opinfo import cpu
 from conformance.programs import steps
 from conformance.programs.analysis import Analysis, InvalidProgramError, is_valid
 from conformance.programs.blocks import BLOCKS, Block
 from conformance.programs.holes import HOLE, Holes, Inputs
-from conformance.programs.plan import theme_of, turn_of
+from conformance.programs.plan import LONGEST, theme_of, turn_of
 from conformance.programs.program import Line, Program
 from conformance.programs.step import Effect, Step
 from conformance.programs.themes import FEWEST_STEPS, MOST_STEPS, THEMES, Theme
 
 # A change to a block: a step's number with one of its choices and another option, or else a further
-# step ("insert"), a repeated one ("repeat"), or one more result ("return").
+# step ("insert"), a repeated one ("repeat"), one more result ("return"), or "nothing".
 Change = tuple[int, tuple[str, ...], str] | str
 
 _MOST_RESULTS = 4
@@ -43,6 +44,8 @@ def generate(case: Case, dtype: DType, is_training: bool, has_autocast: bool) ->
             with suppress(InvalidProgramError):
                 if theme in BLOCKS:
                     program = draft.near(BLOCKS[theme], turn_of(case) + attempt // _TRIES)
+                elif theme.startswith(LONGEST):
+                    program = draft.at_its_longest(BLOCKS[theme.removeprefix(LONGEST)])
                 else:
                     program = draft.in_theme(THEMES[theme])
                 if FEWEST_STEPS <= len(program.lines) <= MOST_STEPS and is_valid(program):
@@ -73,11 +76,19 @@ class _Draft:
 
     def near(self, block: Block, turn: int) -> Program:
         """Follow a block but for one change. Successive turns go through all the changes."""
-        dice = self._dice
-        self._inputs.add(tuple(map(dice.choice, block.lengths)), self._dtype)
-        chain = [each if isinstance(each, Step) else dice.choice(each) for each in block.steps]
         changes = _changes(block)
-        change, place = changes[turn % len(changes)], dice.randrange(len(chain))
+        shape = tuple(map(self._dice.choice, block.lengths))
+        return self._following(block, shape, changes[turn % len(changes)])
+
+    def at_its_longest(self, block: Block) -> Program:
+        """Follow a block without a change, at lengths that make a compiler pad, split or loop."""
+        return self._following(block, tuple(map(max, block.lengths)), "nothing")
+
+    def _following(self, block: Block, shape: Shape, change: Change) -> Program:
+        dice = self._dice
+        self._inputs.add(shape, self._dtype)
+        chain = [each if isinstance(each, Step) else dice.choice(each) for each in block.steps]
+        place = dice.randrange(len(chain))
         for number, step in enumerate(chain):
             choose = _chooser(change, number) if step in block.steps else dice.choice
             for _ in range(dice.randint(2, 4) if (change, number) == ("repeat", place) else 1):

@@ -56,6 +56,15 @@ _KINDS: list[tuple[str, str, Mode, tuple[str, ...]]] = [
     *((*kind, ()) for kind, graphs in _GRAPHS.items() for _ in range(graphs)),
     *(kind for kind, graphs in _FOCUSED_GRAPHS.items() for _ in range(graphs)),
 ]
+# The fixed set ends with the blocks unchanged, at their longest lengths. `fuzz` would only repeat them.
+LONGEST = "longest_"
+_LONGEST_BLOCKS = tuple(LONGEST + name for name, block in BLOCKS.items() if not block.writes)
+_KINDS_OF_LONGEST_BLOCKS = [
+    ("inference", "float32", Mode.COMPILED, _LONGEST_BLOCKS),
+    ("training", "float32", Mode.COMPILED, _LONGEST_BLOCKS),
+    ("autocast", "bfloat16", Mode.COMPILED, _LONGEST_BLOCKS),
+    ("autocast_training", "bfloat16", Mode.COMPILED, _LONGEST_BLOCKS),
+]
 _BLOCK = "block"
 _ROTATION = (
     *("mixed", "views", _BLOCK, "views", "large", "mixed", _BLOCK, "control"),
@@ -67,7 +76,7 @@ _GRAPHS_FOR_A_SEED = 125_000_000  # so that a program's number begins with its s
 
 def fixed_cases() -> Iterator[Case]:
     """Yield the programs that the suite runs."""
-    for graph, kind in enumerate(_KINDS):
+    for graph, kind in enumerate(_KINDS + _KINDS_OF_LONGEST_BLOCKS):
         yield from _cases(graph, *kind)
 
 

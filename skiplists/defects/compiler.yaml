@@ -359,7 +359,12 @@ defects:
     reason: index_fill does not compile for an input that is not contiguous.
     issue: https://github.com/pytorch/pytorch/issues/178952
     seen: the CPU and CUDA, before 2.13
-    scope: {op: index_fill, mode: *compiled, calls: strided-input, shows: exception}
+    scope:
+      - {op: index_fill, mode: *compiled, calls: strided-input, shows: exception}
+      - check: [programs.inference, programs.training, "programs.autocast*"]
+        stage: the backend's compiler
+        shows: exception
+        if: has(r"\.index_fill\(")
     witness: |
       fill = torch.compile(lambda x, index: x.index_fill(1, index, 2))
       answer = fill(torch.ones(3, 8)[:, ::2], torch.tensor([0]))[0, 0]

@@ -554,3 +554,49 @@ defects:
       answer = largest(torch.ones(2, dtype=torch.uint8)) == 7
     right: "True"
     wrong: "False"
+
+  - name: compiled-flip-of-a-scalar
+    reason: Inductor cannot flip a tensor without dimensions.
+    seen: the CPU and CUDA, with 2.11
+    scope:
+      check: *generated
+      stage: *backend
+      shows: exception
+      if: has(r"\.flip\(")
+    witness: |
+      answer = torch.compile(lambda x: x.flip(0))(torch.tensor(3.0))
+    right: 3.0
+    raises: "InductorError: IndexError"
+
+  - name: compiled-sum-of-padded-pool
+    reason: Inductor writes a pooled tensor with dense strides, and reduces it with padded ones.
+    issue: https://github.com/pytorch/pytorch/issues/180956
+    seen: CUDA
+    scope:
+      check: *generated
+      stage: *backend
+      if: has(r"(?s)avg_pool2d\(.*\.flatten\(.*\.(sum|mean|logsumexp)\(")
+    witness: |
+      def pooled(x):
+          return F.adaptive_avg_pool2d(x, 7).flatten(1).sum(-1)
+
+
+      x = torch.arange(264.0).view(2, 33, 2, 2) % 7
+      answer = torch.compile(pooled)(x).allclose(pooled(x), 0.001)
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-gradient-of-transposed-index-copy
+    reason: In training, a transposed result of index_copy does not compile.
+    seen: CUDA, with 2.11
+    scope:
+      check: *generated
+      stage: *backend
+      shows: exception
+      if: has(r"\.index_copy\(", "requires_grad")
+    witness: |
+      x, row = (torch.zeros(1, 2, requires_grad=True) for _ in range(2))
+      update = torch.compile(lambda x, index, row: F.gelu(x.index_copy(0, index, row).t()))
+      (answer,) = torch.autograd.grad(update(x, torch.tensor([0]), row).sum(), row)
+    right: [0.5, 0.5]
+    raises: "BackendCompilerFailed: AssertionError"

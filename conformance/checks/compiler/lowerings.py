@@ -33,6 +33,8 @@ _FROM_LIBRARIES = f"{overrides.LINEAR_ALGEBRA} fft.* stft istft ormqr *_lowrank"
 _DIVIDE_BY_A_SIZE = "*mean var std nn.functional.*_norm nn.functional.*avg_pool2d *mse_loss"
 # Their mask must be bool. Eager mode does not check that, so it would accept an invalid mix.
 _UNCHECKED_MASK = "_unsafe_masked_index*"
+_STATIC_ONLY = "histogram histogramdd"  # with symbolic sizes, PyTorch runs them eagerly on purpose
+_NOT_SUMMED = "chalf"  # the CPU has no sum of its result
 _RESTATED = "masked.* __r*__ *_copy"  # these reach a compiler as other operators of the database
 
 
@@ -204,7 +206,13 @@ def _is_exact(entry: Entry) -> bool:
 
 def _is_further(case: Case) -> bool:
     """Return whether the case is of `more_lowerings`. Only float32 has symbolic sizes."""
-    return not _is_usual(case) and (case.mode is Mode.COMPILED or case.dtype == "float32")
+    entry = traced_entries(case.op)[0]
+    if _is_usual(case):
+        return False
+    if case.check.endswith(".summed_gradients") and overrides.selects(_NOT_SUMMED, entry):
+        return False
+    can_be_symbolic = case.dtype == "float32" and not overrides.selects(_STATIC_ONLY, entry)
+    return case.mode is Mode.COMPILED or can_be_symbolic
 
 
 for _family, _only in (("lowerings", _is_usual), ("more_lowerings", _is_further)):

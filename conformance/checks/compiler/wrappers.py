@@ -52,7 +52,8 @@ def summed(sample: Sample) -> Sample:
     lines = (
         f"result = {name}(*args, **kwargs)",
         "results = [result] if torch.is_tensor(result) else filter(torch.is_tensor, result)",
-        "return [x for x in results if x.is_floating_point() or x.is_complex()][0].sum()",
+        "floats = [x for x in results if x.is_floating_point() or x.is_complex()]",
+        "return ([x for x in floats if x.requires_grad] or floats)[0].sum()",
     )
     function = _wrapper("summed", sample, lines)
     op = replace(sample.op, function=function, canonical_form=None, returns_list=False)
