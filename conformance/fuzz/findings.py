@@ -20,7 +20,7 @@ class Finding:
     def title(self) -> str:
         result, symptom = self.example, self.example.symptom
         if symptom and symptom.program:
-            return f"{symptom.manner}: {symptom.kind}, in {symptom.stage}"
+            return f"{symptom.manner}: {symptom.kind}, in {symptom.stage or 'an unknown stage'}"
         return f"{result.status}: {result.message.strip().splitlines()[0][:120]}"
 
 

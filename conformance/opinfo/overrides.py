@@ -15,6 +15,7 @@ from functools import cache
 from typing import TypeVar
 
 import numpy as np
+import torch
 
 from conformance.numerics import tolerances
 from conformance.numerics.expected import Expected
@@ -46,6 +47,8 @@ _NOT_TRACED = {
     ),
     "_foreach_max _foreach_mm resize_ resize_as_": "Dynamo does not trace it.",
 }
+if torch.__version__ < "2.13":
+    _NOT_TRACED["quantile nanquantile"] = "It reads its quantiles into Python."
 
 # These only move or select values, so their results must be exact.
 _MOVES = """

@@ -133,6 +133,10 @@ class Analysis:
             Needs.CONTIGUOUS: has_strides and tensors[0].is_contiguous(),
         }
         _require(is_met[needs], "the operand does not suit the step")
+        # These keep their operand's strides unless one is 0, and so write to overlapping memory.
+        keeps_strides = any(name.endswith("_scatter") for name in line.operators)
+        is_open = keeps_strides and 0 not in tensors[0].stride() and _overlaps_itself(tensors[0])
+        _require(not is_open, "the result overlaps itself")
         is_tied = self.program.is_training and line.step.continuity is Continuity.TIED
         _require(not is_tied, "the gradient is open")
         is_long_scan = "scan" in line.operators and tensors[0].shape[:1] > (_LONGEST_SCAN,)

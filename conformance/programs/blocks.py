@@ -40,6 +40,12 @@ _HEADS = ((1, 2, 4), (4, 4, 4, 3), (4, 4, 4, 5), (4, 8, 16))
 _TOKENS = ((1, 2, 8, 64, 100), (1, 5, 8, 12), (8, 33, 128, 200))
 _IMAGES = ((1, 2, 4), (3, 4, 33), (4, 9, 10), (4, 9, 13))
 _ORDERS = "0, 2, 1, 3|0, 1, 2, 3|2, 0, 1, 3|1, 2, 0, 3"
+_FIELDS = 5
+
+
+def _embedded(field: int) -> str:
+    return f"F.embedding({{fields({_FIELDS})}}[..., {field}], {{new(64, a.shape[-1])}})"
+
 
 BLOCKS = {
     "attention": Block(
@@ -72,12 +78,12 @@ BLOCKS = {
         ),
     ),
     "embedding": Block(
-        _TOKENS,
+        ((1, 2, 8, 64, 96), (1, 5, 8), (8, 33, 128, 192)),
         (
-            exact("F.embedding({tokens(*a.shape[:-1])}, {new(64, a.shape[-1])})"),
+            exact(_embedded(0)),
             # With so many tables, a compiler stores their sum instead of computing it twice.
-            *[exact("{a} + F.embedding({tokens(*a.shape[:-1])}, {new(64, a.shape[-1])})")] * 4,
-            product("{a} + F.linear({first}, {new(a.shape[-1], a.shape[-1])})"),
+            *(exact("{a} + " + _embedded(field)) for field in range(1, _FIELDS)),
+            product("{a} + F.linear({new(*a.shape[:-1], 2)}, {new(a.shape[-1], 2)})"),
             rounds("{a} * ({a}.pow(2).mean({-1|0}, keepdim=True) + 0.01).rsqrt()"),
             exact("{a} {*|+} {new(a.shape[-1])}"),
         ),

@@ -12,7 +12,7 @@ import torch
 
 from conformance.model import Case
 from conformance.numerics.dtypes import FLOAT32, DType
-from conformance.numerics.layouts import Shape
+from conformance.numerics.layouts import DENSE, Shape
 from conformance.opinfo import cpu
 from conformance.programs import steps
 from conformance.programs.analysis import Analysis, InvalidProgramError, is_valid
@@ -82,7 +82,8 @@ class _Draft:
 
     def at_its_longest(self, block: Block) -> Program:
         """Follow a block without a change, at lengths that make a compiler pad, split or loop."""
-        return self._following(block, tuple(map(max, block.lengths)), "nothing")
+        program = self._following(block, tuple(map(max, block.lengths)), "nothing")
+        return replace(program, inputs=tuple(replace(x, layout=DENSE) for x in program.inputs))
 
     def _following(self, block: Block, shape: Shape, change: Change) -> Program:
         dice = self._dice

@@ -182,6 +182,12 @@ class Holes:
         """Add an input of indices below 64."""
         return self._inputs.add(shape, INT64, Values.TOKENS)
 
+    def fields(self, count: int) -> str:
+        """Return the input that has so many tokens for each row of the first input."""
+        if "fields" not in self._inputs.by_role:
+            self._inputs.by_role["fields"] = self.tokens(*self.first.shape[:-1], count)
+        return self._inputs.by_role["fields"]
+
     def statistic(self, length: int) -> str:
         """Add a positive input that needs no gradient, such as a running variance."""
         return self._inputs.add((length,), self._dtype, Values.POSITIVE, learns=False)

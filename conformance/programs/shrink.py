@@ -24,6 +24,7 @@ class Shrinker:
         self.program = program
         self.fault = fault
         self.stage = Stage.BACKEND
+        self.is_stage_known = False
         self.device = trials.device
         self._trials = trials
         self._tried = {program}
@@ -37,7 +38,8 @@ class Shrinker:
             is_same = is_alike(fault, self.fault) or (fault and stage is Stage.EAGER)
             if fault and is_same:
                 self.stage, self.fault = stage, fault
-                return
+                break
+        self.is_stage_known = self.stage is not Stage.BACKEND or self.device.is_healthy()
 
     def shrink_steps(self) -> None:
         wrong = self.fault.observable.expression if isinstance(self.fault, Mismatch) else ""

@@ -361,6 +361,7 @@ defects:
     seen: the CPU and CUDA, before 2.13
     scope:
       - {op: index_fill, mode: *compiled, calls: strided-input, shows: exception}
+      - {check: "*lowerings.summed_gradients", op: index_fill, shows: exception}
       - check: [programs.inference, programs.training, "programs.autocast*"]
         stage: the backend's compiler
         shows: exception
@@ -375,10 +376,13 @@ defects:
     reason: Inductor emits an atomic addition of 8 or 16 bits, which Triton does not have.
     seen: CUDA
     scope:
-      op: [index_add, index_put, scatter_add]
-      dtype: [int8, uint8, int16]
-      mode: *compiled
-      shows: exception
+      - op: [index_add, index_put, scatter_add]
+        dtype: [int8, uint8, int16]
+        mode: *compiled
+        shows: exception
+      - check: [programs.inference, programs.training, "programs.autocast*"]
+        stage: the backend's compiler
+        shows: exception
     witness: |
       x, index = torch.ones(3, 67, dtype=torch.int16), torch.zeros(67, dtype=torch.int64)
       answer = torch.compile(torch.index_add)(x, 1, index, x + 0)[0, 0]

@@ -280,3 +280,140 @@ defects:
           answer = torch.autograd.grad(transform(x).sum(), x)[0][0, 0, 0]
     right: 10.0
     raises: "AssertionError: expected size .* stride"
+
+  - name: compiled-foreach-sub-drops-alpha
+    reason: Inductor's _foreach_sub of two lists ignores alpha.
+    seen: the CPU and CUDA, with 2.11
+    scope:
+      op: _foreach_sub
+      mode: *compiled
+      if: kwargs.get("alpha", 1) != 1
+      where: near(got, x - y, 4)
+    witness: |
+      subtract = torch.compile(lambda x, y: torch._foreach_sub([x], [y], alpha=3))
+      answer = subtract(torch.zeros(1), torch.ones(1))
+    right: -3.0
+    wrong: -1.0
+
+  - name: compiled-foreach-pow-beside-fallback
+    reason: Inductor cannot schedule a _foreach_pow of two lists whose members differ in shape.
+    seen: CUDA, with 2.11
+    scope: {op: _foreach_pow, mode: *compiled, shows: exception}
+    witness: |
+      bases = [torch.full((n, n), 2.0) for n in (3, 2, 1)]
+      answer = torch.compile(lambda x, y: torch._foreach_pow(x, y))(bases, [x + 1 for x in bases])[2]
+    right: 8.0
+    raises: "InductorError: 'ExternKernelSchedulerNode' object has no attribute 'group'"
+
+  - name: compiled-frexp-of-subnormal
+    reason: Inductor's frexp takes a subnormal for zero.
+    seen: CUDA
+    scope: {op: frexp, mode: *compiled, where: (x != 0) & (abs(x) < 2.0**-126)}
+    witness: |
+      answer = torch.compile(torch.frexp)(torch.full((8,), 2.0**-130))[1][0]
+    right: -129
+    wrong: 0
+
+  - name: compiled-nextafter-skips-subnormals
+    reason: Inductor's nextafter takes a subnormal for zero, and steps from zero to a normal number.
+    seen: CUDA
+    scope:
+      op: nextafter
+      dtype: float32
+      mode: *compiled
+      where: abs(x) <= 2.0**-126
+    witness: |
+      answer = torch.compile(torch.nextafter)(torch.zeros(8), torch.ones(8))[0]
+    right: 1.401298464324817e-45
+    wrong: 1.1754943508222875e-38
+
+  - name: compiled-scatter-into-expanded-gradient
+    reason: Inductor writes the zeros of a scatter's gradient into the expanded gradient of a sum.
+    issue: https://github.com/pytorch/pytorch/issues/182012
+    seen: the CPU and CUDA, with 2.11
+    scope:
+      - check: "*lowerings.summed_gradients"
+        op: [diagonal_scatter, select_scatter, slice_scatter]
+        calls: gradient
+        where: (output == 0) & ((got == 0) | (right == 0))
+      - check: [programs.training, programs.autocast_training]
+        stage: the backend's compiler
+        detail: ^the gradient
+        if: has(r"(?s)_scatter\(.*\.(sum|mean)\(")
+    witness: |
+      x = torch.ones(3, 3, requires_grad=True)
+      total = torch.compile(lambda x, s: x.diagonal_scatter(s).sum())(x, torch.ones(3))
+      answer = torch.autograd.grad(total, x)[0][0, 1]
+    right: 1.0
+    wrong: 0.0
+
+  - name: compiled-index-fill-gradient-of-value
+    reason: Inductor expects one unique index in the gradient of the value that index_fill writes.
+    seen: the CPU and CUDA, with 2.11
+    scope: {op: index_fill, mode: *compiled, calls: gradient, shows: exception}
+    witness: |
+      x, value = torch.ones(5, 5, requires_grad=True), torch.ones((), requires_grad=True)
+      filled = torch.compile(torch.index_fill)(x, 1, torch.tensor([0, 1, 4, 1, 0]), value)
+      answer = torch.autograd.grad(filled, [x, value], torch.ones(5, 5))[1]
+    right: 15.0
+    raises: "AssertionError: expected size"
+
+  - name: compiled-copy-of-complex
+    reason: Inductor writes a Triton kernel to change a complex tensor's strides, and has no such type.
+    seen: CUDA, with 2.11
+    scope: {op: [cfloat, cdouble, chalf, fft.*], mode: *compiled, shows: exception}
+    witness: |
+      x = torch.ones(2, 3, 3, 2).permute(0, 3, 1, 2)
+      answer = torch.compile(lambda x: x.cfloat(memory_format=torch.channels_last))(x).real.sum()
+    right: 36.0
+    raises: "InductorError: KeyError: 'complex\\d+'"
+
+  - name: compiled-search-for-a-constant
+    reason: Inductor's Triton kernel for searchsorted does not compile if the values are one constant.
+    seen: CUDA
+    scope:
+      op: [searchsorted, bucketize]
+      mode: *compiled
+      if: function == "on_constants"
+      shows: exception
+    witness: |
+      def place(rows):
+          return torch.searchsorted(rows, torch.full((100, 10), 2.5, device=rows.device))
+
+
+      answer = torch.compile(place)(torch.arange(10.0).repeat(100, 1))[0, 0]
+    right: 3
+    raises: "InductorError: CompilationError"
+
+  - name: compiled-pixel-shuffle-strides
+    reason: Compiled, pixel_shuffle by 1 keeps channels last, and eagerly it does not.
+    seen: CUDA
+    scope:
+      op: nn.functional.pixel_*shuffle
+      mode: *compiled
+      calls: strided-input
+      shows: strides
+    witness: |
+      x = torch.ones(1, 2, 2, 9).permute(0, 3, 1, 2)
+      shuffled = torch.compile(lambda x: F.pixel_shuffle(x, 1))(x)
+      answer = shuffled.stride() == F.pixel_shuffle(x, 1).stride()
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-upsampling-strides
+    reason: Compiled, upsampling gives a contiguous result where the eager one has channels last.
+    seen: CUDA, and the CPU with 2.11
+    scope:
+      op: [nn.functional.upsample_*, nn.functional.interpolate]
+      mode: *compiled
+      calls: strided-input
+      shows: strides
+    witness: |
+      def resized(x):
+          return F.interpolate(x, size=(3, 3, 3))
+
+
+      x = torch.ones(2, 4, 4, 4, 3).permute(0, 4, 1, 2, 3)
+      answer = torch.compile(resized)(x).stride() == resized(x).stride()
+    right: "True"
+    wrong: "False"

@@ -4,7 +4,7 @@ defects:
   - name: fused-attention-ignores-softmax-axis
     reason: Inductor fuses a chain into attention, though its softmax is over another axis.
     issue: https://github.com/pytorch/pytorch/issues/196468
-    seen: &on-the-cpu the CPU; not tried on CUDA
+    seen: the CPU, and CUDA in 16 bits
     scope:
       check: &generated [programs.inference, programs.training, "programs.autocast*"]
       stage: &backend the backend's compiler
@@ -14,16 +14,16 @@ defects:
           return (q @ k.transpose(-2, -1) * 0.5).softmax(-2) @ v
 
 
-      q, v = torch.arange(16.0).view(2, 2, 2, 2) % 3, torch.ones(2, 2, 2, 2)
-      answer = torch.compile(attend)(q, q + 1, v)[0, 0, :, 0]
+      q = torch.arange(16.0).view(2, 2, 2, 2).half() % 3
+      answer = torch.compile(attend)(q, q + 1, torch.ones_like(q))[0, 0, :, 0]
     right: [0.5759, 1.4241]
     wrong: [1.0, 1.0]
-    rtol: 0.001
+    rtol: 0.002
 
   - name: fused-attention-ignores-permutation
     reason: Inductor fuses a chain into attention, though an operand's axes are in another order.
     issue: https://github.com/pytorch/pytorch/issues/195320
-    seen: *on-the-cpu
+    seen: &on-the-cpu the CPU
     scope:
       check: *generated
       stage: *backend
@@ -33,7 +33,7 @@ defects:
           return (q @ k.permute(0, 2, 3, 1) * 0.5).softmax(-1) @ v
 
 
-      q = torch.arange(128.0).view(1, 4, 4, 8) % 5
+      q = torch.arange(128.0).view(1, 4, 4, 8).half() % 5
       k, v = q % 3, q + 1
       answer = torch.compile(attend)(q, k, v).allclose(attend(q, k, v), 0.01)
     right: "True"
@@ -168,11 +168,15 @@ defects:
     reason: Dynamo goes on using a tensor's old shape after it is unsqueezed in place.
     seen: *on-the-cpu
     scope:
-      check: *generated
-      stage: Dynamo
-      shows: [value, form, exception]
-      raises: "\\w*Error: ."  # whichever step is given the stale shape refuses it in its own words
-      if: has(r"(?s)(\w+)\.(unsqueeze|squeeze|transpose)_\(.*\1\.shape")
+      - check: *generated
+        stage: Dynamo
+        shows: [value, form, exception]
+        raises: "\\w*Error: ."  # whichever step is given the stale shape refuses it in its own words
+        if: &reads-a-changed-shape has(r"(?s)(\w+)\.(unsqueeze|squeeze|transpose)_\(.*\1\.shape")
+      - check: *generated
+        shows: exception
+        raises: "AcceleratorError: device-side assert"  # an index is taken modulo the stale length
+        if: *reads-a-changed-shape
     witness: |
       def add_length(x):
           y = x + 1
@@ -230,13 +234,13 @@ defects:
     right: [1.0, 2.0, 3.0, 4.0]
 
   - name: compiled-scatter-into-overlapping-view
-    reason: Inductor scatters in place into a view whose elements overlap, such as an expanded one.
+    reason: Inductor scatters in place into an expanded view, whose elements overlap.
     issue: https://github.com/pytorch/pytorch/issues/183986
     seen: *on-the-cpu
     scope:
       check: *generated
       stage: *backend
-      if: has(r"(?s)(expand|unfold\(\d, 2, 1).*t\d+\.(index_(add|put|copy|fill)|\w*scatter\w*)\(")
+      if: has(r"(?s)expand.*t\d+\.(index_(add|put|copy|fill)|\w*scatter\w*)\(")
     witness: |
       def add(x, index, row):
           return (x + 0.5).expand(3, 2).index_add(0, index, row)
@@ -600,3 +604,147 @@ defects:
       (answer,) = torch.autograd.grad(update(x, torch.tensor([0]), row).sum(), row)
     right: [0.5, 0.5]
     raises: "BackendCompilerFailed: AssertionError"
+
+  - name: compiled-scatter-into-overlapping-windows
+    reason: Inductor scatters in place into the windows of unfold, which overlap.
+    seen: the CPU and CUDA
+    scope:
+      check: *generated
+      stage: *backend
+      if: has(r"(?s)unfold\(\d, 2, 1.*t\d+\.(index_(add|put|copy|fill)|scatter\w*)\(")
+    witness: |
+      def add(x, index, rows):
+          return x.index_add(0, index, x).unfold(1, 2, 1).index_add(0, index, rows)
+
+
+      operands = torch.zeros(2, 3), torch.tensor([1, 0]), torch.ones(2, 2, 2)
+      answer = torch.compile(add)(*operands)[0]
+    right: [1.0, 1.0, 1.0, 1.0]
+    wrong: [1.0, 2.0, 2.0, 1.0]
+
+  - name: compiled-as-strided-after-cumsum-in-place
+    reason: Inductor takes as_strided of a dense copy of a sliced input, with the input's strides.
+    seen: the CPU, with 2.16
+    scope:
+      check: *generated
+      stage: *backend
+      shows: exception
+      if: has(r"(?s)_\(.*\.as_strided\(", "sliced|offset")
+    witness: |
+      def fill(x, values):
+          x.cumsum_(0)
+          x.as_strided(x.shape, x.stride())[...] = values
+
+
+      x = torch.zeros(5)[1::2]
+      torch.compile(fill)(x, torch.ones(2))
+      answer = x
+    right: [1.0, 1.0]
+    raises: "InductorError: as_strided.* requires \\d+ elements"
+
+  - name: fused-attention-ignores-transposed-mask
+    reason: Inductor fuses a chain into attention, and misreads a mask that is transposed.
+    seen: the CPU and CUDA, with 2.11
+    scope:
+      check: *generated
+      stage: *backend
+      if: has(r"(?s)@.*\+ \w+\.t\(\).*\.softmax\(.*@")
+    witness: |
+      def attend(q, k, v, mask):
+          q, k, v = (each.permute(0, 2, 1, 3) for each in (q, k, v))
+          return (q @ k.transpose(-2, -1) / 4.0 + mask.t()).softmax(-1) @ v
+
+
+      q = torch.arange(64.0).view(1, 4, 4, 4).bfloat16() % 5
+      inputs = q, q % 3, q + 1, q[0, 0].clone()
+      answer = torch.compile(attend)(*inputs).allclose(attend(*inputs), 0.05)
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-copy-of-input-is-made-too-late
+    reason: Inductor copies one input into another only after a later write to the first.
+    seen: CUDA, with 2.11
+    scope:
+      check: *generated
+      stage: *backend
+      detail: ^the input
+      if: has(r"(?s)(\w+)\[.*\] = .*\.copy_\(\1\).*\1\[.*\] = ", r"squeeze_\(|transpose_\(")
+    witness: |
+      def update(x, y, other):
+          y[y > 0] = 2
+          x.copy_(y)
+          y[1:] = y[:-1] * 1
+          other.squeeze_(0)
+
+
+      x, y = torch.zeros(2, 2), torch.tensor([[1.0, 1.0], [-1.0, -1.0]])
+      torch.compile(update)(x, y, torch.ones(2, 1))
+      answer = x[1, 1]
+    right: -1.0
+    wrong: 2.0
+
+  - name: compiled-index-put-reads-its-own-input
+    reason: Inductor makes index_put write to an input that is written anyway, and is its source too.
+    seen: the CPU and CUDA, with 2.11
+    scope:
+      check: *generated
+      stage: *backend
+      if: has(r"(?s)(x\d+)\.\w+_\(.*\1\.index_(add|put|copy)\(")
+    witness: |
+      def put(x, index):
+          x.copy_(x)
+          return x.index_put((index,), x, accumulate=True)
+
+
+      x = torch.ones(2, 2)
+      torch.compile(put)(x, torch.tensor([1, 0]))
+      answer = (x == 1).all()
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-index-add-is-overwritten
+    reason: Inductor makes index_add write to an input, and a later write to that input ruins the result.
+    seen: the CPU and CUDA, with 2.11
+    scope:
+      check: *generated
+      stage: *backend
+      if: has(r"(?s)(x\d+)\.index_(add|put|copy)\(.*\1\.\w+_\(")
+    witness: |
+      def add(x, index, values):
+          result = x.index_add(0, index, values, alpha=2)
+          x.zero_()
+          return result
+
+
+      answer = torch.compile(add)(torch.zeros(2), torch.tensor([1, 0]), torch.ones(2))
+    right: [2.0, 2.0]
+    wrong: [0.0, 0.0]
+
+  - name: compiled-norm-of-embeddings-under-autocast
+    reason: Under autocast, Inductor's kernel for a norm of embeddings and a product is wrong.
+    issue: https://github.com/pytorch/pytorch/issues/191433
+    seen: CUDA
+    scope:
+      check: programs.autocast*
+      stage: *backend
+      if: has(r"(?s)F\.embedding.*F\.embedding.*F\.linear.*\.mean\(")
+    witness: |
+      def embed(tokens, tables, x, weight, scale):
+          y = F.embedding(tokens[..., 0], tables[0])
+          for field in range(1, 5):
+              y = y + F.embedding(tokens[..., field], tables[field])
+          y = y + F.linear(x, weight)
+          return y * (y.pow(2).mean(-1, keepdim=True) + 0.01).rsqrt() * scale
+
+
+      def counted(*shape, period):
+          return torch.arange(torch.Size(shape).numel()).view(shape) % period
+
+
+      tables = [counted(4, 192, period=n).float() for n in (5, 7, 11, 13, 17)]
+      x, weight = counted(96, 8, 2, period=7).float(), counted(192, 2, period=5).float()
+      inputs = counted(96, 8, 5, period=4), tables, x, weight, torch.ones(192)
+      with torch.autocast(x.device.type, torch.bfloat16):
+          answer = torch.compile(embed)(*inputs).allclose(embed(*inputs), atol=0.1)
+    right: "True"
+    wrong: "False"

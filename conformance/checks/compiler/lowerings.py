@@ -33,6 +33,8 @@ _FROM_LIBRARIES = f"{overrides.LINEAR_ALGEBRA} fft.* stft istft ormqr *_lowrank"
 _DIVIDE_BY_A_SIZE = "*mean var std nn.functional.*_norm nn.functional.*avg_pool2d *mse_loss"
 # Their mask must be bool. Eager mode does not check that, so it would accept an invalid mix.
 _UNCHECKED_MASK = "_unsafe_masked_index*"
+# Their samples give equal values for equal indices. With other values, the result is open.
+_REPEATS_INDICES = "nn.functional.max_unpool?d"
 _STATIC_ONLY = "histogram histogramdd"  # with symbolic sizes, PyTorch runs them eagerly on purpose
 _NOT_SUMMED = "chalf"  # the CPU has no sum of its result
 _RESTATED = "masked.* __r*__ *_copy"  # these reach a compiler as other operators of the database
@@ -114,7 +116,8 @@ def _forward_calls(
     for sample in chosen:
         sample = sample if data.dtype is FLOAT32 and sample is not best else laid_out(sample)
         yield sample
-        yield from variations.with_special_values(sample, data)
+        if not overrides.selects(_REPEATS_INDICES, entry):
+            yield from variations.with_special_values(sample, data)
     # The sample with the most operands has the optional ones too.
     fullest = max(
         [*chosen, *_first(sorted(samples, key=_fullness, reverse=True))],

@@ -25,6 +25,7 @@ from conformance.repro.literals import number, subscript
 from conformance.samples.sample import Operator, Sample
 
 _LONGEST_EXCEPTION = 800
+_STAGE_UNKNOWN = "the device became unusable before the stage was found"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +67,11 @@ def failure_of(shrunk: Shrinker, steps_before: int) -> Failure:
     program, fault, stage = shrunk.program, shrunk.fault, shrunk.stage
     listing = textwrap.indent(_listing(program), "  ")
     steps = f"shrunk from {steps_before} steps to {len(program.lines)}"
-    context = f"first wrong in {stage.value}; {steps}:\n{listing}"
+    where = f"first wrong in {stage.value}" if shrunk.is_stage_known else _STAGE_UNKNOWN
+    context = f"{where}; {steps}:\n{listing}"
     shown = {
         "manner": ", ".join(program.operators),
-        "stage": stage.value,
+        "stage": stage.value if shrunk.is_stage_known else "",
         "program": script_body(program, shrunk.device, stage, fault),
     }
     sample = as_sample(program)

@@ -31,6 +31,7 @@ from conformance.repro.script import header_lines, standalone
 _BASIS = "torch.compile must not change what a program computes, writes or returns views of."
 _DERIVATIVES = {"grad", "jvp", "jacfwd", "jacrev"}  # of torch.func
 _FIRST_WRONG = "It first goes wrong in {}."
+_WHOLE = "This is the whole program, as it ran."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,11 +91,12 @@ class ProgramCheck(Check):
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
         symptom = request.symptom
         if symptom.program:
-            return _script(symptom.program, _FIRST_WRONG.format(symptom.stage), request, rules)
+            remark = _FIRST_WRONG.format(symptom.stage) if symptom.stage else _WHOLE
+            return _script(symptom.program, remark, request, rules)
         # The worker was lost, and so could not shrink it.
         program = joined(apart([*map(self.program, request.graph_cases or [request.case])]))
         body = program_failures.script_body(program, rules.device, Stage.BACKEND, None)
-        return _script(body, "This is the whole program, as it ran.", request, rules)
+        return _script(body, _WHOLE, request, rules)
 
     def shrink(self, request: ScriptRequest, rules: Rules) -> str:
         """Shrink a program that crashes. Any other failure was shrunk as its case ran."""
