@@ -7,7 +7,7 @@ table alone.
 from __future__ import annotations
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from packaging.version import Version
@@ -19,9 +19,6 @@ from conformance.model import EVERY_FLOAT32, FLOAT_NAMES, LEVELS, Area, Case
 _BASELINE_RELEASE = "0.2.0"
 
 PROGRAMS_IN_A_GRAPH = 8
-
-# These families belong to the full level, but stock CUDA's defects in them are not listed yet.
-_LEVEL_WITHOUT_GPU_WAIVERS = "exhaustive"
 
 
 @dataclass(frozen=True)
@@ -139,6 +136,20 @@ _SLOW_EVEN_WHEN_TINY = frozenset(
     }
 )
 
+_GENERATED_PROGRAMS = Family(
+    "programs",
+    "compiler.generated",
+    checks=("inference", "training", "autocast", "autocast_training"),
+    area=Area.COMPILER,
+    options=CheckOptions(),
+    since="0.3.0",
+    can_shrink=False,  # a program is shrunk as it runs, to match it with the known defects
+    can_shrink_crashes=True,
+    batching=Batching.BY_NUMBER,
+    cost=8,
+    subject="generated programs",
+)
+
 _TABLE = [
     _core("max_norm"),
     _core("welford"),
@@ -158,27 +169,14 @@ _TABLE = [
     Family("indexing", "ops.indexing"),
     Family("foreach", "ops.foreach"),
     Family("programs", "ops.fusion", area=Area.COMPILER, cost=8),
-    Family(
-        "programs",
-        "compiler.generated",
-        checks=("inference", "training", "autocast", "autocast_training"),
-        level=_LEVEL_WITHOUT_GPU_WAIVERS,
-        area=Area.COMPILER,
-        options=CheckOptions(),
-        since="0.3.0",
-        can_shrink=False,  # a program is shrunk as it runs, to match it with the known defects
-        can_shrink_crashes=True,
-        batching=Batching.BY_NUMBER,
-        cost=8,
-        subject="generated programs",
-    ),
+    _GENERATED_PROGRAMS,
+    replace(_GENERATED_PROGRAMS, name="more_programs", checks=(), level="exhaustive"),
     Family("sundry", "ops.fft_linalg_losses"),
     Family("draws", "ops.random_ops"),
     Family("opinfo", "ops.opinfo", duration=Duration.SHORT, slow_operators=_SLOW_EVEN_WHEN_TINY),
     Family(
         "meta",
         "compiler.meta",
-        level=_LEVEL_WITHOUT_GPU_WAIVERS,
         area=Area.COMPILER,
         since="0.3.0",
         can_shrink=False,
@@ -187,7 +185,7 @@ _TABLE = [
     Family(
         "lowerings",
         "compiler.lowerings",
-        level=_LEVEL_WITHOUT_GPU_WAIVERS,
+        level="exhaustive",
         options=_FOR_LOWERINGS,
         since="0.3.0",
         batching=Batching.BY_HASH,

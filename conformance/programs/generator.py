@@ -18,7 +18,7 @@ from conformance.programs import steps
 from conformance.programs.analysis import Analysis, InvalidProgramError, is_valid
 from conformance.programs.blocks import BLOCKS, Block
 from conformance.programs.holes import HOLE, Holes, Inputs
-from conformance.programs.plan import LONGEST, theme_of, turn_of
+from conformance.programs.plan import LONGEST, seed_of, theme_of, turn_of
 from conformance.programs.program import Line, Program
 from conformance.programs.step import Effect, Step
 from conformance.programs.themes import FEWEST_STEPS, MOST_STEPS, THEMES, Theme
@@ -36,7 +36,7 @@ _INSERTIONS = (steps.POINTWISE, steps.NEUTRAL, steps.COMMON_VIEWS, steps.CASTS, 
 
 def generate(case: Case, dtype: DType, is_training: bool, has_autocast: bool) -> Program:
     """Return the case's program, which depends on nothing but the case's id."""
-    dice, theme = random.Random(case.plain.id), theme_of(case)
+    dice, theme = random.Random(seed_of(case)), theme_of(case)
     empty = Program(is_training=is_training, autocast=dtype if has_autocast else None)
     with cpu.reference_work():
         for attempt in itertools.count():

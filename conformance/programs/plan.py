@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 
 from conformance.config.families import PROGRAMS_IN_A_GRAPH
 from conformance.model import FLOAT_NAMES, Case, Mode
@@ -56,7 +57,7 @@ _KINDS: list[tuple[str, str, Mode, tuple[str, ...]]] = [
     *((*kind, ()) for kind, graphs in _GRAPHS.items() for _ in range(graphs)),
     *(kind for kind, graphs in _FOCUSED_GRAPHS.items() for _ in range(graphs)),
 ]
-# The fixed set ends with the blocks unchanged, at their longest lengths. `fuzz` would only repeat them.
+# The fixed set ends with the blocks unchanged, at their longest. `fuzz` would only repeat them.
 LONGEST = "longest_"
 _LONGEST_BLOCKS = tuple(LONGEST + name for name, block in BLOCKS.items() if not block.writes)
 _KINDS_OF_LONGEST_BLOCKS = [
@@ -65,6 +66,7 @@ _KINDS_OF_LONGEST_BLOCKS = [
     ("autocast", "bfloat16", Mode.COMPILED, _LONGEST_BLOCKS),
     ("autocast_training", "bfloat16", Mode.COMPILED, _LONGEST_BLOCKS),
 ]
+_MORE = "more_"  # begins the name of the family at the exhaustive level
 _BLOCK = "block"
 _ROTATION = (
     *("mixed", "views", _BLOCK, "views", "large", "mixed", _BLOCK, "control"),
@@ -75,9 +77,15 @@ _GRAPHS_FOR_A_SEED = 125_000_000  # so that a program's number begins with its s
 
 
 def fixed_cases() -> Iterator[Case]:
-    """Yield the programs that the suite runs."""
+    """Yield the programs of the suite. The full level has time for three quarters of them."""
     for graph, kind in enumerate(_KINDS + _KINDS_OF_LONGEST_BLOCKS):
-        yield from _cases(graph, *kind)
+        prefix = _MORE if graph % 4 == 1 and graph < len(_KINDS) else ""
+        yield from (replace(case, check=prefix + case.check) for case in _cases(graph, *kind))
+
+
+def seed_of(case: Case) -> str:
+    """Return the text from which the program is drawn. It does not depend on the case's level."""
+    return case.plain.id.removeprefix(_MORE)
 
 
 def further_graphs(seed: int) -> Iterator[list[Case]]:

@@ -362,7 +362,7 @@ defects:
     scope:
       - {op: index_fill, mode: *compiled, calls: strided-input, shows: exception}
       - {check: "*lowerings.summed_gradients", op: index_fill, shows: exception}
-      - check: [programs.inference, programs.training, "programs.autocast*"]
+      - check: ["*programs.inference", "*programs.training", "*programs.autocast*"]
         stage: the backend's compiler
         shows: exception
         if: has(r"\.index_fill\(")
@@ -376,11 +376,11 @@ defects:
     reason: Inductor emits an atomic addition of 8 or 16 bits, which Triton does not have.
     seen: CUDA
     scope:
-      - op: [index_add, index_put, scatter_add]
+      - op: [index_add, index_put, scatter_add, scatter, scatter_reduce, put, _unsafe_masked_index_put*]
         dtype: [int8, uint8, int16]
         mode: *compiled
         shows: exception
-      - check: [programs.inference, programs.training, "programs.autocast*"]
+      - check: ["*programs.inference", "*programs.training", "*programs.autocast*"]
         stage: the backend's compiler
         shows: exception
     witness: |

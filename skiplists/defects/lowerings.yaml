@@ -36,7 +36,7 @@ defects:
         op: nn.functional.avg_pool2d
         where: >-
           (indices(x.shape)[-2:].T >= subtract(x.shape[-2:], kwargs.get("kernel_size", y))).T.any(0)
-      - check: [programs.training, programs.autocast_training]
+      - check: "*programs.*training"
         stage: the backend's compiler
         detail: ^the gradient
         if: has(r"avg_pool\dd\(.*ceil_mode=True")
@@ -183,7 +183,13 @@ defects:
   - name: compiled-view-copy-of-strided
     reason: Tracing view_copy takes a view first, and so refuses strides that the eager call accepts.
     seen: the CPU
-    scope: {op: view_copy, mode: *compiled, calls: strided-input, shows: exception}
+    scope:
+      - {op: view_copy, mode: *compiled, calls: strided-input, shows: exception}
+      - check: meta.*
+        op: view_copy
+        calls: strided-input
+        shows: form
+        detail: "raises ValueError: Cannot view a tensor"
     witness: |
       answer = torch.compile(lambda x: torch.view_copy(x, (6,)))(torch.ones(3, 2).T).sum()
     right: 6.0
@@ -295,14 +301,18 @@ defects:
     right: -3.0
     wrong: -1.0
 
-  - name: compiled-foreach-pow-beside-fallback
-    reason: Inductor cannot schedule a _foreach_pow of two lists whose members differ in shape.
+  - name: compiled-foreach-pow-of-integers
+    reason: Inductor leaves a power of integers to ATen, and then cannot schedule it in a list.
     seen: CUDA, with 2.11
-    scope: {op: _foreach_pow, mode: *compiled, shows: exception}
+    scope:
+      op: _foreach_pow
+      mode: *compiled
+      if: any([not each.dtype.is_inexact for each in operands])
+      shows: exception
     witness: |
-      bases = [torch.full((n, n), 2.0) for n in (3, 2, 1)]
+      bases = [torch.full((n, n), 2) for n in (3, 2, 1)]
       answer = torch.compile(lambda x, y: torch._foreach_pow(x, y))(bases, [x + 1 for x in bases])[2]
-    right: 8.0
+    right: 8
     raises: "InductorError: 'ExternKernelSchedulerNode' object has no attribute 'group'"
 
   - name: compiled-frexp-of-subnormal
@@ -312,7 +322,7 @@ defects:
     witness: |
       answer = torch.compile(torch.frexp)(torch.full((8,), 2.0**-130))[1][0]
     right: -129
-    wrong: 0
+    wrong: -2147483647
 
   - name: compiled-nextafter-skips-subnormals
     reason: Inductor's nextafter takes a subnormal for zero, and steps from zero to a normal number.
@@ -336,7 +346,7 @@ defects:
         op: [diagonal_scatter, select_scatter, slice_scatter]
         calls: gradient
         where: (output == 0) & ((got == 0) | (right == 0))
-      - check: [programs.training, programs.autocast_training]
+      - check: "*programs.*training"
         stage: the backend's compiler
         detail: ^the gradient
         if: has(r"(?s)_scatter\(.*\.(sum|mean)\(")
@@ -357,6 +367,17 @@ defects:
       answer = torch.autograd.grad(filled, [x, value], torch.ones(5, 5))[1]
     right: 15.0
     raises: "AssertionError: expected size"
+
+  - name: index-fill-gradient-breaks-the-graph
+    reason: With symbolic sizes, the gradient of the value that index_fill writes is not traced.
+    seen: the CPU and CUDA, with 2.11
+    scope: {op: index_fill, mode: dynamic, shows: fallback, detail: ^eager$}
+    witness: |
+      x, value = torch.ones(5, 5, requires_grad=True), torch.ones((), requires_grad=True)
+      fill = torch.compile(torch.index_fill, dynamic=True, fullgraph=True)
+      answer = fill(x, 1, torch.tensor([0, 2, 0]), value).sum()
+    right: 25.0
+    raises: "Unsupported: aten._unique"
 
   - name: compiled-copy-of-complex
     reason: Inductor writes a Triton kernel to change a complex tensor's strides, and has no such type.
@@ -417,3 +438,72 @@ defects:
       answer = torch.compile(resized)(x).stride() == resized(x).stride()
     right: "True"
     wrong: "False"
+
+  - name: compiled-index-reduce-of-strided
+    reason: The mean of index_reduce does not compile for an input that is not contiguous.
+    seen: the CPU and CUDA, with 2.11
+    scope: {op: index_reduce, mode: *compiled, calls: strided-input, shows: exception}
+    witness: |
+      def averaged(x, index, source):
+          return x.index_reduce(1, index, source, "mean", include_self=False)
+
+
+      operands = torch.ones(3, 2).T, torch.tensor([0, 0]), torch.full((2, 2), 3.0)
+      answer = torch.compile(averaged)(*operands)[0, 0]
+    right: 3.0
+    raises: "BackendCompilerFailed: AssertionError"
+
+  - name: compiled-addmv-dtype
+    reason: Compiled, addmv promotes to the dtype of what it adds, and eagerly it does not.
+    seen: the CPU and CUDA, with 2.11
+    scope: {<<: *mixed, op: addmv}
+    witness: |
+      operands = torch.ones(2), torch.ones(2, 3).half(), torch.ones(3).half()
+      answer = torch.compile(torch.addmv)(*operands).dtype == torch.addmv(*operands).dtype
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-loss-with-logits-dtype
+    reason: Compiled, the loss of logits promotes mixed dtypes, and eagerly it keeps its target's.
+    seen: the CPU and CUDA, with 2.11
+    scope: {<<: *mixed, op: nn.functional.binary_cross_entropy_with_logits}
+    witness: |
+      loss, half = F.binary_cross_entropy_with_logits, torch.ones(8, dtype=torch.float16)
+      operands, options = (torch.ones(8), half, half), {"reduction": "sum", "pos_weight": half}
+      answer = torch.compile(loss)(*operands, **options).dtype == loss(*operands, **options).dtype
+    right: "True"
+    wrong: "False"
+
+  - name: attention-misreads-wider-mask
+    reason: Attention in 16 bits accepts a float32 mask, and misreads it.
+    seen: CUDA, with 2.11
+    scope:
+      op: nn.functional.scaled_dot_product_attention
+      dtype: [float16, bfloat16]
+      if: kwargs["attn_mask"].dtype.name == "float32"
+    witness: |
+      q = torch.arange(768.0).view(4, 4, 6, 8).half() % 5
+      mask = torch.arange(18.0).view(3, 6) % 7
+      attend = torch.compile(F.scaled_dot_product_attention)
+      inputs = q[:, :, :3].contiguous(), q % 2, q + 1
+      answer = attend(*inputs, mask).allclose(attend(*inputs, mask.half()), 0.01)
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-search-in-permuted-rows
+    reason: Inductor's searchsorted finds a row as if the leading axes of its operands were contiguous.
+    seen: CUDA, with 2.11
+    notes: It then reads at wrong indices, which can be an illegal memory access.
+    scope:
+      op: searchsorted
+      mode: *compiled
+      calls: strided-input
+      if: x.ndim > 2
+      shows: [value, exception]
+      raises: "AcceleratorError: illegal memory access"
+    witness: |
+      rows = (torch.arange(1000.0) // 100).view(10, 10, 10).transpose(0, 2)
+      sorter = torch.arange(10).view(10, 1).repeat(10, 1, 10).transpose(1, 2)
+      search = torch.compile(lambda *args: torch.searchsorted(*args[:2], sorter=args[2]))
+      answer = (search(rows, torch.full((10, 10, 10), 2.5), sorter) == 3).all()
+    right: "True"

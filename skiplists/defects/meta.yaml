@@ -156,3 +156,29 @@ defects:
           answer = torch.normal(x, x).stride() == real.stride()
     right: "True"
     wrong: "False"
+
+  - name: fake-upsampling-strides
+    reason: The fake kernel of a linear upsampling drops the channels last of up to three channels.
+    seen: CUDA
+    scope: {<<: *permuted, check: meta.*, op: [nn.functional.upsample_*, nn.functional.interpolate]}
+    witness: |
+      x = torch.ones(2, 4, 4, 3).permute(0, 3, 1, 2)
+      real = F.interpolate(x, 2, mode="bilinear")
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = F.interpolate(x, 2, mode="bilinear").stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-fft-strides
+    reason: The fake kernel of an FFT over every axis of a real tensor does not follow its strides.
+    seen: the CPU and CUDA, with 2.11
+    scope: {<<: *permuted, op: fft.*}
+    witness: |
+      x = torch.ones(7, 6, 5).permute(2, 1, 0)
+      real = torch.fft.fftn(x)
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = torch.fft.fftn(x).stride() == real.stride()
+    right: "True"
+    wrong: "False"

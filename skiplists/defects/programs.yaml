@@ -6,7 +6,7 @@ defects:
     issue: https://github.com/pytorch/pytorch/issues/196468
     seen: the CPU, and CUDA in 16 bits
     scope:
-      check: &generated [programs.inference, programs.training, "programs.autocast*"]
+      check: &generated ["*programs.inference", "*programs.training", "*programs.autocast*"]
       stage: &backend the backend's compiler
       if: has(r"(?s)@.*\.softmax\((-2|0|1|2)\).*@")
     witness: |
@@ -725,7 +725,7 @@ defects:
     issue: https://github.com/pytorch/pytorch/issues/191433
     seen: CUDA
     scope:
-      check: programs.autocast*
+      check: "*programs.autocast*"
       stage: *backend
       if: has(r"(?s)F\.embedding.*F\.embedding.*F\.linear.*\.mean\(")
     witness: |
@@ -746,5 +746,81 @@ defects:
       inputs = counted(96, 8, 5, period=4), tables, x, weight, torch.ones(192)
       with torch.autocast(x.device.type, torch.bfloat16):
           answer = torch.compile(embed)(*inputs).allclose(embed(*inputs), atol=0.1)
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-flatten-of-written-input-copies
+    reason: AOTAutograd forgets a permuted input's strides after an indexed write, so flatten copies.
+    seen: the CPU
+    scope:
+      check: *generated
+      shows: view
+      stage: AOTAutograd
+      detail: should share memory
+      if: has(r"(?s)(_\(|\] [+*]?= ).*\.(flatten|reshape)\(", "transposed|channels-last")
+    witness: |
+      def update(x, index, values):
+          x.index_add_(0, index, values)
+          return x.transpose(0, 1).flatten(1)
+
+
+      x = torch.empty_strided((2, 2, 2), (2, 4, 1)).zero_()
+      torch.compile(update)(x, torch.tensor([1, 0]), torch.ones(2, 2, 2)).zero_()
+      answer = x.sum()
+    right: 0.0
+    wrong: 8.0
+
+  - name: compiled-windows-of-windows-are-a-copy
+    reason: Inductor returns a copy for the windows of the windows of another result.
+    seen: the CPU
+    scope:
+      check: *generated
+      shows: view
+      stage: *backend
+      detail: should share memory
+      if: has(r"(?s)\.unfold\(.*\.unfold\(")
+    witness: |
+      def both(x, column):
+          y = x.select_scatter(column, 2, 0)
+          return y, y.unfold(0, 2, 1).unfold(0, 2, 2)
+
+
+      y, windows = torch.compile(both)(torch.ones(3, 3, 3), torch.ones(3, 3))
+      y.zero_()
+      answer = windows.max()
+    right: 0.0
+    wrong: 1.0
+
+  - name: compiled-copy-into-detached-loses-gradient
+    reason: Inductor loses the gradient of what is copied into a view that detaches an input.
+    seen: the CPU
+    scope:
+      check: *generated
+      stage: *backend
+      detail: ^the gradient
+      if: has(r"(?s)(\.detach\(\)|\.view\((\w+\.dtype|torch\.)).*\n +t\d+(\.\w+_\(|\[)")
+    witness: |
+      x, y = torch.ones(2, 2, requires_grad=True), torch.ones(2, 2, requires_grad=True)
+      answer = torch.compile(lambda x, y: y.view(y.dtype).copy_(x))(x, y).requires_grad
+    right: "True"
+    wrong: "False"
+
+  - name: compiled-alias-of-sliced-input-after-index-add
+    reason: Inductor returns a wrong alias of a sliced input that it has written by index.
+    seen: the CPU, with 2.16
+    scope:
+      check: *generated
+      stage: *backend
+      detail: ^the result
+      if: has(r"(?s)(x\d+)\.index_\w+_\(.*= \1(\[|\.view|\.detach)", "sliced")
+    witness: |
+      def update(x, index, values):
+          x.index_add_(0, index, values)
+          return x[:]
+
+
+      x = torch.zeros(2, 5, dtype=torch.int64)[:, :2]
+      values = torch.ones(2, 2, dtype=torch.int64).T
+      answer = torch.compile(update)(x, torch.tensor([1, 0]), values).equal(x)
     right: "True"
     wrong: "False"

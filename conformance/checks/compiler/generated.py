@@ -1,4 +1,4 @@
-"""Checks of generated programs, which belong to the family `programs`.
+"""Checks of generated programs, which belong to the families `programs` and `more_programs`.
 
 The package `conformance.programs` generates, judges and shrinks them.
 """

@@ -132,12 +132,12 @@ def generated_programs(
     """
 
     def decorate(body: Callable[[], None]) -> Callable[[], None]:
-        family = family_for(body)
-        register(
-            ProgramCheck(
-                family=family, body=body, basis=_BASIS, backward=backward, has_autocast=autocast
+        for family in (family_for(body), family_for(body, "more_programs")):
+            register(
+                ProgramCheck(
+                    family=family, body=body, basis=_BASIS, backward=backward, has_autocast=autocast
+                )
             )
-        )
         return body
 
     return decorate
