@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import random
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,6 +27,7 @@ from conformance.programs.themes import FEWEST_STEPS, MOST_STEPS, THEMES, Theme
 Change = tuple[int, tuple[str, ...], str] | str
 
 _MOST_RESULTS = 4
+_MOST_ATTEMPTS = 1000  # at a whole program
 _TRIES = 30  # for one line, or for one change to a block
 # Under autocast the device decides each dtype, so that these could meet operands of two dtypes.
 _NOT_UNDER_AUTOCAST = {*steps.SCATTERS, *steps.CONTROL_FLOW, *steps.CASTS}
@@ -39,7 +39,7 @@ def generate(case: Case, dtype: DType, is_training: bool, has_autocast: bool) ->
     dice, theme = random.Random(seed_of(case)), theme_of(case)
     empty = Program(is_training=is_training, autocast=dtype if has_autocast else None)
     with cpu.reference_work():
-        for attempt in itertools.count():
+        for attempt in range(_MOST_ATTEMPTS):
             draft = _Draft(dice, empty, FLOAT32 if has_autocast else dtype)
             with suppress(InvalidProgramError):
                 if theme in BLOCKS:
@@ -49,8 +49,9 @@ def generate(case: Case, dtype: DType, is_training: bool, has_autocast: bool) ->
                 else:
                     program = draft.in_theme(THEMES[theme])
                 if FEWEST_STEPS <= len(program.lines) <= MOST_STEPS and is_valid(program):
-                    break
-        return _with_symbolic_sizes(program) if case.mode.has_symbolic_sizes else program
+                    is_symbolic = case.mode.has_symbolic_sizes
+                    return _with_symbolic_sizes(program) if is_symbolic else program
+    raise InvalidProgramError(f"no draft of {case.id} is valid")
 
 
 class _Draft:

@@ -64,7 +64,6 @@ _KINDS_OF_LONGEST_BLOCKS = [
     ("inference", "float32", Mode.COMPILED, _LONGEST_BLOCKS),
     ("training", "float32", Mode.COMPILED, _LONGEST_BLOCKS),
     ("autocast", "bfloat16", Mode.COMPILED, _LONGEST_BLOCKS),
-    ("autocast_training", "bfloat16", Mode.COMPILED, _LONGEST_BLOCKS),
 ]
 _MORE = "more_"  # begins the name of the family at the exhaustive level
 _BLOCK = "block"

@@ -376,7 +376,7 @@ defects:
     reason: Inductor emits an atomic addition of 8 or 16 bits, which Triton does not have.
     seen: CUDA
     scope:
-      - op: [index_add, index_put, scatter_add, scatter, scatter_reduce, put, _unsafe_masked_index_put*]
+      - op: [index_add, index_put, index_reduce, put, scatter, scatter_*, _unsafe_masked_index_put*]
         dtype: [int8, uint8, int16]
         mode: *compiled
         shows: exception

@@ -3,7 +3,7 @@ title: Single operators, compiled
 defects:
   - name: compiled-batch-norm-of-one-value
     reason: Tracing a batch norm in training divides by zero if a channel has only one value.
-    seen: the CPU
+    seen: the CPU and CUDA
     notes: Eagerly the result is the bias, and only the running variance is NaN.
     scope:
       op: [native_batch_norm, _native_batch_norm_legit, _batch_norm_with_update]
@@ -50,7 +50,7 @@ defects:
 
   - name: compiled-antialiased-bicubic-gradient
     reason: The gradient of an antialiased bicubic interpolation has no fake kernel for symbolic sizes.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope:
       op: nn.functional.interpolate
       mode: dynamic
@@ -84,7 +84,7 @@ defects:
 
   - name: compiled-nextafter-in-float32
     reason: Inductor takes a 16-bit nextafter in float32, and rounds it back to where it started.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope: {op: nextafter, dtype: [float16, bfloat16], mode: *compiled, where: got == x}
     witness: |
       x = torch.ones(8, dtype=torch.float16)
@@ -94,7 +94,7 @@ defects:
 
   - name: compiled-cumsum-of-constant-dtype
     reason: Inductor's rewrite of the cumsum of a constant ignores the dtype argument.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope:
       op: cumsum
       mode: *compiled
@@ -127,7 +127,7 @@ defects:
 
   - name: compiled-huber-loss-dtype
     reason: Compiled, huber_loss promotes mixed dtypes, and eagerly it keeps that of its input.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope: {<<: *mixed, op: nn.functional.huber_loss}
     witness: |
       operands = torch.ones(8, dtype=torch.float16), torch.ones(8)
@@ -137,7 +137,7 @@ defects:
 
   - name: compiled-normal-dtype
     reason: Compiled, normal promotes mixed dtypes, and eagerly it keeps that of its mean.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope: {<<: *mixed, op: normal}
     witness: |
       operands = torch.ones(8, dtype=torch.float16), torch.ones(8)
@@ -147,7 +147,7 @@ defects:
 
   - name: compiled-binary-cross-entropy-dtype
     reason: Compiled, binary_cross_entropy promotes to its weight's dtype, and eagerly it does not.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope: {<<: *mixed, op: nn.functional.binary_cross_entropy}
     witness: |
       x = torch.full((8,), 0.5, dtype=torch.float16)
@@ -158,7 +158,7 @@ defects:
 
   - name: compiled-soft-margin-loss-dtype
     reason: Compiled, soft_margin_loss promotes mixed dtypes, and eagerly it keeps that of its input.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope: {<<: *mixed, op: nn.functional.soft_margin_loss}
     witness: |
       loss, operands = F.soft_margin_loss, (torch.ones(8, dtype=torch.float16), torch.ones(8))
@@ -182,7 +182,7 @@ defects:
 
   - name: compiled-view-copy-of-strided
     reason: Tracing view_copy takes a view first, and so refuses strides that the eager call accepts.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope:
       - {op: view_copy, mode: *compiled, calls: strided-input, shows: exception}
       - check: meta.*
@@ -213,7 +213,7 @@ defects:
 
   - name: compiled-put-strides
     reason: Compiled, put gives a contiguous result, and eagerly it follows its input's strides.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope: {op: put, mode: *compiled, calls: strided-input, shows: strides}
     witness: |
       operands = torch.ones(3, 2).T, torch.tensor([0]), torch.ones(1)
@@ -223,7 +223,7 @@ defects:
 
   - name: compiled-rrelu-of-sliced
     reason: In training, Inductor expects rrelu's random slopes to have the gaps of a sliced input.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope: {op: nn.functional.rrelu, mode: *compiled, calls: strided-input, shows: exception}
     witness: |
       answer = torch.compile(lambda x: F.rrelu(x, training=True))(torch.ones(40)[::2]).sum()
@@ -232,7 +232,7 @@ defects:
 
   - name: compiled-adaptive-pool-of-symbolic-size
     reason: Inductor cannot lower an adaptive average pool that keeps a symbolic size.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope: {op: nn.functional.adaptive_avg_pool2d, mode: dynamic, shows: exception}
     witness: |
       pooled = torch.compile(lambda x: F.adaptive_avg_pool2d(x, (None, 7)), dynamic=True)
@@ -242,7 +242,7 @@ defects:
 
   - name: compiled-cumsum-of-constant-overlaps
     reason: Inductor gives the cumsum of a constant as an expanded tensor, whose elements overlap.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope: {op: cumsum, mode: *compiled, if: function == "on_constants", shows: strides}
     witness: |
       counted = torch.compile(lambda x: torch.full((2, 2), 2.0, device=x.device).cumsum(0))
@@ -252,7 +252,7 @@ defects:
 
   - name: compiled-maximum-of-bool-constants
     reason: Inductor cannot fold the maximum or the minimum of two bool constants.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope:
       op: [max, min, _foreach_maximum, _foreach_minimum, _foreach_clamp_max, _foreach_clamp_min]
       dtype: bool
@@ -277,7 +277,7 @@ defects:
 
   - name: compiled-fft-gradient-at-a-second-size
     reason: Inductor expects the strides of a padded gradient at a later size that needs no padding.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope: {op: [fft.hfft, fft.irfft], mode: dynamic, calls: gradient, shows: exception}
     witness: |
       transform = torch.compile(lambda x: torch.fft.hfft(x, n=10, dim=1), dynamic=True)
@@ -477,6 +477,7 @@ defects:
   - name: attention-misreads-wider-mask
     reason: Attention in 16 bits accepts a float32 mask, and misreads it.
     seen: CUDA, with 2.11
+    notes: Eager mode does so too.
     scope:
       op: nn.functional.scaled_dot_product_attention
       dtype: [float16, bfloat16]
@@ -493,7 +494,9 @@ defects:
   - name: compiled-search-in-permuted-rows
     reason: Inductor's searchsorted finds a row as if the leading axes of its operands were contiguous.
     seen: CUDA, with 2.11
-    notes: It then reads at wrong indices, which can be an illegal memory access.
+    notes: >-
+      The case ends in an illegal memory access. The cause is read from Inductor's source, and the
+      witness has so far given the right answer.
     scope:
       op: searchsorted
       mode: *compiled

@@ -23,7 +23,7 @@ defects:
   - name: fused-attention-ignores-permutation
     reason: Inductor fuses a chain into attention, though an operand's axes are in another order.
     issue: https://github.com/pytorch/pytorch/issues/195320
-    seen: &on-the-cpu the CPU
+    seen: the CPU, and CUDA in 16 bits
     scope:
       check: *generated
       stage: *backend
@@ -42,7 +42,7 @@ defects:
   - name: compiled-neutral-operation-returns-its-operand
     reason: Inductor removes an addition of 0 or a product with 1, and returns the operand itself.
     issue: https://github.com/pytorch/pytorch/issues/197893
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       shows: view
@@ -59,7 +59,7 @@ defects:
   - name: compiled-update-returns-its-target
     reason: Inductor scatters into the tensor that the result is copied to, and returns that tensor.
     issue: https://github.com/pytorch/pytorch/issues/195451
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       shows: view
@@ -82,7 +82,7 @@ defects:
   - name: compiled-write-through-unfold-zeroes-the-rest
     reason: After a write through unfold, AOTAutograd zeroes the elements that no window covers.
     issue: https://github.com/pytorch/pytorch/issues/198102
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       stage: AOTAutograd
@@ -96,7 +96,7 @@ defects:
 
   - name: compiled-indexed-write-to-a-view-overruns
     reason: Inductor scatters into a dense copy of a strided input's view with the input's strides.
-    seen: *on-the-cpu
+    seen: the CPU
     notes: The write goes beyond the copy and corrupts the heap, so this case is skipped.
     scope: {check: *generated, op: views_345, shows: crash}
     witness: |
@@ -112,7 +112,7 @@ defects:
 
   - name: compiled-norm-of-strided-embeddings
     reason: Inductor's kernel for a norm of summed embeddings is wrong if a table is strided.
-    seen: *on-the-cpu
+    seen: the CPU
     scope:
       check: *generated
       stage: *backend
@@ -132,7 +132,7 @@ defects:
 
   - name: compiled-gradient-of-returned-unfold
     reason: AOTAutograd gives a wrong gradient through overlapping windows that a function returns.
-    seen: *on-the-cpu
+    seen: the CPU
     scope:
       check: *generated
       stage: AOTAutograd
@@ -147,7 +147,7 @@ defects:
 
   - name: compiled-cond-after-transpose-in-place
     reason: Inductor gives cond an operand with the strides of an input that was transposed in place.
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       stage: *backend
@@ -166,7 +166,7 @@ defects:
 
   - name: compiled-stale-shape-after-unsqueeze
     reason: Dynamo goes on using a tensor's old shape after it is unsqueezed in place.
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       - check: *generated
         stage: Dynamo
@@ -190,7 +190,7 @@ defects:
 
   - name: compiled-gradient-of-unfold-is-lost
     reason: Fused with other gradients, Inductor's gradient of unfold comes out as zero.
-    seen: *on-the-cpu
+    seen: the CPU
     scope:
       check: *generated
       stage: *backend
@@ -218,7 +218,7 @@ defects:
 
   - name: compiled-tiled-atomic-add-overruns
     reason: Inductor's tiled C++ kernel accumulates at wrong addresses, which can be beyond its buffer.
-    seen: *on-the-cpu
+    seen: the CPU
     notes: >-
       It counts the offset within a tile twice. index_add, index_put, the gradient of unfold and a
       write through unfold all use such a kernel if an operand is transposed. It corrupts the heap,
@@ -236,7 +236,7 @@ defects:
   - name: compiled-scatter-into-overlapping-view
     reason: Inductor scatters in place into an expanded view, whose elements overlap.
     issue: https://github.com/pytorch/pytorch/issues/183986
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       stage: *backend
@@ -253,7 +253,7 @@ defects:
   - name: compiled-write-to-detached-loses-gradient
     reason: AOTAutograd loses the gradient of what is added in place to a detached input.
     notes: A view in an integer dtype detaches too.
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       stage: AOTAutograd
@@ -268,7 +268,7 @@ defects:
 
   - name: compiled-copy-of-written-input-is-the-input
     reason: Inductor returns an input that was written by index, in place of a copy of it.
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       shows: view
@@ -289,7 +289,7 @@ defects:
 
   - name: compiled-copies-share-memory
     reason: Inductor removes two copies of a computed tensor, and returns that tensor for both.
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       shows: view
@@ -310,7 +310,7 @@ defects:
 
   - name: compiled-index-put-into-removed-copy
     reason: Inductor removes the copy of an input that is then written, and index_put goes wrong.
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       stage: *backend
@@ -328,7 +328,7 @@ defects:
 
   - name: compiled-view-of-diagonals-is-a-copy
     reason: Inductor returns a copy for a view of two nested diagonals, if a gradient is needed.
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       shows: view
@@ -348,7 +348,7 @@ defects:
 
   - name: compiled-view-after-transpose-in-place
     reason: AOTAutograd rebuilds a returned view from the layout before a transpose in place.
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       stage: AOTAutograd
@@ -368,7 +368,7 @@ defects:
 
   - name: compiled-unbatched-convolution-with-symbolic-sizes
     reason: Inductor cannot order the symbolic strides of an unbatched convolution in training.
-    seen: *on-the-cpu
+    seen: the CPU
     scope:
       - check: *generated
         mode: dynamic
@@ -390,7 +390,7 @@ defects:
   - name: compiled-product-with-zero-loses-nan
     reason: Inductor folds a product with 0 into zeros, though a factor is NaN or infinite.
     issue: https://github.com/pytorch/pytorch/pull/187580
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       stage: *backend
@@ -404,7 +404,7 @@ defects:
   - name: compiled-multiple-of-arange-wraps
     reason: Inductor multiplies an int64 arange in 32 bits.
     issue: https://github.com/pytorch/pytorch/issues/183901
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       stage: *backend
@@ -420,7 +420,7 @@ defects:
 
   - name: compiled-arange-to-bool
     reason: Inductor's cast of a floating-point arange to bool is false for some values other than 0.
-    seen: *on-the-cpu
+    seen: the CPU
     scope:
       check: *generated
       stage: *backend
@@ -437,7 +437,7 @@ defects:
   - name: compiled-write-after-indexed-write-reads-itself
     reason: After an indexed write to an input, Inductor's next write reads elements that it has changed.
     issue: https://github.com/pytorch/pytorch/issues/198270
-    seen: *on-the-cpu
+    seen: the CPU
     scope:
       check: *generated
       stage: *backend
@@ -458,7 +458,7 @@ defects:
 
   - name: compiled-masked-write-is-lost
     reason: Inductor loses a write through a mask to an input that was just written by index.
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       stage: *backend
@@ -478,7 +478,7 @@ defects:
 
   - name: compiled-write-through-as-strided-of-sliced
     reason: A write through as_strided is traced on a dense copy, which a sliced input's strides exceed.
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       shows: exception
@@ -496,7 +496,7 @@ defects:
 
   - name: compiled-gradient-of-constant-index
     reason: Inductor cannot vectorise an accumulation whose index it has folded into a constant.
-    seen: *on-the-cpu
+    seen: the CPU
     scope:
       check: *generated
       shows: exception
@@ -511,7 +511,7 @@ defects:
   - name: compiled-index-add-reads-its-own-result
     reason: Inductor makes index_add write in place, though its target is its source too.
     issue: https://github.com/pytorch/pytorch/pull/185450
-    seen: *on-the-cpu
+    seen: the CPU
     scope:
       check: *generated
       stage: *backend
@@ -528,7 +528,7 @@ defects:
 
   - name: compiled-view-of-loop-result
     reason: In training, AOTAutograd cannot rebuild a returned view of the result of while_loop.
-    seen: *on-the-cpu
+    seen: the CPU and CUDA
     scope:
       check: *generated
       stage: AOTAutograd
@@ -592,7 +592,7 @@ defects:
 
   - name: compiled-gradient-of-transposed-index-copy
     reason: In training, a transposed result of index_copy does not compile.
-    seen: CUDA, with 2.11
+    seen: the CPU and CUDA, with 2.11
     scope:
       check: *generated
       stage: *backend
@@ -663,7 +663,7 @@ defects:
 
   - name: compiled-copy-of-input-is-made-too-late
     reason: Inductor copies one input into another only after a later write to the first.
-    seen: CUDA, with 2.11
+    seen: the CPU and CUDA, with 2.11
     scope:
       check: *generated
       stage: *backend
@@ -806,12 +806,11 @@ defects:
     wrong: "False"
 
   - name: compiled-alias-of-sliced-input-after-index-add
-    reason: Inductor returns a wrong alias of a sliced input that it has written by index.
+    reason: Inductor loses an indexed write to a sliced input, if an alias of it is returned.
     seen: the CPU, with 2.16
     scope:
       check: *generated
       stage: *backend
-      detail: ^the result
       if: has(r"(?s)(x\d+)\.index_\w+_\(.*= \1(\[|\.view|\.detach)", "sliced")
     witness: |
       def update(x, index, values):
@@ -821,6 +820,52 @@ defects:
 
       x = torch.zeros(2, 5, dtype=torch.int64)[:, :2]
       values = torch.ones(2, 2, dtype=torch.int64).T
-      answer = torch.compile(update)(x, torch.tensor([1, 0]), values).equal(x)
-    right: "True"
-    wrong: "False"
+      answer = torch.compile(update)(x, torch.tensor([1, 0]), values).sum()
+    right: 4
+    wrong: 0
+
+  - name: compiled-views-of-one-result-come-apart
+    reason: Inductor returns two views of a result that it has written to in separate memory.
+    seen: the CPU
+    scope:
+      check: *generated
+      shows: view
+      stage: *backend
+      detail: should share memory
+      if: has(r"(?s)\.index_(add|put|copy|fill)\(.*\.expand.*\] = .*x\d+\.\w+_\(")
+    witness: |
+      def views(x, index, column):
+          y = x.index_add(0, index, torch.ones_like(x))
+          first_row = y.narrow(0, 0, 1).expand_as(y)
+          y[:, -1] = column
+          whole = y.squeeze(0)
+          x.add_(whole)
+          return first_row, whole
+
+
+      first_row, whole = torch.compile(views)(torch.ones(2, 2), torch.tensor([1, 0]), torch.ones(2))
+      whole.zero_()
+      answer = first_row.max()
+    right: 0.0
+    wrong: 2.0
+
+  - name: compiled-gradient-after-transpose-in-place
+    reason: Inductor expects the wrong strides for the gradient of a result transposed in place.
+    seen: the CPU
+    scope:
+      check: *generated
+      stage: *backend
+      shows: exception
+      if: has(r"(?s)\.transpose_\(.*\.copy_\(", "requires_grad")
+    witness: |
+      def turned(x):
+          y = x.flip(2).flip(2)
+          y.transpose_(2, 0)
+          y.copy_(y)
+          return y
+
+
+      x = torch.ones(2, 2, 2, requires_grad=True)
+      answer = torch.autograd.grad(torch.compile(turned)(x), x, torch.ones(2, 2, 2))[0].sum()
+    right: 8.0
+    raises: "AssertionError: expected size"

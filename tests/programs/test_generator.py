@@ -8,9 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from conformance.config.families import level_of
 from conformance.execution.check import check_of
+from conformance.model import Case, Mode
 from conformance.numerics.dtypes import BFLOAT16, FLOAT32
-from conformance.programs import edits, plan, source, steps
+from conformance.numerics.layouts import DENSE
+from conformance.programs import edits, generator, plan, source, steps
 from conformance.programs.analysis import InvalidProgramError, analysis_of, is_valid
 from conformance.programs.blocks import BLOCKS
 from conformance.programs.program import Input, Line, Program
@@ -43,8 +46,27 @@ def fixed_programs():
 
 
 def test_the_suite_has_over_a_thousand_programs_of_every_theme():
-    assert len({case.id for case in FIXED}) == 1344
-    assert {plan.theme_of(case) for case in FIXED} == {*THEMES, *BLOCKS}
+    in_full = [case for case in FIXED if level_of(case) == "full"]
+    assert (len({case.id for case in FIXED}), len(in_full)) == (1368, 1032)
+    assert {plan.theme_of(case) for case in in_full} >= {*THEMES, *BLOCKS}
+
+
+def test_a_program_is_the_same_at_either_level():
+    case = next(case for case in FIXED if case.family == "more_programs")
+    assert program_of(case) == program_of(replace(case, check=case.check.removeprefix("more_")))
+
+
+def test_a_block_at_its_longest_has_dense_inputs_and_every_step():
+    program = program_of(next(case for case in FIXED if case.op.startswith("longest_pooled_head")))
+    assert [(x.shape, x.layout.name) for x in program.inputs] == [((4, 33, 10, 13), DENSE.name)]
+    assert program.operators == ["adaptive_avg_pool2d", "flatten", "sum"]
+
+
+def test_generation_ends_if_no_draft_is_valid(monkeypatch):
+    monkeypatch.setattr(generator, "_MOST_ATTEMPTS", 2)
+    case = Case("programs.autocast_training", "longest_mlp_0", "bfloat16", Mode.COMPILED)
+    with pytest.raises(InvalidProgramError, match="no draft"):
+        program_of(case)
 
 
 @pytest.mark.slow
@@ -84,6 +106,13 @@ def test_eager_mode_on_the_cpu_is_within_every_bound(seed, place):
     [
         ("overlaps itself", [(steps.view, "x0[:1].expand(4, 4)"), (steps.write, "t0.add_(1)")]),
         ("overlaps itself", [(steps.view, "x0.unfold(0, 2, 1)"), (steps.write, "t0.zero_()")]),
+        (
+            "overlaps itself",
+            [
+                (steps.view, "x0.unfold(0, 2, 1)"),
+                (steps.exact, "t0.select_scatter(t0[0] + 1, 0, 0)"),
+            ],
+        ),
         ("source overlaps", [(steps.view, "x0.t()"), (steps.write, "x0.add_(t0)")]),
         ("rounding error", [(steps.rounds, "x0 / 3"), (steps.jumps, "t0 > x1")]),
         ("overflow", [(steps.exact, "x0 * 2**30")]),
