@@ -20,10 +20,17 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "skiplist": {"metavar": "FILE", "action": "append", "help": "your own skip-list; repeatable"},
     "no-skiplist": {"action": "store_true", "help": "ignore the skip-lists that ship with the kit"},
     "exact": {"action": "store_true", "help": "accept no deviation from the documentation"},
-    "level": {"metavar": "LEVEL", "help": "core (the default), full or exhaustive"},
+    "level": {"metavar": "LEVEL", "help": "smoke, core (the default), full or exhaustive"},
     "out": {"metavar": "DIR", "help": "the report directory (default: conformance-report)"},
     "timeout": {"metavar": "SECONDS", "help": "the time limit for one case (default: 300)"},
-    "shrink-time": {"metavar": "SECONDS", "help": "for shrinking all reproducers (default: 120)"},
+    "shrink-time": {
+        "metavar": "SECONDS",
+        "help": "for reproducers, and again for causes (default: 120)",
+    },
+    "progress": {
+        "metavar": "SECONDS",
+        "help": "between lines of progress; 0 for none (default: 30)",
+    },
     "shard": {"metavar": "I/N", "help": "run the I-th of N shards, counted from 1"},
     "resume": {"action": "store_true", "help": "run only what the report directory lacks"},
 }

@@ -9,6 +9,7 @@ and passes without it. The exit code is 1 unless the missed faults are exactly t
 import sys
 from collections import Counter, defaultdict
 from pathlib import Path
+from typing import Any
 
 from conformance.config.profile import load_profile
 from conformance.config.settings import WorkerSettings
@@ -33,40 +34,47 @@ KNOWN_MISSES = {
 }
 
 
-def main(names: list[str]) -> int:
+def planted(level: str) -> tuple[InProcessWorker, dict[str, Any]]:
+    """Open the simulated device with every fault planted and asleep, and give them by name."""
     profile = load_profile("sim", PROFILE)
-    settings = WorkerSettings(
-        profile=profile, folder=profile.folder, level="full", supervised=False
-    )
+    settings = WorkerSettings(profile=profile, folder=profile.folder, level=level, supervised=False)
     worker = InProcessWorker(settings)
     from simdevice.faults.table import ASLEEP, FAULTS
 
+    ASLEEP.update(FAULTS)
+    for fault in FAULTS.values():
+        fault.plant()
+    return worker, FAULTS
+
+
+def shows(worker: InProcessWorker, name: str, case: Case) -> bool:
+    """Return whether the case fails while that fault is awake, and passes while it sleeps."""
+    from simdevice.faults.table import ASLEEP
+
+    ASLEEP.remove(name)
+    (faulty,) = worker.run([case])
+    ASLEEP.add(name)
+    return faulty.status is Status.FAIL and worker.run([case])[0].status in PASSING
+
+
+def main(names: list[str]) -> int:
+    worker, by_name = planted("full")
     cells = defaultdict(list)
     for case in worker.info.cases:
         cells[case.op, case.dtype, case.mode].append(case)
-    faults = [FAULTS[name] for name in names] or [f for f in FAULTS.values() if f.level == "full"]
-    ASLEEP.update(FAULTS)
-    for fault in faults:
-        fault.plant()
-
-    def shows(name: str, case: Case) -> bool:
-        ASLEEP.remove(name)
-        (faulty,) = worker.run([case])
-        ASLEEP.add(name)
-        return faulty.status is Status.FAIL and worker.run([case])[0].status in PASSING
-
+    faults = [by_name[name] for name in names] or [f for f in by_name.values() if f.level == "full"]
     missed = set()
     for fault in faults:
         cases = reversed(cells[fault.op, fault.dtype, fault.mode])  # the quick ones first
-        catcher = next((case for case in cases if shows(fault.name, case)), None)
+        catcher = next((case for case in cases if shows(worker, fault.name, case)), None)
         if catcher is None:
             missed.add(fault.name)
         print(f"{fault.name}: {catcher.id if catcher else 'MISSED'}", flush=True)
     for field in ("kind", "cohort"):
-        planted = Counter(getattr(fault, field) for fault in faults)
-        lost = Counter(getattr(FAULTS[name], field) for name in missed)
+        tried = Counter(getattr(fault, field) for fault in faults)
+        lost = Counter(getattr(by_name[name], field) for name in missed)
         print(f"\nCaught, by {field}:")
-        for value, count in planted.items():
+        for value, count in tried.items():
             print(f"  {value}: {count - lost[value]} of {count}")
     print(f"\ncaught {len(faults) - len(missed)} of {len(faults)}")
 

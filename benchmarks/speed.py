@@ -165,6 +165,11 @@ def reports(harness: Harness) -> tuple[float, float]:
     return large, small
 
 
+def grouping(harness: Harness) -> tuple[float, float]:
+    many, few = (float(harness.output(HERE / "grouping.py", size)) for size in (5000, 500))
+    return many, few
+
+
 def sweep(harness: Harness) -> tuple[float, float]:
     return harness.loop("sweep"), harness.loop("bare-sweep")
 
@@ -188,6 +193,7 @@ ROWS = {
     "cache": Row(warm_cache, "the core level with a warm cache", "a cold one", least=3),
     "workers": Row(workers, "a slice of the full level with 8 workers", "one", least=5, cores=8),
     "reports": Row(reports, "rendering and verifying 500,000 results", "50,000", most=12),
+    "causes": Row(grouping, "grouping 5,000 failures by cause", "500", most=15),
     "sweep": Row(sweep, "every float32 of exp", "a bare prefilter"),
 }
 

@@ -14,7 +14,13 @@ from conformance.config.settings import RunSettings
 from conformance.model import MODES, Area
 from conformance.pytest_plugin import fixtures
 from conformance.pytest_plugin.collection import Announce, Suite, usage_errors
-from conformance.pytest_plugin.options import read_options, read_worker_settings
+from conformance.pytest_plugin.failure_blocks import FailureBlocks
+from conformance.pytest_plugin.options import (
+    read_options,
+    read_progress_interval,
+    read_worker_settings,
+)
+from conformance.pytest_plugin.progress_display import ProgressDisplay
 from conformance.pytest_plugin.recorder import Recorder
 from conformance.pytest_plugin.user_tests import UserTests, UserTestTally
 from conformance.pytest_plugin.xdist_support import Controller, worker_settings
@@ -39,10 +45,14 @@ def pytest_configure(config: pytest.Config) -> None:
         if any(config.getoption(name, False) for name in _RUNS_NOTHING):
             _run_here(config, settings, None)
             return
+        interval = read_progress_interval(config)
         recorder = Recorder(settings)
     config.add_cleanup(recorder.close)
     register(recorder, "conformance-recorder")
     register(UserTestTally(recorder.certify), "conformance-own-tally")
+    register(FailureBlocks(recorder.causes), "conformance-failure-blocks")
+    if interval:
+        register(ProgressDisplay(config, interval), "conformance-progress")
     if getattr(config.option, "dist", "no") != "no" and config.option.tx:
         register(Controller(config, recorder), "conformance-controller")
     else:

@@ -65,8 +65,9 @@ def digest(record: Run | Result) -> str:
     """Return the SHA-256 of a record's contents.
 
     Spacing does not count. Nor do fields at their defaults, so a later release can add fields.
+    Nor does a case's duration, so that two runs with the same outcome have the same digest.
     """
-    fields = record.model_dump(mode="json", exclude={"checksum"}, exclude_defaults=True)
+    fields = record.model_dump(mode="json", exclude={"checksum", "seconds"}, exclude_defaults=True)
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 

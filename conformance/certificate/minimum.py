@@ -1,6 +1,6 @@
-"""Records the cases above the core level that a release requires, whatever torch is installed.
+"""Records the cases outside the core level that a release requires, whatever torch is installed.
 
-Those levels are built from torch's OpInfo database, which a backend's import can prune and a
+The higher levels are built from torch's OpInfo database, which a backend's import can prune and a
 nightly can change. The minimum is the set of cases that every supported torch gives.
 """
 
@@ -16,7 +16,7 @@ from pydantic import Field
 from conformance.certificate.release import RELEASES, Block, blocks, laid_out
 from conformance.certificate.text import short_list
 from conformance.config.families import level_of
-from conformance.model import LEVELS, Case, Record, Run
+from conformance.model import Case, Record, Run, levels_within
 
 MINIMUMS = RELEASES / "minimum"
 # The database lists dtypes for these, and any other device type has the CPU's.
@@ -47,14 +47,18 @@ def load_minimum(kit: str) -> Minimum:
 
 
 def minimum_cases(kit: str, level: str, device_type: str) -> list[Case]:
-    """Return the cases above the core level that this release requires on any torch."""
-    higher = LEVELS[1 : LEVELS.index(level) + 1] if level in LEVELS else ()
+    """Return the level's cases, other than the core level's, that the release always requires."""
+    higher = {*levels_within(level)} - {"core"}
     if not higher:
         return []
     minimum = load_minimum(kit)
     further = minimum.further.get(device_type if device_type in DEVICE_TYPES else "cpu", [])
-    cases = (case for block in (*minimum.everywhere, *further) for case in block.cases)
-    return [case for case in cases if level_of(case) in higher]
+    wanted = (block for block in (*minimum.everywhere, *further) if _level_of(block) in higher)
+    return [case for block in wanted for case in block.cases]
+
+
+def _level_of(block: Block) -> str:
+    return level_of(Case(block.check, block.ops[0], block.dtypes[0], block.modes[0]))
 
 
 def unlisted(run: Run) -> list[Case]:

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from conformance.certificate.coverage import WORDS
-from conformance.model import Area, Environment, Record, Result, Run, Status, Verdict
+from conformance.model import Area, Environment, Record, Result, Run, Status, Verdict, Word
 
 
 class Scope(Record):
@@ -82,6 +82,36 @@ class AreaVerdict(Record):
     missing: int = Field(description="How many of its cases have no result.")
 
 
+class Harm(Word):
+    """What a cause does to a user's program, the worst first."""
+
+    GROUND = "ground"  # copies or views are broken, and no other result can be trusted
+    DAMAGE = "damage"  # to memory, or a crash or a hang
+    WRONG = "wrong"  # silently, in an operator of the smoke level
+    WRONG_ELSEWHERE = "wrong-elsewhere"
+    ACCURACY = "accuracy"
+    RAISES = "raises"
+    OTHER = "other"
+    MISSING = "missing"
+
+
+class Cause(Record):
+    """One reason why cases failed."""
+
+    harm: Harm
+    title: str = Field(description="The kernels, the symptom, and the conditions that it needs.")
+    dtypes: list[str]
+    ops: list[str] = Field(description="The operators of its cases.")
+    cases: int
+    ids: list[str]
+    follow: list[str] = Field(
+        [], description="For broken ground, the ids that only follow from it."
+    )
+    missing: dict[str, int] = Field({}, description="How many cases each missing kernel blocks.")
+    example: str = Field(description="The id of a case that shows it under the fewest conditions.")
+    repro: str | None = Field(None, description="That case's reproducer.")
+
+
 class Certificate(Record):
     """The verdict on a run, with everything that qualifies it."""
 
@@ -96,6 +126,9 @@ class Certificate(Record):
     counts: dict[Status, int]
     missing: int = Field(description="How many cases of the level have no result.")
     reasons: list[str] = Field(description="Why the verdict is not a conformant one.")
+    causes: list[Cause] = Field(
+        [], description="Of the failures without a waiver, the worst first."
+    )
     areas: list[AreaVerdict] = Field(
         [], description="One for each area in which the level has cases."
     )

@@ -13,8 +13,10 @@ import jinja2
 from markupsafe import Markup
 
 from conformance.certificate import plots, sweep_plots, wording
+from conformance.certificate.cause_texts import HARMS, bug_report, cause_line, reach
 from conformance.certificate.coverage import by_dtype, by_reason
 from conformance.certificate.failures import failures
+from conformance.certificate.files import reproducer
 from conformance.certificate.grid import Grid
 from conformance.certificate.marks import MARKS, SHORTFALLS
 from conformance.certificate.model import Report
@@ -27,6 +29,7 @@ CERTIFICATE = "certificate.json"
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _SCRIPT = (_TEMPLATES / "failures.js").read_text(encoding="utf-8")
+_MOST_CAUSES = 200
 _LONGEST_IN_SUMMARY = 300  # GitHub drops a job summary of more than 1 MiB
 
 
@@ -49,6 +52,9 @@ def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Env
     environment.globals.update(
         {name: getattr(wording, name) for name in wording.__all__},
         CONVENTIONS=CONVENTIONS,
+        HARMS=HARMS,
+        cause_line=cause_line,
+        reach=reach,
         MARKS=MARKS,
         MODES=MODES,
         SHORTFALLS=SHORTFALLS,
@@ -77,9 +83,13 @@ def _json(report: Report) -> str:
 
 def _html(report: Report) -> str:
     results = sorted(report.results, key=lambda result: result.id)
+    certificate, by_id = report.certificate, {result.id: result for result in results}
+    examples = [(cause, by_id[cause.example]) for cause in certificate.causes[:_MOST_CAUSES]]
     return render_page(
         "certificate.html",
-        c=report.certificate,
+        c=certificate,
+        causes=[(cause, bug_report(cause, result, certificate)) for cause, result in examples],
+        scripts={result.id: reproducer(result) for _, result in examples},
         grid=Grid(report),
         families=plots.families(results),
         curves=plots.curves(results),

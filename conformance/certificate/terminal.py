@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from conformance.certificate.cause_texts import cause_lines
 from conformance.certificate.fallback_detection import sees_silent_fallbacks
 from conformance.certificate.model import Certificate
 from conformance.certificate.text import one_line, short_list
 from conformance.certificate.verdict import cases
-from conformance.certificate.wording import area_counts, calls, references, scope_left
+from conformance.certificate.wording import SMOKE_CAVEAT, area_counts, calls, references, scope_left
 
+_MOST_CAUSES = 30
 _MOST_NOTES = 10
 _MOST_EXCEPTIONS = 25
 
@@ -20,11 +22,19 @@ def closing_lines(certificate: Certificate) -> Iterator[str]:
 
 
 def _lines(certificate: Certificate) -> Iterator[str]:
+    if certificate.causes:
+        yield "Causes, the worst first:"
+        yield from cause_lines(certificate.causes[:_MOST_CAUSES])
+        if further := certificate.causes[_MOST_CAUSES:]:
+            yield f"     `conformance causes` has {len(further)} more."
+        yield ""
     environment = certificate.environment
     chip = f"the CPU: {environment.chip}" if environment.device_type == "cpu" else environment.chip
     yield f"{certificate.profile} ({chip}), torch {environment.torch}"
     counts = ", ".join(f"{count} {status}" for status, count in certificate.counts.items() if count)
     yield f"Level {certificate.level}: {counts or 'no results'}"
+    if certificate.level == "smoke":
+        yield f"  {SMOKE_CAVEAT}"
     for area in certificate.areas:
         if area.counts:
             yield f"  {area.area}: {area.verdict} ({area_counts(area)})"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from conformance.certificate.causes import causes
 from conformance.certificate.claim import LACKING, claim, dropped_calls, references
 from conformance.certificate.coverage import coverage
 from conformance.certificate.fallback_detection import describe_detection
@@ -67,6 +68,7 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
         counts={status: counts[status] for status in Status},
         missing=missing.total(),
         reasons=reasons,
+        causes=causes(run, ordered),
         areas=list(_areas(ordered, missing)),
         conventions=conventions,
         fallbacks=list(_routes(ordered)),

@@ -124,14 +124,15 @@ def misstated_facts(directory: Path, run: Run) -> Iterator[str]:
 
 def _release_cases(run: Run, release: Release) -> set[Case]:
     """Return the cases that the release requires at the run's level, on any torch."""
-    return {*release.cases, *minimum_cases(run.kit, run.level, run.environment.device_type)}
+    core = () if run.level == "smoke" else release.cases
+    return {*core, *minimum_cases(run.kit, run.level, run.environment.device_type)}
 
 
 def _required(run: Run, release: Release) -> set[str]:
     """Return the ids of the required cases. A run's own list can only add to the release's."""
     listed = [*filter(None, map(Case.from_id, run.required))]
     plain = _release_cases(run, release)
-    if run.level != "core":  # above it, a version of torch may have more operators
+    if run.level not in ("smoke", "core"):  # above them, a version of torch may have more operators
         plain.update(case.plain for case in listed)
     if known := release.profile_of(run):
         repeats = [r for case in plain for r in known.settings.repeats(case, run.environment)]

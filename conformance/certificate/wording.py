@@ -31,6 +31,10 @@ __all__ = [
     "scope_left",
 ]
 
+SMOKE_CAVEAT = (
+    "This is only a smoke test, of a few operators at a few shapes. It does not show that the "
+    "device conforms."
+)
 VERDICTS = {
     Verdict.CONFORMANT: "Conformant",
     Verdict.WITH_EXCEPTIONS: "Conformant with exceptions",
@@ -66,6 +70,11 @@ def device(certificate: Certificate) -> str:
 
 def meaning(certificate: Certificate) -> str:
     """Explain the verdict in a sentence or two."""
+    caveat = f" {SMOKE_CAVEAT}" if certificate.level == "smoke" else ""
+    return _outcome(certificate) + caveat
+
+
+def _outcome(certificate: Certificate) -> str:
     if certificate.reasons:
         return " ".join(f"{reason}." for reason in certificate.reasons)
     scope, level = certificate.scope, certificate.level
@@ -94,7 +103,7 @@ def scope_left(certificate: Certificate) -> list[str]:
 
 def badge_scope(certificate: Certificate) -> str:
     """Say in a few words what narrows the verdict, leaving out capabilities with no cases."""
-    scope, parts = certificate.scope, []
+    scope, parts = certificate.scope, ["smoke test only"] if certificate.level == "smoke" else []
     if scope.claimed < scope.cases:
         parts.append(f"{_share(scope)} of cases")
     if scope.without_dtypes:

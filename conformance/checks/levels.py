@@ -12,6 +12,8 @@ from conformance.devices.launch import load_no_extensions
 from conformance.execution.check import Check
 from conformance.model import LEVELS, Case
 
+_WITHOUT_OPINFO = ("smoke", "core")
+
 
 def parse_level(name: str) -> str:
     if name not in LEVELS:
@@ -22,7 +24,7 @@ def parse_level(name: str) -> str:
 def open_level(level: str, device_type: str) -> dict[Case, Check]:
     """Return the level's catalogue. Raise a short ConfigError if OpInfo cannot be loaded."""
     load_no_extensions()
-    if level != "core":
+    if level not in _WITHOUT_OPINFO:
         _require_database(level)
     return catalogue(level, device_type)
 
@@ -30,9 +32,9 @@ def open_level(level: str, device_type: str) -> dict[Case, Check]:
 def left_out_of(level: str, device_type: str) -> dict[str, str]:
     """Return what the level excludes from OpInfo, with the reasons.
 
-    The core level does not claim to cover OpInfo, so it has no exclusions.
+    The two lowest levels do not claim to cover OpInfo, so they have no exclusions.
     """
-    if level == "core":
+    if level in _WITHOUT_OPINFO:
         return {}
     load_no_extensions()
     _require_database(level)

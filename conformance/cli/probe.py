@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import signal
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -51,14 +52,22 @@ def probe(
         settings = WorkerSettings(
             profile=profile, folder=out.resolve().parent, index=index, probing=True
         )
-        found = survey(settings, backends, lambda step: typer.echo(f"{step}...", err=True))
+        # CI systems cancel a job with SIGTERM, which then ends the probe as Ctrl-C does.
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            found = survey(settings, backends, lambda step: typer.echo(f"{step}...", err=True))
+        finally:
+            signal.signal(signal.SIGTERM, before)
         text = profile_text(head, found)
         _write(out, text)
     typer.echo(text)
     if UNNAMED in text:
         typer.echo("Some behaviour matches no named convention; the profile marks where.")
-    path = quote(str(out), users_shell())
-    typer.echo(f"Next: pytest --device={profile.name} --conformance-profile={path}")
+    if found.unmeasured:
+        typer.echo(f"Interrupted. {out} has what was measured, and marks the rest.")
+    options = f"--conformance-profile={quote(str(out), users_shell())} --conformance-level=smoke"
+    typer.echo(f"Next: pytest --device={profile.name} {options}")
+    raise typer.Exit(2 if found.unmeasured else 0)
 
 
 def _head(name: str, imports: list[str], setup: str | None) -> dict[str, Any]:

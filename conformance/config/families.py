@@ -12,7 +12,7 @@ from enum import Enum, auto
 
 from packaging.version import Version
 
-from conformance.model import EVERY_FLOAT32, FLOAT_NAMES, LEVELS, Area, Case
+from conformance.model import EVERY_FLOAT32, FLOAT_NAMES, Area, Case, levels_within
 
 # A skip-list does not say which release it was written for, so it is taken to know this one's
 # families. An entry without `check` may select a passing case of a later family without an error.
@@ -69,6 +69,7 @@ class Batching(Enum):
 class Duration(Enum):
     """Says how long a family's eager cases take. With many workers, the short ones start last."""
 
+    FIRST = auto()  # short, but all else stands on them
     SHORT = auto()
     USUAL = auto()
     LONG = auto()
@@ -122,6 +123,11 @@ def _core(name: str, area: Area = Area.OPERATORS) -> Family:
     )
 
 
+def _smoke(name: str, area: Area = Area.OPERATORS) -> Family:
+    module = f"smoke.{name}"
+    return Family(name, module, level="smoke", area=area, options=CheckOptions(), since="0.3.0")
+
+
 _SLOW_EVEN_WHEN_TINY = frozenset(
     {
         "nn.functional.scaled_dot_product_attention",
@@ -151,6 +157,20 @@ _GENERATED_PROGRAMS = Family(
 )
 
 _TABLE = [
+    Family(
+        "ground",
+        "smoke.ground",
+        level="smoke",
+        area=Area.RUNTIME,
+        since="0.3.0",
+        can_inherit_defects=False,
+        can_shrink=False,
+        batching=Batching.ONE_BATCH,
+        duration=Duration.FIRST,
+    ),
+    _smoke("founding"),
+    _smoke("everyday"),
+    _smoke("updates", Area.TRAINING),
     _core("max_norm"),
     _core("welford"),
     _core("extremes"),
@@ -203,6 +223,7 @@ _TABLE = [
     Family(
         "generators",
         "runtime.generators",
+        level="smoke",
         area=Area.RUNTIME,
         since="0.3.0",
         can_inherit_defects=False,
@@ -239,9 +260,8 @@ _AREAS_WITH_COMPILED_CASES = (Area.QUANTISED, Area.DISTRIBUTED, Area.MODELS)
 
 
 def families_up_to(level: str) -> list[Family]:
-    """List the families of that level and of the levels below it."""
-    levels = LEVELS[: LEVELS.index(level) + 1]
-    return [family for family in _TABLE if family.level in levels]
+    """List the families of that level and of the levels within it."""
+    return [family for family in _TABLE if family.level in levels_within(level)]
 
 
 def family_of(case: Case) -> Family:

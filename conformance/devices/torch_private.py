@@ -244,6 +244,20 @@ def unrecorded() -> Iterator[None]:
         enable(True)
 
 
+def intercepting_kernels(handler: Callable[[Any, Any, Any], Any]) -> AbstractContextManager[Any]:
+    """Within the block, call `handler(kernel, args, kwargs)` in place of each ATen kernel."""
+    with _private("intercept kernels"):
+        from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Intercepting(TorchDispatchMode):
+        def __torch_dispatch__(
+            self, kernel: Any, _: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            return handler(kernel, args, kwargs or {})
+
+    return Intercepting()
+
+
 @_private("look up a kernel")
 def is_generic(overload: str, device_type: str) -> bool:
     """Return whether the device runs this overload through PyTorch's own composite kernel."""

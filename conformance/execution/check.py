@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from conformance.config.families import FAMILIES, CheckOptions, Family, families_up_to, family_of
 from conformance.config.script_request import ScriptRequest
-from conformance.model import LEVELS, Case
+from conformance.model import LEVELS, Case, Diagnosis
 
 if TYPE_CHECKING:  # these load torch, which pytest's own process must not
     from conformance.execution.context import Context
@@ -94,6 +94,10 @@ class Check(ABC):
     def shrink(self, request: ScriptRequest, rules: Rules) -> str:
         """Write as small a script as still fails on the device."""
         return self.transcribe(request, rules)
+
+    def diagnose(self, request: ScriptRequest, rules: Rules) -> Diagnosis | None:
+        """Try the failure in other ways on the device, if this kind of check can."""
+        return None
 
     @abstractmethod
     def explain(self, case: Case, device_type: str) -> Explanation:

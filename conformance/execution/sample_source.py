@@ -65,7 +65,11 @@ def samples_to_run(judge: Judge, context: Context) -> Samples:
             samples = islice(source_of(case).samples(case, device_type), limit)
         for number in count():
             with judge.on_the_host():
-                if judge.done or (sample := next(samples, None)) is None:
+                # For the probe, one eager call shows a fallback, and only a convention needs more.
+                is_enough = (
+                    limit and number and not (case.mode.is_compiled or judge.has_conventions)
+                )
+                if is_enough or judge.done or (sample := next(samples, None)) is None:
                     return
                 is_admitted = judge.admit(sample, number)
             if is_admitted:

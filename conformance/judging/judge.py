@@ -56,6 +56,11 @@ class Judge:
         """Whether the case has ended, so that no further call should be made."""
         return self.tally.ended is not None
 
+    @property
+    def has_conventions(self) -> bool:
+        """Whether any call so far depended on a convention."""
+        return bool(self._comparator.trackers)
+
     @contextmanager
     def on_the_host(self) -> Iterator[None]:
         """Wrap the making of samples and references.
@@ -203,7 +208,8 @@ class Judge:
         if sample is None:
             return failure.symptom
         manner = failure.symptom.manner or call_form(sample)
-        call = {"call": self.numbers.get(sample), "manner": manner, "at": at}
+        call: dict[str, object] = {"call": self.numbers.get(sample), "manner": manner, "at": at}
+        call["writes"] = bool(sample.written)
         return failure.symptom.model_copy(update=call)
 
     def _judge_placement(self, placement: Placement) -> None:

@@ -10,6 +10,8 @@ import numpy as np
 
 from conformance.config.conventions import Convention
 from conformance.devices.call import Output, Strides
+from conformance.judging.parameters import arguments_by_name, operand_names
+from conformance.numerics.dtypes import DTYPES, Array
 from conformance.numerics.expected import Comparison, Expected
 from conformance.numerics.layouts import DENSE
 from conformance.numerics.operand import Operand
@@ -17,11 +19,12 @@ from conformance.samples.sample import Sample
 
 _MOST_OPERANDS_SHOWN = 6
 _LONGEST_CALL = 400
+_GIVE_INDICES = ("argmax", "argmin", "max", "min")
 
 
 def failure(sample: Sample, summary: str, *details: str) -> str:
     """Return the summary and the details, followed by the call and its inputs."""
-    names = _names(sample)
+    names = operand_names(sample)
     call = _call(sample, names.__getitem__)
     lines = [summary, *details, f"call:      {call}"]
     lines += [f"  {name} = {_operand(x)}" for x, name in list(names.items())[:_MOST_OPERANDS_SHOWN]]
@@ -49,17 +52,17 @@ def wrong_values(
     sample: Sample, outputs: Sequence[Output], position: int, worst: Comparison
 ) -> str:
     output = outputs[position].values
-    names = _names(sample)
+    names = operand_names(sample)
     returned = len(outputs) - len(sample.written)
     label = (
         f"output {position}" if position < returned else names[sample.written[position - returned]]
     )
-    size = f"{worst.error:.3g} ULP" if math.isfinite(worst.error) else "unbounded"
-    details = [
-        f"expected:  {_number(worst.expected)}",
-        f"actual:    {_number(worst.actual)}",
-        f"error:     {size}, bound {worst.bound:.3g} ULP",
-    ]
+    details = [f"expected:  {_number(worst.expected)}", f"actual:    {_number(worst.actual)}"]
+    if DTYPES[outputs[position].dtype].is_inexact:
+        size = f"{worst.error:.3g} ULP" if math.isfinite(worst.error) else "unbounded"
+        details.append(f"error:     {size}, bound {worst.bound:.3g} ULP")
+    if position < returned:
+        details += _row_that_failed(sample, outputs[position], worst)
     beside = [(name, x) for x, name in names.items() if x.values.shape == output.shape]
     if beside:
         shown = beside[:_MOST_OPERANDS_SHOWN]
@@ -69,10 +72,31 @@ def wrong_values(
     return failure(sample, f"{summary}, worst at {list(worst.index)}", *details)
 
 
+def _row_that_failed(sample: Sample, output: Output, worst: Comparison) -> list[str]:
+    """Show the first operand's row along `dim` that the wrong element comes from."""
+    dim = arguments_by_name(sample).get("dim")
+    if not sample.operands or type(dim) is not int or not sample.operands[0].ndim:
+        return []
+    x, name = next(iter(operand_names(sample).items()))
+    axis, shape = dim % x.ndim, output.values.shape
+    after = axis + (len(shape) == x.ndim)
+    if (*shape[:axis], *shape[after:]) != (*x.values.shape[:axis], *x.values.shape[axis + 1 :]):
+        return []
+    row = np.moveaxis(x.values, axis, -1)[worst.index[:axis] + worst.index[after:]]
+    place = ", ".join(map(str, (*worst.index[:axis], ":", *worst.index[after:])))
+    lines = [f"row:       {name}[{place}] = {_values(row)}"]
+    if output.dtype == "int64" and sample.op.name in _GIVE_INDICES:
+        inside = (int(n) for n in (worst.expected, worst.actual) if 0 <= n < row.size)
+        lines.append(
+            f"           it has {' and '.join(f'{_number(row[n])} at {n}' for n in inside)}"
+        )
+    return lines
+
+
 def damage(sample: Sample, operand: Operand) -> str:
     if operand is sample.grad_output:
         return failure(sample, "the backward pass changed the gradient that it was given")
-    name = _names(sample)[operand]
+    name = operand_names(sample)[operand]
     if operand in sample.written:
         return failure(
             sample, f"the call wrote outside {name}, into the tensor that it is a view of"
@@ -81,12 +105,12 @@ def damage(sample: Sample, operand: Operand) -> str:
 
 
 def view(sample: Sample, position: int, operand: Operand) -> str:
-    name = _names(sample)[operand]
+    name = operand_names(sample)[operand]
     return failure(sample, f"output {position} is no new tensor: it shares the memory of {name}")
 
 
 def missing_view(sample: Sample, position: int, operand: Operand) -> str:
-    name = _names(sample)[operand]
+    name = operand_names(sample)[operand]
     return failure(sample, f"output {position} is a copy, and the eager call's is a view of {name}")
 
 
@@ -129,20 +153,18 @@ def _call(sample: Sample, name_of: Callable[[Operand], str]) -> str:
     return call
 
 
-def _names(sample: Sample) -> dict[Any, str]:
-    return {x: f"x{i}" for i, x in enumerate(dict.fromkeys(sample.operands))}
-
-
 def _form(x: Operand) -> str:
     layout = "" if x.layout is DENSE else f", {x.layout.name}"
     return f"{x.dtype}{list(x.values.shape)}{layout}"
 
 
 def _operand(x: Operand) -> str:
-    flat = x.values.ravel()
+    return f"{_form(x)}: {_values(x.values.ravel())}"
+
+
+def _values(flat: Array) -> str:
     parts = [flat] if flat.size <= 8 else [flat[:4], flat[-3:]]
-    values = ", ..., ".join(", ".join(map(_number, part)) for part in parts)
-    return f"{_form(x)}: [{values}]"
+    return f"[{', ..., '.join(', '.join(map(_number, part)) for part in parts)}]"
 
 
 def _number(value: Any) -> str:

@@ -10,7 +10,9 @@ from conformance.model.case import (
     Area,
     Case,
     Mode,
+    levels_within,
 )
+from conformance.model.diagnosis import SPECIAL_VALUES, Condition, Diagnosis
 from conformance.model.record import Record, Text, Word, encodable
 from conformance.model.result import (
     EVERY_FLOAT32,
@@ -41,13 +43,16 @@ __all__ = [
     "MODES",
     "MODE_NAMES",
     "PASSING",
+    "SPECIAL_VALUES",
     "STATUS_FOR",
     "SYMPTOMS",
     "Answer",
     "Area",
     "Attempt",
     "Case",
+    "Condition",
     "CpuFallback",
+    "Diagnosis",
     "Encounter",
     "Environment",
     "ExpectedFailure",
@@ -66,4 +71,5 @@ __all__ = [
     "Verdict",
     "Word",
     "encodable",
+    "levels_within",
 ]

@@ -8,12 +8,19 @@ from functools import cached_property
 
 from conformance.model.record import Word
 
-LEVELS = ("core", "full", "exhaustive")  # each contains those before it
+LEVELS = ("smoke", "core", "full", "exhaustive")
 FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
 INTEGER_NAMES = ("int8", "uint8", "int16", "int32", "int64")
 DTYPE_NAMES = (*FLOAT_NAMES, *INTEGER_NAMES, "bool", "complex64", "complex128")
 
 _CASE_ID = re.compile(r"(\w+)::(\w+)\[([^-]+)-(\w+)-(\w+)(?:\+([\w-]+))?\]")
+
+
+def levels_within(level: str) -> tuple[str, ...]:
+    """Name the levels whose cases a run of this one has: all before it, but core lacks smoke's."""
+    if level not in LEVELS:
+        return ()
+    return (level,) if level == "core" else LEVELS[: LEVELS.index(level) + 1]
 
 
 class Mode(Word):

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from conformance.model.case import Area, Case, Mode
+from conformance.model.diagnosis import Diagnosis
 from conformance.model.record import Record, Text, Word
 from conformance.model.status import PASSING, STATUS_FOR, Reason, Status
 
@@ -79,6 +80,9 @@ class Symptom(Record):
     detail: Text = Field("", description="The wrong value, the exception, or the place.")
     call: int | None = Field(None, description="Which of the case's calls shows it, from 0.")
     manner: str = Field("", description="The form of that call, such as out= or strided.")
+    writes: bool = Field(
+        False, description="Whether that call writes to a tensor that it is given."
+    )
     spots: list[tuple[int, tuple[int, ...]]] = Field(
         [], description="The elements that show it: the number of a tensor, and an index."
     )
@@ -159,6 +163,9 @@ class Result(Record):
     error: float | None = Field(None, description="The error nearest its bound, in ULPs.")
     bound: float | None = Field(None, description="The bound on that error, in ULPs.")
     calls: int = Field(0, description="How many calls were judged.")
+    seconds: float | None = Field(
+        None, description="How long it took. Cases of one graph share its time equally."
+    )
     dropped: dict[str, int] = Field({}, description="The calls that were not judged, by cause.")
     reference: Literal["", "formula", "cpu", "form", "expectations"] = Field(
         "",
@@ -182,6 +189,7 @@ class Result(Record):
     flaky: bool = Field(False, description="True if the retry ended with another status.")
     note: Text = Field("", description="Something seen that does not change the status.")
     symptom: Symptom | None = None
+    diagnosis: Diagnosis | None = None
     sweep: Sweep | None = None
     repro: str | None = Field(None, description="A script that shows the failure: repro/NAME.py.")
 

@@ -1,12 +1,16 @@
-"""Runs the probe's measurements, and the first samples of the core cases, in worker processes."""
+"""Runs the probe's measurements, and the first samples of some cases, in worker processes."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from conformance import __version__
+from conformance.certificate.minimum import minimum_cases
 from conformance.config.capabilities import CAPABILITIES
 from conformance.config.errors import ConfigError
 from conformance.config.sections import Compile
@@ -30,6 +34,9 @@ _ALSO_COMPILED_IN = {
     "arithmetic.form_with_scalar": "float64",
     "arithmetic.form_with_tensor": "float64",
 }
+# A check with one of these in its name reaches other kernels than its operator's usual one.
+_OTHER_KERNELS = ("gradient", "foreach", "fused")
+_SECONDS_BETWEEN_PROGRESS = 5
 _DYNAMIC = Case("totals.every_shape", "sum", "float32", Mode.DYNAMIC)
 
 
@@ -46,6 +53,7 @@ class Survey:
     # For each capability: works, absent, broken or refused, and the evidence.
     capabilities: dict[str, tuple[str, str]] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
+    unmeasured: list[str] = field(default_factory=list)  # the steps that an interruption cut short
 
     @property
     def backend(self) -> str | None:
@@ -54,57 +62,94 @@ class Survey:
 
 
 def survey(settings: WorkerSettings, backends: Sequence[str], say: Callable[[str], None]) -> Survey:
-    """Measure the device, and report each step to `say`. `backends` are tried until one works."""
+    """Measure the device, and report progress to `say`. `backends` are tried until one works.
+
+    After Ctrl-C, this returns what it has measured, if the device was open by then.
+    """
     prober = _ProbeWorker(settings)
-    try:
-        found = Survey(prober.worker.info.environment)
-        cases = [case for case in prober.worker.info.cases if not case.configuration]
-        say("Trying the dtypes")
-        for name in DTYPE_NAMES:
-            part = DTYPES[name].real.name
-            # Even where it can be stored, a complex dtype is useless without its real dtype.
-            lacks_parts = found.dtypes.get(part) and f"its parts are {part}, which the device lacks"
-            found.dtypes[name] = lacks_parts or prober.trouble("dtype_error", name)
-        if found.dtypes["float32"]:
-            raise ConfigError(f"the device has no working float32: {found.dtypes['float32']}")
-        for instrument, dtype in _TRAITS:
-            if not found.dtypes[dtype]:
-                found.traits[f"{dtype} {instrument}"] = prober.trait(instrument, dtype)
-        say("Trying the capabilities")
-        for name in CAPABILITIES:
-            is_refused = not found.environment.capabilities[name]
-            found.capabilities[name] = ("refused", "") if is_refused else prober.finding(name)
-        say("Trying torch.compile")
-        for backend in backends:
-            if found.backend is None:
-                found.backends[backend] = prober.trouble("compile_error", backend)
-                if found.backends[backend].startswith("InvalidBackend"):
-                    raise ConfigError(f"no compile backend {backend!r} is registered")
-    finally:
-        prober.stop()
-    say("Measuring conventions and fallbacks")
-    found.results = _sampled(
-        settings, found.backend, [c for c in cases if not found.dtypes[c.dtype]]
-    )
+    say("Opening the device")
+    with closing(prober):
+        info = prober.worker.info
+        found = Survey(info.environment)
+        steps: dict[str, Callable[[], None]] = {
+            "the dtypes": partial(_try_dtypes, prober, found),
+            "the capabilities": partial(_try_capabilities, prober, found),
+            "torch.compile": partial(_try_backends, prober, found, backends),
+            "conventions and fallbacks": partial(_sample, settings, info.cases, found, say),
+        }
+        found.unmeasured = [*steps]
+        with suppress(KeyboardInterrupt):
+            for name, step in steps.items():
+                say(f"Trying {name}")
+                step()
+                found.unmeasured.remove(name)
     return found
 
 
-def _sampled(settings: WorkerSettings, backend: str | None, cases: Sequence[Case]) -> list[Result]:
-    """Run the eager cases, and the few compiled ones that reveal a convention."""
+def _try_dtypes(prober: _ProbeWorker, found: Survey) -> None:
+    for name in DTYPE_NAMES:
+        part = DTYPES[name].real.name
+        # Even where it can be stored, a complex dtype is useless without its real dtype.
+        lacks_parts = found.dtypes.get(part) and f"its parts are {part}, which the device lacks"
+        found.dtypes[name] = lacks_parts or prober.trouble("dtype_error", name)
+    if found.dtypes["float32"]:
+        raise ConfigError(f"the device has no working float32: {found.dtypes['float32']}")
+    for instrument, dtype in _TRAITS:
+        if not found.dtypes[dtype]:
+            found.traits[f"{dtype} {instrument}"] = prober.trait(instrument, dtype)
+
+
+def _try_capabilities(prober: _ProbeWorker, found: Survey) -> None:
+    for name in CAPABILITIES:
+        is_refused = not found.environment.capabilities[name]
+        found.capabilities[name] = ("refused", "") if is_refused else prober.finding(name)
+
+
+def _try_backends(prober: _ProbeWorker, found: Survey, backends: Sequence[str]) -> None:
+    for backend in backends:
+        if found.backend is None:
+            found.backends[backend] = prober.trouble("compile_error", backend)
+            if found.backends[backend].startswith("InvalidBackend"):
+                raise ConfigError(f"no compile backend {backend!r} is registered")
+    prober.close()  # the device may admit only one process, and the next step starts its own
+
+
+def _sample(
+    settings: WorkerSettings, core: Sequence[Case], found: Survey, say: Callable[[str], None]
+) -> None:
+    """Run the first calls of the cases that reveal a convention or a fallback."""
     given = settings.profile.compile or Compile()
-    compiler = given.model_copy(update={"backend": backend}) if backend else None
+    compiler = given.model_copy(update={"backend": found.backend}) if found.backend else None
     profile = settings.profile.model_copy(update={"compile": compiler})
     start = partial(WorkerProcess, settings.model_copy(update={"profile": profile}))
-    batches = [[case] for case in cases if not case.mode.is_compiled]
-    if backend:
-        batches += [[case for case in cases if _is_worth_compiling(case)], [_DYNAMIC]]
-    supervisor = Supervisor(WorkerPool(None, start))
+    cases = [*core, *minimum_cases(__version__, "smoke", profile.device_type)]
+    batches = _batches([c for c in cases if not (c.configuration or found.dtypes[c.dtype])], found)
+    supervisor, said_at = Supervisor(WorkerPool(None, start)), time.monotonic()
     try:
-        return [result for batch in batches for result in supervisor.survey(batch)]
+        for batch in batches:
+            if time.monotonic() - said_at > _SECONDS_BETWEEN_PROGRESS:
+                said_at = time.monotonic()
+                say(f"  {len(found.results)} of {sum(map(len, batches))} cases, now {batch[0].id}")
+            found.results += supervisor.survey(batch)
     except DeviceGoneError as gone:
         raise ConfigError(str(gone)) from None
     finally:
         supervisor.stop()
+
+
+def _batches(cases: Sequence[Case], found: Survey) -> list[list[Case]]:
+    """Choose the cases that measure a convention, and then one for each other kernel."""
+    eager = [case for case in cases if not case.mode.is_compiled and case.family != "ground"]
+    measuring = [case for case in eager if matches(case.check, [*MEASURING_CHECKS.values()])]
+    batches = [[case] for case in measuring]
+    if found.backend:
+        batches += [[case for case in cases if _is_worth_compiling(case)], [_DYNAMIC]]
+    firsts: dict[tuple[str, str, str], Case] = {}
+    for case in (*measuring, *eager):
+        form = next((word for word in _OTHER_KERNELS if word in case.check), "")
+        if not form or case.dtype == "float32":
+            firsts.setdefault((case.op, case.dtype, form), case)
+    return batches + [[case] for case in firsts.values() if case not in measuring]
 
 
 def _is_worth_compiling(case: Case) -> bool:
@@ -136,7 +181,7 @@ class _ProbeWorker:
     def trouble(self, instrument: str, subject: str) -> str:
         trouble = str(self._call(f"{_INSTRUMENTS}:{instrument}", subject, lambda cause: cause))
         if trouble:
-            self.stop()
+            self.close()
         return trouble
 
     def trait(self, instrument: str, dtype: str) -> tuple[str, str]:
@@ -147,10 +192,10 @@ class _ProbeWorker:
     def finding(self, capability: str) -> tuple[str, str]:
         state, evidence = self._call(_FINDING, capability, lambda cause: ("broken", cause))
         if state == "broken":
-            self.stop()
+            self.close()
         return state, evidence
 
-    def stop(self) -> None:
+    def close(self) -> None:
         if self._worker is not None:
             self._worker.stop()
         self._worker = None
@@ -160,5 +205,5 @@ class _ProbeWorker:
         try:
             return self.worker.call(function, subject)
         except WorkerLostError as lost:
-            self.stop()
+            self.close()
             return if_lost(str(lost).partition(";")[0])

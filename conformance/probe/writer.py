@@ -11,11 +11,14 @@ import yaml
 
 from conformance import __version__
 from conformance.certificate.text import one_line
+from conformance.config.capabilities import CAPABILITIES
 from conformance.config.conventions import CONVENTIONS
+from conformance.model import DTYPE_NAMES
 from conformance.probe.conventions import MEASURING_CHECKS, declarations
 from conformance.probe.survey import Survey
 
 UNNAMED = "MATCHES NO NAMED CONVENTION"
+INTERRUPTED = "THE PROBE WAS INTERRUPTED"
 _WIDTH = 100
 
 
@@ -24,6 +27,7 @@ def profile_text(head: Mapping[str, Any], survey: Survey) -> str:
     environment = survey.environment
     origin = f"on {environment.chip}, with torch {environment.torch}"
     sections = (
+        *([_interruption(survey)] if survey.unmeasured else []),
         [*_comment(f"Measured by torch-conformance {__version__} {origin}."), *_pairs(head)],
         _compile(survey),
         _dtypes(survey),
@@ -35,15 +39,27 @@ def profile_text(head: Mapping[str, Any], survey: Survey) -> str:
     return "\n".join("".join(f"{line}\n" for line in section) for section in sections)
 
 
+def _interruption(survey: Survey) -> list[str]:
+    return _comment(
+        f"{INTERRUPTED}. These are measured in part or not at all: {'; '.join(survey.unmeasured)}. "
+        "Nothing is disclaimed or declared for want of a measurement."
+    )
+
+
 def _compile(survey: Survey) -> Iterator[str]:
     for backend, trouble in survey.backends.items():
         yield from _comment(f"{backend}: {trouble or 'captured a graph, with the right result'}")
-    yield from _pairs({"compile": {"backend": survey.backend} if survey.backend else False})
+    if survey.backend or "torch.compile" not in survey.unmeasured:
+        yield from _pairs({"compile": {"backend": survey.backend} if survey.backend else False})
+    else:
+        yield from _comment("compile: not measured.")
 
 
 def _dtypes(survey: Survey) -> Iterator[str]:
     whole = ", ".join(name for name, trouble in survey.dtypes.items() if not trouble)
     yield from _comment(f"These keep every bit on the way to the device and back: {whole}.")
+    if untried := [name for name in DTYPE_NAMES if name not in survey.dtypes]:
+        yield from _comment(f"Not measured: {', '.join(untried)}.")
     lacking = [{"dtype": name, "reason": why} for name, why in survey.dtypes.items() if why]
     yield "unsupported:" if lacking else "unsupported: []"
     yield from (f"  - {_flow(entry)}" for entry in lacking)
@@ -53,6 +69,8 @@ def _capabilities(survey: Survey) -> Iterator[str]:
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for name, (state, evidence) in survey.capabilities.items():
         found[state][name] = evidence
+    if untried := [name for name in CAPABILITIES if name not in survey.capabilities]:
+        yield from _comment(f"Not measured: {', '.join(untried)}.")
     if found["works"]:
         yield from _comment(
             f"These capabilities worked in a quick test: {', '.join(found['works'])}."
@@ -72,9 +90,9 @@ def _capabilities(survey: Survey) -> Iterator[str]:
 
 def _conventions(survey: Survey) -> Iterator[str]:
     yield from _comment("Where several declarations select a case, the last one counts.")
-    yield "conventions:"
-    for name in MEASURING_CHECKS:
-        lines = declarations(CONVENTIONS[name], survey.results)
+    found = {name: declarations(CONVENTIONS[name], survey.results) for name in MEASURING_CHECKS}
+    yield "conventions:" if any(found.values()) else "conventions: {}"
+    for name, lines in found.items():
         if not lines:
             yield from _comment(f"{name}: not measured, since no case that shows it ran.", 2)
             continue
@@ -117,7 +135,7 @@ def _fallbacks(survey: Survey) -> Iterator[str]:
 
 def _traits(survey: Survey) -> Iterator[str]:
     yield from _comment("For the reader. No check depends on these.")
-    yield "traits:"
+    yield "traits:" if survey.traits else "traits: {}"
     for name, (value, evidence) in survey.traits.items():
         yield from _comment(evidence, 2)
         yield f"  {name}: {_flow(value)}"

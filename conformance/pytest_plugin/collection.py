@@ -19,7 +19,6 @@ from conformance.config.families import FAMILIES, area_of
 from conformance.config.settings import RunSettings, WorkerInfo
 from conformance.model import (
     FAILING,
-    LEVELS,
     PASSING,
     Area,
     Case,
@@ -28,6 +27,7 @@ from conformance.model import (
     Result,
     Status,
     encodable,
+    levels_within,
 )
 from conformance.pytest_plugin.ordering import longest_first, quickest_first
 from conformance.pytest_plugin.shards import shard
@@ -268,7 +268,7 @@ def _names_of(case: Case) -> set[str]:
 
 def _require_level(name: str, level: str) -> None:
     needed = FAMILIES[name.partition("::")[0]].level
-    if LEVELS.index(needed) > LEVELS.index(level):
+    if needed not in levels_within(level):
         raise ConfigError(
             f"{name!r} belongs to the {needed} level; add --conformance-level={needed}"
         )

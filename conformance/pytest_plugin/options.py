@@ -15,6 +15,7 @@ from conformance.config.skiplist import listed_defects_for, read_skiplist, read_
 from conformance.runner.autodetect import parse_device, shipped_profile
 
 _DEFAULT_SHRINK_TIME = 120.0
+_DEFAULT_PROGRESS = 30.0
 
 
 def read_worker_settings(config: pytest.Config) -> WorkerSettings:
@@ -51,10 +52,17 @@ def read_options(config: pytest.Config) -> RunSettings:
         nondeterministic=listed_defects_for(worker.profile),
         exact=option.conformance_exact,
         timeout=_timeout(option.conformance_timeout),
-        shrink_time=_shrink_time(option.conformance_shrink_time),
+        shrink_time=_seconds_or_zero(
+            "shrink-time", option.conformance_shrink_time, _DEFAULT_SHRINK_TIME
+        ),
         shard=_shard(option.conformance_shard),
         resume=option.conformance_resume,
     )
+
+
+def read_progress_interval(config: pytest.Config) -> float:
+    """Read the seconds between two lines of progress. With 0, no progress is shown."""
+    return _seconds_or_zero("progress", config.option.conformance_progress, _DEFAULT_PROGRESS)
 
 
 def _path(config: pytest.Config, name: str) -> Path:
@@ -65,10 +73,10 @@ def _timeout(text: str | None) -> float:
     return DEFAULT_TIMEOUT if text is None else parse_seconds("--conformance-timeout", text)
 
 
-def _shrink_time(text: str | None) -> float:
+def _seconds_or_zero(name: str, text: str | None, default: float) -> float:
     if text is not None and not re.fullmatch(r"\d{1,9}(\.\d*)?", text):
-        raise ConfigError(f"--conformance-shrink-time takes a number of seconds, not {text!r}")
-    return _DEFAULT_SHRINK_TIME if text is None else float(text)
+        raise ConfigError(f"--conformance-{name} takes a number of seconds, not {text!r}")
+    return default if text is None else float(text)
 
 
 def _shard(text: str | None) -> tuple[int, int] | None:

@@ -36,12 +36,13 @@ def longest_first(cases: Sequence[Case]) -> list[Case]:
         batch: n for each in (costs, sweeps) for n, (batch, _) in enumerate(each.most_common())
     }
 
-    def position(case: Case) -> tuple[bool, bool, str, int, bool]:
+    def position(case: Case) -> tuple[bool, bool, bool, str, int, bool]:
         family = family_of(case)
         is_quick = not case.mode.is_compiled and family.duration is not Duration.LONG
         is_short = family.duration is Duration.SHORT and case.op not in family.slow_operators
         is_sweep = family.swept_inputs > 0
         # Switching configurations restarts the worker, so keep each one's batches together.
-        return is_quick, is_quick and is_short, case.configuration, ranks[batch_of(case)], is_sweep
+        within = case.configuration, ranks[batch_of(case)], is_sweep
+        return family.duration is not Duration.FIRST, is_quick, is_quick and is_short, *within
 
     return sorted(cases, key=position)

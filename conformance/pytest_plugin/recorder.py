@@ -17,7 +17,7 @@ from conformance import __version__
 from conformance.certificate.directory import ReportDirectory
 from conformance.certificate.merge import require_alike
 from conformance.certificate.minimum import in_brief, unlisted
-from conformance.certificate.model import Certificate
+from conformance.certificate.model import Cause, Certificate
 from conformance.certificate.terminal import closing_lines
 from conformance.certificate.text import one_line
 from conformance.certificate.verdict import cases
@@ -112,6 +112,10 @@ class Recorder:
         except ConfigError as error:
             self._problems.append(str(error))
 
+    def causes(self) -> list[Cause]:
+        """List the causes of the failures, once the certificate is written."""
+        return self._certificate.causes if self._certificate else []
+
     def close(self) -> None:
         self._directory.close()
 
@@ -129,7 +133,7 @@ class Recorder:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        result = _result_of(report)
+        result = result_of(report)
         if result is None or result.id in self._results or self._run is None:
             return
         with self._ending_if_unwritable():
@@ -249,7 +253,7 @@ def _restore_sigterm(handler: Any) -> None:
     signal.signal(signal.SIGTERM, handler)
 
 
-def _result_of(report: pytest.TestReport) -> Result | None:
+def result_of(report: pytest.TestReport) -> Result | None:
     """Return the result that a pytest report carries, or None if it is not a case's."""
     if hasattr(report, "conformance"):
         return Result.model_validate_json(report.conformance)

@@ -75,7 +75,7 @@ class SelectorLint:
                     raise ConfigError(f"{origin}{every().complaint(*name)}{doubt}")
 
     def _every_name(self) -> Names:
-        left_out = self._higher.left_out() if self._level == "core" else self._info.left_out
+        left_out = self._info.left_out or self._higher.left_out()
         return Names([*self._info.cases, *self._higher_cases()], left_out)
 
     def _higher_cases(self) -> list[Case]:

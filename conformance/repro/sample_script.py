@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import itertools
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from conformance.config.script_request import ScriptRequest
 from conformance.devices.graph import signature
 from conformance.execution.sample_source import source_of
 from conformance.judging.rules import Rules
-from conformance.model import Case, Symptom
+from conformance.model import Case, Diagnosis, Symptom
 from conformance.numerics.expected import PerConvention
 from conformance.opinfo.oracle import Oracle
 from conformance.repro.calls import Statements
+from conformance.repro.diagnosis import Diagnoser
 from conformance.repro.replay import DevicePoisonedError, Replayer, is_same, on_the_host
 from conformance.repro.script import MOST_CHARACTERS, REPLACED, script
 from conformance.repro.shrink import Calls, Shrinker, repetitive, targets
@@ -56,6 +59,13 @@ class SampleScript:
                 calls, symptom = _shrunk(calls, symptom, replayer, request.case, deadline)
         return self._fitted(calls, symptom, _CONFIRMED if calls == found else _SHRUNK)
 
+    def diagnose(self) -> Diagnosis:
+        """Find the failing call, its kernel, and the conditions under which it fails."""
+        request = self.request
+        (*earlier, last), symptom = self._find(Replayer(self.rules, request.symptom, request.known))
+        last = _judged_afresh(last, _general_reference(request.case))
+        return Diagnoser([*earlier, last], symptom, self.rules, request).run()
+
     def as_it_failed(self, sample: Sample) -> Sample:
         """Return the call that failed. Override this if that was derived from the sample."""
         return sample
@@ -84,8 +94,7 @@ class SampleScript:
 
     def _find(self, replayer: Replayer) -> tuple[Calls, Symptom]:
         """Replay the case's calls up to the one that shows the symptom."""
-        progress_file = self.request.progress_file
-        assert progress_file is not None
+        progress_file = self.request.progress_file or Path(os.devnull)
         for run in self._sequences():
             samples = [sample for _, sample in run]
             symptoms = replayer.symptoms([[sample] for sample in samples])

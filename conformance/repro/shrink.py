@@ -55,6 +55,12 @@ class Shrinker:
             self._simplify_values(finely=True)
             self._cut_axes(finely=False)
 
+    def shorten(self) -> None:
+        """Only halve the lists and the axes, for as long as the calls still fail."""
+        with suppress(_OutOfTimeError):
+            self._shorten_lists()
+            self._cut_axes(finely=False)
+
     def _attempt(self, calls: Calls) -> bool:
         """Adopt the calls if they still fail, and return whether they did."""
         if time.monotonic() > self._deadline:

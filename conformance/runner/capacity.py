@@ -8,7 +8,7 @@ from conformance.system import machine
 
 _BYTES_FOR_A_WORKER = 2 * 2**30  # on the host and on the device, with room for a retry
 # With more workers than this, the run would still take as long as its longest batches.
-_MOST_WORKERS = {"core": 16, "full": 32, "exhaustive": 32}
+_MOST_WORKERS = {"smoke": 8, "core": 16, "full": 32, "exhaustive": 32}
 # Several processes can use one of these devices. On others, a second may displace the first.
 _KNOWN_TO_BE_SHARED = ("cpu", "cuda", "xpu")
 

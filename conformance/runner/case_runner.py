@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -13,6 +14,7 @@ from conformance.config.skiplist import SkipLists
 from conformance.model import FAILING, Case, Reason, Result
 from conformance.runner.capacity import has_room_for_spares
 from conformance.runner.cpu_control import CpuControl
+from conformance.runner.diagnoses import Diagnoses
 from conformance.runner.pool import DeviceGoneError, Role, WorkerPool
 from conformance.runner.process import WorkerProcess
 from conformance.runner.reproducers import Reproducers
@@ -47,6 +49,7 @@ class CaseRunner:
         self._device_in_process = first.device if isinstance(first, InProcessWorker) else None
         self.skiplists = SkipLists(settings.entries, self.info.environment)
         self.reproducers = Reproducers(settings)
+        self._diagnoses = Diagnoses(settings)
         # Only used if the cases run in-process, since a witness may crash.
         self._witness_pool: WorkerPool | None = None
         self._supervisors = {"": self._new_supervisor("", first)}
@@ -91,6 +94,7 @@ class CaseRunner:
             self._run_with_its_group(case)
         result = self._ready.pop(case)
         if result.status in FAILING and case not in self._earlier:
+            result = self._diagnoses.attach(result, self._supervisor(case))
             return self.reproducers.attach(result, self._supervisor(case))
         return result
 
@@ -132,7 +136,10 @@ class CaseRunner:
         members = self._groups.pop(group, [])
         # After an interruption, the rest of the group runs case by case.
         is_partial = group in self._partial or case not in members
-        for result in self._supervisor(case).run(members if case in members else [case]):
+        start = time.monotonic()
+        results = self._supervisor(case).run(members if case in members else [case])
+        seconds = round((time.monotonic() - start) / len(results), 3)
+        for result in (each.model_copy(update={"seconds": seconds}) for each in results):
             if self._settings.exact:
                 result = self.skiplists.attach_expectation(result.held_to_the_documentation())
             if case.mode.is_compiled and is_partial:

@@ -170,7 +170,8 @@ def _cause(result: Result) -> Hashable:
         return *common, result.id  # its script is the whole case, and shows no other
     if symptom.kind == "exception":
         return *common, symptom.detail_without_numbers
-    return *common, result.dtype, symptom.manner
+    diagnosis = result.diagnosis and (result.diagnosis.kernel, *result.diagnosis.conditions)
+    return *common, result.dtype, symptom.manner, diagnosis
 
 
 def _symptom(result: Result) -> Symptom:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import glob
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
+from conformance.certificate.causes import causes
+from conformance.certificate.missing_kernels import missing_kernel
 from conformance.certificate.text import one_line, shortened
 from conformance.config.errors import ConfigError
 from conformance.config.names import selects_only_core
@@ -61,7 +63,7 @@ def plan_update(
     if needed.
     """
     outcomes, update = _Outcomes(run, results), Update()
-    if unseen := _higher_cases_to_keep(entries, outcomes, higher):
+    if unseen := _higher_cases_to_keep(entries, outcomes, higher, run.level):
         outcomes = _Outcomes(run, results, unseen)
     grid = outcomes.grid
     passed = outcomes.ended_as(*PASSING)
@@ -91,8 +93,9 @@ def plan_update(
             unmet = {result.case for result in others if entry.unmet_by(result)}
             selected &= ~as_bits(i for i, case in enumerate(outcomes.cases) if case in unmet)
         unlisted[entry.expects] &= ~selected
+    reasons = _reasons(run, results)
     for status, bits in unlisted.items():
-        update.added += _new_entries(outcomes, status, bits & ~skipped)
+        update.added += _new_entries(outcomes, status, bits & ~skipped, reasons)
     update.unlisted += map(
         _why_not_listed, outcomes.among(outcomes.where(_cannot_be_xfailed) & ~skipped)
     )
@@ -100,13 +103,17 @@ def plan_update(
 
 
 def _higher_cases_to_keep(
-    entries: Sequence[LocatedEntry], outcomes: _Outcomes, higher: Callable[[], Sequence[Case]]
+    entries: Sequence[LocatedEntry],
+    outcomes: _Outcomes,
+    higher: Callable[[], Sequence[Case]],
+    level: str,
 ) -> list[Case]:
     """Return the higher levels' cases if the file serves one of those levels too, or else none.
 
     Those cases did not run, so the entries must go on selecting them. A file serves a higher level
     if it names something that selects a case there and none in this run. In any other file, an
     entry such as `op: sum` was written for this level's cases, and is deleted once they pass.
+    The smoke level is too small to say that of any entry.
     """
     grid, passed = outcomes.grid, outcomes.ended_as(*PASSING)
     open_ended = [x.entry for x in entries if not (x.entry.test or selects_only_core(x.entry))]
@@ -119,25 +126,36 @@ def _higher_cases_to_keep(
         for pattern in box[name]
     )
     unmatched = [box for box in slices if not grid.selected(box)]
-    plain = higher() if unmatched else ()
+    outlasts_smoke = level == "smoke" and any(entry.check == ANYTHING for entry in open_ended)
+    plain = higher() if unmatched or outlasts_smoke else ()
     configurations = sorted({case.configuration for case in outcomes.cases})
     cases = [replace(case, configuration=name) for name in configurations for case in plain]
-    return cases if any(map(Grid(cases).selected, unmatched)) else []
+    return cases if outlasts_smoke or any(map(Grid(cases).selected, unmatched)) else []
 
 
-def _new_entries(outcomes: _Outcomes, status: Status, bits: int) -> Iterator[Entry]:
+def _reasons(run: Run, results: Sequence[Result]) -> dict[str, str]:
+    """Give each failure's id the title of its cause, the worst cause first."""
+    titles = {case_id: cause.title for cause in causes(run, results) for case_id in cause.ids}
+    # Missing kernels are one cause, but each arrives by itself.
+    titles |= {r.id: f"No kernel for {name}" for r in results if (name := missing_kernel(r))}
+    return {case_id: shortened(one_line(text), _LONGEST_REASON) for case_id, text in titles.items()}
+
+
+def _new_entries(
+    outcomes: _Outcomes, status: Status, bits: int, reasons: Mapping[str, str]
+) -> Iterator[Entry]:
     """Yield entries that select exactly these cases, since an xfail that passes fails the run."""
     by_reason = defaultdict(list)
-    for result in outcomes.among(bits):
+    rank = {case_id: place for place, case_id in enumerate(reasons)}
+    for result in sorted(outcomes.among(bits), key=lambda result: rank[result.id]):
         excuse = result.excuse if result.excused else None  # from another file of the vendor's
-        by_reason[excuse and (excuse.reason, excuse.issue)].append(result.case)
+        written = (excuse.reason, excuse.issue) if excuse else (reasons[result.id], None)
+        by_reason[written].append(result.case)
     grid = outcomes.grid
     for written, cases in by_reason.items():
         near = grid.members(grid.selected({"op": tuple({glob.escape(c.op) for c in cases})}))
         for box in cover(cases, list(set(near) - set(cases)), {"configuration": ANYTHING}):
-            selected = grid.selected(box)
-            (first,) = outcomes.among(selected & -selected)
-            yield _entry(box, status, *(written or (_reason(first), None)))
+            yield _entry(box, status, *written)
 
 
 def _entry(box: Box, status: Status, reason: str, issue: str | None) -> Entry:
@@ -146,12 +164,6 @@ def _entry(box: Box, status: Status, reason: str, issue: str | None) -> Entry:
     except ValidationError as error:
         problem = error.errors()[0]["msg"]
         raise ConfigError(f"no entry can select these results: {problem}") from None
-
-
-def _reason(result: Result) -> str:
-    """Make a placeholder reason from the failure's message, for the vendor to replace."""
-    seen = one_line(result.message.strip().partition("\n")[0]).removesuffix("; its last output:")
-    return shortened(f"{result.op}: {seen.strip() or result.status}", _LONGEST_REASON)
 
 
 def _cannot_be_xfailed(result: Result) -> bool:

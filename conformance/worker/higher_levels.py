@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from conformance import __version__
 from conformance.certificate.minimum import DEVICE_TYPES
+from conformance.certificate.release import load_release
 from conformance.checks.levels import left_out_of, open_level
 from conformance.config.errors import ConfigError
 from conformance.config.families import level_of
-from conformance.model import LEVELS, Case
+from conformance.model import LEVELS, Case, levels_within
 
 if TYPE_CHECKING:
     from conformance.devices.device import Device
@@ -27,9 +29,12 @@ class HigherLevels:
         self.trouble = ""  # why loading them failed, if it was tried and did
 
     def cases(self, above: str = "core") -> list[Case]:
-        """Return the cases of the levels above the given one."""
-        higher = LEVELS[LEVELS.index(above) + 1 :] if above in LEVELS else ()
-        return [case for case in self._known[0] if level_of(case) in higher] if higher else []
+        """Return the cases that a run of the given level lacks."""
+        others = {*LEVELS} - {*levels_within(above)} if above in LEVELS else ()
+        core = load_release(__version__).cases if "core" in others else []
+        return (
+            core + [case for case in self._known[0] if level_of(case) in others] if others else []
+        )
 
     def left_out(self) -> list[str]:
         """Return the names of what the full level excludes."""

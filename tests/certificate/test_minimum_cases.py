@@ -35,7 +35,8 @@ def test_the_installed_torch_has_the_minimum_and_that_has_every_check(device_typ
 
 def test_each_level_has_its_own_minimum():
     assert minimum_cases(__version__, "core", "cpu") == []
-    assert {level_of(case) for case in minimum_cases(__version__, "full", "cpu")} == {"full"}
+    for level, within in (("smoke", {"smoke"}), ("full", {"smoke", "full"})):
+        assert {level_of(case) for case in minimum_cases(__version__, level, "cpu")} == within
     assert {"2.8", "2.13"} <= {v.rpartition(".")[0] for v in load_minimum(__version__).torch}
 
 

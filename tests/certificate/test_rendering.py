@@ -240,11 +240,21 @@ def test_failures_can_be_paged_searched_and_filtered(visit, failing):
     assert rows.locator("code").all_inner_texts() == [RENORM_16.id]
 
 
+def test_failures_come_first_and_empty_sections_are_left_out(visit, failing, conforming):
+    def sections(report):
+        found = visit(report / "certificate.html").locator("section").all()
+        return [section.get_attribute("id") for section in found]
+
+    assert sections(failing[0])[:2] == ["causes", "failures"]
+    assert sections(conforming)[0] == "exceptions"
+    assert not {"causes", "sweeps"} & {*sections(conforming)}
+
+
 def test_failures_show_without_scripts_and_in_print(visit, failing):
     page = visit(failing[0] / "certificate.html", java_script_enabled=False)
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 695, "height": 1000})  # A4 within its margins
-    assert page.get_by_text("Segmentation fault").first.is_visible()
+    assert page.locator("#listed").get_by_text("Segmentation fault").first.is_visible()
     assert not page.locator("#filters").is_visible()
     grid = page.locator("#grid").bounding_box()
     assert grid["x"] + grid["width"] <= 695
@@ -267,6 +277,8 @@ def test_a_page_of_many_operators_folds_away_those_with_nothing_to_show(visit, t
     write(tmp_path, failed(wrong), failed(), run=large_run(100))
     page = visit(tmp_path / "certificate.html")
     assert page.locator("#grid tbody th").all_inner_texts() == ["op7", "renorm"]
+    assert not page.get_by_text("The kit has no sparse tensors.").is_visible()
+    page.click("#coverage summary")
     assert page.get_by_text("The kit has no sparse tensors.").is_visible()
     page.click("#grid tr:has(th:text-is('op7')) td.failed")
     assert page.locator("#listed code").all_inner_texts() == [wrong.id]
@@ -313,7 +325,7 @@ def test_hostile_text_stays_text_in_the_summary(hostile, conforming):
     blocks, inlines = parts(hostile)
     assert {part.type for part in inlines} == {"text", "code_inline"}
     assert [p.content for p in inlines if p.type == "code_inline"] == ["certificate.html"]
-    assert sum(block.type == "heading_open" for block in blocks) == 3
+    assert sum(block.type == "heading_open" for block in blocks) == 4
     assert any(SCRIPT_TAG in p.content and "| [link](https://" in p.content for p in inlines)
     assert parts(conforming)[1][0].content == "PyTorch conformance: conformant with exceptions"
 

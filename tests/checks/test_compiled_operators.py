@@ -70,8 +70,8 @@ CAUGHT = {
     "lowerings::forward[neg-int8-compiled]": "on_constants(",
     "lowerings::forward[frexp-float32-compiled]": "subnormals",
     "lowerings::forward[transpose-float16-compiled]": "is a copy",
-    "lowerings::gradients[tanh-float32-compiled]": "gradient for x0",
-    "lowerings::gradients[roll-float32-dynamic]": "gradient for x0",
+    "lowerings::gradients[tanh-float32-compiled]": "gradient for input",
+    "lowerings::gradients[roll-float32-dynamic]": "gradient for input",
     "more_lowerings::forward[mean-float32-dynamic]": "mean(",
     "lowerings::summed_gradients[diagonal_scatter-float32-compiled]": "summed(",
 }

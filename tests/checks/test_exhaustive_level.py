@@ -72,7 +72,7 @@ def test_each_fault_fails_its_own_case_and_no_other(faulty):
 
 @pytest.mark.parametrize("case", SWEEPS)
 def test_the_failure_names_the_input(case, faulty):
-    assert f"x0 = {SWEEPS[case]}" in by_id(faulty)[case]["message"]
+    assert f"input = {SWEEPS[case]}" in by_id(faulty)[case]["message"]
 
 
 def test_a_wrong_float64_kernel_moves_the_prefilter_to_the_host(faulty):

@@ -12,7 +12,7 @@ from conformance.model import LEVELS
     [
         (
             "max_norm::epsilon[renorm-float32-eager]",
-            ["the operator's documentation", "own formula", "renorm_epsilon", "call: renorm(x0"],
+            ["the operator's documentation", "own formula", "renorm_epsilon", "call: renorm(input"],
         ),
         ("extremes::ties[argmax-int8-dynamic+acme]", ["the first is returned", "area compiler"]),
         (

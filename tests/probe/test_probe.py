@@ -41,7 +41,7 @@ if __name__ == "__main__":
     from conformance.probe import survey, writer
     from conformance.config.settings import WorkerSettings
     head = {"schema": "1", "name": "sim", "device_type": "sim", "setup": "young:start"}
-    survey._sampled = lambda *args: []
+    survey._sample = lambda *args: None
     found = survey.survey(WorkerSettings(profile=Profile(**head), folder=Path.cwd()), [], print)
     Path("sim.yaml").write_text(writer.profile_text(head, found))
 """
@@ -115,3 +115,19 @@ def test_probe_of_the_cpu_agrees_with_the_shipped_profile(kit):
             assert set(convention.allowed(declared)) & set(seen["measured"]), result["id"]
             compared.add(convention.name)
     assert compared >= {name for name, declarations in shipped.conventions if declarations}
+
+
+@pytest.mark.parametrize("last_step", ["Trying the dtypes", "cases, now "])
+def test_an_interrupted_probe_writes_what_it_has_and_marks_the_rest(kit, last_step):
+    cwd, env = kit.folder(), {"PYTHONPATH": str(SIM)}
+    start = "--setup", "simdevice:start", "--compile-backend", "sim", "-o", "sim.yaml"
+    probe = kit.start("probe", "--device", "sim", *start, cwd=cwd, env=env, module="conformance")
+    next(line for line in probe.stdout if last_step in line)
+    probe.terminate()
+    output, _ = probe.communicate(timeout=60)
+    assert probe.returncode == 2, output
+    text, profile = (cwd / "sim.yaml").read_text(), load_profile("sim", cwd / "sim.yaml")
+    assert text.startswith("# THE PROBE WAS INTERRUPTED")
+    assert profile.compile is not None
+    assert not profile.unsupported
+    assert ("renorm_epsilon:\n" in text) is (last_step == "cases, now ")

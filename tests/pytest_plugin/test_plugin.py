@@ -62,7 +62,7 @@ def start():
         "expected:",
         "actual:",
         "bound",
-        "x0 =",
+        "x = ",
     ):
         assert words in run.output
 

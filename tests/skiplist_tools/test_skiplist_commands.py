@@ -8,7 +8,7 @@ import pytest
 from helpers.reports import HOSTILE, RELEASE, command, failed, run_of, waived, write
 
 from conformance.config.skiplist import SkipLists, read_skiplist
-from conformance.model import Attempt, Case, Result, Status
+from conformance.model import Attempt, Case, Condition, Diagnosis, Result, Status
 
 CASES = [case for case in RELEASE.cases if case.op in ("sum", "mean", "argmax", "optim.SGD")]
 RUN = run_of(cases=CASES)
@@ -73,11 +73,13 @@ def expected(file, among=CASES):
 
 def test_one_cause_is_one_entry_and_a_second_update_changes_nothing(update, file):
     broken = cases(op="sum mean", dtype="float16", check="totals.scales totals.layouts")
-    assert update(*broken).exit_code == 0
-    assert len(read_skiplist(file)) == 1
+    shared = Diagnosis(kernel="sum", conditions=[Condition.LONG])
+    failures = [Result.of(case, Status.FAIL, "wrong", diagnosis=shared) for case in broken]
+    assert update(*failures).exit_code == 0
+    assert [x.entry.reason for x in read_skiplist(file)] == ["sum: wrong when an axis is long"]
     assert expected(file).keys() == set(broken)
     before = file.read_bytes()
-    assert "0 added, 0 narrowed, 0 pruned, 1 unchanged" in update(*broken).output
+    assert "0 added, 0 narrowed, 0 pruned, 1 unchanged" in update(*failures).output
     assert file.read_bytes() == before
 
 

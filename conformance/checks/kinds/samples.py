@@ -16,7 +16,7 @@ from conformance.execution.context import Context
 from conformance.execution.sample_source import Body, Samples, SampleSource, samples_to_run
 from conformance.judging.judge import Judge
 from conformance.judging.rules import Rules
-from conformance.model import MODES, Case, Mode
+from conformance.model import MODES, Case, Diagnosis, Mode
 from conformance.numerics.dtypes import EVERY_DTYPE, DType
 from conformance.repro.sample_script import SampleScript
 from conformance.repro.shared import SharedScript
@@ -59,6 +59,10 @@ class SampleCheck(SampleSource):
 
     def shrink(self, request: ScriptRequest, rules: Rules) -> str:
         return self.script_writer(request, rules).shrink()
+
+    def diagnose(self, request: ScriptRequest, rules: Rules) -> Diagnosis | None:
+        writer = self.script_writer(request, rules)
+        return writer.diagnose() if isinstance(writer, SampleScript) else None
 
     def script_writer(self, request: ScriptRequest, rules: Rules) -> SampleScript | SharedScript:
         """Return the object that writes the failure's reproducer."""

@@ -108,7 +108,7 @@ class _Rescaling:
         at = np.unravel_index(np.nanargmax(share), actual.shape)
         epsilon = float(self.x.value[at] * self.max_norm.value / actual[at] - norm[at])
         uncertainty = 4 * self.x.dtype.eps * float(norm[at] + abs(epsilon))
-        if not uncertainty < abs(epsilon) / 4:
+        if not uncertainty < epsilon / 4:  # a row that is left too long is no sign of an epsilon
             return ""
         if not self.rows(lambda n: n + epsilon).expected().accepts(actual).all():
             return ""

@@ -1,0 +1,24 @@
+"""Recognises the exceptions with which a backend says that it has no kernel."""
+
+from __future__ import annotations
+
+import re
+
+from conformance.model import Result
+
+# Each names the kernel, in the words of PyTorch's dispatcher, of its dtype macros, and of MPS.
+_NAMING = re.compile(
+    r"Could not run '(?:aten::)?(\w+)"
+    r"|\"(\w+?)(?:_(?:cpu|cuda|xpu|npu|mps))?\" not implemented for"
+    r"|operator '(?:aten::)?(\w+)[\w.]*' is not currently"
+)
+_REFUSING = re.compile(r"NotImplementedError|UNIMPLEMENTED")
+
+
+def missing_kernel(result: Result) -> str:
+    """Name the kernel whose absence failed the case, or else its operator. Give "" if none is."""
+    if result.symptom is None or result.symptom.kind != "exception":
+        return ""
+    if named := _NAMING.search(result.symptom.detail):
+        return next(filter(None, named.groups())).removesuffix("_")
+    return result.op if _REFUSING.search(result.symptom.detail) else ""

@@ -1,0 +1,37 @@
+"""Has pytest print one failure for each cause, in place of a block for each failed case."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Sequence
+from typing import Any
+
+import pytest
+
+from conformance.certificate.model import Cause
+
+
+class FailureBlocks:
+    """The plugin that thins out pytest's list of failures. JUnit and -v still have them all."""
+
+    def __init__(self, causes: Callable[[], Sequence[Cause]]) -> None:
+        self._causes = causes
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
+        failed = terminalreporter.stats.get("failed")
+        if not failed or terminalreporter.config.get_verbosity() > 0:
+            return (yield)
+        by_id = {report.nodeid: report for report in failed}
+        examples = []
+        for cause in self._causes():
+            own = {case_id: by_id.pop(case_id) for case_id in cause.ids if case_id in by_id}
+            examples += [own[cause.example]] if cause.example in own else [*own.values()][:1]
+        shown = [*examples, *(report for report in failed if report.nodeid in by_id)]
+        terminalreporter.stats["failed"] = shown
+        try:
+            yield
+        finally:
+            terminalreporter.stats["failed"] = failed
+        if hidden := len(failed) - len(shown):
+            terminalreporter.write_line(f"{hidden} more failed for the same causes; -v shows each.")
+        return None
