@@ -65,7 +65,8 @@ class Harness:
         assert process.stdout is not None
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        has_findings = "fuzz" in arguments and os.waitstatus_to_exitcode(status) == 1
+        if status and not has_findings:
             raise SystemExit(f"{output[-3000:]}\n{arguments} failed")
         if "pytest" in arguments:
             self.peaks.append(usage.ru_maxrss / 2**20)

@@ -36,6 +36,7 @@ _ALSO_COMPILED_IN = {
 }
 # A check with one of these in its name reaches other kernels than its operator's usual one.
 _OTHER_KERNELS = ("gradient", "foreach", "fused")
+_NOT_PROBED = ("ground.*", "*.layouts")
 _SECONDS_BETWEEN_PROGRESS = 5
 _DYNAMIC = Case("totals.every_shape", "sum", "float32", Mode.DYNAMIC)
 
@@ -139,7 +140,7 @@ def _sample(
 
 def _batches(cases: Sequence[Case], found: Survey) -> list[list[Case]]:
     """Choose the cases that measure a convention, and then one for each other kernel."""
-    eager = [case for case in cases if not case.mode.is_compiled and case.family != "ground"]
+    eager = [c for c in cases if not (c.mode.is_compiled or matches(c.check, _NOT_PROBED))]
     measuring = [case for case in eager if matches(case.check, [*MEASURING_CHECKS.values()])]
     batches = [[case] for case in measuring]
     if found.backend:

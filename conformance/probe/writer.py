@@ -19,6 +19,7 @@ from conformance.probe.survey import Survey
 
 UNNAMED = "MATCHES NO NAMED CONVENTION"
 INTERRUPTED = "THE PROBE WAS INTERRUPTED"
+_SEEN_BY_THE_PROFILER = "the profiler shows"  # of a fallback that gave no warning
 _WIDTH = 100
 
 
@@ -120,7 +121,9 @@ def _fallbacks(survey: Survey) -> Iterator[str]:
         advice = " If this backend warns of each, say `cpu_fallback: warns`." if unseen else ""
         yield from _comment(f"No fallback to the CPU in {len(survey.results)} cases.{advice}")
         return
-    yield from ("cpu_fallback: warns", "fallbacks:")
+    if not any(notice.startswith(_SEEN_BY_THE_PROFILER) for notice in notices.values()):
+        yield "cpu_fallback: warns"
+    yield "fallbacks:"
     alike = defaultdict(list)
     for op, dtypes in fell_back.items():
         alike["*" if dtypes == tried[op] else ",".join(sorted(dtypes))].append(op)

@@ -869,3 +869,25 @@ defects:
       answer = torch.autograd.grad(torch.compile(turned)(x), x, torch.ones(2, 2, 2))[0].sum()
     right: 8.0
     raises: "AssertionError: expected size"
+
+  - name: compiled-two-loops-with-symbolic-sizes
+    reason: In training with symbolic sizes, AOTAutograd cannot trace a while_loop after another.
+    seen: the CPU
+    scope:
+      check: "*programs.*training"
+      mode: dynamic
+      stage: AOTAutograd
+      shows: exception
+      if: has(r"(?s)while_loop\(.*while_loop\(")
+    witness: |
+      def doubled(x):
+          start = torch.zeros((), dtype=torch.int32, device=x.device), x.contiguous()
+          return torch.while_loop(lambda i, v: i < 1, lambda i, v: (i + 1, v * 2), start)[1]
+
+
+      x = torch.ones(2, 3, requires_grad=True)
+      with torch._dynamo.config.patch(capture_scalar_outputs=True):
+          result = torch.compile(lambda x: doubled(doubled(x)), dynamic=True)(x)
+          answer = torch.autograd.grad(result.sum(), x)[0][0, 0]
+    right: 4.0
+    raises: "AssertionError: when lifting it to input"

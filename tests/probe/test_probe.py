@@ -2,11 +2,13 @@
 
 import pytest
 from helpers.paths import SIM
-from helpers.reports import command
+from helpers.reports import RENORM, command, run_of
 
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.profile import load_profile
-from conformance.model import Case, Environment
+from conformance.model import Case, Environment, Fallback, Result, Status
+from conformance.probe.survey import Survey
+from conformance.probe.writer import profile_text
 
 ODD_DEVICE = """
 import torch
@@ -131,3 +133,12 @@ def test_an_interrupted_probe_writes_what_it_has_and_marks_the_rest(kit, last_st
     assert profile.compile is not None
     assert not profile.unsupported
     assert ("renorm_epsilon:\n" in text) is (last_step == "cases, now ")
+
+
+@pytest.mark.parametrize(
+    ("notice", "warns"), [("aten::renorm falls back", True), ("the profiler shows that", False)]
+)
+def test_a_backend_is_said_to_warn_only_if_it_did(notice, warns):
+    result = Result.of(RENORM, Status.PASS, fallbacks=[Fallback(to="cpu", detail=notice)])
+    text = profile_text({}, Survey(run_of("xpu").environment, results=[result]))
+    assert ("\ncpu_fallback: warns\n" in text, "op: [renorm]" in text) == (warns, True)

@@ -72,7 +72,7 @@ def test_generation_ends_if_no_draft_is_valid(monkeypatch):
 @pytest.mark.slow
 def test_the_fixed_programs_are_those_of_this_release(fixed_programs):
     digest = hashlib.sha256("\n".join(map(text_of, fixed_programs)).encode()).hexdigest()
-    assert digest[:16] == "5eef15b687e129aa"
+    assert digest[:16] == "25cd12339c0c67e7"
 
 
 @pytest.mark.slow

@@ -13,7 +13,8 @@ def test_workers_start_with_the_longest_batches_and_end_with_the_database():
     assert len(batches) == len({batch_of(case) for case in ordered})
     slow = {case.op for case in ordered if "attention" in case.op}
     quick = [case for case in ordered if case.op in ("sin", "sum", "matmul", *slow)]
-    kinds = [(c.mode == "eager", c.family == "opinfo" and c.op not in slow) for c in quick]
+    short = {c for c in quick if c.family == "meta" or (c.family == "opinfo" and c.op not in slow)}
+    kinds = [(case.mode == "eager", case in short) for case in quick]
     assert kinds == sorted(kinds)
     compiled = [batch for batch in batches if batch[0].mode == "compiled"]
     assert compiled[0][0].family == "programs"  # few cases, and the slowest kernels
@@ -21,8 +22,8 @@ def test_workers_start_with_the_longest_batches_and_end_with_the_database():
     assert unary == sorted(unary, reverse=True)
 
 
-def test_huge_tensors_start_first_and_all_go_to_one_worker():
+def test_huge_tensors_start_after_the_ground_and_all_go_to_one_worker():
     ordered = longest_first(list(catalogue("exhaustive")))
-    huge = [case for case in ordered if case.family == "huge"]
-    assert ordered[: len(huge)] == huge
+    ground, huge = ([c for c in ordered if c.family == name] for name in ("ground", "huge"))
+    assert ordered[: len(ground + huge)] == ground + huge
     assert len({batch_of(case) for case in huge}) == 1
