@@ -73,7 +73,7 @@ fallbacks:
     op: [bitwise_left_shift, bitwise_right_shift, scatter_reduce]
   - <<: *derived
     when: {versions: {torch_npu: "<2.12.0.post3,!=2.9.0.post9,!=2.10.0.post7,!=2.11.0.post3"}}
-    check: ["optimizers.fused"]
+    check: ["optimizers.fused", "updates.steps"]
     op: [optim.Adam, optim.SGD]
   - <<: *derived
     when: {versions: {torch_npu: "<2.9.0.post2,!=2.8.0.post4,!=2.8.0.post5"}}

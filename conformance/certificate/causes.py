@@ -91,7 +91,8 @@ def _harm(result: Result, basis: Basis, common: Collection[str]) -> Harm:
     if harm is not Harm.WRONG:
         return harm
     is_close = result.error is not None and result.error <= _HALF_THE_DIGITS.get(result.dtype, -1)
-    if is_close and result.bound:  # an index or a copy has no bound, and is right or wrong
+    # An index or a copy has no bound, and the figures of a wrong shape are an earlier call's.
+    if is_close and result.bound and grouping.symptom_of(result) == "value":
         return Harm.ACCURACY
     return Harm.WRONG if result.op in common or not common else Harm.WRONG_ELSEWHERE
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
 from conformance.certificate.missing_kernels import missing_kernel
 from conformance.config.conventions import CONVENTIONS
-from conformance.model import FAILING, SPECIAL_VALUES, Condition, Result, Status
+from conformance.model import FAILING, SPECIAL_VALUES, Condition, Observation, Result, Status
 
 COPIES, VIEWS, WRITES = "ground.copies", "ground.views", "ground.writes_through_views"
 _COMPILED = {Condition.COMPILED, Condition.SYMBOLIC}
+_TOO_COMMON = {*_COMPILED, Condition.VALUES, Condition.LONG}  # to suggest one fault in two kernels
+_PLACEMENTS = ("fallback", "no-fallback")  # the symptoms that say nothing of the values
 
 
 class Basis(Enum):
@@ -57,7 +59,7 @@ class Group:
 def groups(results: Iterable[Result]) -> list[Group]:
     """Group the failures that no waiver excuses. The time grows in step with their number."""
     failures = sorted((r for r in results if r.status in FAILING and not r.waived), key=_id)
-    broken = {(r.check, r.dtype) for r in failures if r.check in (COPIES, VIEWS, WRITES)}
+    broken = {(r.check, r.dtype) for r in failures if _shows_broken_ground(r)}
     on_the_ground: dict[str, Group] = {}
     by_key: dict[Key, list[Result]] = defaultdict(list)
     for result in failures:
@@ -76,22 +78,26 @@ def key_of(result: Result) -> Key:
         return Key(Basis.MISSING)
     if result.excuse and result.excused:
         return Key(Basis.LISTED, result.excuse.reason)
-    symptom, diagnosis = symptom_of(result), result.diagnosis
-    for seen in result.conventions if symptom == "value" else ():
-        if seen.measured and not {*seen.measured} & {
-            *CONVENTIONS[seen.convention].allowed(seen.declared)
-        }:
-            return Key(Basis.CONVENTION, seen.convention, detail=seen.measured[0])
-    subject = (diagnosis and diagnosis.kernel) or result.op
-    conditions = frozenset(diagnosis.conditions if diagnosis else ())
-    shown = result.symptom
-    if shown and shown.program:
-        subject, conditions = shown.manner, frozenset([Condition.COMPILED])
-    if not diagnosis and result.mode.is_compiled:
-        conditions = frozenset([Condition.COMPILED])
-    has_detail = shown and symptom in ("exception", "fallback", "no-fallback")
+    symptom, diagnosis, shown = symptom_of(result), result.diagnosis, result.symptom
+    if symptom == "value" and (seen := _undeclared_convention(result)):
+        return Key(Basis.CONVENTION, seen.convention, detail=seen.measured[0])
+    if diagnosis:
+        subject, conditions = diagnosis.kernel or result.op, diagnosis.conditions
+    else:  # a generated program goes by the operators that it shrank to
+        subject = shown.manner if shown and shown.program else result.op
+        conditions = [Condition.COMPILED] if result.mode.is_compiled else []
+    has_detail = symptom in ("exception", *_PLACEMENTS)
     detail = shown.detail_without_numbers if shown and has_detail else ""
-    return Key(Basis.KERNEL, subject, symptom, detail, conditions)
+    return Key(Basis.KERNEL, subject, symptom, detail, frozenset(conditions))
+
+
+def _undeclared_convention(result: Result) -> Observation | None:
+    """Return a convention of which the device follows a named value, but no allowed one."""
+    for seen in result.conventions:
+        allowed = CONVENTIONS[seen.convention].allowed(seen.declared)
+        if seen.measured and set(seen.measured).isdisjoint(allowed):
+            return seen
+    return None
 
 
 def symptom_of(result: Result) -> str:
@@ -102,14 +108,22 @@ def symptom_of(result: Result) -> str:
     return "value" if kind in ("spread", "parity", "inconsistency") else kind
 
 
+def _shows_broken_ground(result: Result) -> bool:
+    is_of_the_ground = result.check in (COPIES, VIEWS, WRITES)
+    return is_of_the_ground and not result.flaky and symptom_of(result) not in _PLACEMENTS
+
+
 def _broken_ground(result: Result, broken: set[tuple[str, str]]) -> str:
     """Name the first broken check of the ground that the failed call stands on, if there is one."""
+    is_apart = missing_kernel(result) or symptom_of(result) in _PLACEMENTS
+    if is_apart and not _shows_broken_ground(result):
+        return ""
     if result.diagnosis:
         is_strided = Condition.STRIDED in result.diagnosis.conditions
     else:
         is_strided = bool(result.symptom and "strided" in result.symptom.manner)
     stands_on = {
-        COPIES: not missing_kernel(result),
+        COPIES: True,
         VIEWS: is_strided or result.check in (VIEWS, WRITES),
         WRITES: result.check == WRITES or (is_strided and result.symptom and result.symptom.writes),
     }
@@ -120,7 +134,7 @@ def _under_least_conditions(by_key: dict[Key, list[Result]]) -> list[Group]:
     """Put each failure with the first group that explains it, in the order of their evidence."""
     found: list[Group] = []
     by_name: dict[tuple[str, str], list[Group]] = defaultdict(list)  # by kernel or operator, dtype
-    for key in sorted(by_key, key=lambda key: _weakness_first(key, by_key[key])):
+    for key in sorted(by_key, key=lambda key: _best_evidence_first(key, by_key[key])):
         own = Group(key, [])
         for result in by_key[key]:
             names = dict.fromkeys([key.subject, *([] if _has_kernel(result) else [result.op])])
@@ -135,7 +149,8 @@ def _under_least_conditions(by_key: dict[Key, list[Result]]) -> list[Group]:
     return found
 
 
-def _weakness_first(key: Key, results: Sequence[Result]) -> tuple[object, ...]:
+def _best_evidence_first(key: Key, results: Sequence[Result]) -> tuple[object, ...]:
+    """Order the keys so that one with a known kernel and few conditions can explain later ones."""
     is_diagnosed = any(result.diagnosis for result in results)
     is_special = not key.conditions.isdisjoint(SPECIAL_VALUES)
     has_kernel = any(map(_has_kernel, results))
@@ -155,23 +170,29 @@ def _explains(cause: Key, key: Key, result: Result) -> bool:
 
 
 def _joined(found: Sequence[Group]) -> Iterator[Group]:
-    """Join kernels that fail one check alike, in the same dtypes and for the same condition."""
-    firsts: dict[object, Group] = {}
+    """Join the groups of different kernels that share a likeness, such as amax and amin on NaN."""
+    firsts: dict[Hashable, Group] = {}  # for each likeness, the first group that has it
     for group in found:
-        key, dtypes = group.key, frozenset(result.dtype for result in group.core)
-        is_telling = key.detail or key.conditions - _COMPILED - {Condition.VALUES, Condition.LONG}
-        checks = sorted({result.check for result in group.core}) if is_telling else []
-        places = [(key._replace(subject=""), dtypes, check) for check in checks]
-        if key.symptom == "fallback":  # each is an operator to write or to declare, so one list
-            places = [(key._replace(subject=""), frozenset(), "")]
-        first = next((firsts[place] for place in places if place in firsts), group)
-        firsts |= {place: first for place in places if place not in firsts}
+        likenesses = _likenesses(group)
+        first = next((firsts[each] for each in likenesses if each in firsts), group)
+        firsts |= {each: first for each in likenesses if each not in firsts}
         if first is group:
             yield group
         else:
             first.core += group.core
             first.others += group.others
-            first.further_subjects.append(key.subject)
+            first.further_subjects.append(group.key.subject)
+
+
+def _likenesses(group: Group) -> list[Hashable]:
+    """List what another kernel must share: a check, the dtypes, the symptom and the conditions."""
+    key = group.key._replace(subject="")
+    if key.symptom == "fallback":  # each is an operator to write or to declare, so one list
+        return [key]
+    if not key.detail and key.conditions <= _TOO_COMMON:
+        return []
+    dtypes = frozenset(result.dtype for result in group.core)
+    return [(key, dtypes, check) for check in sorted({result.check for result in group.core})]
 
 
 def _has_kernel(result: Result) -> bool:

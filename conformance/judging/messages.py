@@ -19,7 +19,7 @@ from conformance.samples.sample import Sample
 
 _MOST_OPERANDS_SHOWN = 6
 _LONGEST_CALL = 400
-_GIVE_INDICES = ("argmax", "argmin", "max", "min")
+_INDEX_OUTPUTS = {"argmax": 0, "argmin": 0, "max": 1, "min": 1}  # by their position
 
 
 def failure(sample: Sample, summary: str, *details: str) -> str:
@@ -62,7 +62,7 @@ def wrong_values(
         size = f"{worst.error:.3g} ULP" if math.isfinite(worst.error) else "unbounded"
         details.append(f"error:     {size}, bound {worst.bound:.3g} ULP")
     if position < returned:
-        details += _row_that_failed(sample, outputs[position], worst)
+        details += _row_that_failed(sample, position, outputs[position], worst)
     beside = [(name, x) for x, name in names.items() if x.values.shape == output.shape]
     if beside:
         shown = beside[:_MOST_OPERANDS_SHOWN]
@@ -72,7 +72,7 @@ def wrong_values(
     return failure(sample, f"{summary}, worst at {list(worst.index)}", *details)
 
 
-def _row_that_failed(sample: Sample, output: Output, worst: Comparison) -> list[str]:
+def _row_that_failed(sample: Sample, position: int, output: Output, worst: Comparison) -> list[str]:
     """Show the first operand's row along `dim` that the wrong element comes from."""
     dim = arguments_by_name(sample).get("dim")
     if not sample.operands or type(dim) is not int or not sample.operands[0].ndim:
@@ -85,7 +85,7 @@ def _row_that_failed(sample: Sample, output: Output, worst: Comparison) -> list[
     row = np.moveaxis(x.values, axis, -1)[worst.index[:axis] + worst.index[after:]]
     place = ", ".join(map(str, (*worst.index[:axis], ":", *worst.index[after:])))
     lines = [f"row:       {name}[{place}] = {_values(row)}"]
-    if output.dtype == "int64" and sample.op.name in _GIVE_INDICES:
+    if _INDEX_OUTPUTS.get(sample.op.name) == position and sample.grad_output is None:
         inside = (int(n) for n in (worst.expected, worst.actual) if 0 <= n < row.size)
         lines.append(
             f"           it has {' and '.join(f'{_number(row[n])} at {n}' for n in inside)}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterator
 from functools import cache
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -42,9 +43,12 @@ def _parameters(function: Function) -> list[str]:
     described = function if inspect.isfunction(function) else _stand_ins().get(function)
     parameters = inspect.signature(described).parameters.values() if described else ()
     names = [each.name for each in parameters if each.kind in _POSITIONAL]
-    return ["input" if name == "self" else name for name in names]
+    return [
+        "input" if name == "self" else name for name in takewhile(lambda name: name != "out", names)
+    ]
 
 
 @cache
 def _stand_ins() -> dict[Function, Function]:
-    return dict(torch.overrides.get_testing_overrides())
+    documented = {torch.where: lambda condition, input, other: None}  # torch's says x and y
+    return {**torch.overrides.get_testing_overrides(), **documented}

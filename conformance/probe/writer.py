@@ -126,7 +126,8 @@ def _fallbacks(survey: Survey) -> Iterator[str]:
     yield "fallbacks:"
     alike = defaultdict(list)
     for op, dtypes in fell_back.items():
-        alike["*" if dtypes == tried[op] else ",".join(sorted(dtypes))].append(op)
+        is_always = dtypes == tried[op] and not survey.unmeasured
+        alike["*" if is_always else ",".join(sorted(dtypes))].append(op)
     for names, ops in alike.items():
         for notice in dict.fromkeys(notices[op] for op in ops):
             yield from _comment(notice, 2)

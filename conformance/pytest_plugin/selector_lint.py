@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from functools import cache
 
+from conformance import __version__
+from conformance.certificate.minimum import minimum_cases
+from conformance.certificate.release import load_release
 from conformance.config.errors import ConfigError
 from conformance.config.families import level_of
 from conformance.config.names import Names
@@ -18,6 +21,7 @@ from conformance.worker.protocol import WorkerLostError
 # The similarity above which a name counts as a typo. It is high because, among hundreds of
 # operators, almost any name resembles one.
 _TYPO_SIMILARITY = 0.8
+_FIXED = ("smoke", "core")  # the levels whose cases each release records in full
 
 
 class _HigherLevelsFromAWorker(HigherLevels):
@@ -49,7 +53,12 @@ class SelectorLint:
 
     def entries(self, skiplists: SkipLists) -> list[str]:
         """Return a message for each of the vendor's skip-list entries that selects no case."""
-        found = list(skiplists.unmatched(self._info.cases, self._higher_cases))
+        known = (
+            [*self._info.cases, *self._other_fixed_cases()]
+            if self._level in _FIXED
+            else self._info.cases
+        )
+        found = list(skiplists.unmatched(known, self._higher_cases))
         if found and self._higher.trouble:
             found.append(self._higher.trouble)
         return found
@@ -78,7 +87,15 @@ class SelectorLint:
         left_out = self._info.left_out or self._higher.left_out()
         return Names([*self._info.cases, *self._higher_cases()], left_out)
 
+    def _other_fixed_cases(self) -> list[Case]:
+        """List the cases of smoke or of core, whichever this run lacks. That needs no worker."""
+        if self._level == "smoke":
+            return self._with_repeats(load_release(__version__).cases)
+        return self._with_repeats(minimum_cases(__version__, "smoke", self._profile.device_type))
+
     def _higher_cases(self) -> list[Case]:
-        plain = self._higher.cases(above=self._level)
+        return self._with_repeats(self._higher.cases(above=self._level))
+
+    def _with_repeats(self, plain: list[Case]) -> list[Case]:
         environment = self._info.environment
         return plain + [each for c in plain for each in self._profile.repeats(c, environment)]

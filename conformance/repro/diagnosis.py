@@ -14,7 +14,7 @@ from conformance.execution.sample_source import source_of
 from conformance.judging.rules import Rules
 from conformance.model import Condition, Diagnosis, Mode, Symptom
 from conformance.repro import simplifications
-from conformance.repro.replay import Replayer, on_the_host
+from conformance.repro.replay import Replayer, is_same, on_the_host
 from conformance.repro.shrink import Calls, Shrinker
 from conformance.repro.simplifications import Simplification
 from conformance.samples.sample import Sample
@@ -41,12 +41,17 @@ class Diagnoser:
         # Where the CPU shares the fault, its answer to a plainer call may differ too.
         self._sound = {"agrees", on_the_host(calls[-1])} - {"refuses"}
 
-    def run(self) -> Diagnosis:
+    def run(self) -> Diagnosis | None:
+        """Return what the tries show, or None if the time was up before the last of them."""
         self._drop_the_compiler()
+        if Condition.EARLIER_CALLS in self._conditions:  # a plainer last call needs another kernel
+            return Diagnosis(conditions=self._conditions)
         self._keep_if_it_fails(self._latest().judged_by(self._op.reference))
         self._drop(simplifications.of_the_form(self._latest, self._op))
         self._drop_the_values()
         self._drop_the_lengths()
+        if time.monotonic() > self._deadline:
+            return None  # with conditions left out, it would seem to explain other failures too
         is_eager = not self._replayer.rules.case.mode.is_compiled
         return Diagnosis(kernel=self._kernel() if is_eager else "", conditions=self._conditions)
 
@@ -66,7 +71,6 @@ class Diagnoser:
             self._calls = self._calls[-1:]
         elif self._calls[1:]:
             self._conditions.append(Condition.EARLIER_CALLS)
-            self._deadline = 0  # a change to the last call alone would need another kernel
 
     def _fails_in(self, mode: Mode, sample: Sample) -> bool:
         """Return whether the call fails in that mode too. If it does, go on in that mode."""
@@ -114,11 +118,8 @@ class Diagnoser:
 
     def _fails(self, calls: Calls) -> bool:
         found = self._replayer.last_symptom([[sample] for sample in calls])
-        if found is None or found.kind == "exception" == self._symptom.kind:
-            return bool(
-                found and found.detail_without_numbers == self._symptom.detail_without_numbers
-            )
-        return found.kind == self._symptom.kind or {found.kind, self._symptom.kind} <= _WRONG_VALUES
+        are_wrong_values = found is not None and {found.kind, self._symptom.kind} <= _WRONG_VALUES
+        return are_wrong_values or is_same(found, self._symptom)
 
     def _kernel(self) -> str:
         """Name the only kernel, the one that raises, or the one that the CPU's twin cures."""
@@ -128,12 +129,13 @@ class Diagnoser:
             call.make()
         if len(set(reached)) < 2 or self._symptom.kind == "exception":
             return "".join(reached[-1:])
-        if torch_device.type == "cpu" or not self._fails_without(""):
+        if torch_device.type == "cpu" or not self._fails_while_intercepted():
             return ""
         return next((name for name in dict.fromkeys(reached) if self._is_cured_by(name)), "")
 
-    def _fails_without(self, kernel: str) -> bool:
-        with kernels.on_the_cpu(kernel, self._device.torch_device):
+    def _fails_while_intercepted(self) -> bool:
+        """Run the control: PyTorch takes other paths while its kernels are intercepted."""
+        with kernels.reached_kernels(self._device.torch_device):
             return self._fails(self._calls)
 
     def _is_cured_by(self, kernel: str) -> bool:

@@ -59,7 +59,7 @@ class SampleScript:
                 calls, symptom = _shrunk(calls, symptom, replayer, request.case, deadline)
         return self._fitted(calls, symptom, _CONFIRMED if calls == found else _SHRUNK)
 
-    def diagnose(self) -> Diagnosis:
+    def diagnose(self) -> Diagnosis | None:
         """Find the failing call, its kernel, and the conditions under which it fails."""
         request = self.request
         (*earlier, last), symptom = self._find(Replayer(self.rules, request.symptom, request.known))

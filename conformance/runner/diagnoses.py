@@ -12,7 +12,7 @@ from conformance.model import Diagnosis, Result
 from conformance.runner.pool import Role
 from conformance.runner.supervisor import Supervisor
 
-_SECONDS_FOR_ONE = 8.0
+_SECONDS_FOR_ONE = 15.0
 _GRACE = 45.0  # extra seconds, to find the failing call and to finish the last try
 # A try of anything else would cost a worker, or shows in a whole case and not in one call.
 _SYMPTOMS = ("value", "form", "strides", "view", "damage", "resize", "exception")

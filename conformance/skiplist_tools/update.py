@@ -126,7 +126,9 @@ def _higher_cases_to_keep(
         for pattern in box[name]
     )
     unmatched = [box for box in slices if not grid.selected(box)]
-    outlasts_smoke = level == "smoke" and any(entry.check == ANYTHING for entry in open_ended)
+    outlasts_smoke = level == "smoke" and any(
+        glob.has_magic("".join(entry.check)) for entry in open_ended
+    )
     plain = higher() if unmatched or outlasts_smoke else ()
     configurations = sorted({case.configuration for case in outcomes.cases})
     cases = [replace(case, configuration=name) for name in configurations for case in plain]

@@ -305,7 +305,7 @@ defects:
         if: any([unaligned(each) for each in (*operands, grad_output) if each])
         shows: [value, exception]
         raises: "(Accelerator|Runtime)Error: misaligned address|illegal memory access|mha_graph.execute"
-      - check: [attention.strided, attention.odd_gradients, opinfo.samples]
+      - check: [attention.strided, attention.odd_gradients, everyday.*, opinfo.samples]
         op: *attention
         dtype: [float16, bfloat16, float32]
         mode: eager

@@ -111,6 +111,26 @@ def test_broken_ground_is_said_once_and_names_what_follows():
     assert len(others) == 2
 
 
+def test_a_missing_kernel_is_broken_ground_only_in_a_check_of_the_ground():
+    lacking = Symptom(kind="exception", detail="NotImplementedError: no", manner="strided")
+    copies = wrong("to", check="ground.copies", symptom=lacking, diagnosis=None)
+    views = wrong("view", check="ground.views", diagnosis=None)
+    exp = wrong("exp", symptom=lacking, diagnosis=None)
+    ground, missing = causes(RUN, [copies, views, exp, wrong("sum")])
+    assert (ground.example, len(ground.follow), missing.ids) == (copies.id, 2, [exp.id])
+
+
+def test_a_fallback_in_the_ground_explains_no_other_failure():
+    fell_back = Symptom(kind="fallback", detail="cpu")
+    copies = wrong("to", check="ground.copies", symptom=fell_back, diagnosis=None)
+    assert [cause.harm for cause in causes(RUN, [copies, wrong("sum")])] == ["wrong", "other"]
+
+
+def test_a_wrong_shape_is_no_inaccuracy():
+    (cause,) = causes(RUN, [wrong("sum", symptom=Symptom(kind="form"), error=0.4, bound=2.0)])
+    assert (cause.harm, cause.title) == ("wrong", "sum: gives a wrong dtype, shape or device")
+
+
 def test_an_undeclared_convention_is_one_cause_for_all_its_operators():
     seen = [Observation(convention="subnormals", declared=[], measured=["flushed"])]
     (line,) = lines(*(wrong(op, conventions=seen, diagnosis=None) for op in ("div", "amax")))

@@ -19,7 +19,7 @@ def start():
     def into_a_copy(call):
         call(call.x.clone())
         return call.x
-    simdevice.replace("copy_ lerp_.Scalar", into_a_copy, lambda call: not call.x.is_contiguous())
+    simdevice.replace("copy_ lerp_.Scalar", into_a_copy, lambda call: call.x.stride()[-1:] == (2,))
 """
 FAULTS = (
     "max_pool_skips_nan",

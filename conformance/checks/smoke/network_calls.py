@@ -18,6 +18,7 @@ from conformance.checks.kinds.samples import Samples
 from conformance.numerics import tolerances
 from conformance.numerics.dtypes import BOOL, FLOAT16, FLOATS, INT32, INT64, DType
 from conformance.numerics.operand import Operand
+from conformance.numerics.references import products
 from conformance.numerics.tolerances import Bound
 from conformance.opinfo.oracle import by_oracle
 from conformance.samples.generator import InputGenerator
@@ -240,6 +241,9 @@ def _gather(op: Operator, data: InputGenerator) -> Samples:
     yield op(data.random(*SHORT), 1, data.indices(data.rng.integers(0, WIDTH, SHORT)))
 
 
+_ATTENTION = Operator(
+    "nn.functional.scaled_dot_product_attention", F.scaled_dot_product_attention, products.attention
+)
 _ELEMENTWISE, _EXACT = tolerances.elementwise, tolerances.exact
 TABLE = [
     *(Row(_on_the_cpu(name, _ELEMENTWISE), _activation, 2) for name in ("tanh", "sigmoid", "exp")),
@@ -258,12 +262,12 @@ TABLE = [
     Row(extremes.INDICES[0], _argmax, differentiated=0),
     *(Row(_on_the_cpu(name), _softmax, 2) for name in ("softmax", "log_softmax")),
     *(Row(_on_the_cpu(name), _product) for name in ("mm", "addmm", "bmm", "nn.functional.linear")),
-    Row(_on_the_cpu("nn.functional.scaled_dot_product_attention"), _attention, 2),
+    Row(_ATTENTION, _attention, 2),
     *(Row(op, _normalisation, 2) for op in (welford.LAYER_NORM, welford.BATCH_NORM)),
     Row(welford.RMS_NORM, _normalisation),
     Row(max_norm.RENORM, _renorm, differentiated=0),
     Row(arithmetic.LERP, _lerp),
-    Row(_on_the_cpu("nn.functional.conv2d"), _convolution, 2),
+    Row(_on_the_cpu("nn.functional.conv2d", tolerances.nearest_whole), _convolution, 2),
     Row(_on_the_cpu("nn.functional.max_pool2d", _EXACT), _pooling),
     *(Row(_on_the_cpu(f"nn.functional.{n}avg_pool2d"), _pooling) for n in ("", "adaptive_")),
     Row(_on_the_cpu("nn.functional.embedding", _EXACT), _embedding),
