@@ -35,7 +35,7 @@ def test_from_a_failing_run_to_a_signed_certificate(kit):
     assert run_script(script)[0] == 0
 
     assert "2 added" in command("skiplist", "update", REPORT, "-o", known).output
-    known.write_text(re.sub("reason: 'lerp.*", "reason: One-sided.  # for 2.0", known.read_text()))
+    known.write_text(re.sub("reason: .*lerp.*", "reason: One-sided.  # for 2.0", known.read_text()))
     assert command("skiplist", "check", known).code == 0
 
     green = run(TIES, END_POINT, options=[KNOWN])
