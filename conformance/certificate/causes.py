@@ -56,7 +56,7 @@ def _cause(group: Group, common: Collection[str]) -> Cause:
     blocked = Counter(map(missing_kernel, results) if basis is Basis.MISSING else ())
     # The failure to show is one that needs no more than the cause says, and that has a script.
     example = min(
-        group.core,
+        group.plainest,
         key=lambda r: (
             -blocked[missing_kernel(r)],
             not r.repro,
@@ -64,7 +64,7 @@ def _cause(group: Group, common: Collection[str]) -> Cause:
             r.dtype != "float32",
         ),
     )
-    dtypes = {result.dtype for result in (group.core if basis is Basis.GROUND else results)}
+    dtypes = {result.dtype for result in (group.plainest if basis is Basis.GROUND else results)}
     return Cause(
         harm=harm,
         title=one_line(_title(group, harm, example, len(blocked))),

@@ -37,19 +37,23 @@ class Key(NamedTuple):
     detail: str = ""  # for an exception, its message without numbers
     conditions: frozenset[str] = frozenset()
 
+    @property
+    def needs_special_values(self) -> bool:
+        return not self.conditions.isdisjoint(SPECIAL_VALUES)
+
 
 @dataclass
 class Group:
-    """The failures of one cause. `core` are those that show it under the fewest conditions."""
+    """The failures of one cause. The `plainest` show it under the fewest conditions."""
 
     key: Key
-    core: list[Result]
+    plainest: list[Result]
     others: list[Result] = field(default_factory=list)
     further_subjects: list[str] = field(default_factory=list)
 
     @property
     def results(self) -> list[Result]:
-        return [*self.core, *self.others]
+        return [*self.plainest, *self.others]
 
     @property
     def subjects(self) -> list[str]:
@@ -65,7 +69,7 @@ def groups(results: Iterable[Result]) -> list[Group]:
     for result in failures:
         if check := _broken_ground(result, broken):
             group = on_the_ground.setdefault(check, Group(Key(Basis.GROUND, check), []))
-            (group.core if result.check == check else group.others).append(result)
+            (group.plainest if result.check == check else group.others).append(result)
         else:
             by_key[key_of(result)].append(result)
     settled = [Group(key, found) for key, found in by_key.items() if key.basis is not Basis.KERNEL]
@@ -142,9 +146,9 @@ def _under_least_conditions(by_key: dict[Key, list[Result]]) -> list[Group]:
             if group := next((g for g in near if _explains(g.key, key, result)), None):
                 group.others.append(result)
             else:
-                own.core.append(result)
-        found += [own] if own.core else []
-        for place in {(name, r.dtype) for r in own.core for name in (key.subject, r.op)}:
+                own.plainest.append(result)
+        found += [own] if own.plainest else []
+        for place in {(name, r.dtype) for r in own.plainest for name in (key.subject, r.op)}:
             by_name[place].append(own)
     return found
 
@@ -152,9 +156,14 @@ def _under_least_conditions(by_key: dict[Key, list[Result]]) -> list[Group]:
 def _best_evidence_first(key: Key, results: Sequence[Result]) -> tuple[object, ...]:
     """Order the keys so that one with a known kernel and few conditions can explain later ones."""
     is_diagnosed = any(result.diagnosis for result in results)
-    is_special = not key.conditions.isdisjoint(SPECIAL_VALUES)
     has_kernel = any(map(_has_kernel, results))
-    return not is_diagnosed, not has_kernel, len(key.conditions), is_special, _id(results[0])
+    return (
+        not is_diagnosed,
+        not has_kernel,
+        len(key.conditions),
+        key.needs_special_values,
+        _id(results[0]),
+    )
 
 
 def _explains(cause: Key, key: Key, result: Result) -> bool:
@@ -165,8 +174,9 @@ def _explains(cause: Key, key: Key, result: Result) -> bool:
         return result.mode.is_compiled or cause.conditions.isdisjoint(_COMPILED)
     if cause.conditions & _COMPILED != key.conditions & _COMPILED:
         return False
-    is_special = not key.conditions.isdisjoint(SPECIAL_VALUES)
-    return cause.conditions <= key.conditions | ({Condition.VALUES} if is_special else set())
+    return cause.conditions <= key.conditions | (
+        {Condition.VALUES} if key.needs_special_values else set()
+    )
 
 
 def _joined(found: Sequence[Group]) -> Iterator[Group]:
@@ -179,7 +189,7 @@ def _joined(found: Sequence[Group]) -> Iterator[Group]:
         if first is group:
             yield group
         else:
-            first.core += group.core
+            first.plainest += group.plainest
             first.others += group.others
             first.further_subjects.append(group.key.subject)
 
@@ -191,8 +201,8 @@ def _likenesses(group: Group) -> list[Hashable]:
         return [key]
     if not key.detail and key.conditions <= _TOO_COMMON:
         return []
-    dtypes = frozenset(result.dtype for result in group.core)
-    return [(key, dtypes, check) for check in sorted({result.check for result in group.core})]
+    dtypes = frozenset(result.dtype for result in group.plainest)
+    return [(key, dtypes, check) for check in sorted({result.check for result in group.plainest})]
 
 
 def _has_kernel(result: Result) -> bool:

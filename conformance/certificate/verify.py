@@ -26,6 +26,7 @@ from conformance.config.families import family_of
 from conformance.config.skiplist import Entry
 from conformance.model import (
     DTYPE_NAMES,
+    FIXED_LEVELS,
     PASSING,
     Case,
     ExpectedFailure,
@@ -132,7 +133,7 @@ def _required(run: Run, release: Release) -> set[str]:
     """Return the ids of the required cases. A run's own list can only add to the release's."""
     listed = [*filter(None, map(Case.from_id, run.required))]
     plain = _release_cases(run, release)
-    if run.level not in ("smoke", "core"):  # above them, a version of torch may have more operators
+    if run.level not in FIXED_LEVELS:  # above them, a version of torch may have more operators
         plain.update(case.plain for case in listed)
     if known := release.profile_of(run):
         repeats = [r for case in plain for r in known.settings.repeats(case, run.environment)]

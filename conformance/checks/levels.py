@@ -10,9 +10,7 @@ from conformance.checks.catalogue import catalogue
 from conformance.config.errors import ConfigError, suggestion
 from conformance.devices.launch import load_no_extensions
 from conformance.execution.check import Check
-from conformance.model import LEVELS, Case
-
-_WITHOUT_OPINFO = ("smoke", "core")
+from conformance.model import FIXED_LEVELS, LEVELS, Case
 
 
 def parse_level(name: str) -> str:
@@ -24,7 +22,7 @@ def parse_level(name: str) -> str:
 def open_level(level: str, device_type: str) -> dict[Case, Check]:
     """Return the level's catalogue. Raise a short ConfigError if OpInfo cannot be loaded."""
     load_no_extensions()
-    if level not in _WITHOUT_OPINFO:
+    if level not in FIXED_LEVELS:
         _require_database(level)
     return catalogue(level, device_type)
 
@@ -34,7 +32,7 @@ def left_out_of(level: str, device_type: str) -> dict[str, str]:
 
     The two lowest levels do not claim to cover OpInfo, so they have no exclusions.
     """
-    if level in _WITHOUT_OPINFO:
+    if level in FIXED_LEVELS:
         return {}
     load_no_extensions()
     _require_database(level)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import signal
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +19,7 @@ from conformance.probe.survey import survey
 from conformance.probe.writer import UNNAMED, profile_text
 from conformance.runner.autodetect import parse_device, shipped_profile
 from conformance.system.shell import quote, users_shell
+from conformance.system.signals import sigterm_as_interrupt
 
 
 def probe(
@@ -52,12 +52,8 @@ def probe(
         settings = WorkerSettings(
             profile=profile, folder=out.resolve().parent, index=index, probing=True
         )
-        # CI systems cancel a job with SIGTERM, which then ends the probe as Ctrl-C does.
-        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
+        with sigterm_as_interrupt():
             found = survey(settings, backends, lambda step: typer.echo(f"{step}...", err=True))
-        finally:
-            signal.signal(signal.SIGTERM, before)
         text = profile_text(head, found)
         _write(out, text)
     typer.echo(text)

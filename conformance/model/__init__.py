@@ -2,6 +2,7 @@
 
 from conformance.model.case import (
     DTYPE_NAMES,
+    FIXED_LEVELS,
     FLOAT_NAMES,
     INTEGER_NAMES,
     LEVELS,
@@ -36,6 +37,7 @@ __all__ = [
     "DTYPE_NAMES",
     "EVERY_FLOAT32",
     "FAILING",
+    "FIXED_LEVELS",
     "FLOAT_NAMES",
     "INHERITED",
     "INTEGER_NAMES",

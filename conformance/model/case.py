@@ -9,6 +9,8 @@ from functools import cached_property
 from conformance.model.record import Word
 
 LEVELS = ("smoke", "core", "full", "exhaustive")
+# These need no OpInfo, so each release fixes their cases, whatever torch is installed.
+FIXED_LEVELS = ("smoke", "core")
 FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
 INTEGER_NAMES = ("int8", "uint8", "int16", "int32", "int64")
 DTYPE_NAMES = (*FLOAT_NAMES, *INTEGER_NAMES, "bool", "complex64", "complex128")

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import signal
-import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime, timezone
-from functools import partial
 from typing import Any
 
 import pytest
@@ -27,6 +24,7 @@ from conformance.config.settings import RunSettings, WorkerInfo
 from conformance.config.skiplist import SkipLists
 from conformance.model import Case, Reason, Result, Run, Status, Verdict
 from conformance.pytest_plugin.selector_lint import SelectorLint
+from conformance.system.signals import sigterm_as_interrupt
 
 _COLOURS = {Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}
 _NOT_OFFERED = (
@@ -121,10 +119,9 @@ class Recorder:
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session
-        if threading.current_thread() is threading.main_thread():
-            # CI systems cancel a job with SIGTERM, which then ends the run as Ctrl-C does.
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            session.config.add_cleanup(partial(_restore_sigterm, before))
+        until_the_end = ExitStack()
+        until_the_end.enter_context(sigterm_as_interrupt())
+        session.config.add_cleanup(until_the_end.close)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         if not self._writing and Case.from_id(nodeid):
@@ -247,10 +244,6 @@ def _fail_in_junit(config: pytest.Config, message: str) -> None:
         where: tuple[str, Any, Any] = "conformance::run", ("conformance", 0, "run"), {}
         junit.pytest_runtest_logreport(pytest.TestReport(*where, "failed", message, "call"))
         junit.pytest_runtest_logreport(pytest.TestReport(*where, "passed", None, "teardown"))
-
-
-def _restore_sigterm(handler: Any) -> None:
-    signal.signal(signal.SIGTERM, handler)
 
 
 def result_of(report: pytest.TestReport) -> Result | None:

@@ -13,7 +13,7 @@ from conformance.config.names import Names
 from conformance.config.profile import load_profile
 from conformance.config.settings import WorkerInfo, WorkerSettings
 from conformance.config.skiplist import SkipLists
-from conformance.model import Case
+from conformance.model import FIXED_LEVELS, Case
 from conformance.runner.process import WorkerProcess
 from conformance.worker.higher_levels import HigherLevels, above_core
 from conformance.worker.protocol import WorkerLostError
@@ -21,7 +21,6 @@ from conformance.worker.protocol import WorkerLostError
 # The similarity above which a name counts as a typo. It is high because, among hundreds of
 # operators, almost any name resembles one.
 _TYPO_SIMILARITY = 0.8
-_FIXED = ("smoke", "core")  # the levels whose cases each release records in full
 
 
 class _HigherLevelsFromAWorker(HigherLevels):
@@ -53,11 +52,11 @@ class SelectorLint:
 
     def entries(self, skiplists: SkipLists) -> list[str]:
         """Return a message for each of the vendor's skip-list entries that selects no case."""
-        known = (
-            [*self._info.cases, *self._other_fixed_cases()]
-            if self._level in _FIXED
-            else self._info.cases
-        )
+        known = self._info.cases
+        if not any(skiplists.unmatched(known)):
+            return []
+        if self._level in FIXED_LEVELS:
+            known = [*known, *self._other_fixed_cases()]
         found = list(skiplists.unmatched(known, self._higher_cases))
         if found and self._higher.trouble:
             found.append(self._higher.trouble)

@@ -52,7 +52,7 @@ def of_special_values(latest: Callable[[], Sample]) -> Iterator[Simplification]:
 
 
 def with_ordinary_values(sample: Sample) -> Sample:
-    """Return the call on values near 1 that are all different. What may be an index is kept."""
+    """Return the call on random floats near 1 or small integers. What may be an index is kept."""
     has_floats = any(x.dtype.is_inexact for x in sample.operands)
     indices = [x for x in sample.operands if not x.dtype.is_inexact and has_floats]
     indices += [x for x in sample.operands[1:] if x.dtype is INT64]

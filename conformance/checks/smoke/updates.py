@@ -14,9 +14,11 @@ _SHAPES: list[tuple[int, ...]] = [(5, 67), (3,)]
 def steps(op: Operator, data: InputGenerator) -> Samples:
     """A step updates the parameters and the state as documented: plain, foreach and fused."""
     settings = optimizers.SGD_SETTINGS if op is optimizers.SGD else optimizers.ADAM_SETTINGS
-    for options, form in zip(
-        settings[:1] * 2 + settings[1:2], ("plain", "fused", "foreach"), strict=True
-    ):
+    for form, options in {
+        "plain": settings[0],
+        "fused": settings[0],
+        "foreach": settings[1],
+    }.items():
         forms = {name: name == form for name in ("foreach", "fused")}
         yield optimizers.step(op, data, _SHAPES, options | forms)
 
