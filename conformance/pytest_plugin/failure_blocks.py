@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
 
 import pytest
@@ -19,6 +19,8 @@ class FailureBlocks:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
         failed = terminalreporter.stats.get("failed")
+        if terminalreporter.config.option.tbstyle not in ("no", "line"):
+            _keep_summary_lines_short(failed or ())
         if not failed or terminalreporter.config.get_verbosity() > 0:
             return (yield)
         by_id = {report.nodeid: report for report in failed}
@@ -35,3 +37,11 @@ class FailureBlocks:
         if hidden := len(failed) - len(shown):
             terminalreporter.write_line(f"{hidden} more failed for the same causes; -v shows each.")
         return None
+
+
+def _keep_summary_lines_short(reports: Iterable[pytest.TestReport]) -> None:
+    """Cut each case's message to one line. In CI, pytest's summary would repeat its whole block."""
+    for report in reports:
+        crash = getattr(report.longrepr, "reprcrash", None)
+        if crash and hasattr(report, "conformance"):
+            crash.message = crash.message.partition("\n")[0]

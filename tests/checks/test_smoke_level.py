@@ -51,7 +51,8 @@ def test_a_correct_device_passes_and_its_certificate_says_what_it_is(kit):
 def faulty(kit):
     cases = "max_pool2d-bfloat16 or sigmoid-float32 or batch_norm-float32 or argmax-float16"
     chosen = f"eager and ({cases} or log_softmax-float32)"
-    return kit.sim(SMOKE, "-k", chosen, faults=FAULTS)
+    # In CI, pytest does not cut the messages in its short summary.
+    return kit.sim(SMOKE, "-k", chosen, faults=FAULTS, env={"CI": "true"})
 
 
 def test_each_fault_is_a_cause_with_its_kernel_and_least_condition(faulty):
