@@ -26,7 +26,7 @@ from conformance.system.machine import processors
 
 HERE = Path(__file__).resolve().parent
 TRIES = 3  # of what takes only seconds; the quickest counts
-FUZZ_SECONDS = 120
+FUZZ_SECONDS = 600  # long enough for the programs that need shrinking to have their usual share
 FULL = "--conformance-level=full"
 # The compiler's, and those of the eager kernels that a GPU builds at their first use.
 CACHES = ("TORCHINDUCTOR_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "CUDA_CACHE_PATH")

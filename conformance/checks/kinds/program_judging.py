@@ -28,31 +28,35 @@ def judge_together(programs: dict[Judge, Program], trials: Trials) -> None:
     except DeviceError as error:
         if torch_private.missing_tool(error):
             raise
-        if error.out_of_memory or (members[1:] and not trials.device.is_healthy()):
-            for judge in programs:
-                judge.fail(Raised(None, error))
+        if error.out_of_memory or members[1:]:
+            _look_into_an_exception(programs, error, trials)
             return
-        faults = [error] * len(members)
-    only_together: dict[Judge, Fault] = {}
+        faults = [error]
     for (judge, program), fault in zip(programs.items(), faults, strict=True):
         with kit_errors(judge):
-            alone = trials.fault(program) if fault and members[1:] else fault
-            if alone:
-                _report(judge, program, alone, trials)
-            elif fault:
-                only_together[judge] = fault
-            else:
+            if fault is None:
                 judge.count_program(len(program.calls))
-    if only_together and len(only_together) < len(members) and isinstance(faults[0], DeviceError):
-        # The graph raised, perhaps only for a program that has now been reported.
-        judge_together({judge: programs[judge] for judge in only_together}, trials)
-        return
-    for judge, fault in only_together.items():
-        with kit_errors(judge):
-            if isinstance(fault, DeviceError):  # the runner finds the fewest cases that show it
-                judge.fail(Raised(None, fault))
+            elif alone := trials.fault(program) if members[1:] else fault:
+                _report(judge, program, alone, trials)
             else:
-                _report_among(judge, programs[judge], members, fault, trials)
+                _report_among(judge, program, members, fault, trials)
+
+
+def _look_into_an_exception(
+    programs: dict[Judge, Program], error: DeviceError, trials: Trials
+) -> None:
+    """Report the first program that goes wrong alone, and then run all the others together."""
+    can_go_on = not error.out_of_memory and trials.device.is_healthy()
+    for judge, program in programs.items() if can_go_on else ():
+        alone = None
+        with kit_errors(judge):
+            if alone := trials.fault(program):
+                _report(judge, program, alone, trials)
+        if alone or judge.done:
+            judge_together({j: p for j, p in programs.items() if j is not judge}, trials)
+            return
+    for judge in programs:  # the runner finds the fewest cases that show it
+        judge.fail(Raised(None, error))
 
 
 def _report_among(
