@@ -8,6 +8,7 @@ from conformance.certificate.causes import dtypes_in_words
 from conformance.certificate.model import Cause, Certificate, Harm
 from conformance.certificate.text import short_list, shortened, without_control_codes
 from conformance.certificate.verdict import cases
+from conformance.certificate.wording import builds
 from conformance.model import Case, Result
 
 HARMS = {
@@ -55,8 +56,8 @@ def bug_report(cause: Cause, example: Result, certificate: Certificate) -> str:
     environment = certificate.environment
     facts = {
         "device": f"{environment.chip} ({environment.device_type})",
-        "torch": " ".join(filter(None, [environment.torch, environment.torch_commit[:12]])),
-        **environment.builds,
+        "torch": environment.torch,
+        **builds(certificate),
         **environment.details,
         "found by": f"torch-conformance {certificate.kit}, in {example.id}",
         "reproducer": cause.repro or "none was written",

@@ -199,7 +199,8 @@ def _likenesses(group: Group) -> list[Hashable]:
     key = group.key._replace(subject="")
     if key.symptom == "fallback":  # each is an operator to write or to declare, so one list
         return [key]
-    if not key.detail and key.conditions <= _TOO_COMMON:
+    is_telling = key.detail or key.symptom == "form" or not key.conditions <= _TOO_COMMON
+    if not is_telling:
         return []
     dtypes = frozenset(result.dtype for result in group.plainest)
     return [(key, dtypes, check) for check in sorted({result.check for result in group.plainest})]

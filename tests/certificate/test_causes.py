@@ -5,8 +5,9 @@ from helpers.reports import HOSTILE, SCRIPT, SCRIPT_TEXT, command, failed, run_o
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from conformance.certificate.cause_texts import cause_line
+from conformance.certificate.cause_texts import bug_report, cause_line
 from conformance.certificate.causes import causes
+from conformance.certificate.verdict import certify
 from conformance.model import (
     FLOAT_NAMES,
     Case,
@@ -50,6 +51,11 @@ def test_kernels_that_fail_alike_are_one_cause():
     assert lines(*results) == [
         "amax, amin, argmax: wrong when an input holds NaN; every float type; 12 cases"
     ]
+
+
+@pytest.mark.parametrize(("kind", "count"), [("form", 1), ("value", 2)])
+def test_without_a_condition_only_a_wrong_form_joins_two_kernels(kind, count):
+    assert len(lines(*(wrong(op, symptom=Symptom(kind=kind)) for op in ("amax", "amin")))) == count
 
 
 def test_one_kernel_with_two_faults_is_two_causes():
@@ -183,3 +189,10 @@ def test_a_devices_text_stays_text_in_a_cause(tmp_path):
     assert "\x1b" not in command("causes", tmp_path, "--report", "1").output
     for name in ("certificate.html", "summary.md"):
         assert "<img" not in (tmp_path / name).read_text()
+
+
+def test_a_bug_report_names_both_the_commit_and_the_build_of_torch():
+    run = run_of(environment={"torch_commit": "0123abcd", "builds": {"torch": "feed"}})
+    certificate = certify(run, [result := wrong("sum")])
+    text = bug_report(certificate.causes[0], result, certificate)
+    assert all(fact in text for fact in ("torch: 2.13.0", "0123abcd", "feed"))
