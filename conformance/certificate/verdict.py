@@ -36,6 +36,7 @@ from conformance.model import (
     Area,
     Case,
     Observation,
+    Reason,
     Result,
     Run,
     Status,
@@ -74,7 +75,7 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
         fallbacks=list(_routes(ordered)),
         fallback_watch=describe_detection(run.environment, ordered),
         exceptions=exceptions,
-        notes=[*_notes_on_dropped_calls(ordered), *_notes(ordered)],
+        notes=[*_notes_on_habits(ordered), *_notes_on_dropped_calls(ordered), *_notes(ordered)],
         digests={
             "profile": run.profile_digest,
             "cases": _digest(sorted(run.required)),
@@ -255,6 +256,17 @@ def _notes(results: Sequence[Result]) -> Iterator[str]:
     for source, group in _grouped(results, unneeded_waiver).items():
         yield f"{cases(len(group))} passed that the waiver at {source} expects to fail"
     yield from (f"{result.id}: {result.note}" for result in results if result.note)
+
+
+def _notes_on_habits(results: Sequence[Result]) -> Iterator[str]:
+    """Yield a note for each check whose differences were only recorded."""
+    grouped = _grouped(results, lambda r: [r.check] if r.status_reason is Reason.RECORDED else [])
+    for check, group in sorted(grouped.items()):
+        ops = short_list(sorted({result.op for result in group}))
+        yield (
+            f"in {cases(len(group))} of {check}, the device differs from PyTorch's own in what "
+            f"PyTorch does not promise: {ops}"
+        )
 
 
 def _notes_on_dropped_calls(results: Sequence[Result]) -> Iterator[str]:

@@ -202,6 +202,8 @@ def _impossible_results(run: Run, results: Sequence[Result], release: Release) -
             yield f"{result.id} passed without a sweep of every input"
         if result.status in PASSING and result.calls <= 0 and run.kit not in BEFORE_0_3:
             yield f"{result.id} passed with no call judged"
+        if result.status_reason is Reason.RECORDED and family_of(result.case).is_binding:
+            yield f"{result.id} has a difference that is only recorded, but its check is binding"
         if result.status is Status.UNSUPPORTED and (
             flaw := _wrongly_unsupported(result, run, known)
         ):

@@ -93,6 +93,8 @@ class Family:
     since: str = _BASELINE_RELEASE
     # Whether a failed case can be repeated on the CPU, to see if stock PyTorch has its defect.
     can_inherit_defects: bool = True
+    # Whether PyTorch promises what its checks expect. If not, a difference is only recorded.
+    is_binding: bool = True
     can_shrink: bool = True  # whether a reproducer's inputs can be made smaller
     can_shrink_crashes: bool = False  # whether a crash can be, with a new worker after each try
     # Whether a case needs most of the device's memory. On a small device it is unsupported.

@@ -90,7 +90,7 @@ def _capabilities_for(sample: Sample) -> list[str]:
         "backward": sample.grad_output is not None,
         "fused_optimizers": sample.kwargs.get("fused") is True,
     }
-    return [name for name, needed in needs.items() if needed]
+    return [*sample.op.needs, *(name for name, needed in needs.items() if needed)]
 
 
 def _dtypes_in(sample: Sample) -> set[str]:

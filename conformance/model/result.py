@@ -10,7 +10,7 @@ from pydantic import Field
 from conformance.model.case import Area, Case, Mode
 from conformance.model.diagnosis import Diagnosis
 from conformance.model.record import Record, Text, Word
-from conformance.model.status import PASSING, STATUS_FOR, Reason, Status
+from conformance.model.status import FAILING, PASSING, STATUS_FOR, Reason, Status
 
 EVERY_FLOAT32 = 2**32
 INHERITED = "inherited"
@@ -224,6 +224,13 @@ class Result(Record):
         return self.model_copy(
             update={"status": STATUS_FOR[reason], "status_reason": reason, **changes}
         )
+
+    def only_recorded(self) -> Result:
+        """Return a failure as a difference that is recorded, and decides nothing."""
+        if self.status not in FAILING:
+            return self
+        kept = {"calls": max(self.calls, 1), "reference": self.reference, "dropped": self.dropped}
+        return Result.because(self.case, Reason.RECORDED, self.message, **kept)
 
     @property
     def failure_text(self) -> str:

@@ -29,6 +29,7 @@ class Reason(Word):
     """Says why a case has its status."""
 
     WITHIN_BOUNDS = "within-bounds"
+    RECORDED = "recorded"  # it differs from PyTorch's own devices, in what PyTorch leaves open
     DECLARED_DEVIATION = "declared-deviation"
     WRONG = "wrong"  # a wrong result, an exception or an undeclared fallback
     DEVIATION_REFUSED = "deviation-refused"  # under --conformance-exact
@@ -49,6 +50,7 @@ class Reason(Word):
 
 STATUS_FOR = {
     Reason.WITHIN_BOUNDS: Status.PASS,
+    Reason.RECORDED: Status.PASS,
     Reason.DECLARED_DEVIATION: Status.DEVIATION,
     Reason.WRONG: Status.FAIL,
     Reason.DEVIATION_REFUSED: Status.FAIL,

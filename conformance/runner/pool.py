@@ -9,7 +9,7 @@ from typing import Any
 from conformance.config.defects import KnownDefects
 from conformance.config.errors import ConfigError
 from conformance.config.families import family_of
-from conformance.model import FAILING, Case, Result, Status
+from conformance.model import FAILING, Area, Case, Result, Status
 from conformance.runner.spare_worker import SpareWorker
 from conformance.worker.protocol import NeedsFreshWorkerError, Worker, WorkerLostError
 
@@ -64,7 +64,8 @@ class WorkerPool:
         `timeout_factor` multiplies the time limit of one case; 0 is the default.
         """
         worker = self._worker(role)
-        fills_device = family_of(cases[0]).fills_device
+        family = family_of(cases[0])
+        fills_device = family.fills_device
         if self._spare and fills_device:  # the case needs the device memory that a spare holds
             self._spare.stop()
         try:
@@ -79,7 +80,9 @@ class WorkerPool:
                 Result.because(case, lost.reason, str(lost), symptom=lost.symptom) for case in cases
             ]
         else:
-            if any(result.status in TROUBLED for result in results) and not worker.is_healthy():
+            # A device may refuse a call by an assertion in its kernel, which leaves it unusable.
+            is_in_doubt = family.area is Area.ERRORS or any(r.status in TROUBLED for r in results)
+            if is_in_doubt and not worker.is_healthy():
                 self._lose(role)
         if self._spare and role is Role.MAIN and not (self._one_at_a_time or fills_device):
             self._spare.follow(worker, cases[0])

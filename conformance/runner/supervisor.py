@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from conformance.config.defects import NOTHING_KNOWN, KnownDefects
+from conformance.config.families import family_of
 from conformance.model import PASSING, Case, Result, Status
 from conformance.runner import bisection
 from conformance.runner.cpu_control import CpuControl, explains, may_be_inherited
@@ -106,6 +107,7 @@ class Supervisor:
         while True:
             known = self.known.model_copy(update={"control_log": control_log})
             results = self.pool.run(role, cases, known, timeout_factor)
+            results = [r if family_of(r.case).is_binding else r.only_recorded() for r in results]
             if self._witnesses is None:
                 return [*map(self._attach_expectation, results)]
             if self._witnesses.uphold(results):

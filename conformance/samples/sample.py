@@ -45,6 +45,7 @@ class Operator:
     traced: Callable[[Sample], Sample] = lambda sample: sample  # adapts a sample to torch.compile
     # Takes the result and the call's arguments, and gives the tensors to judge in its place.
     canonical_form: Function | None = None
+    needs: tuple[str, ...] = ()  # the capabilities that `function` itself uses
     program: str = ""  # the text of `function`, if that is a generated program around the operator
 
     def __call__(self, *args: Any, **kwargs: Any) -> Sample:
