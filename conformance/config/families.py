@@ -130,6 +130,16 @@ def _smoke(name: str, area: Area = Area.OPERATORS) -> Family:
     return Family(name, module, level="smoke", area=area, options=CheckOptions(), since="0.3.0")
 
 
+def _of_calls(module: str, area: Area, level: str = "full") -> Family:
+    """Describe a family of samples that is named as its module, and lists its own dtypes."""
+    name = module.partition(".")[2]
+    return Family(name, module, level=level, area=area, options=CheckOptions(), since="0.3.0")
+
+
+def _of_scenarios(module: str, area: Area, level: str = "full") -> Family:
+    return replace(_of_calls(module, area, level), can_inherit_defects=False, can_shrink=False)
+
+
 _SLOW_EVEN_WHEN_TINY = frozenset(
     {
         "nn.functional.scaled_dot_product_attention",
@@ -222,15 +232,23 @@ _TABLE = [
         batching=Batching.BY_HASH,
         batches=32,
     ),
-    Family(
-        "generators",
-        "runtime.generators",
-        level="smoke",
-        area=Area.RUNTIME,
-        since="0.3.0",
-        can_inherit_defects=False,
-        can_shrink=False,
-    ),
+    _of_scenarios("runtime.generators", Area.RUNTIME, "smoke"),
+    _of_scenarios("runtime.checkpoints", Area.RUNTIME, "smoke"),
+    _of_scenarios("runtime.devices", Area.RUNTIME),
+    _of_scenarios("runtime.streams", Area.RUNTIME),
+    _of_scenarios("runtime.side_streams", Area.RUNTIME),
+    _of_scenarios("runtime.memory", Area.RUNTIME),
+    _of_scenarios("runtime.capture", Area.RUNTIME),
+    _of_scenarios("runtime.randomness", Area.RUNTIME),
+    _of_scenarios("runtime.saving", Area.RUNTIME),
+    _of_scenarios("runtime.aliasing", Area.RUNTIME),
+    replace(_of_scenarios("runtime.habits", Area.RUNTIME), is_binding=False),
+    _of_scenarios("training.essentials", Area.TRAINING, "smoke"),
+    _of_scenarios("training.autocast", Area.TRAINING),
+    replace(_of_scenarios("training.autocast_lists", Area.TRAINING), is_binding=False),
+    _of_scenarios("training.recomputation", Area.TRAINING),
+    replace(_of_calls("training.modules", Area.TRAINING), can_shrink=False),
+    replace(_of_calls("training.optim", Area.TRAINING), can_shrink=False),
     Family(
         "sweeps",
         "exhaustive.every_float32",

@@ -1,0 +1,1 @@
+"""The families that test what training needs beyond a first gradient."""
