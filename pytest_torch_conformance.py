@@ -31,6 +31,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "SECONDS",
         "help": "between lines of progress; 0 for none (default: 30)",
     },
+    "kernels": {"action": "store_true", "help": "record the overloads that eager calls reach"},
     "shard": {"metavar": "I/N", "help": "run the I-th of N shards, counted from 1"},
     "resume": {"action": "store_true", "help": "run only what the report directory lacks"},
 }

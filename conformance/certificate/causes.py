@@ -34,6 +34,7 @@ _SYMPTOMS = {
     "exception": ("raises", Harm.RAISES),
     "fallback": ("falls back, undeclared, to", Harm.OTHER),
     "no-fallback": ("does not take the declared path", Harm.OTHER),
+    "accepted": ("accepts an invalid call", Harm.OTHER),
     "graphs": ("is compiled too often", Harm.OTHER),
 }
 # An error of up to so many ULPs leaves half of a type's digits right, and counts as inaccuracy.

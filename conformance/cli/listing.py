@@ -12,7 +12,7 @@ from rich.table import Table
 
 from conformance.certificate.text import one_line, short_list
 from conformance.checks.levels import open_level, parse_level
-from conformance.cli import coverage, forecast
+from conformance.cli import coverage, forecast, kernels
 from conformance.cli.errors import usage_errors
 from conformance.cli.profile_options import DeviceOption, ProfileOption, chosen_profile
 from conformance.config.capabilities import CAPABILITIES
@@ -24,7 +24,7 @@ from conformance.model import LEVELS
 
 _MOST_OPERATORS_NAMED = 10
 _COVERAGE = {"coverage": coverage.table_lines, "left-out": coverage.left_out_lines}
-_KINDS = ("profiles", "conventions", "capabilities", "checks", *_COVERAGE)
+_KINDS = ("profiles", "conventions", "capabilities", "checks", *_COVERAGE, "kernels")
 
 
 def _profiles() -> Iterator[tuple[str, ...]]:
@@ -92,16 +92,24 @@ def list_things(
     ] = None,
     report: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Read `coverage` or `left-out` from this report."),
+        typer.Option(metavar="DIR", help="Read `coverage`, `left-out` or `kernels` from it."),
     ] = None,
 ) -> None:
     """Show the kit's profiles, conventions, capabilities and checks, and what they cover."""
     with usage_errors():
         if what is not None and what not in _KINDS:
             raise ConfigError(f"cannot list {what!r}; {suggestion(what, _KINDS)}")
+        has_other_options = device or profile or level
+        if what == "kernels":
+            if has_other_options:
+                raise ConfigError("`list kernels` takes no option but --report")
+            _say(kernels.lines(report))
+            return
         if report is not None:
-            if what not in _COVERAGE or device or profile or level:
-                raise ConfigError("--report takes `coverage` or `left-out`, and no other option")
+            if what not in _COVERAGE or has_other_options:
+                raise ConfigError(
+                    "--report takes `coverage`, `left-out` or `kernels`, and no other option"
+                )
             _say(_COVERAGE[what](coverage.of_report(report)))
             return
         chosen = chosen_profile(device, profile)

@@ -140,6 +140,15 @@ def _of_scenarios(module: str, area: Area, level: str = "full") -> Family:
     return replace(_of_calls(module, area, level), can_inherit_defects=False, can_shrink=False)
 
 
+def _from_opinfo(module: str, area: Area) -> Family:
+    """Describe a family that makes its calls from OpInfo's samples, which are small already."""
+    options = CheckOptions(opinfo_dtypes=True)
+    can_shrink = area is Area.OPERATORS
+    return replace(
+        _of_calls(module, area), options=options, can_shrink=can_shrink, duration=Duration.SHORT
+    )
+
+
 _SLOW_EVEN_WHEN_TINY = frozenset(
     {
         "nn.functional.scaled_dot_product_attention",
@@ -249,6 +258,11 @@ _TABLE = [
     _of_scenarios("training.recomputation", Area.TRAINING),
     replace(_of_calls("training.modules", Area.TRAINING), can_shrink=False),
     replace(_of_calls("training.optim", Area.TRAINING), can_shrink=False),
+    _of_scenarios("errors.mistakes", Area.ERRORS, "smoke"),
+    _from_opinfo("errors.refusals", Area.ERRORS),
+    replace(_from_opinfo("errors.invalid_calls", Area.ERRORS), is_binding=False),
+    _from_opinfo("ops.empties", Area.OPERATORS),
+    _from_opinfo("training.derivatives", Area.TRAINING),
     Family(
         "sweeps",
         "exhaustive.every_float32",

@@ -37,6 +37,7 @@ class WorkerSettings(Record):
     level: str = "core"
     configuration: str = ""  # the profile's named configuration that the process runs under
     supervised: bool = True  # whether the process can be replaced
+    counts_kernels: bool = False  # whether results list the overloads that they reached
     probing: bool = False  # whether it works for `conformance probe`
 
 

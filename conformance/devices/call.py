@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from conformance.devices import census
 from conformance.devices.silent_fallbacks import active_monitor
 from conformance.devices.torch_private import PrivateApiError
 from conformance.devices.transfer import download_all, dtype_name, torch_dtype, upload
@@ -175,7 +176,8 @@ class Call:
         """Make the eager call, and return its result, or its gradients given a grad_output."""
         args, kwargs = arguments_of(self.sample, self.tensors, self._torch_device)
         monitor = active_monitor(self._torch_device)
-        with monitor.eager_call(self.sample) if monitor else nullcontext():
+        watching = monitor.eager_call(self.sample) if monitor else nullcontext()
+        with watching, census.counting(self.sample):
             with on_device():
                 returned = self.sample.op.function(*args, **kwargs)
             return backward([self], [returned])[0]

@@ -75,6 +75,7 @@ class Event:
 
 
 Trace = dict[int, Event]  # by event id, in the order in which they started
+_open: list[Trace] = []
 
 
 @dataclass(frozen=True)
@@ -87,15 +88,23 @@ class CpuRoundTrip:
 
 @contextmanager
 def tracing() -> Iterator[Trace]:
-    """Record every operator that any thread calls. The trace is filled in at the end."""
+    """Record every operator that any thread calls. The trace is filled in at the end.
+
+    PyTorch has one observer, so a block within another gets the outer one's trace.
+    """
+    if _open:
+        yield _open[0]
+        return
     trace: Trace = {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "trace.json")
         observer = torch.profiler.ExecutionTraceObserver().register_callback(str(path))
         _quietly(observer.start)
+        _open.append(trace)
         try:
             yield trace
         finally:
+            _open.clear()
             _quietly(observer.unregister_callback)
         nodes = json.loads(path.read_text(errors="replace"), strict=False)["nodes"]
     trace.update((node["id"], _event(node)) for node in sorted(nodes, key=lambda n: n["id"]))

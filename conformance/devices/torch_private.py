@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 from unittest import mock
@@ -60,8 +61,14 @@ generated = []
 GraphLowering.save_output_code = generated.append"""
 FAKE_MODE = "torch._subclasses.FakeTensorMode()"
 OPINFO = "torch.testing._internal.common_methods_invocations"
+IMPORT_OPINFO = f"from {OPINFO} import op_db"
 
 _KINDS = {"UnaryUfuncInfo": "unary", "BinaryUfuncInfo": "binary", "ForeachFuncInfo": "foreach"}
+_DERIVATIVES = {
+    "forward": "supports_forward_ad",
+    "reverse over reverse": "supports_gradgrad",
+    "forward over reverse": "supports_fwgrad_bwgrad",
+}
 _CXX = "a C++ compiler; install g++ or clang++, or name one in CXX"
 _TRITON_ASCEND = "Triton for Ascend; install triton-ascend"
 _MISSING_TOOLS = {
@@ -312,6 +319,14 @@ def aten_signatures(name: str) -> list[inspect.Signature]:
     return found
 
 
+@_private("read the table of ATen's operators")
+def native_functions() -> Path:
+    """Return the YAML file that declares ATen's overloads. Every build of torch has it whole."""
+    import torchgen
+
+    return Path(torchgen.__file__).parent / "packaged/ATen/native/native_functions.yaml"
+
+
 def missing_tool(error: BaseException) -> str | None:
     """Return what the host lacks, if that is why torch.compile raised."""
     text = f"{type(error).__name__} {error}"
@@ -348,11 +363,48 @@ class OpInfo:
         for sample in entry.sample_inputs_func(entry, "cpu", dtype, requires_grad, **short_lists):
             yield (sample.input, *sample.args), sample.kwargs
 
+    @property
+    def is_reduction(self) -> bool:
+        return type(self._entry).__name__ == "ReductionOpInfo"
+
+    def has_derivative(self, mode: str) -> bool:
+        return bool(getattr(self._entry, _DERIVATIVES[mode]))
+
+    @property
+    def has_error_inputs(self) -> bool:
+        """Whether it lists invalid calls, which PyTorch's tests expect a device to refuse."""
+        is_excused = any(
+            getattr(each, "test_name", "") == "test_errors"
+            and each.active_if
+            and each.device_type in (None, "cpu", "cuda")
+            for each in (*self._entry.decorators, *self._entry.skips)
+        )
+        if self.kind == "foreach" or not self._entry.error_inputs_func or is_excused:
+            return False
+        return any(self.error_inputs("cpu"))
+
+    def error_inputs(self, device: str) -> Iterator[tuple[Any, Any, str]]:
+        """Yield the args and kwargs of each invalid call, on the device, and PyTorch's message."""
+        for error in self._entry.error_inputs_func(self._entry, device):
+            sample = error.sample_input
+            yield (sample.input, *sample.args), sample.kwargs, str(error.error_regex)
+
+    def error_inputs_source(self, device: str) -> str:
+        """Return the lines with which a script sets `calls` to a function for each of those."""
+        return (
+            f"o = next(o for o in op_db if {self._chosen})\n"
+            f"samples = (error.sample_input for error in o.error_inputs_func(o, {device}))\n"
+            "calls = (lambda: o.op(s.input, *s.args, **s.kwargs) for s in samples)"
+        )
+
     def source(self, in_place: bool) -> str:
         """Return the lines with which a script sets `op` to the entry's function."""
-        chosen = f"(o.name, o.variant_test_name) == {(self.name, self.variant)}"
         function = "o.inplace_variant" if in_place else "o.op"
-        return f"from {OPINFO} import op_db\nop = next({function} for o in op_db if {chosen})"
+        return f"{IMPORT_OPINFO}\nop = next({function} for o in op_db if {self._chosen})"
+
+    @property
+    def _chosen(self) -> str:
+        return f"(o.name, o.variant_test_name) == {(self.name, self.variant)}"
 
 
 @_private("load torch's operator database")

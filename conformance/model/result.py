@@ -18,6 +18,7 @@ INHERITED = "inherited"
 SYMPTOMS = (
     *("value", "spread", "parity", "form", "strides", "view", "damage", "resize"),
     *("exception", "crash", "fallback", "no-fallback", "graphs", "inconsistency"),
+    "accepted",
 )
 
 
@@ -174,6 +175,9 @@ class Result(Record):
         "of a check of the runtime.",
     )
     graphs: int | None = None
+    kernels: dict[str, int] = Field(
+        {}, description="With --conformance-kernels: each overload reached, and its largest tensor."
+    )
     conventions: list[Observation] = []
     ran_on: Literal["device", "cpu", "unobserved"] = "unobserved"
     fallbacks: list[Fallback] = []

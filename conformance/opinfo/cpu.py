@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,6 +28,7 @@ from conformance.samples.sample import Sample
 from conformance.system import host_work
 
 _CPU = torch.device("cpu")
+_NEEDS_DATA = re.compile("^NotImplementedError|meta|data.dependent", re.IGNORECASE)
 _SINGLE = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32, COMPLEX32: COMPLEX64}
 _DOUBLE = dict.fromkeys((FLOAT16, BFLOAT16, FLOAT32), FLOAT64)
 _DOUBLE |= dict.fromkeys((COMPLEX32, COMPLEX64), COMPLEX128)
@@ -53,10 +55,25 @@ def outputs(sample: Sample) -> list[Output]:
 
 
 def refuses(sample: Sample) -> bool:
+    return bool(refusal(sample))
+
+
+def refusal(sample: Sample) -> str:
+    """Return the exception with which the CPU refuses the call, or "" if it accepts it."""
     try:
         outputs(sample)
-    except CpuRefusesError:
-        return True
+    except CpuRefusesError as error:
+        return str(error)
+    return ""
+
+
+def has_invalid_shapes(sample: Sample) -> bool:
+    """Return whether the meta kernel refuses the call. The CPU's may not check its shapes."""
+    try:
+        with reference_work():
+            Call(sample, torch.device("meta")).make()
+    except DeviceError as error:
+        return not _NEEDS_DATA.search(str(error))
     return False
 
 

@@ -12,6 +12,7 @@ from conformance.opinfo.database import Entry
 _NO_DTYPE = "The database lists no dtype for it on {} in which the CPU can give an answer."
 _NO_GRADIENT = "Its gradient is not unique, as when the signs or order of factors are unspecified."
 _NO_FORM = "Its result is not unique, or the call also changes other tensors, a shape or a storage."
+_TRUSTING = "It does not check its operands' shapes, so the CPU cannot tell which calls are valid."
 _NO_SUCH_DTYPE = "The kit has no such dtype. The database lists it for {} of the operators."
 
 
@@ -49,6 +50,8 @@ def _exclusions_of(variants: list[Entry], device_type: str) -> Iterator[tuple[st
     offered = [entry for entry, reason in zip(variants, reasons, strict=True) if not reason]
     if any(map(_lacks_a_form, offered)):
         yield f"{name} (in-place or out= samples)", _NO_FORM
+    if any(overrides.selects(overrides.TRUSTS_ITS_SHAPES, entry) for entry in offered):
+        yield f"{name} (empty and invalid samples)", _TRUSTING
     if untraced := next(filter(None, map(overrides.why_not_traced, offered)), None):
         yield f"{name} (compiled samples)", untraced
 

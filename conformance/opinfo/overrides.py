@@ -120,6 +120,16 @@ NO_UNIQUE_GRADIENT = """
     _foreach_zero _foreach_copy *svd *_lowrank linalg.eig linalg.eigh linalg.eigvals qr linalg.qr
     lu linalg.lu linalg.lu_factor* linalg.pinv@singular mode
 """
+# PyTorch defines these derivatives otherwise than as the slope of the forward pass. Most read one
+# triangle of a matrix, and are differentiated as if it were symmetric. max_unpool gives a gradient
+# to each of the values that it writes to one place.
+NOT_THE_SLOPE = """
+    cholesky cholesky_inverse cholesky_solve linalg.cholesky* linalg.eigvalsh linalg.pinv@hermitian
+    nn.functional.max_unpool?d
+"""
+_OPTIONS_THAT_CHANGE_A_GRADIENT = ("padding_idx", "scale_grad_by_freq", "max_norm")
+# A batch of these has no one right result: it depends on unspecified choices, or on the storage.
+NOT_BATCHED = f"{NO_UNIQUE_GRADIENT} geqrf linalg.ldl_factor* as_strided* resize_*"
 
 # The arguments that a call modifies, by position or name.
 _WRITES: dict[str, tuple[int | str, ...]] = {
@@ -129,6 +139,8 @@ _WRITES: dict[str, tuple[int | str, ...]] = {
     "cauchy exponential geometric log_normal normal@in_place uniform": (0,),
 }
 DEPENDS_ON_STORAGE = "as_strided* resize_* set_"  # their results depend on a tensor's storage
+# These trust their callers to check the shapes, and otherwise read or write beyond their operands.
+TRUSTS_ITS_SHAPES = "*native_batch_norm* _batch_norm_with_update _segment_reduce lu_unpack"
 LINEAR_ALGEBRA = (
     "linalg.* cholesky* lu lu_* *qr geqrf svd pinverse logdet matrix_exp triangular_solve"
 )
@@ -243,6 +255,13 @@ def why_left_out(entry: Entry) -> str | None:
 def why_not_traced(entry: Entry) -> str:
     """Return why the entry's samples are not compiled, or "" if they are."""
     return _lookup(_NOT_TRACED, entry, "")
+
+
+def follows_the_forward_pass(entry: Entry, sample: Sample) -> bool:
+    """Return whether the call's derivatives are meant to be the slopes of its results."""
+    options = (sample.kwargs.get(name) for name in _OPTIONS_THAT_CHANGE_A_GRADIENT)
+    is_changed = any(value is not None and value is not False for value in options)
+    return not (is_changed or selects(NOT_THE_SLOPE, entry))
 
 
 def usual_bound(entry: Entry, otherwise: Bound = tolerances.normwise) -> Bound:

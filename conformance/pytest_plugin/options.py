@@ -33,6 +33,7 @@ def read_worker_settings(config: pytest.Config) -> WorkerSettings:
         folder=profile.folder,
         index=index,
         supervised=not in_process,
+        counts_kernels=option.conformance_kernels,
         level=parse_level(option.conformance_level or "core"),
     )
 

@@ -251,6 +251,7 @@ def headline_of(symptom: Symptom, timeout: float) -> str:
         "form": "gives a tensor of the wrong dtype, shape or device",
         "view": "gives tensors that share memory in the wrong way",
         "exception": "raises an exception",
+        "accepted": "accepts an invalid call",
         "crash": "ends the process",
         "timeout": f"takes more than {timeout:g} s",
         "fallback": f"goes to `{symptom.detail}`, against the profile",

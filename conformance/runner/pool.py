@@ -22,6 +22,8 @@ class Role(Enum):
     MAIN = auto()  # runs the cases
     RETRY = auto()  # gives a failed case its second try
     ASIDE = auto()  # does what must not disturb the cases, such as shrinking
+    # Runs the cases that decide nothing. Their calls may be invalid, and so damage the process.
+    UNBINDING = auto()
 
 
 class DeviceGoneError(Exception):

@@ -47,7 +47,9 @@ class Supervisor:
 
     def run(self, cases: Sequence[Case]) -> list[Result]:
         """Run one eager case, or compiled ones that may share a graph."""
-        results = bisection.run_and_bisect(cases, partial(self._attempt, Role.MAIN))
+        is_main = family_of(cases[0]).is_binding or not self.pool.can_start
+        role = Role.MAIN if is_main else Role.UNBINDING
+        results = bisection.run_and_bisect(cases, partial(self._attempt, role))
         if self.pool.can_start:
             results = [
                 self._retried(r) if bisection.is_unexpected_failure(r) else r for r in results

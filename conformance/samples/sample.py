@@ -90,6 +90,7 @@ class Sample:
     # If set, a compiled call is dropped where the device's eager call raises, or gives other dtypes
     # than the reference. PyTorch's own devices differ in which mixes of dtypes they take.
     if_eager_accepts: bool = False
+    mistake: str = ""  # if given, what makes the call invalid, so that the device is to refuse it
     enlargement: Enlargement | None = None  # if given, the call is made with huge tensors too
 
     def changing(self, **kwargs: Any) -> Sample:
@@ -112,6 +113,9 @@ class Sample:
 
     def backward(self, grad_output: Operand) -> Sample:
         return replace(self, grad_output=grad_output)
+
+    def invalid(self, mistake: str) -> Sample:
+        return replace(self.judged_by(lambda *_, **__: []), mistake=mistake)
 
     def beside_eager(self) -> Sample:
         return replace(self, against_eager=True)
@@ -177,7 +181,7 @@ class Sample:
 
     def source(self, function: str, name_of: Callable[[Any], str]) -> str:
         """Return the call as Python source, with `name_of` naming each input."""
-        named = self.substituted(lambda leaf: _Source(name_of(leaf)))
+        named = self.substituted(lambda leaf: Source(name_of(leaf)))
         arguments = [*map(_literal, named.args)]
         arguments += [f"{key}={_literal(value)}" for key, value in named.kwargs.items()]
         return f"{function}({', '.join(arguments)})"
@@ -191,12 +195,12 @@ def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
     return change(value)
 
 
-class _Source(str):
+class Source(str):
     """Text that is already source code."""
 
 
 def _literal(value: Any) -> str:
-    if isinstance(value, _Source):
+    if isinstance(value, Source):
         return str(value)
     if isinstance(value, list):
         return f"[{', '.join(map(_literal, value))}]"

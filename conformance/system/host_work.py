@@ -61,6 +61,10 @@ def in_progress() -> Iterator[None]:
         _byte[0] = before
 
 
+def is_in_progress() -> bool:
+    return bool(_byte[0])
+
+
 def _mapped(address: str) -> mmap.mmap:
     """Map the shared byte, by its name on Windows and by a file descriptor elsewhere."""
     if sys.platform == "win32":

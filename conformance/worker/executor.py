@@ -10,7 +10,7 @@ import numpy as np
 
 from conformance.config.defects import KnownDefects
 from conformance.config.settings import WorkerSettings
-from conformance.devices import torch_private
+from conformance.devices import census, torch_private
 from conformance.devices.call import DeviceError
 from conformance.devices.device import Device
 from conformance.devices.fallback_detector import FallbackDetector, FallbackEvidence
@@ -31,6 +31,7 @@ class Executor:
         self._heartbeat = heartbeat
         self._device = device
         self._probing = settings.probing
+        self._counts_kernels = settings.counts_kernels
         self._can_restart = settings.supervised
         self._detector = FallbackDetector(device)
         self._no_compiler: tuple[Reason, str] | None = None  # why no compiled case can run, if so
@@ -51,8 +52,12 @@ class Executor:
         context = Context(
             self._device, known, self._probing, self._watching_fallbacks, self._heartbeat
         )
+        is_counted = self._counts_kernels and not cases[0].mode.is_compiled
         with np.errstate(all="ignore"):  # references meet infinities on purpose
-            with self._watching_fallbacks(case.dtype for case in cases) as evidence:
+            with (
+                census.taking(is_counted, self._device.torch_device.type) as kernels,
+                self._watching_fallbacks(case.dtype for case in cases) as evidence,
+            ):
                 judges = self._judged(cases, context)
             if not judges:
                 assert self._no_compiler is not None
@@ -64,6 +69,8 @@ class Executor:
                     judge.tally.places = {"cpu": evidence.notice} | judge.tally.places
                 judge.tally.was_watched &= evidence.certain
         results = [judge.result() for judge in judges]
+        if kernels:
+            results = [result.model_copy(update={"kernels": kernels}) for result in results]
         failed = [result for result in results if result.status in (*FAILING, Status.ERROR)]
         if failed and not self._device.is_healthy():
             return _report_unusable_device(results, failed[0])

@@ -891,3 +891,21 @@ defects:
           answer = torch.autograd.grad(result.sum(), x)[0][0, 0]
     right: 4.0
     raises: "AssertionError: when lifting it to input"
+
+  - name: compiled-view-of-written-input-loses-its-offset
+    reason: With symbolic sizes, AOTAutograd rebuilds a view of a written input without its offset.
+    seen: the CPU, with 2.11 and 2.13
+    scope:
+      check: *generated
+      mode: dynamic
+      stage: AOTAutograd
+      if: has(r"(?s)(x\d+)\.\w+_\(.*= \1\.(reshape|view)\(\1\.shape", "offset")
+    witness: |
+      def update(x):
+          x.add_(1)
+          return x.reshape(x.shape[::-1])
+
+
+      answer = torch.compile(update, dynamic=True)(torch.arange(4.0)[1:].detach())
+    right: [2.0, 3.0, 4.0]
+    wrong: [0.0, 2.0, 3.0]

@@ -5,20 +5,17 @@ The wrapper takes the call's own arguments, so the scopes of known defects read 
 
 from __future__ import annotations
 
-import linecache
-import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
 
+from conformance.checks.templates.wrapping import operand_paths, wrapper
 from conformance.numerics.operand import Operand
 from conformance.opinfo.oracle import by_oracle
 from conformance.repro import functions
-from conformance.samples.sample import Function, Sample
+from conformance.samples.sample import Sample
 
 _MOST_LISTED = 8  # Inductor inlines a constant of up to this many elements
 
@@ -31,7 +28,7 @@ def with_constants(sample: Sample, constants: Sequence[Operand]) -> Sample:
     """
     filled = {x: _uniform(x) if x.values.size > _MOST_LISTED else x for x in constants}
     sample = sample.replacing(filled)
-    paths = dict(_paths("args", sample.args)) | dict(_paths("kwargs", sample.kwargs))
+    paths = operand_paths(sample)
 
     def spelled(x: Operand) -> str:
         if x not in filled.values():
@@ -43,7 +40,7 @@ def with_constants(sample: Sample, constants: Sequence[Operand]) -> Sample:
 
     name, _ = functions.spelled(sample.op)
     lines = f"device = {paths[sample.operands[0]]}.device", f"return {sample.source(name, spelled)}"
-    return replace(sample, op=replace(sample.op, function=_wrapper("on_constants", sample, lines)))
+    return replace(sample, op=replace(sample.op, function=wrapper("on_constants", sample, lines)))
 
 
 def summed(sample: Sample) -> Sample:
@@ -55,7 +52,7 @@ def summed(sample: Sample) -> Sample:
         "floats = [x for x in results if x.is_floating_point() or x.is_complex()]",
         "return ([x for x in floats if x.requires_grad] or floats)[0].sum()",
     )
-    function = _wrapper("summed", sample, lines)
+    function = wrapper("summed", sample, lines)
     op = replace(sample.op, function=function, canonical_form=None, returns_list=False)
     return replace(sample, op=by_oracle(op))
 
@@ -68,7 +65,7 @@ def with_one_result(backward: Sample) -> Sample:
     """
     name, _ = functions.spelled(backward.op)
     line = f"return [*filter(torch.is_tensor, {name}(*args, **kwargs))][{backward.output}]"
-    op = replace(backward.op, function=_wrapper("one_result", backward, [line]), returns_list=False)
+    op = replace(backward.op, function=wrapper("one_result", backward, [line]), returns_list=False)
     return replace(backward, op=op, output=0)
 
 
@@ -78,31 +75,3 @@ def _uniform(x: Operand) -> Operand:
 
 def _source(values: Any) -> str:
     return repr(values.tolist()).replace("inf", "torch.inf").replace("nan", "torch.nan")
-
-
-def _paths(path: str, value: Any) -> Iterator[tuple[Operand, str]]:
-    """Yield each operand within the value, with the expression that selects it."""
-    if isinstance(value, Operand):
-        yield value, path
-    elif isinstance(value, list | tuple | dict):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _paths(f"{path}[{key!r}]", item)
-
-
-def _wrapper(name: str, sample: Sample, lines: Sequence[str]) -> Function:
-    source = "\n    ".join([f"def {name}(*args, **kwargs):", *lines]) + "\n"
-    inner, definitions = functions.spelled(sample.op)
-    return _defined(name, source, (inner, sample.op.function), tuple(definitions))
-
-
-@cache
-def _defined(
-    name: str, source: str, inner: tuple[str, Function], definitions: tuple[str, ...]
-) -> Function:
-    """Define the function, with its source where Dynamo's messages and a reproducer look for it."""
-    file = f"<{name} {zlib.crc32(source.encode())}>"
-    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    names: dict[str, Any] = dict([("torch", torch), inner])
-    exec(compile(source, file, "exec"), names)
-    names[name].source = "\n".join([*definitions, source.rstrip()])
-    return names[name]

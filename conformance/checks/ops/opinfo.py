@@ -110,6 +110,13 @@ def with_a_value(calls: Iterable[Sample], spares: Iterable[Sample]) -> Samples:
         yield from itertools.islice(filter(has_a_value, spares), 1)
 
 
+def a_plain_call(samples: list[Sample]) -> Samples:
+    """Yield one valid sample, if possible one whose result has a value to judge."""
+    return itertools.islice(
+        itertools.chain(with_a_value((), samples), filter(is_valid, samples)), 1
+    )
+
+
 @check(*operators(), dtypes=WITH_COMPLEX, modes=EAGER)
 def samples(op: Operator, data: InputGenerator) -> Samples:
     """Every sample gives the right result, in any layout, and changes no input."""
@@ -181,6 +188,10 @@ def scales(op: Operator, data: InputGenerator) -> Samples:
 
     for _, samples in samples_of(op, data):
         yield from with_a_value(calls(samples), samples)
+
+
+def checks_its_shapes(entry: Entry) -> bool:
+    return not overrides.selects(overrides.TRUSTS_ITS_SHAPES, entry)
 
 
 def has_gradient(entry: Entry) -> bool:

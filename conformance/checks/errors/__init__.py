@@ -1,0 +1,1 @@
+"""The families that test what a device must refuse."""

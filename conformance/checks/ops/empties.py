@@ -1,0 +1,93 @@
+"""Checks of every operator in OpInfo on tensors without elements, and on those without axes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from conformance.checks.kinds.samples import EAGER, Samples, check
+from conformance.checks.ops.opinfo import (
+    a_plain_call,
+    checks_its_shapes,
+    gradient_samples,
+    has_gradient,
+    operators,
+    samples_of,
+)
+from conformance.numerics.dtypes import FLOAT32
+from conformance.numerics.operand import Operand
+from conformance.opinfo import cpu
+from conformance.opinfo.oracle import is_valid
+from conformance.samples.generator import InputGenerator
+from conformance.samples.sample import Operator, Sample
+
+_MOST_SAMPLES = 3
+
+
+def _widest(samples: list[Sample]) -> list[Sample]:
+    """Choose the valid samples with the most axes, of those that have elements."""
+    filled = [s for s in samples if s.operands and all(x.values.size for x in s.operands)]
+    filled.sort(key=lambda sample: -sum(x.ndim for x in sample.operands))
+    return list(islice(filter(is_valid, filled), _MOST_SAMPLES))
+
+
+def _degenerate_shapes(sample: Sample) -> Iterator[tuple[tuple[int, ...], ...]]:
+    """Yield shapes for the operands, with an axis of length 0 or with no axes.
+
+    Which axes must agree is not known, so each goes alone, with those of its length at its place
+    from the front or from the back, and with all of its length.
+    """
+    shapes = [x.values.shape for x in sample.operands]
+    axes = [
+        (n, axis, axis - len(s), s[axis]) for n, s in enumerate(shapes) for axis in range(len(s))
+    ]
+    for chosen in axes:
+        for facts in ((0, 1), (1, 3), (2, 3), (3,)):
+            zeroed = {each[:2] for each in axes if all(each[i] == chosen[i] for i in facts)}
+            yield tuple(
+                tuple(0 if (n, axis) in zeroed else length for axis, length in enumerate(shape))
+                for n, shape in enumerate(shapes)
+            )
+    yield ((),) * len(shapes)
+    for n in range(len(shapes)):
+        yield (*shapes[:n], (), *shapes[n + 1 :])
+
+
+def _degenerate(sample: Sample) -> Samples:
+    """Yield the calls with those shapes that both the CPU and the meta kernel accept."""
+    for shapes in dict.fromkeys(_degenerate_shapes(sample)):
+        changes = {
+            x: Operand.of(np.resize(x.values, shape), x.dtype)
+            for x, shape in zip(sample.operands, shapes, strict=True)
+            if shape != x.shape
+        }
+        changed = sample.replacing(changes)
+        if changes and not cpu.has_invalid_shapes(changed) and is_valid(changed):
+            yield changed
+
+
+@check(*operators(checks_its_shapes), dtypes=[FLOAT32], modes=EAGER)
+def forward(op: Operator, data: InputGenerator) -> Samples:
+    """A call with an axis of length 0, or with 0-dim tensors, gives the right result."""
+    for _, samples in samples_of(op, data):
+        yield from a_plain_call(_widest(samples) + samples)  # the others may have no values
+        for sample in _widest(samples):
+            yield from _degenerate(sample)
+
+
+@check(
+    *operators(lambda entry: checks_its_shapes(entry) and has_gradient(entry)),
+    dtypes=[FLOAT32],
+    modes=EAGER,
+    backward=True,
+)
+def backward(op: Operator, data: InputGenerator) -> Samples:
+    """Such a call gives the right gradients, which are zeros where an input has no effect."""
+    for entry, samples in samples_of(op, data, backward=True):
+        chosen = _widest([s for s in samples if s.grad_inputs and has_gradient(entry)])[:2]
+        calls = (call for sample in chosen for call in _degenerate(sample))
+        firsts = (g for call in calls for g in islice(gradient_samples(entry, call, data), 1))
+        yield from a_plain_call(samples)
+        yield from firsts

@@ -1,0 +1,30 @@
+schema: 1
+title: Empty tensors
+defects:
+  - name: margin-loss-of-no-rows-is-unwritten
+    reason: For an empty batch, the reduced multi-class margin losses return uninitialised memory.
+    seen: the CPU
+    notes: The witness turns on deterministic algorithms, which fill new memory with NaN.
+    spoils_reference: true
+    scope:
+      op: [nn.functional.multi_margin_loss, nn.functional.multilabel_margin_loss]
+      if: x.size == 0 and kwargs.get("reduction") != "none"
+    witness: |
+      was_on = torch.are_deterministic_algorithms_enabled()
+      torch.use_deterministic_algorithms(True)
+      try:
+          answer = F.multi_margin_loss(torch.ones(0, 5), torch.arange(0), reduction="sum")
+      finally:
+          torch.use_deterministic_algorithms(was_on)
+    right: 0.0
+    wrong: nan
+
+  - name: pdist-gradient-of-no-rows-crashes
+    reason: The gradient of pdist ends the process if the input has no rows.
+    seen: the CPU
+    notes: The CPU is the reference, so this case is skipped on every device.
+    scope: {check: empties.backward, op: nn.functional.pdist, shows: crash}
+    witness: |
+      x = torch.ones(0, 4, requires_grad=True)
+      answer = torch.autograd.grad(F.pdist(x).sum(), x)[0].numel()
+    right: 0
