@@ -93,3 +93,19 @@ defects:
       answer = torch.autograd.grad(y.sum(), x)[0]
     right: [1.0, 0.0, 1.0]
     wrong: [0.0, 1.0, 0.0]
+
+  - name: embedding-bag-divides-by-another-count
+    reason: With scale_grad_by_freq, embedding_bag divides a row's gradient by another row's count.
+    seen: the CPU
+    spoils_reference: true
+    scope:
+      op: nn.functional.embedding_bag
+      calls: gradient
+      if: kwargs.get("scale_grad_by_freq")
+      where: got * right > 0
+    witness: |
+      table = torch.ones(2, 1, requires_grad=True)
+      bags = F.embedding_bag(torch.tensor([[0, 0, 1]]), table, scale_grad_by_freq=True, mode="sum")
+      answer = torch.autograd.grad(bags.sum(), table)[0]
+    right: [1.0, 1.0]
+    wrong: [1.0, 0.5]

@@ -167,6 +167,7 @@ def _run_composite(op, /, *args, **kwargs):
 
 def _run_on_host(op, /, *args, **kwargs):
     given = _by_name(op, args, kwargs)
+    _refuse_data_on_the_host(op, given)
     hosted = {name: _each(_to_host, value) for name, value in given.items()}
     result = _kernels[op](hosted) if op in _kernels else _call_by_name(op, op, hosted)
     _, written, returned = _signature(op)
@@ -183,6 +184,14 @@ def _run_on_host(op, /, *args, **kwargs):
             if tensor is not host:
                 _copy_flags(tensor, host)
     return tuple(values) if len(values) > 1 else next(iter(values), None)
+
+
+def _refuse_data_on_the_host(op, given: dict) -> None:
+    """As on a GPU, only a copy, an index or a 0-dim tensor may involve the CPU."""
+    for x in given.values():
+        is_on_host = isinstance(x, torch.Tensor) and x.is_cpu and x.ndim and x.is_floating_point()
+        if is_on_host and not op.__name__.startswith(("copy_", "_copy_", "_foreach_")):
+            raise RuntimeError("Expected all tensors to be on the same device")
 
 
 @functools.cache

@@ -1,0 +1,106 @@
+"""The families `derivatives` and `empties` catch a wrong device, and a wrong autograd formula."""
+
+import numpy as np
+import pytest
+import torch
+from helpers.planted import assert_script_shows_the_fault, result_of, run_planted
+from helpers.reports import command
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from conformance.numerics.dtypes import FLOAT32
+from conformance.numerics.operand import Operand
+from conformance.opinfo.differences import slopes
+from conformance.samples.sample import Operator
+
+FAULTS = """
+import torch
+from simdevice import replace
+
+
+def plant():
+    seen = []
+
+    def differs_the_second_time(call):
+        is_repeated = any(x.equal(call.x) for x in seen)
+        seen.append(call.x.clone())
+        return call() + is_repeated
+
+    replace("tanh_backward", lambda call: call.x.clone())
+    replace("sigmoid_backward", lambda call: call() * 1.01)
+    replace("elu_backward", lambda call: call.x.clone())
+    replace("expm1", differs_the_second_time)
+    replace("bmm", lambda call: call().flip(0))
+    replace("embedding_dense_backward", lambda call: call(scale_grad_by_freq=False))
+    replace("mm", lambda call: call() + 1, when=lambda call: call.x.shape[1] == 0)
+    replace("index_add_", lambda call: call() + 1, when=lambda call: not call.index.numel())
+"""
+CAUGHT = [
+    "derivatives::finite_differences[tanh-float32-eager]",
+    "derivatives::forward_mode[sigmoid-float32-eager]",
+    "derivatives::second_order[nn.functional.elu-float32-eager]",
+    "derivatives::checkpointing[expm1-float32-eager]",
+    "derivatives::vmap[mm-float32-eager]",
+    "derivatives::gradient_options[nn.functional.embedding-float32-eager]",
+    "empties::forward[mm-float32-eager]",
+    "empties::backward[index_select-float32-eager]",
+]
+SHARED = {
+    "derivatives::second_order[linalg.det-float32-eager]": "second-forward-derivative-through-lu",
+    "derivatives::finite_differences[as_strided_scatter-float32-eager]": (
+        "as-strided-scatter-gradient-is-inverted"
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def faulty(kit):
+    return run_planted(kit, FAULTS, *CAUGHT)
+
+
+@pytest.fixture(scope="module")
+def correct(kit):
+    return run_planted(kit, FAULTS, *CAUGHT, *SHARED, "--conformance-kernels", wrong=False)
+
+
+@pytest.mark.parametrize("case", CAUGHT)
+def test_a_fault_is_caught_with_a_script_that_shows_it(faulty, correct, case):
+    assert (faulty.statuses[case], correct.statuses[case]) == ("fail", "pass")
+    assert_script_shows_the_fault(faulty, case)
+
+
+@pytest.mark.skipif(torch.__version__ >= "2.14", reason="later releases mend one of the two")
+@pytest.mark.parametrize("case", SHARED)
+def test_a_formula_that_the_cpu_shares_is_found_wrong(correct, case):
+    assert correct.code == 0, correct.output
+    assert [met["defect"] for met in result_of(correct, case)["defects"]] == [SHARED[case]]
+
+
+def test_the_kernels_of_a_run_are_listed_with_their_sizes(correct, faulty):
+    listed = command("list", "kernels", "--report", correct.out).output
+    states = dict(line.split(maxsplit=1) for line in listed.splitlines() if line)
+    assert states["tanh_backward.grad_input"].startswith("reached        with up to 400 elements")
+    assert states["erfc.out"] == "not reached"
+    refused = command("list", "kernels", "--report", faulty.out)
+    assert (refused.exit_code, "--conformance-kernels" in refused.output) == (4, True)
+
+
+def slope_of(function, value):
+    x = Operand.of([value], FLOAT32)
+    (slope,) = slopes(Operator("f", function, function)(x), {x: np.ones(1)})
+    return x.values, slope
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.floats(-20, 20))
+def test_a_slope_admits_the_true_derivative_and_no_other(value):
+    x, slope = slope_of(torch.exp, value)
+    true = np.exp(x.astype(float))
+    assert not slope.contradicts(true).any()
+    assert slope.contradicts(true * 1.001 + 0.001).all()
+
+
+@pytest.mark.parametrize("function", [torch.abs, torch.floor, torch.reciprocal, torch.sqrt])
+def test_a_kink_a_jump_or_a_pole_contradicts_nothing(function):
+    with np.errstate(all="ignore"):
+        assert not slope_of(function, 0)[1].contradicts(np.array([123.0])).any()
