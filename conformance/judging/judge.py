@@ -165,6 +165,7 @@ class Judge:
             conclusion.message,
             symptom=conclusion.symptom,
             lacks=conclusion.lacks,
+            note="; ".join(tally.notes),
             error=finite_figure(tally.nearest.error) if is_measured else None,
             bound=finite_figure(tally.nearest.bound) if is_measured else None,
             calls=tally.calls,

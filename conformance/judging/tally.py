@@ -59,6 +59,7 @@ class Tally:
     has_own_expectations: bool = False  # whether its check compares values without a reference
     graphs: int | None = None
     sweep: Sweep | None = None
+    notes: list[str] = field(default_factory=list)  # what was seen that decides nothing
 
     @property
     def trouble(self) -> Conclusion | None:

@@ -34,12 +34,13 @@ class ScenarioCheck(Check):
     """The check that `@scenario` registers. That decorator describes the fields."""
 
     body: Body
-    op: str
+    op: str | Sequence[str]
     dtypes: Sequence[DType]
     needs: Sequence[str]
 
     def cases(self) -> Iterator[Case]:
-        return (Case(self.name, self.op, dtype.name, Mode.EAGER) for dtype in self.dtypes)
+        ops = [self.op] if isinstance(self.op, str) else self.op
+        return (Case(self.name, op, dtype.name, Mode.EAGER) for op in ops for dtype in self.dtypes)
 
     def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
         (judge,) = map(context.new_judge, cases)
@@ -56,7 +57,8 @@ class ScenarioCheck(Check):
         A bug in the body itself is raised, since it says nothing about the device.
         """
         case, device = judge.case, context.device
-        given = Scenario(device.torch_device, torch_dtype(DTYPES[case.dtype]), _seed(case))
+        dtype = torch_dtype(DTYPES[case.dtype])
+        given = Scenario(device.torch_device, dtype, _seed(case), case.op, _lacks(judge.rules))
         try:
             with on_device():
                 self.body(given)
@@ -72,10 +74,12 @@ class ScenarioCheck(Check):
             else:
                 judge.fail(Raised(None, error))
         judge.count_own_comparisons(given.expectations)
+        judge.tally.notes += given.notes
 
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
         case, symptom = request.case, request.symptom
-        call = [f"{self.body.__name__}(Scenario(device, torch.{case.dtype}, seed={_seed(case)}))"]
+        arguments = f"torch.{case.dtype}, seed={_seed(case)}, op={case.op!r}, lacks=lacks"
+        call = [f"{self.body.__name__}(Scenario(device, {arguments}))"]
         wait = [waiting_line()]
         before, after = watchdog_lines(symptom, request.timeout), wait
         if symptom.kind in ("fallback", "no-fallback"):
@@ -84,9 +88,11 @@ class ScenarioCheck(Check):
         definitions = [*functions.definitions(Scenario), *functions.definitions(self.body)]
         headline = headline_of(symptom, request.timeout)
         header = header_lines(rules, headline, symptom, "This is the whole check, as it ran.")
-        return standalone(
-            header, [*dict.fromkeys(definitions)], [before, call, after], rules, request
-        )
+        opening = [f"lacks = {_lacks(rules)!r}"]
+        if request.index and "accelerator" not in _lacks(rules):
+            opening.append("torch.accelerator.set_device_index(device.index)")
+        paragraphs = [opening, before, call, after]
+        return standalone(header, [*dict.fromkeys(definitions)], paragraphs, rules, request)
 
     def explain(self, case: Case, device_type: str) -> Explanation:
         return Explanation(
@@ -98,9 +104,15 @@ class ScenarioCheck(Check):
 
 
 def scenario(
-    op: str, *, basis: str, dtypes: Sequence[DType] = (FLOAT32,), needs: Sequence[str] = ()
+    op: str | Sequence[str],
+    *,
+    basis: str,
+    dtypes: Sequence[DType] = (FLOAT32,),
+    needs: Sequence[str] = (),
 ) -> Callable[[Body], Body]:
     """Register a check with an eager case for each dtype. `op` names the function that it judges.
+
+    Several names give a case for each, which the body tells apart by `Scenario.op`.
 
     A case is unsupported on a device that lacks a capability in `needs`. The reproducer copies the
     body, with the functions that it calls, so they may name only modules, functions and classes.
@@ -121,6 +133,10 @@ def scenario(
         return body
 
     return decorate
+
+
+def _lacks(rules: Rules) -> list[str]:
+    return [name for name, has in rules.device.environment.capabilities.items() if not has]
 
 
 def _seed(case: Case) -> int:

@@ -6,6 +6,8 @@ therefore use nothing but torch.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import torch
 
 
@@ -16,16 +18,31 @@ class UnmetExpectationError(AssertionError):
 class Scenario:
     """The argument of a scenario's body: the device, seeded inputs, and `expect`."""
 
-    def __init__(self, device: torch.device, dtype: torch.dtype, seed: int) -> None:
+    def __init__(
+        self,
+        device: torch.device,
+        dtype: torch.dtype,
+        seed: int,
+        op: str = "",
+        lacks: Sequence[str] = (),
+    ) -> None:
         self.device = device
         self.dtype = dtype
         self.seed = seed
+        self.op = op
+        self.lacks = lacks  # the capabilities that the device does not claim
         self.expectations = 0
+        self.notes: list[str] = []
         self._generator = torch.Generator().manual_seed(seed)
 
     def random(self, *shape: int) -> torch.Tensor:
         """Return normally distributed values on the device, seeded by the case's id."""
         return torch.randn(shape, generator=self._generator).to(self.dtype).to(self.device)
+
+    def note(self, text: str) -> None:
+        """Add a remark to the result, such as that a claim held but could not have failed."""
+        if text not in self.notes:
+            self.notes.append(text)
 
     def expect(self, holds: bool, claim: str) -> None:
         """End the case as a failure unless the claim holds."""
