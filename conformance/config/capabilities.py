@@ -12,6 +12,19 @@ FLOAT8_NAMES = (
     "float8_e8m0fnu",
 )
 
+_OF_THE_RUNTIME = {
+    "accelerator": "the functions of torch.accelerator",
+    "streams": "more than one stream on the device",
+    "events": "events that mark a point in a stream",
+    "event_timing": "the time between two events",
+    "pinned_memory": "page-locked host memory for copies to the device",
+    "memory_statistics": "the allocator's counts of allocated and reserved bytes",
+    "graph_capture": "capturing work in a graph, and replaying it",
+    "rng_state": "saving and restoring the state of the default generator",
+    "generators": "torch.Generator on the device",
+    "dlpack": "exchanging tensors through DLPack",
+}
+
 
 @dataclass(frozen=True)
 class Capability:
@@ -25,9 +38,7 @@ CAPABILITIES = {
     for capability in (
         Capability("backward", "gradients through autograd", has_cases=True),
         Capability("fused_optimizers", "torch.optim's steps with fused=True", has_cases=True),
-        Capability("streams", "torch.Stream on the device"),
-        Capability("events", "torch.Event on the device"),
-        Capability("pinned_memory", "page-locked host memory for copies to the device"),
+        *(Capability(name, meaning, has_cases=True) for name, meaning in _OF_THE_RUNTIME.items()),
         Capability("autocast", "mixed precision under torch.autocast", has_cases=True),
         *(Capability(name, f"tensors of torch.{name}") for name in FLOAT8_NAMES),
     )

@@ -15,6 +15,7 @@ from conformance.config.capabilities import CAPABILITIES, FLOAT8_NAMES
 from conformance.config.profile import Profile
 from conformance.devices import torch_private
 from conformance.devices.adapter import attempt
+from conformance.devices.runtime import allocators, graph_class, is_accelerator, module_of
 
 
 def capabilities(profile: Profile, tensor: torch.Tensor) -> dict[str, bool]:
@@ -36,14 +37,22 @@ def _refuses_autocast(tensor: torch.Tensor) -> bool:
 
 
 def _is_no_accelerator(tensor: torch.Tensor) -> bool:
-    """Tell whether the device is outside torch.accelerator, which serves one type in a process."""
-    accelerator = torch.accelerator.current_accelerator()
-    return accelerator is None or accelerator.type != tensor.device.type
+    return not is_accelerator(tensor.device)
 
 
 def _has_no_class(name: str, tensor: torch.Tensor) -> bool:
-    module = getattr(torch, tensor.device.type, None)
-    return not hasattr(module, name) and _is_no_accelerator(tensor)
+    """Tell whether there is no Stream or Event, in the device's module or in torch itself."""
+    device = tensor.device
+    if device.type == "cpu":  # its classes do nothing, and exist for device-agnostic code
+        return True
+    if hasattr(module_of(device), name):
+        return False
+    # Torch's default for a backend without streams is to give the same one every time.
+    return not is_accelerator(device) or torch.Stream(device) == torch.Stream(device)
+
+
+def _has_no_rng_state(tensor: torch.Tensor) -> bool:
+    return not (tensor.is_cpu or hasattr(module_of(tensor.device), "get_rng_state"))
 
 
 def _has_no_dtype(name: str, _: torch.Tensor) -> bool:
@@ -52,9 +61,16 @@ def _has_no_dtype(name: str, _: torch.Tensor) -> bool:
 
 _REFUSALS: dict[str, Callable[[torch.Tensor], bool]] = {
     "fused_optimizers": torch_private.refuses_fused_optimizers,
+    "accelerator": _is_no_accelerator,
     "streams": partial(_has_no_class, "Stream"),
     "events": partial(_has_no_class, "Event"),
+    "event_timing": partial(_has_no_class, "Event"),
     "pinned_memory": _is_no_accelerator,
+    "memory_statistics": lambda x: not allocators(x.device),
+    "graph_capture": lambda x: graph_class(x.device) is None,
+    "rng_state": _has_no_rng_state,
+    "generators": lambda x: attempt(lambda: torch.Generator(x.device)) is None,
+    "dlpack": lambda x: attempt(x.__dlpack_device__) is None,
     "autocast": _refuses_autocast,
     **{name: partial(_has_no_dtype, name) for name in FLOAT8_NAMES},
 }

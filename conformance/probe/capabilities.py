@@ -12,6 +12,7 @@ import torch
 from conformance.config.capabilities import FLOAT8_NAMES
 from conformance.devices.device import Device
 from conformance.devices.launch import brief
+from conformance.devices.runtime import allocators, graph_class, rng_state
 
 _SAYS_ABSENT = re.compile(
     r"(?i)(n't|not|no) (\w+ )?(support|implement)|unsupported|unimplemented|could not run"
@@ -55,7 +56,7 @@ def _fused_step(optimizer: Any, device: torch.device) -> None:
     optimizer([parameter], lr=0.5, fused=True).step()
 
 
-def _class_of(name: str, device: torch.device) -> Callable[[], Any]:
+def _class_of(name: str, device: torch.device) -> Callable[..., Any]:
     """Find the Stream or Event class. Prefer the backend's own, since torch's may not work."""
     own = getattr(getattr(torch, device.type, None), name, None)
     return own or partial(getattr(torch, name), device=device)
@@ -69,6 +70,23 @@ def _event(device: torch.device) -> None:
     event = _class_of("Event", device)()
     event.record()
     event.synchronize()
+
+
+def _timed_events(device: torch.device) -> None:
+    start, end = (_class_of("Event", device)(enable_timing=True) for _ in range(2))
+    start.record()
+    end.record()
+    end.synchronize()
+    start.elapsed_time(end)
+
+
+def _statistics(device: torch.device) -> None:
+    for allocator in allocators(device).values():
+        allocator.memory_allocated()
+
+
+def _graph(device: torch.device) -> None:
+    graph_class(device)()
 
 
 def _pinned_copy(device: torch.device) -> None:
@@ -91,12 +109,19 @@ def _round_trip(name: str, device: torch.device) -> None:
     on_device.cpu()
 
 
-_USES: dict[str, list[Callable[[torch.device], None]]] = {
+_USES: dict[str, list[Callable[[torch.device], object]]] = {
     "backward": [partial(_backward, torch.neg), partial(_backward, torch.square)],
     "fused_optimizers": [partial(_fused_step, o) for o in (torch.optim.Adam, torch.optim.SGD)],
+    "accelerator": [lambda _: torch.accelerator.current_device_index()],
     "streams": [_stream],
     "events": [_event],
+    "event_timing": [_timed_events],
     "pinned_memory": [_pinned_copy],
+    "memory_statistics": [_statistics],
+    "graph_capture": [_graph],
+    "rng_state": [rng_state],
+    "generators": [lambda device: torch.rand(4, device=device, generator=torch.Generator(device))],
+    "dlpack": [lambda device: torch.from_dlpack(_ones(device))],
     "autocast": [_autocast_product],
     **{name: [partial(_round_trip, name)] for name in FLOAT8_NAMES},
 }
