@@ -7,12 +7,14 @@ SIM_COMPILER  `off` leaves the compile backend out
 SIM_REACHED   a file to which each fault appends its name when first reached, and
               "NAME raised" if its kernel raises
 
+It runs each kernel at once. `simdevice.runtime` adds streams whose work is deferred.
+
 It takes the process's one PrivateUse1 slot for good, so tests start it in a subprocess.
 """
 
 import os
 
-from simdevice import compiler, faults, torch_private, troubles, variants
+from simdevice import compiler, faults, pinning, torch_private, troubles, variants
 from simdevice.kernels import Call, replace
 
 __all__ = ["Call", "replace", "start"]
@@ -21,6 +23,7 @@ __all__ = ["Call", "replace", "start"]
 def start(name: str = "sim") -> None:
     """Register the device type `name`, and the compile backend `sim`."""
     torch_private.register_device(name)
+    pinning.install()
     if os.environ.get("SIM_COMPILER") != "off":
         torch_private.register_backend("sim", compiler.compiler_for)
     for variant in _listed("SIM_VARIANTS"):

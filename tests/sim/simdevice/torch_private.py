@@ -4,8 +4,10 @@ A tensor on the device is a plain tensor whose storage is labelled with the devi
 host memory. A kernel sees CPU tensors over the same memory, and its results are labelled back.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch.utils import backend_registration
@@ -33,6 +35,18 @@ _fallback = torch.library.Library("_", "IMPL")
 _registered: set[str] = set()
 _kernels: dict[object, Callable] = {}
 _decompositions: dict[object, Callable] = {}
+_launchers: list[Callable] = []
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A kernel that is about to run. `run` takes its arguments by name, as CPU tensors."""
+
+    name: str
+    run: Callable
+    arguments: dict
+    written: list[str]  # the names of the arguments that it writes to
+    on_host: list[str]  # the names of those that are the CPU's own tensors
 
 
 def register_device(name: str) -> None:
@@ -48,6 +62,7 @@ def register_device(name: str) -> None:
     # These have no CPU kernel of their own, and their generic one serves only known devices.
     for overload in ("copy_", "convolution", "convolution_backward"):
         _register(overload)
+    _allocate_storages(name)
     _hide_from_dynamo(_run_on_host, _run_on_metadata, _run_composite)
 
 
@@ -107,6 +122,11 @@ def wrap_kernel(overload: str, wrapper: Callable) -> None:
         _library.impl(op, functools.partial(_run_composite, op), "AutogradPrivateUse1")
 
 
+def launch_through(launcher: Callable[[Launch], object]) -> None:
+    """From now on the launcher decides when each kernel runs, and returns its results."""
+    _launchers.append(launcher)
+
+
 def on_device(host: torch.Tensor) -> torch.Tensor:
     """Return the device's tensor over the memory of one that a kernel was given."""
     return _to_device(host)
@@ -132,6 +152,20 @@ class _DeviceModule(backend_registration._DummyBackendModule):
 
     def synchronize(self, device=None) -> None:
         pass
+
+    def device(self, device) -> contextlib.AbstractContextManager:
+        return contextlib.nullcontext()
+
+
+def _allocate_storages(name: str) -> None:
+    """Torch has no allocator for the device, so deepcopy and torch.load would crash."""
+
+    def new(cls, *args, **kwargs):
+        if torch.device(kwargs.get("device") or _HOST).type != name:
+            return torch._C.StorageBase.__new__(cls, *args, **kwargs)
+        return torch.empty(*args or [0], dtype=torch.uint8, device=name).untyped_storage()
+
+    torch.UntypedStorage.__new__ = new
 
 
 def _op(overload: str):
@@ -168,8 +202,13 @@ def _run_composite(op, /, *args, **kwargs):
 def _run_on_host(op, /, *args, **kwargs):
     given = _by_name(op, args, kwargs)
     hosted = {name: _each(_to_host, value) for name, value in given.items()}
-    result = _kernels[op](hosted) if op in _kernels else _call_by_name(op, op, hosted)
+    run = _kernels.get(op) or functools.partial(_call_by_name, op, op)
     _, written, returned = _signature(op)
+    if _launchers:
+        on_host = [name for name, x in given.items() if isinstance(x, torch.Tensor) and x.is_cpu]
+        result = _launchers[-1](Launch(op.overloadpacket.__name__, run, hosted, written, on_host))
+    else:
+        result = run(hosted)
     values = list(result) if len(returned) > 1 else [result] * len(returned)
     for i, name in enumerate(returned):
         # A replacement may just return its values, even for an in-place or out= overload.
@@ -256,7 +295,7 @@ def _copy_flags(target: torch.Tensor, source: torch.Tensor) -> None:
 
 
 def _to_device(value):
-    if not isinstance(value, torch.Tensor):
+    if not isinstance(value, torch.Tensor) or not value.is_cpu:
         return value
     if value._is_zerotensor():  # autograd's zeros that have no memory
         value = torch.zeros(value.shape, dtype=value.dtype)
