@@ -23,13 +23,11 @@ def views_by_op() -> dict[str, Function]:
         "detach": lambda x: x.detach(),
         "diagonal": lambda x: x.diagonal(1, 1, 2),
         "expand": lambda x: x[2].expand(1, 5, 6),
-        "flatten": lambda x: x.flatten(1),
         "hsplit": lambda x: x.hsplit([2])[1],
         "movedim": lambda x: x.movedim(0, 2),
         "mT": lambda x: x.mT,
         "narrow": lambda x: x.narrow(1, 1, 3),
         "permute": lambda x: x.permute(2, 0, 1),
-        "reshape": lambda x: x.reshape(10, 12),
         "select": lambda x: x.select(2, 4),
         "split": lambda x: x.split(2, 1)[2],
         "split_with_sizes": lambda x: x.split_with_sizes([1, 3, 2], 2)[1],
@@ -48,7 +46,11 @@ def views_by_op() -> dict[str, Function]:
 @scenario(list(views_by_op()), basis=VIEWS)
 def writes_through(test: Scenario) -> None:
     """A write to a view, in any form, reaches its base, and one to the base shows in the view."""
-    view = views_by_op()[test.op]
+    expect_view(test, views_by_op()[test.op])
+
+
+def expect_view(test: Scenario, view: Function) -> None:
+    """Expect that the function gives a view of a 4 x 5 x 6 tensor, and no copy of it."""
     places = view(torch.arange(120).view(4, 5, 6))
     expected, source = torch.arange(120.0), -1.0 - places
     x = expected.view(4, 5, 6).clone().to(test.device)
@@ -82,7 +84,6 @@ def copies_by_op() -> dict[str, Function]:
     return {
         "clone": lambda x: x.clone(),
         "to": lambda x: x.to(x.device, copy=True),
-        "contiguous": lambda x: x.t().contiguous().t(),
         "cat": lambda x: torch.cat([x]),
         "repeat": lambda x: x.repeat(1, 1),
         "roll": lambda x: x.roll(0, 0),

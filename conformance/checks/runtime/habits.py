@@ -11,6 +11,7 @@ from collections.abc import Callable
 import torch
 
 from conformance.checks.kinds.scenario import Scenario, scenario
+from conformance.checks.runtime.aliasing import expect_view
 from conformance.checks.runtime.capture import captured, replay
 from conformance.checks.runtime.interfaces import interfaces
 from conformance.checks.runtime.memory import expect_memory_to_be_kept
@@ -37,7 +38,7 @@ def runs_out_of_memory(test: Scenario) -> None:
     # A pebibyte is refused outright, so it takes nothing from the device's other users.
     error = error_of(lambda: torch.empty(2**50, dtype=torch.uint8, device=test.device))
     is_named = isinstance(error, torch.OutOfMemoryError)
-    test.expect(is_named, f"it raises OutOfMemoryError, and not {type(error).__name__}")
+    test.expect(is_named, f"it raises OutOfMemoryError, and not {type(error)}")
     test.expect_equal(torch.ones(5, device=test.device), torch.ones(5), "the device still works")
 
 
@@ -112,6 +113,12 @@ def clones_a_generator(test: Scenario) -> None:
     clone = generator.clone_state()
     expected = uniform(test, generator=generator)
     test.expect_equal(uniform(test, generator=clone), expected, "the clone repeats the draws")
+
+
+@scenario(["reshape", "flatten"], basis=USAGE)
+def reshapes_without_copying(test: Scenario) -> None:
+    """A contiguous tensor is reshaped into a view, although PyTorch would allow a copy."""
+    expect_view(test, lambda x: x.reshape(10, 12) if test.op == "reshape" else x.flatten(1))
 
 
 @scenario("deepcopy", basis=UPSTREAM)

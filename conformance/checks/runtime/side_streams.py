@@ -80,9 +80,10 @@ def expect_current_stream(test: Scenario, call: Call) -> None:
     def program(race: Race) -> bool:
         x, fresh = distinct(), distinct()
         right, stale = call(fresh).cpu().double(), call(x).cpu().double()
+        negated = -fresh
         race.delay()
         with race.on(race.producer):
-            x.copy_(fresh)
+            torch.neg(negated, out=x)  # a copy might hold up other streams' copies
         if race.is_ordered():
             with race.on(race.producer):
                 result = call(x)
