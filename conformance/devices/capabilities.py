@@ -47,8 +47,10 @@ def _has_no_class(name: str, tensor: torch.Tensor) -> bool:
         return True
     if hasattr(module_of(device), name):
         return False
-    # Torch's default for a backend without streams is to give the same one every time.
-    return not is_accelerator(device) or torch.Stream(device) == torch.Stream(device)
+    if not is_accelerator(device):
+        return True
+    # For a backend without streams, torch raises or gives the same one every time.
+    return not attempt(lambda: torch.Stream(device) != torch.Stream(device))
 
 
 def _has_no_rng_state(tensor: torch.Tensor) -> bool:

@@ -90,7 +90,10 @@ def _graph(device: torch.device) -> None:
 
 
 def _pinned_copy(device: torch.device) -> None:
-    torch.ones(4).pin_memory().to(device, non_blocking=True)
+    pinned = torch.ones(4).pin_memory()
+    if not (pinned.is_cpu and pinned.is_pinned()):
+        raise NotImplementedError("pin_memory gives no pinned tensor on the host")
+    pinned.to(device, non_blocking=True)
 
 
 def _autocast_product(device: torch.device) -> None:
