@@ -12,7 +12,7 @@ from conformance.certificate.model import (
 from conformance.certificate.verdict import cases
 from conformance.config.capabilities import CAPABILITIES
 from conformance.config.conventions import CONVENTIONS
-from conformance.model import Verdict
+from conformance.model import Verdict, levels_within
 
 __all__ = [
     "KINDS",
@@ -102,7 +102,7 @@ def scope_left(certificate: Certificate) -> list[str]:
 
 
 def badge_scope(certificate: Certificate) -> str:
-    """Say in a few words what narrows the verdict, leaving out capabilities with no cases."""
+    """Say in a few words what narrows the verdict, leaving out untested capabilities."""
     scope, parts = certificate.scope, ["smoke test only"] if certificate.level == "smoke" else []
     if scope.claimed < scope.cases:
         parts.append(f"{_share(scope)} of cases")
@@ -110,9 +110,15 @@ def badge_scope(certificate: Certificate) -> str:
         parts.append(f"{len(scope.dtypes)} of {len(scope.dtypes + scope.without_dtypes)} dtypes")
     if scope.without_modes and scope.modes:
         parts.append(f"{' and '.join(scope.modes)} only")
-    for name in scope.without_capabilities:
-        if name in CAPABILITIES and CAPABILITIES[name].has_cases:
-            parts.append(f"no {name.replace('_', ' ')}")
+    levels = ("", *levels_within(certificate.level))
+    tested = [
+        name for name, each in CAPABILITIES.items() if each.has_cases and each.level in levels
+    ]
+    lacking = [name for name in scope.without_capabilities if name in tested]
+    if len(lacking) > 3:
+        parts.append(f"{len(tested) - len(lacking)} of {len(tested)} capabilities")
+    else:
+        parts += [f"no {name.replace('_', ' ')}" for name in lacking]
     return ", ".join(parts)
 
 

@@ -31,6 +31,7 @@ class Capability:
     name: str
     meaning: str
     has_cases: bool = False  # whether any call of the suite needs it
+    level: str = ""  # the lowest level with such a call, unless every level may have one
 
 
 CAPABILITIES = {
@@ -38,7 +39,10 @@ CAPABILITIES = {
     for capability in (
         Capability("backward", "gradients through autograd", has_cases=True),
         Capability("fused_optimizers", "torch.optim's steps with fused=True", has_cases=True),
-        *(Capability(name, meaning, has_cases=True) for name, meaning in _OF_THE_RUNTIME.items()),
+        *(
+            Capability(name, meaning, has_cases=True, level="full")
+            for name, meaning in _OF_THE_RUNTIME.items()
+        ),
         Capability("autocast", "mixed precision under torch.autocast", has_cases=True),
         *(Capability(name, f"tensors of torch.{name}") for name in FLOAT8_NAMES),
     )
