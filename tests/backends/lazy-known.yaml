@@ -11,3 +11,12 @@ entries:
     reason: The out= form raises.
   - check: welford.strided_statistics
     reason: Running statistics that are views are not updated.
+  - check: [checkpoints.*, saving.*]
+    op: load
+    reason: torch.save raises for a lazy tensor, and torch.load cannot map to the device.
+  - check: aliasing.writes_through
+    op: [chunk, split, split_with_sizes, unbind]
+    reason: A write to one of several views of a tensor raises.
+  - check: aliasing.writes_through
+    op: unfold
+    reason: A write to an unfolded view zeroes the elements between its windows.

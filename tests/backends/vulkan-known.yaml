@@ -15,3 +15,8 @@ entries:
   - op: [argmax, argmin, max, min]
     check: [extremes.every_shape, extremes.ties]
     reason: The search for an index does not reach the end of a very long row.
+  - check: aliasing.copies_share_nothing
+    op: roll
+    reason: A roll by 0 returns its operand's own memory.
+  - check: memory.empties_only_unused_memory
+    reason: empty_cache keeps the block of a freed tensor reserved.

@@ -6,6 +6,9 @@ device_type: vulkan
 imports: torchvulkan
 compile: {backend: aot_eager}
 
+unsupported_capabilities:
+  pinned_memory: pin_memory gives an ordinary copy.
+
 cpu_fallback: warns
 fallbacks:
   - {to: cpu, dtype: bfloat16, basis: measured, reason: The backend has no bfloat16 kernels.}
