@@ -47,7 +47,7 @@ class SamplesError(Exception):
     """OpInfo's sample generator raised an exception, so the case cannot be judged."""
 
 
-class _NotPlainDataError(Exception):
+class NotPlainDataError(Exception):
     """A sample holds a sparse tensor, a module or the like."""
 
 
@@ -127,9 +127,9 @@ class Entry:
         try:
             if dtype.accumulator is not dtype:
                 # Where the CPU lacks a 16-bit kernel, it may be unable to make the samples too.
-                with _seeded(seed), suppress(RuntimeError):
+                with seeded(seed), suppress(RuntimeError):
                     return list(self._samples(op, dtype, dtype, requires_grad))
-            with _seeded(seed):
+            with seeded(seed):
                 return list(self._samples(op, dtype.accumulator, dtype, requires_grad))
         except Exception as error:
             raise SamplesError(
@@ -142,7 +142,7 @@ class Entry:
         """Whether any sample is plain data that the kit can use. It needs a dtype on the CPU."""
         usual = DTYPES[min(self.dtypes("cpu"), key=lambda name: (name != "float32", name))]
         try:
-            with _seeded(0):
+            with seeded(0):
                 return any(self._samples(self.operator, usual, usual, False))
         except Exception:
             return True  # so that the entry keeps its cases, and each of them reports the error
@@ -152,8 +152,8 @@ class Entry:
     ) -> Iterator[Sample]:
         """Generate the samples in the dtype `source`, and round them to `dtype`."""
         for args, kwargs in self.info.samples(torch_dtype(source), requires_grad):
-            with suppress(_NotPlainDataError):
-                yield _as_data(op(*args, **kwargs), {source: dtype})
+            with suppress(NotPlainDataError):
+                yield as_data(op(*args, **kwargs), {source: dtype})
 
     def _function(self, function: Function, in_place: bool) -> Function:
         """Return a public function as it is, or else wrap the database's own lambda.
@@ -243,7 +243,7 @@ def _no_reference(*args: Any, **kwargs: Any) -> None:
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Seed the generators of torch, Python and NumPy, since OpInfo's samples use all three."""
     torch.default_generator.manual_seed(seed)
     random.seed(seed)
@@ -253,14 +253,14 @@ def _seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def _as_data(original: Sample, conversions: dict[DType, DType]) -> Sample:
-    """Convert a sample's torch objects to plain data, or raise _NotPlainDataError."""
+def as_data(original: Sample, conversions: dict[DType, DType]) -> Sample:
+    """Convert a sample's torch objects to plain data, or raise NotPlainDataError."""
     grad_operands: set[Operand] = set()
 
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):
             if leaf.layout is not torch.strided or dtype_name(leaf) not in DTYPES:
-                raise _NotPlainDataError
+                raise NotPlainDataError
             dtype = DTYPES[dtype_name(leaf)]
             operand = Operand.of(np.array(download(leaf), order="C"), conversions.get(dtype, dtype))
             if leaf.requires_grad:
@@ -273,7 +273,7 @@ def _as_data(original: Sample, conversions: dict[DType, DType]) -> Sample:
         if isinstance(leaf, np.generic):
             return leaf.item()
         if not isinstance(leaf, _CONSTANTS):
-            raise _NotPlainDataError
+            raise NotPlainDataError
         return leaf
 
     sample = original.mapped(convert)

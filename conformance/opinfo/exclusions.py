@@ -1,4 +1,4 @@
-"""Lists what is in the OpInfo database but is not tested by the full level, with the reasons."""
+"""Lists what is in torch's databases but is not tested by the full level, with the reasons."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from conformance.model import DTYPE_NAMES
-from conformance.opinfo import database, overrides
+from conformance.opinfo import database, modules, optimizers, overrides
 from conformance.opinfo.database import Entry
 
 _NO_DTYPE = "The database lists no dtype for it on {} in which the CPU can give an answer."
@@ -28,7 +28,7 @@ def left_out(device_type: str) -> dict[str, str]:
     ]
     for dtype in sorted(set().union(*claimed) - set(DTYPE_NAMES)):
         found[f"{dtype} (dtype)"] = _NO_SUCH_DTYPE.format(sum(dtype in each for each in claimed))
-    return found
+    return found | modules.left_out() | optimizers.left_out()
 
 
 def _exclusions_of(variants: list[Entry], device_type: str) -> Iterator[tuple[str, str]]:
