@@ -63,6 +63,14 @@ fallbacks:
     op: [nn.functional.embedding_bag, nn.functional.multilabel_margin_loss, nn.functional.pdist,
          sgn]
   - <<: *derived
+    op: [nn.FractionalMaxPool2d, nn.FractionalMaxPool3d, nn.HuberLoss, nn.MultiMarginLoss]
+  - <<: *derived
+    check: modules.gradients
+    op: nn.MultiLabelMarginLoss
+  - <<: *derived
+    check: modules.evaluation
+    op: [nn.Transformer, nn.TransformerEncoder, nn.TransformerEncoderLayer]
+  - <<: *derived
     check: ["*.forms", "*.layouts", "*.strided"]
     op: [fft.ifft, fft.ihfft, max, min, scatter_add, searchsorted]
   - <<: *derived
@@ -73,8 +81,8 @@ fallbacks:
     op: [bitwise_left_shift, bitwise_right_shift, scatter_reduce]
   - <<: *derived
     when: {versions: {torch_npu: "<2.12.0.post3,!=2.9.0.post9,!=2.10.0.post7,!=2.11.0.post3"}}
-    check: ["optimizers.fused", "updates.steps"]
-    op: [optim.Adam, optim.SGD]
+    check: [optimizers.fused, updates.steps, optim.steps, autocast.scaler_with_fused_step]
+    op: [optim.Adam, optim.SGD, GradScaler]
   - <<: *derived
     when: {versions: {torch_npu: "<2.9.0.post2,!=2.8.0.post4,!=2.8.0.post5"}}
     op: [linalg.cholesky, nn.functional.gelu]
@@ -98,7 +106,7 @@ fallbacks:
     basis: source
     reason: On the first 910 and on the 310 series, a kernel that it calls runs on the CPU.
   - <<: *older-chips
-    op: [nn.functional.binary_cross_entropy, unfold, unfold_copy]
+    op: [nn.BCELoss, nn.functional.binary_cross_entropy, unfold, unfold_copy]
     check: ["*.*gradient*", "*.*backward*"]
   - &older-cann
     to: cpu

@@ -23,6 +23,9 @@ unsupported:
   - dtype: [float64, complex128]
     when: {lacks: float64}
     reason: This GPU has no float64 arithmetic.
+  - op: GradScaler
+    when: {lacks: float64}
+    reason: GradScaler inverts its scale in float64.
 
 fallbacks:
   # Written by `python -m tools.fallbacks`, from the list in XPUFallback.cpp of torch-xpu-ops: its
@@ -41,7 +44,7 @@ fallbacks:
     op: [linalg.lu_solve, lu_solve]
   - <<: *derived
     when: {torch: "<2.11"}
-    op: [__rmatmul__, dot, inner, linalg.vecdot, matmul, tensordot, vdot]
+    op: [__rmatmul__, dot, inner, linalg.vecdot, matmul, optim.LBFGS, tensordot, vdot]
   - <<: *derived
     when: {torch: "<2.12"}
     op: [linalg.solve_triangular]
