@@ -67,7 +67,7 @@ def left_out() -> dict[str, str]:
 def inputs(op: Operator, name: str, dtype: DType, seed: int) -> list[ModuleInput]:
     """Return the database's samples of a module. Raises a SamplesError if their generator does."""
     if name == "TransformerEncoder":  # its own are these too, but hold a layer that is built
-        return [_stacked(each) for each in inputs(op, "TransformerEncoderLayer", dtype, seed)]
+        return [stacked(each) for each in inputs(op, "TransformerEncoderLayer", dtype, seed)]
     found = []
     try:
         with database.seeded(seed):
@@ -99,9 +99,12 @@ def _as_data(
     )
 
 
-def _stacked(layer: ModuleInput) -> ModuleInput:
+def stacked(layer: ModuleInput, **options: Any) -> ModuleInput:
+    """Turn the input of a TransformerEncoderLayer into that of an encoder with two such layers."""
     kwargs = {"mask" if key == "src_mask" else key: value for key, value in layer.kwargs.items()}
-    return replace(layer, recipe=recipe("TransformerEncoder", layer.recipe, 2), kwargs=kwargs)
+    return replace(
+        layer, recipe=recipe("TransformerEncoder", layer.recipe, 2, **options), kwargs=kwargs
+    )
 
 
 def _with_memory_masked(given: ModuleInput) -> ModuleInput:

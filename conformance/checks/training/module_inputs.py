@@ -11,7 +11,7 @@ import numpy as np
 
 from conformance.numerics.dtypes import BOOL
 from conformance.numerics.operand import Operand
-from conformance.opinfo.modules import RECURRENT, ModuleInput, recipe
+from conformance.opinfo.modules import RECURRENT, ModuleInput, recipe, stacked
 from conformance.samples.generator import InputGenerator
 
 Inputs = Iterator[ModuleInput]
@@ -63,6 +63,12 @@ def _encoder_layers(name: str, data: InputGenerator) -> Inputs:
         yield ModuleInput(recipe(name, _WIDTH, _HEADS, **_LAYER, **options), (x,), kwargs)
 
 
+def _encoders(name: str, data: InputGenerator) -> Inputs:
+    """Yield stacks of layers, without the nested tensors that would zero the padding's outputs."""
+    for layer in _encoder_layers("TransformerEncoderLayer", data):
+        yield stacked(layer, enable_nested_tensor=False)
+
+
 def _padded_source(name: str, data: InputGenerator) -> Inputs:
     """Yield a padded batch, which the encoder's fast path turns into a nested tensor."""
     source, target = data.random(_BATCH, _LONGEST, _WIDTH), data.random(_BATCH, 4, _WIDTH)
@@ -75,6 +81,7 @@ _TABLE: dict[str, Callable[[str, InputGenerator], Inputs]] = {
     **dict.fromkeys(("RNNCell", "GRUCell", "LSTMCell"), _cells),
     "MultiheadAttention": _self_attention,
     "TransformerEncoderLayer": _encoder_layers,
+    "TransformerEncoder": _encoders,
     "Transformer": _padded_source,
 }
 

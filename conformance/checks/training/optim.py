@@ -73,8 +73,13 @@ def on_the_cpu(saved: Any) -> Any:
 
 
 STEPS = 8  # RAdam changes its rule at the sixth
-SHAPES = [(5, 67), (131,), (2, 3, 4)]
-MATRICES = [(5, 19), (19, 5)]
+SHAPES: list[tuple[int, ...]] = [(5, 67), (131,), (2, 3, 4)]
+OTHER_SHAPES: dict[str, list[tuple[int, ...]]] = {
+    "Muon": [(5, 19), (19, 5)],  # it takes only matrices
+    # Its first step shrinks with the number of elements, and a line search from a tiny step
+    # branches on a difference of losses that is mostly rounding error.
+    "LBFGS": [(2, 3), (5,)],
+}
 
 
 def operator(name: str) -> Operator:
@@ -92,7 +97,7 @@ def steps(op: Operator, data: InputGenerator) -> Samples:
     Each set of options runs in each form that the optimizer has: plain, foreach and fused.
     """
     name = op.name.removeprefix("optim.")
-    shapes = MATRICES if name == "Muon" else SHAPES
+    shapes = OTHER_SHAPES.get(name, SHAPES)
     for options in optimizers.option_sets(name, data.device_type):
         # These are smaller than any gradient, so that weight decay cannot cancel one.
         start = [data.uniform(-0.4, 0.4, *shape) for shape in shapes]
