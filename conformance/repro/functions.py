@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 import inspect
 import pkgutil
 from collections.abc import Iterator
@@ -46,7 +47,10 @@ def _definitions(name: str, thing: Any) -> Iterator[str]:
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+    """Yield the globals that the code reads. `co_names` would have its attributes' names too."""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield instruction.argval
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from _names_in(inner)
