@@ -24,6 +24,7 @@ unsupported:
     when: {lacks: float64}
     reason: This GPU has no float64 arithmetic.
   - op: GradScaler
+    dtype: float16
     when: {lacks: float64}
     reason: GradScaler inverts its scale in float64.
 
