@@ -1,6 +1,10 @@
 # Where the lazy backend of torch 2.13 and 2.14 is wrong.
 schema: 1
 entries:
+  - check: essentials.tied_weights
+    reason: Module.to replaces each parameter, and so unties shared ones.
+  - check: [essentials.recomputed_dropout, recomputation.*]
+    reason: Checkpointing needs the module torch.lazy, which does not exist.
   - check: welford.scales
     op: nn.functional.group_norm
     dtype: float16

@@ -1,0 +1,147 @@
+"""The families of training pass a correct device, and catch a fault each, with a script for it."""
+
+import builtins
+import dis
+from types import CodeType
+
+import pytest
+import torch
+from helpers.paths import SIM
+from helpers.scripts import run_script
+
+from conformance.checks.catalogue import catalogue
+from conformance.checks.kinds.scenario import ScenarioCheck
+from conformance.devices import torch_private
+from conformance.devices.call import Call
+from conformance.execution.sample_source import source_of
+from conformance.model import Case
+from conformance.opinfo.exclusions import left_out
+from conformance.repro.functions import definitions
+
+BACKEND = """
+import os
+import torch
+import simdevice
+from simdevice import replace
+
+def start():
+    simdevice.start()
+    if not os.environ.get("FAULTY"):
+        return
+    replace("_transformer_encoder_layer_fwd", lambda call: call(mask=None, mask_type=None))
+    replace("native_batch_norm", lambda call: call(momentum=0.5))
+    replace("_prelu_kernel_backward", lambda call: (call()[0], -call()[1]))
+    replace("_foreach_maximum_.List", lambda call: None)
+    replace("_amp_update_scale_", lambda call: call(scale_backoff_factor=1.0))
+    torch.__future__.set_overwrite_module_params_on_conversion(True)
+    own = torch.Generator()  # which checkpointing does not know of
+    replace("bernoulli_.float", lambda call: call(generator=own))
+    torch.nn.functional.conv2d = torch.autocast("sim", enabled=False)(torch.conv2d)
+"""
+PROFILE = f"{{schema: 1, name: acme, extends: {SIM / 'eager.yaml'}, setup: 'acme:start'"
+CAUGHT = {
+    "modules::evaluation[nn.TransformerEncoderLayer-float32-eager]": "is wrong in",
+    "modules::training[nn.BatchNorm1d-float32-eager]": "is wrong in",
+    "modules::gradients[nn.PReLU-float32-eager]": "is wrong in",
+    "optim::steps[optim.Adamax-float32-eager]": "foreach=True",
+    "autocast::convolutions[nn.functional.conv2d-float16-eager]": "It is torch.float32",
+    "autocast::scaler_backs_off[GradScaler-float16-eager]": "step 1 leaves the scale 65536",
+    "recomputation::masks[nn.functional.dropout-float32-eager]": "draws the same numbers again",
+    "essentials::tied_weights[Module.to-float32-eager]": "still one parameter",
+}
+RECORDED = "autocast_lists::widened[autocast-float16-eager]"
+SCENARIOS = "autocast or recomputation or essentials"
+SAMPLES = "nn.BatchNorm1d or nn.PReLU or nn.GRUCell or Adamax or (evaluation and EncoderLayer)"
+
+
+def chosen(keywords):
+    return "-n", "0", "-m", "training", "-k", keywords
+
+
+def run_on_acme(kit, *args, faulty="", profile=""):
+    cwd = kit.folder()
+    (cwd / "acme.py").write_text(BACKEND)
+    (cwd / "acme.yaml").write_text(f"{PROFILE}{profile}}}")
+    options = "--device=acme", "--conformance-profile=acme.yaml", "--conformance-level=full"
+    environment = {"FAULTY": faulty, "PYTHONPATH": str(SIM)}
+    return kit.run(*options, "--conformance-shrink-time=0", *args, cwd=cwd, env=environment)
+
+
+@pytest.fixture(scope="module")
+def faulty(kit):
+    return run_on_acme(kit, *CAUGHT, RECORDED, faulty="1")
+
+
+@pytest.mark.parametrize("case", CAUGHT)
+def test_a_fault_is_caught_with_a_script_that_shows_it(faulty, case):
+    (result,) = (result for result in faulty.results if result["id"] == case)
+    assert (faulty.code, result["status"]) == (1, "fail"), faulty.output
+    assert CAUGHT[case] in result["message"]
+    script, folder = faulty.out / result["repro"], faulty.out.parent
+    code, output = run_script(script, folder, FAULTY="1")
+    assert code != 0
+    assert "AssertionError" in output or "UnmetExpectationError" in output, output
+    code, output = run_script(script, folder, FAULTY="")
+    assert code == 0, output
+
+
+def test_a_list_unlike_cudas_is_only_recorded(faulty):
+    (result,) = (result for result in faulty.results if result["id"] == RECORDED)
+    assert (result["status"], result["status_reason"]) == ("pass", "recorded")
+    assert "softmax" in result["message"]
+
+
+def test_a_correct_device_passes(kit):
+    run = run_on_acme(kit, *chosen(f"{SCENARIOS} or {SAMPLES}"))
+    assert run.code == 0, run.output
+    assert {*CAUGHT} < {*run.statuses}
+    assert {*run.statuses.values()} == {"pass"}
+
+
+def test_a_device_for_inference_is_not_failed_for_what_it_disclaims(kit):
+    lacking = ", unsupported_capabilities: {backward: Inference only., autocast: None yet.}"
+    cases = "autocast or recomputation or recomputed_dropout or (gradients and nn.PReLU)"
+    run = run_on_acme(kit, *chosen(cases), faulty="1", profile=lacking)
+    assert run.code == 0, run.output
+    assert {*run.statuses.values()} == {"unsupported"}
+
+
+def test_every_module_and_optimizer_is_tested_or_left_out_with_a_reason():
+    known = {case.op for case in catalogue("full")} | {*left_out("cpu")}
+    assert {f"nn.{info.name}" for info in torch_private.module_infos()} <= known
+    assert {f"optim.{info.name}" for info in torch_private.optimizer_infos()} <= known
+
+
+@pytest.mark.filterwarnings("ignore:.*nested.tensor")
+@pytest.mark.parametrize(
+    ("module", "kernel"),
+    [
+        ("MultiheadAttention", "_native_multi_head_attention"),
+        ("TransformerEncoderLayer", "_transformer_encoder_layer_fwd"),
+        ("TransformerEncoder", "_transformer_encoder_layer_fwd"),
+        ("Transformer", "_nested_tensor_from_mask"),
+    ],
+)
+def test_evaluation_reaches_the_fast_path(module, kernel):
+    case = Case.parse(f"modules::evaluation[nn.{module}-float32-eager]")
+    *_, sample = source_of(case).samples(case)
+    with torch_private.recorded_operators() as called:
+        Call(sample, torch.device("cpu")).make()
+    assert f"aten::{kernel}" in called
+
+
+def globals_of(code):
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from globals_of(inner)
+
+
+def test_the_script_of_every_scenario_defines_all_that_it_uses():
+    checks = {check.name: check for check in catalogue("full").values()}.values()
+    for check in checks:
+        if isinstance(check, ScenarioCheck) and check.family.area == "training":
+            code = compile("\n".join(definitions(check.body)), check.name, "exec")
+            names = {"torch": torch}
+            exec(code, names)
+            assert {*globals_of(code)} <= {*names, *vars(builtins)}, check.name
