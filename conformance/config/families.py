@@ -258,10 +258,11 @@ _TABLE = [
     _of_scenarios("training.recomputation", Area.TRAINING),
     replace(_of_calls("training.modules", Area.TRAINING), can_shrink=False),
     replace(_of_calls("training.optim", Area.TRAINING), can_shrink=False),
-    _of_scenarios("errors.mistakes", Area.ERRORS, "smoke"),
+    replace(_of_calls("errors.mistakes", Area.ERRORS, "smoke"), can_shrink=False),
     _from_opinfo("errors.refusals", Area.ERRORS),
     replace(_from_opinfo("errors.invalid_calls", Area.ERRORS), is_binding=False),
     _from_opinfo("ops.empties", Area.OPERATORS),
+    _of_calls("ops.overloads", Area.OPERATORS),
     _from_opinfo("training.derivatives", Area.TRAINING),
     Family(
         "sweeps",

@@ -10,8 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from importlib import metadata
-from pathlib import Path
+from importlib import metadata, resources
 from types import FunctionType
 from typing import Any
 from unittest import mock
@@ -320,11 +319,10 @@ def aten_signatures(name: str) -> list[inspect.Signature]:
 
 
 @_private("read the table of ATen's operators")
-def native_functions() -> Path:
-    """Return the YAML file that declares ATen's overloads. Every build of torch has it whole."""
-    import torchgen
-
-    return Path(torchgen.__file__).parent / "packaged/ATen/native/native_functions.yaml"
+def native_functions() -> str:
+    """Return the YAML text that declares ATen's overloads. Every build of torch has it whole."""
+    path = resources.files("torchgen") / "packaged/ATen/native/native_functions.yaml"
+    return path.read_text(encoding="utf-8")
 
 
 def missing_tool(error: BaseException) -> str | None:

@@ -9,12 +9,35 @@ import yaml
 from conformance.devices import torch_private
 
 # Each key is a space-separated list of globs, and the first match wins.
-_LEFT_OUT: dict[str, str] = {}
+_LEFT_OUT = {
+    "*sparse* _cslt_* _convert_indices_* sspaddmm.out": "The kit has no sparse tensors.",
+    "_nested_* *jagged*": "The kit has no nested tensors.",
+    "quantize_per_* dequantize.self _make_per_*_quantized_tensor": (
+        "The kit has no quantised tensors."
+    ),
+    "_scaled_mm* *grouped_mm* _int_mm* *int[48]pack* _mixed_dtypes_linear *.quantized": (
+        "The kit has no 8-bit floats, and no integer, packed or grouped products."
+    ),
+    "*miopen*": "It is ROCm's, which the public operator reaches there.",
+    "batch_norm_*stats* batch_norm_elemt* batch_norm_backward_elemt batch_norm_backward_reduce": (
+        "It is a step of SyncBatchNorm, which needs several processes."
+    ),
+    "_aminmax* range.out": "It is deprecated.",
+    "_triton_* _compute_linear_combination* _fused_sdp_choice _fill_mem_eff_dropout_mask_": (
+        "It is an experiment or a helper, which no public function dispatches to."
+    ),
+    """
+    *.grad_input *.output *.no_stats_out *batch_norm*.out _conv_depthwise2d.out adaptive_avg_*.out
+    binary_cross_entropy.out col2im.out cudnn_convolution.out hardswish.out huber_loss.out
+    im2col.out max_*pool*.out multi_margin_loss.out reflection_pad2d.out rrelu_with_noise.out
+    slow_conv_transpose3d.out
+    """: "No public function takes this out=, and the form without it runs the same code.",
+}
 
 
 def with_cuda_kernels() -> dict[str, list[str]]:
     """Map each overload that has such a kernel to the overloads that run it, itself included."""
-    text = torch_private.native_functions().read_text(encoding="utf-8")
+    text = torch_private.native_functions()
     declared = {each["func"].partition("(")[0]: each for each in yaml.safe_load(text)}
     found = {
         name: [name]

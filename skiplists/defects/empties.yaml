@@ -28,3 +28,13 @@ defects:
       x = torch.ones(0, 4, requires_grad=True)
       answer = torch.autograd.grad(F.pdist(x).sum(), x)[0].numel()
     right: 0
+
+  - name: attention-with-no-heads-crashes
+    reason: scaled_dot_product_attention divides by the number of heads, even if that is 0.
+    seen: the CPU, with 2.8 to 2.11
+    notes: The CPU is the reference, so these cases are skipped on every device.
+    scope: {check: empties.*, op: nn.functional.scaled_dot_product_attention, shows: crash}
+    witness: |
+      query, key = torch.ones(2, 2, 3, 8), torch.ones(2, 0, 6, 8)
+      answer = F.scaled_dot_product_attention(query, key, key, enable_gqa=True).sum()
+    right: 0.0
