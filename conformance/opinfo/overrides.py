@@ -125,7 +125,7 @@ NO_UNIQUE_GRADIENT = """
 # to each of the values that it writes to one place.
 NOT_THE_SLOPE = """
     cholesky cholesky_inverse cholesky_solve linalg.cholesky* linalg.eigvalsh linalg.pinv@hermitian
-    nn.functional.max_unpool?d
+    linalg.matrix_sqrth nn.functional.max_unpool?d
 """
 _OPTIONS_THAT_CHANGE_A_GRADIENT = ("padding_idx", "scale_grad_by_freq", "max_norm")
 # A batch of these has no one right result: it depends on unspecified choices, or on the storage.
