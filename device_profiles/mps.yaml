@@ -18,7 +18,7 @@ unsupported:
 fallbacks:
   - to: cpu
     op: [nn.functional.embedding, nn.functional.embedding_bag]
-    check: [max_norm.*, founding.*, opinfo.*]
+    check: [max_norm.*, founding.*, opinfo.*, empties.*, derivatives.*, invalid_calls.*]
     basis: source
     reason: With max_norm it calls embedding_renorm_, which PyTorch runs on the CPU.
   - &svd

@@ -65,6 +65,10 @@ fallbacks:
   - <<: *derived
     op: [nn.FractionalMaxPool2d, nn.FractionalMaxPool3d, nn.HuberLoss, nn.MultiMarginLoss]
   - <<: *derived
+    check: overloads.*
+    op: [beta, binomial, fake_quantize_per_channel_affine, fake_quantize_per_tensor_affine, gamma,
+         nn.utils.weight_norm, poisson]
+  - <<: *derived
     check: modules.gradients
     op: nn.MultiLabelMarginLoss
   - <<: *derived
@@ -95,7 +99,7 @@ fallbacks:
     reason: Its kernel runs on the CPU, except for a float32 sum with include_self before A5.
   - to: cpu
     op: [var, std, var_mean, std_mean]
-    check: [welford.arguments, reductions.*, opinfo.*, programs.*]
+    check: [welford.arguments, reductions.*, opinfo.*, programs.*, empties.*, derivatives.*]
     when: {versions: {torch_npu: ">=2.9.0.post6,!=2.9.1,!=2.10.0,!=2.10.0.post2"}}
     basis: source
     reason: With a fractional correction, its kernel runs on the CPU.

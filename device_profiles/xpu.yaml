@@ -23,10 +23,6 @@ unsupported:
   - dtype: [float64, complex128]
     when: {lacks: float64}
     reason: This GPU has no float64 arithmetic.
-  - op: GradScaler
-    dtype: float16
-    when: {lacks: float64}
-    reason: GradScaler inverts its scale in float64.
 
 fallbacks:
   # Written by `python -m tools.fallbacks`, from the list in XPUFallback.cpp of torch-xpu-ops: its

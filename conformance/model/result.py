@@ -233,8 +233,10 @@ class Result(Record):
         """Return a failure as a difference that is recorded, and decides nothing."""
         if self.status not in FAILING:
             return self
-        kept = {"calls": max(self.calls, 1), "reference": self.reference, "dropped": self.dropped}
-        return Result.because(self.case, Reason.RECORDED, self.message, **kept)
+        evidence = "reference", "dropped", "ran_on", "fallbacks", "kernels"
+        kept = {name: getattr(self, name) for name in evidence}
+        calls = max(self.calls, 1)  # a worker that dies does not count the call that ended it
+        return Result.because(self.case, Reason.RECORDED, self.message, calls=calls, **kept)
 
     @property
     def failure_text(self) -> str:

@@ -68,8 +68,10 @@ class WorkerPool:
         worker = self._worker(role)
         family = family_of(cases[0])
         fills_device = family.fills_device
-        if self._spare and fills_device:  # the case needs the device memory that a spare holds
-            self._spare.stop()
+        if fills_device:  # the case needs the device memory that these workers hold
+            self.discard(Role.UNBINDING)
+            if self._spare:
+                self._spare.stop()
         try:
             results = worker.run(cases, warm_up, known, timeout_factor)
         except NeedsFreshWorkerError:

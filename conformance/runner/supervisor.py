@@ -47,9 +47,7 @@ class Supervisor:
 
     def run(self, cases: Sequence[Case]) -> list[Result]:
         """Run one eager case, or compiled ones that may share a graph."""
-        is_main = family_of(cases[0]).is_binding or not self.pool.can_start
-        role = Role.MAIN if is_main else Role.UNBINDING
-        results = bisection.run_and_bisect(cases, partial(self._attempt, role))
+        results = bisection.run_and_bisect(cases, partial(self._attempt, Role.MAIN))
         if self.pool.can_start:
             results = [
                 self._retried(r) if bisection.is_unexpected_failure(r) else r for r in results
@@ -106,10 +104,12 @@ class Supervisor:
         control_log: Path | None = None,
     ) -> list[Result]:
         """Run the cases, and rerun them whenever a witness rules out a defect that they met."""
+        is_binding = family_of(cases[0]).is_binding
+        role = role if is_binding or not self.pool.can_start else Role.UNBINDING
         while True:
             known = self.known.model_copy(update={"control_log": control_log})
             results = self.pool.run(role, cases, known, timeout_factor)
-            results = [r if family_of(r.case).is_binding else r.only_recorded() for r in results]
+            results = results if is_binding else [*map(Result.only_recorded, results)]
             if self._witnesses is None:
                 return [*map(self._attach_expectation, results)]
             if self._witnesses.uphold(results):

@@ -6,7 +6,7 @@ defects:
     issue: https://github.com/pytorch/pytorch/issues/196696
     seen: the CPU
     scope:
-      check: &second derivatives.second_order
+      check: &second derivatives.second_gradients
       op: [linalg.det, linalg.slogdet, logdet, linalg.solve, linalg.solve_ex, linalg.tensorsolve]
       if: &twice-forward function == "jvp_of_jvp"
     witness: |
@@ -83,7 +83,7 @@ defects:
     reason: The gradient for as_strided_scatter's input is kept where it is overwritten, and 0 elsewhere.
     seen: the CPU
     scope:
-      check: derivatives.finite_differences
+      check: derivatives.gradients
       op: as_strided_scatter
       calls: gradient
       where: output == 0

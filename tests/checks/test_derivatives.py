@@ -36,18 +36,18 @@ def plant():
     replace("index_add_", lambda call: call() + 1, when=lambda call: not call.index.numel())
 """
 CAUGHT = [
-    "derivatives::finite_differences[tanh-float32-eager]",
-    "derivatives::forward_mode[sigmoid-float32-eager]",
-    "derivatives::second_order[nn.functional.elu-float32-eager]",
-    "derivatives::checkpointing[expm1-float32-eager]",
+    "derivatives::gradients[tanh-float32-eager]",
+    "derivatives::forward_gradients[sigmoid-float32-eager]",
+    "derivatives::second_gradients[nn.functional.elu-float32-eager]",
+    "derivatives::checkpointed_gradients[expm1-float32-eager]",
     "derivatives::vmap[mm-float32-eager]",
     "derivatives::gradient_options[nn.functional.embedding-float32-eager]",
     "empties::forward[mm-float32-eager]",
     "empties::backward[index_select-float32-eager]",
 ]
 SHARED = {
-    "derivatives::second_order[linalg.det-float32-eager]": "second-forward-derivative-through-lu",
-    "derivatives::finite_differences[as_strided_scatter-float32-eager]": (
+    "derivatives::second_gradients[linalg.det-float32-eager]": "second-forward-derivative-through-lu",
+    "derivatives::gradients[as_strided_scatter-float32-eager]": (
         "as-strided-scatter-gradient-is-inverted"
     ),
 }
@@ -104,3 +104,13 @@ def test_a_slope_admits_the_true_derivative_and_no_other(value):
 def test_a_kink_a_jump_or_a_pole_contradicts_nothing(function):
     with np.errstate(all="ignore"):
         assert not slope_of(function, 0)[1].contradicts(np.array([123.0])).any()
+
+
+def test_a_device_without_a_backward_pass_passes_none_of_its_checks(kit, tmp_path):
+    profile = tmp_path / "inference.yaml"
+    lacking = "unsupported_capabilities: {backward: Inference only.}"
+    profile.write_text(f"{{schema: 1, name: inference, extends: cpu, device_type: cpu, {lacking}}}")
+    options = "--device=inference", f"--conformance-profile={profile}", "--conformance-level=full"
+    run = kit.run(*options, "-k", "[tanh-float32 and (derivatives or empties)")
+    passed = {result["check"] for result in run.results if result["status"] != "unsupported"}
+    assert passed == {"derivatives.vmap", "empties.forward"}, run.output

@@ -1,4 +1,4 @@
-"""Makes invalid calls from a valid one. But for `on_two_devices`, the CPU refuses each."""
+"""Makes invalid calls from a valid one. The CPU refuses each, or its like."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from itertools import islice
 
 import numpy as np
 
+from conformance.checks.kinds.refusals import ON_THE_CPU
 from conformance.checks.kinds.samples import Samples
 from conformance.checks.templates.wrapping import call_source, operand_paths, wrapper
 from conformance.numerics.dtypes import DTYPES, INT64
@@ -69,11 +70,12 @@ def overlapping_target(sample: Sample) -> Samples:
 
 
 def on_two_devices(sample: Sample) -> Samples:
-    """Leave one of several operands on the CPU. Only an index or a 0-dim tensor may be there."""
+    """Leave one of several operands on the CPU. The CPU shows with a meta one if it may be."""
     data = [x for x in sample.operands if x.ndim and x.dtype is sample.operands[0].dtype]
     if data[1:] and not sample.written:
-        changed = _respelled("on_two_devices", sample, {data[-1]: "{}.cpu()"})
-        yield changed.invalid("one operand is on the CPU")
+        beside_meta = _respelled("on_two_devices", sample, {data[-1]: "{}.to('meta')"})
+        if "device" in cpu.refusal(beside_meta):
+            yield _respelled("on_two_devices", sample, {data[-1]: "{}.cpu()"}).invalid(ON_THE_CPU)
 
 
 def _respelled(name: str, sample: Sample, templates: dict[Operand, str]) -> Sample:

@@ -16,6 +16,7 @@ from conformance.config.script_request import ScriptRequest
 from conformance.devices import torch_private
 from conformance.devices.call import Call, DeviceError, as_argument, on_device
 from conformance.devices.device import Device
+from conformance.devices.transfer import dtype_name
 from conformance.execution.blame import blamed, kit_errors
 from conformance.execution.check import Check, Explanation
 from conformance.execution.context import Context
@@ -23,8 +24,10 @@ from conformance.execution.sample_source import samples_to_run
 from conformance.judging import messages
 from conformance.judging.failures import CaseFailure, Raised
 from conformance.judging.judge import Judge
+from conformance.judging.placement import Placement
 from conformance.judging.rules import Rules
 from conformance.model import Case, Diagnosis, Mode, Symptom
+from conformance.numerics.nested import leaves
 from conformance.repro import functions
 from conformance.repro.assertions import headline_of, watchdog_lines
 from conformance.repro.calls import Statements
@@ -34,9 +37,11 @@ from conformance.samples.sample import Sample
 if TYPE_CHECKING:
     from conformance.opinfo.database import Entry
 
+ON_THE_CPU = "one operand is on the CPU"
+
 _CALLS_SHOWN = 3
 _NO_BOUND = "none: any exception counts, and the device must work afterwards"
-_NO_INPUTS = "the device cannot make its inputs"
+_FALLS_BACK = "PyTorch's fallback to the CPU takes operands from any device"
 _ASSERTION = re.compile(r"device.side assert|assertion .*fail", re.IGNORECASE)
 
 
@@ -110,6 +115,8 @@ class InvalidCalls(SampleCheck):
                 call = Call(sample, context.device.torch_device)
                 if not sample.mistake:
                     judge.compare(sample, call.run_eagerly())
+                elif sample.mistake == ON_THE_CPU and Placement(judge.rules, {}).allows("cpu"):
+                    judge.tally.dropped[_FALLS_BACK] += 1
                 elif not _judge_refusal(judge, call.make, sample.mistake, sample):
                     judge.drop_the_rest()
         judge.tally.was_traced = True
@@ -157,11 +164,17 @@ class ErrorInputs(Check):
                     if not _judge_refusal(judge, call, mistake):
                         break
             except DeviceError as error:
-                judge.tally.dropped[_NO_INPUTS] += 1
-                if not judge.tally.calls:
+                if lack := judge.rules.lacking_dtype(self._dtypes(judge.case)):
+                    judge.tally.drop_for(lack)
+                else:
                     judge.fail(Raised(None, error))
         judge.tally.was_watched = False
         return [judge]
+
+    def _dtypes(self, case: Case) -> set[str]:
+        errors = (each for e in self.entries[case.op] for each in e.info.error_inputs("cpu"))
+        given = leaves([[args, *kwargs.values()] for args, kwargs, _ in errors])
+        return {dtype_name(x) for x in given if isinstance(x, torch.Tensor | torch.dtype)}
 
     def _calls(self, case: Case, device: Device) -> Iterator[tuple[Callable[[], Any], str]]:
         for entry in self.entries[case.op]:

@@ -44,7 +44,9 @@ class ScenarioCheck(Check):
 
     def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
         (judge,) = map(context.new_judge, cases)
-        if lack := judge.rules.lacking_capability(self.needs):
+        if lack := judge.rules.lacking_capability(self.needs) or judge.rules.lacking_dtype(
+            self.needs
+        ):
             judge.tally.drop_for(lack)
             return [judge]
         with kit_errors(judge):
@@ -114,8 +116,8 @@ def scenario(
 
     Several names give a case for each, which the body tells apart by `Scenario.op`.
 
-    A case is unsupported on a device that lacks a capability in `needs`. The reproducer copies the
-    body, with the functions that it calls, so they may name only modules, functions and classes.
+    A case is unsupported on a device that lacks a capability or a dtype in `needs`. The reproducer
+    copies the    body, with the functions that it calls, so they may name only modules, functions and classes.
     """
 
     def decorate(body: Body) -> Body:

@@ -32,7 +32,8 @@ class Transformed(SampleCheck):
                 try:
                     judge.compare(sample, Call(sample, context.device.torch_device).run_eagerly())
                 except DeviceError as error:
-                    if not _DECLINES.search(str(error)):
+                    is_first_gradient = sample.grad_output is not None
+                    if is_first_gradient or not _DECLINES.search(str(error)):
                         raise
                     judge.tally.dropped[_DECLINED] += 1
         judge.tally.was_traced = True

@@ -29,7 +29,7 @@ under_autocast = partial(
     dtypes=(FLOAT16, BFLOAT16),
     needs=("autocast",),
 )
-# bfloat16 has the range of float32, and needs no scaling.
+# bfloat16 has the range of float32, and needs no scaling. The scale is inverted in float64.
 with_scaler = partial(under_autocast, "GradScaler", dtypes=(FLOAT16,))
 
 
@@ -179,13 +179,13 @@ def expect_scaled_steps(
         )
 
 
-@with_scaler(needs=("autocast", "backward"))
+@with_scaler(needs=("autocast", "backward", "float64"))
 def scaler_grows(test: Scenario) -> None:
     """Without an overflow, each step applies the unscaled gradients, and the scale grows."""
     expect_scaled_steps(test, 64, [(0, True, 64), (0, True, 128), (0, True, 128)])
 
 
-@with_scaler(needs=("autocast", "backward"))
+@with_scaler(needs=("autocast", "backward", "float64"))
 def scaler_backs_off(test: Scenario) -> None:
     """An overflow in float16, or one infinity or NaN, skips the step and halves the scale."""
     expect_scaled_steps(test, 2**17, [(0, False, 2**16), (0, False, 2**15), (0, True, 2**15)])
@@ -194,7 +194,7 @@ def scaler_backs_off(test: Scenario) -> None:
     )
 
 
-@with_scaler(needs=("autocast", "backward", "fused_optimizers"))
+@with_scaler(needs=("autocast", "backward", "float64", "fused_optimizers"))
 def scaler_with_fused_step(test: Scenario) -> None:
     """A fused optimizer unscales the gradients, and skips an overflow, in its own kernel."""
     expect_scaled_steps(

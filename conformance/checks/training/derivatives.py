@@ -51,7 +51,7 @@ def _for_each_sample(
         def body(op: Operator, data: InputGenerator) -> Samples:
             for entry, samples in samples_of(op, data, backward):
                 # A plain call comes first, since a device may have no transformed one.
-                yield from a_plain_call(samples)
+                yield from a_plain_call(samples, backward)
                 for sample in _chosen(samples, backward, most) if wanted(entry) else ():
                     with suppress(cpu.CpuRefusesError):
                         yield from filter(is_valid, calls(entry, sample, data))
@@ -117,7 +117,7 @@ def _gradients(call: Sample, data: InputGenerator) -> Iterator[Sample]:
 @_for_each_sample(
     lambda entry: _has()(entry) and not overrides.selects(overrides.NOT_THE_SLOPE, entry), most=24
 )
-def finite_differences(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
+def gradients(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
     """The gradient is the slope of the forward pass, even where the CPU's is not."""
     if overrides.follows_the_forward_pass(entry, sample):
         call = differentiated("results", sample)
@@ -127,13 +127,13 @@ def finite_differences(entry: Entry, sample: Sample, data: InputGenerator) -> Sa
 
 
 @_for_each_sample(_has("forward"))
-def forward_mode(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
+def forward_gradients(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
     """torch.func.jvp gives the derivative along its tangents."""
     yield _derivative("jvp", entry, sample, tangents=_directions(primals_of(sample), data))
 
 
 @_for_each_sample(_has("reverse over reverse"))
-def second_order(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
+def second_gradients(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
     """Second derivatives are right, in each order of the forward and the reverse mode."""
     first, second = (_directions(primals_of(sample), data) for _ in range(2))
     weights = _directions(_results(sample), data)
@@ -146,7 +146,7 @@ def second_order(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
 
 
 @_for_each_sample(_has(), "the documentation of torch.utils.checkpoint", most=2)
-def checkpointing(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
+def checkpointed_gradients(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
     """The gradient is the same when the backward pass recomputes the operator."""
     plain = differentiated("results", sample)
     for backward in _gradients(plain, data):

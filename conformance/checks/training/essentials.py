@@ -59,7 +59,11 @@ def lowered_linear(test: Scenario) -> None:
     expect_lowered(test, F.linear, (5, 16), (8, 16), (8,))
 
 
-@scenario("checkpoint", basis="the documentation of torch.utils.checkpoint", needs=["backward"])
+@scenario(
+    "checkpoint",
+    basis="the documentation of torch.utils.checkpoint",
+    needs=["backward", "rng_state"],
+)
 def recomputed_dropout(test: Scenario) -> None:
     """Under checkpointing, dropout draws the same mask again for the backward pass."""
     expect_same_draws(test, F.dropout, reentrant=False)

@@ -20,7 +20,7 @@ from conformance.checks.training.mixed_precision import (
 from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32
 
 recomputed = partial(
-    scenario, basis="the documentation of torch.utils.checkpoint", needs=("backward",)
+    scenario, basis="the documentation of torch.utils.checkpoint", needs=("backward", "rng_state")
 )
 
 

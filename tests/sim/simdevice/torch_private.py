@@ -202,7 +202,12 @@ def _run_composite(op, /, *args, **kwargs):
 def _run_on_host(op, /, *args, **kwargs):
     given = _by_name(op, args, kwargs)
     _refuse_data_on_the_host(op, given)
-    hosted = {name: _each(_to_host, value) for name, value in given.items()}
+    once = functools.cache(_to_host)  # a tensor that is given twice stays one tensor
+
+    def to_host(x):
+        return once(x) if isinstance(x, torch.Tensor) else _to_host(x)
+
+    hosted = {name: _each(to_host, value) for name, value in given.items()}
     run = _kernels.get(op) or functools.partial(_call_by_name, op, op)
     _, written, returned = _signature(op)
     if _launchers:
