@@ -46,7 +46,9 @@ CAUGHT = [
     "empties::backward[index_select-float32-eager]",
 ]
 SHARED = {
-    "derivatives::second_gradients[linalg.det-float32-eager]": "second-forward-derivative-through-lu",
+    "derivatives::second_gradients[linalg.det-float32-eager]": (
+        "second-forward-derivative-through-lu"
+    ),
     "derivatives::gradients[as_strided_scatter-float32-eager]": (
         "as-strided-scatter-gradient-is-inverted"
     ),

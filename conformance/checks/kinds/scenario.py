@@ -117,7 +117,8 @@ def scenario(
     Several names give a case for each, which the body tells apart by `Scenario.op`.
 
     A case is unsupported on a device that lacks a capability or a dtype in `needs`. The reproducer
-    copies the    body, with the functions that it calls, so they may name only modules, functions and classes.
+    copies the body, with the functions that it calls, so they may name only modules, functions and
+    classes.
     """
 
     def decorate(body: Body) -> Body:

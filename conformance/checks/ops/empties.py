@@ -89,5 +89,5 @@ def backward(op: Operator, data: InputGenerator) -> Samples:
         chosen = _widest([s for s in samples if s.grad_inputs and has_gradient(entry)])[:2]
         calls = (call for sample in chosen for call in _degenerate(sample))
         firsts = (g for call in calls for g in islice(gradient_samples(entry, call, data), 1))
-        yield from a_plain_call(samples, backward=True)
+        yield from a_plain_call(samples, needs=("backward",))
         yield from firsts

@@ -110,14 +110,14 @@ def with_a_value(calls: Iterable[Sample], spares: Iterable[Sample]) -> Samples:
         yield from itertools.islice(filter(has_a_value, spares), 1)
 
 
-def a_plain_call(samples: list[Sample], backward: bool = False) -> Samples:
+def a_plain_call(samples: list[Sample], needs: tuple[str, ...] = ()) -> Samples:
     """Yield one valid sample, if possible one whose result has a value to judge.
 
-    In a check of the `backward` pass, it must not let a device without one pass.
+    It `needs` the capabilities that the case is about, or a device without them would pass on it.
     """
     valid = itertools.chain(with_a_value((), samples), filter(is_valid, samples))
     for sample in itertools.islice(valid, 1):
-        yield replace(sample, op=replace(sample.op, needs=("backward",))) if backward else sample
+        yield replace(sample, op=replace(sample.op, needs=needs))
 
 
 @check(*operators(), dtypes=WITH_COMPLEX, modes=EAGER)

@@ -43,18 +43,20 @@ def _for_each_sample(
     wanted: Callable[[Entry], bool],
     basis: str = _BASIS,
     most: int = _MOST_SAMPLES,
-    backward: bool = True,
+    needs: tuple[str, ...] = ("backward",),
 ) -> Callable[[Calls], Body]:
     """Register a check that makes its calls from a few small samples of each wanted entry."""
+    backward = "backward" in needs
 
     def decorate(calls: Calls) -> Body:
         def body(op: Operator, data: InputGenerator) -> Samples:
             for entry, samples in samples_of(op, data, backward):
                 # A plain call comes first, since a device may have no transformed one.
-                yield from a_plain_call(samples, backward)
+                yield from a_plain_call(samples, needs)
                 for sample in _chosen(samples, backward, most) if wanted(entry) else ():
                     with suppress(cpu.CpuRefusesError):
-                        yield from filter(is_valid, calls(entry, sample, data))
+                        for call in filter(is_valid, calls(entry, sample, data)):
+                            yield replace(call, op=replace(call.op, needs=needs))
 
         body.__name__, body.__doc__ = calls.__name__, calls.__doc__
         register = partial(check, dtypes=[FLOAT32], modes=EAGER, kind=Transformed, basis=basis)
@@ -145,7 +147,9 @@ def second_gradients(entry: Entry, sample: Sample, data: InputGenerator) -> Samp
         yield derivative("jvp_of_jvp", tangents=first, outer_tangents=second)
 
 
-@_for_each_sample(_has(), "the documentation of torch.utils.checkpoint", most=2)
+@_for_each_sample(
+    _has(), "the documentation of torch.utils.checkpoint", most=2, needs=("backward", "rng_state")
+)
 def checkpointed_gradients(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
     """The gradient is the same when the backward pass recomputes the operator."""
     plain = differentiated("results", sample)
@@ -158,7 +162,7 @@ def _can_be_batched(entry: Entry) -> bool:
     return entry.kind != "foreach" and not overrides.selects(overrides.NOT_BATCHED, entry)
 
 
-@_for_each_sample(_can_be_batched, "the documentation of torch.vmap", most=3, backward=False)
+@_for_each_sample(_can_be_batched, "the documentation of torch.vmap", most=3, needs=())
 def vmap(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
     """torch.vmap gives what a loop gives, over the first operand or over all, along either end."""
     bound = overrides.bound_of(entry, overrides.usual_bound(entry))

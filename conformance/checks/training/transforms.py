@@ -93,12 +93,10 @@ def _around(
         "    results = result if isinstance(result, (list, tuple)) else [result]",
         f"    return tuple(y for y in results{most} if {is_wanted})",
     ]
-    needs = () if name in ("batched", "looped") else ("backward",)
     op = Operator(
         sample.op.name,
         wrapper(name, sample, [*opening, *lines]),
         sample.op.reference,
         returns_list=True,
-        needs=needs,
     )
     return replace(sample, op=by_oracle(op, bound))
