@@ -95,6 +95,9 @@ class Family:
     can_inherit_defects: bool = True
     # Whether PyTorch promises what its checks expect. If not, a difference is only recorded.
     is_binding: bool = True
+    # Whether an undeclared fallback fails a case. A profile declares them by operator, so they are
+    # not judged where a call runs other kernels than its operator's, or none.
+    judges_fallbacks: bool = True
     can_shrink: bool = True  # whether a reproducer's inputs can be made smaller
     can_shrink_crashes: bool = False  # whether a crash can be, with a new worker after each try
     # Whether a case needs most of the device's memory. On a small device it is unsupported.
@@ -141,12 +144,14 @@ def _of_scenarios(module: str, area: Area, level: str = "full") -> Family:
 
 
 def _from_opinfo(module: str, area: Area) -> Family:
-    """Describe a family that makes its calls from OpInfo's samples, which are small already."""
+    """Describe a family that makes its calls from OpInfo's samples."""
     options = CheckOptions(opinfo_dtypes=True)
-    can_shrink = area is Area.OPERATORS
-    return replace(
-        _of_calls(module, area), options=options, can_shrink=can_shrink, duration=Duration.SHORT
-    )
+    return replace(_of_calls(module, area), options=options, duration=Duration.SHORT)
+
+
+def _of_altered_calls(family: Family) -> Family:
+    """Adapt a family whose calls are invalid, or wrapped in a transform."""
+    return replace(family, judges_fallbacks=False, can_shrink=False)
 
 
 _SLOW_EVEN_WHEN_TINY = frozenset(
@@ -258,12 +263,12 @@ _TABLE = [
     _of_scenarios("training.recomputation", Area.TRAINING),
     replace(_of_calls("training.modules", Area.TRAINING), can_shrink=False),
     replace(_of_calls("training.optim", Area.TRAINING), can_shrink=False),
-    replace(_of_calls("errors.mistakes", Area.ERRORS, "smoke"), can_shrink=False),
-    _from_opinfo("errors.refusals", Area.ERRORS),
-    replace(_from_opinfo("errors.invalid_calls", Area.ERRORS), is_binding=False),
+    _of_altered_calls(_of_calls("errors.mistakes", Area.ERRORS, "smoke")),
+    _of_altered_calls(_from_opinfo("errors.refusals", Area.ERRORS)),
+    replace(_of_altered_calls(_from_opinfo("errors.invalid_calls", Area.ERRORS)), is_binding=False),
     _from_opinfo("ops.empties", Area.OPERATORS),
     _of_calls("ops.overloads", Area.OPERATORS),
-    _from_opinfo("training.derivatives", Area.TRAINING),
+    _of_altered_calls(_from_opinfo("training.derivatives", Area.TRAINING)),
     Family(
         "sweeps",
         "exhaustive.every_float32",

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from conformance.config.conventions import Convention
 from conformance.config.defects import KnownDefects
+from conformance.config.families import family_of
 from conformance.devices.call import Outcome
 from conformance.devices.device import Device
 from conformance.judging.attribution import Attribution
@@ -216,7 +217,7 @@ class Judge:
     def _judge_placement(self, placement: Placement) -> None:
         """Fail the case for a fallback against the profile, or add that to an earlier failure."""
         tally = self.tally
-        if not tally.calls and not tally.trouble:
+        if not (tally.calls or tally.trouble) or not family_of(self.case).judges_fallbacks:
             return
         for failure in placement.failures():
             if tally.ended is None:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from conformance.config.families import area_of
 from conformance.config.sections import KERNEL_PATHS
 from conformance.judging.failures import CaseFailure
 from conformance.judging.rules import Rules
-from conformance.model import Area, Fallback, Symptom
+from conformance.model import Fallback, Symptom
 
 # These fail a case unless the profile declares them. Any other place is compiled, on the device.
 _FORBIDDEN = {"cpu": "fell back to the CPU", "eager": "ran eagerly"}
@@ -23,7 +22,6 @@ class Placement:
 
     def __init__(self, rules: Rules, places: Mapping[str, str]) -> None:
         self._places = places
-        self._is_refused = area_of(rules.case) is Area.ERRORS  # and so need not run anywhere
         self._rules = rules.device.profile.fallback_rules(rules.case, rules.device.environment)
         self._reasons = {to: r.reason for to, r in self._rules.items() if r.rule != "forbid"}
 
@@ -49,7 +47,7 @@ class Placement:
         # If only ATen kernels ran, nothing was generated, so no kernel path can be required.
         exempt = KERNEL_PATHS if set(places) == {"aten"} else ()
         for to, rule in rules.items():
-            if rule.rule == "require" and not (to in places or to in exempt or self._is_refused):
+            if rule.rule == "require" and to not in places and to not in exempt:
                 seen = ", ".join(places) or "no fallback and no kernel path"
                 text = f"the profile requires {to} ({rule.reason}), and the call showed {seen}"
                 yield CaseFailure(None, text, Symptom(kind="no-fallback", detail=to))

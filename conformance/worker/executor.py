@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from conformance.config.defects import KnownDefects
+from conformance.config.families import family_of
 from conformance.config.settings import WorkerSettings
 from conformance.devices import census, torch_private
 from conformance.devices.call import DeviceError
@@ -107,7 +108,8 @@ class Executor:
 
 
 def _has_undeclared_fallback(result: Result) -> bool:
-    return any(each.to == "cpu" and each.reason is None for each in result.fallbacks)
+    has_one = any(each.to == "cpu" and each.reason is None for each in result.fallbacks)
+    return has_one and family_of(result.case).judges_fallbacks
 
 
 def _report_unusable_device(results: list[Result], cause: Result) -> list[Result]:

@@ -237,3 +237,15 @@ def test_a5_kernel_path_binds_only_the_releases_with_the_rule(vendor, release, p
         ("sum", ""): ("pass", "simt_template"),
         ("sum", "group-autotune"): ("pass", "simt_template"),
     }
+
+
+@pytest.mark.slow
+def test_a_dtype_that_the_device_replaces_and_a_transforms_fallback_blame_nobody(vendor):
+    cases = [
+        "refusals::error_inputs[aminmax-float32-eager]",
+        "refusals::operands[hypot-float32-eager]",
+        "derivatives::forward_gradients[nn.functional.hinge_embedding_loss-float32-eager]",
+    ]
+    run = vendor("npu", "--conformance-level=full", *cases)
+    assert [run.statuses[case] for case in cases] == ["pass"] * 3, run.output
+    assert "nn.functional.hinge_embedding_loss" in ran_on_the_cpu(run)

@@ -25,7 +25,7 @@ from conformance.judging import messages
 from conformance.judging.failures import CaseFailure, Raised
 from conformance.judging.judge import Judge
 from conformance.judging.placement import Placement
-from conformance.judging.rules import Rules
+from conformance.judging.rules import MissingFeature, Rules
 from conformance.model import Case, Diagnosis, Mode, Symptom
 from conformance.numerics.nested import leaves
 from conformance.repro import functions
@@ -157,30 +157,40 @@ class ErrorInputs(Check):
 
     def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
         (judge,) = map(context.new_judge, cases)
-        # A fallback in making the inputs is not the operator's, and a refused call does no work.
-        with kit_errors(judge), context.watching_fallbacks(()):
+        with kit_errors(judge):
+            lacks = self._lacks(judge)
             try:
-                for call, mistake in self._calls(judge.case, context.device):
-                    if not _judge_refusal(judge, call, mistake):
+                for call, text in self._calls(judge.case, context.device):
+                    if text in lacks:  # a backend may have put another dtype in its place
+                        judge.tally.drop_for(lacks[text])
+                    elif not _judge_refusal(judge, call, f"PyTorch says {text!r}"):
                         break
-            except DeviceError as error:
-                if lack := judge.rules.lacking_dtype(self._dtypes(judge.case)):
-                    judge.tally.drop_for(lack)
+            except DeviceError as error:  # the device could not make an input
+                if lacks:
+                    judge.tally.drop_for(next(iter(lacks.values())))
                 else:
                     judge.fail(Raised(None, error))
-        judge.tally.was_watched = False
         return [judge]
 
-    def _dtypes(self, case: Case) -> set[str]:
-        errors = (each for e in self.entries[case.op] for each in e.info.error_inputs("cpu"))
-        given = leaves([[args, *kwargs.values()] for args, kwargs, _ in errors])
-        return {dtype_name(x) for x in given if isinstance(x, torch.Tensor | torch.dtype)}
+    def _lacks(self, judge: Judge) -> dict[str, MissingFeature]:
+        """Map PyTorch's message for each call that needs a disclaimed dtype to that dtype."""
+        found = {}
+        with judge.on_the_host():
+            for args, kwargs, text in self._on_the_cpu(judge.case):
+                given = leaves([args, *kwargs.values()])
+                dtypes = (dtype_name(x) for x in given if isinstance(x, torch.Tensor | torch.dtype))
+                if lack := judge.rules.lacking_dtype(dtypes):
+                    found[text] = lack
+        return found
+
+    def _on_the_cpu(self, case: Case) -> Iterator[tuple[Any, Any, str]]:
+        return (each for entry in self.entries[case.op] for each in entry.info.error_inputs("cpu"))
 
     def _calls(self, case: Case, device: Device) -> Iterator[tuple[Callable[[], Any], str]]:
         for entry in self.entries[case.op]:
             with on_device():
                 for args, kwargs, text in entry.info.error_inputs(_name_of(device)):
-                    yield partial(entry.info.op, *args, **kwargs), f"PyTorch says {text!r}"
+                    yield partial(entry.info.op, *args, **kwargs), text
 
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
         name = "'cpu'" if rules.device.torch_device.type == "cpu" else "str(device)"
@@ -190,8 +200,7 @@ class ErrorInputs(Check):
         return _script([torch_private.IMPORT_OPINFO], paragraphs, request, rules)
 
     def explain(self, case: Case, device_type: str) -> Explanation:
-        errors = (each for e in self.entries[case.op] for each in e.info.error_inputs("cpu"))
-        calls = [f"a call of which PyTorch says {text!r}" for _, _, text in errors]
+        calls = [f"a call of which PyTorch says {text!r}" for _, _, text in self._on_the_cpu(case)]
         return Explanation(self.basis, "OpInfo's error inputs", _NO_BOUND, calls[:_CALLS_SHOWN])
 
 
