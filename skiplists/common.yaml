@@ -4,5 +4,3 @@
 schema: 1
 defects:
   - {name: compiled-indexed-write-to-a-view-overruns, skip: true, when: {backend: inductor}}
-  - {name: pdist-gradient-of-no-rows-crashes, skip: true}
-  - {name: attention-with-no-heads-crashes, skip: true, when: {torch: "<2.13"}}

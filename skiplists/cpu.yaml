@@ -9,3 +9,5 @@ defects:
     when: {backend: [inductor, ipex], torch: "<2.11"}
   - name: conv-transpose-bfloat16-weight-gradient
     when: {cpu_capability: AVX512, torch: ">=2.13"}
+  - {name: pdist-gradient-of-no-rows-crashes}
+  - {name: attention-with-no-heads-crashes, when: {torch: "<2.13"}}

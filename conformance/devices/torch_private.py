@@ -449,7 +449,9 @@ class ModuleInfo:
 @_private("load torch's database of modules")
 def module_infos() -> list[ModuleInfo]:
     """Return the entries of torch's ModuleInfo database. Call `opinfos` first, for its guards."""
-    from torch.testing._internal.common_modules import module_db
+    # For ROCm, the import would ask a GPU for its name, only to choose which tests to skip.
+    with mock.patch("torch.testing._internal.common_utils.TEST_WITH_ROCM", False):
+        from torch.testing._internal.common_modules import module_db
 
     return [ModuleInfo(m, m.module_cls.__name__, m.train_and_eval_differ) for m in module_db]
 

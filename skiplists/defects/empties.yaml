@@ -22,7 +22,7 @@ defects:
   - name: pdist-gradient-of-no-rows-crashes
     reason: The gradient of pdist ends the process if the input has no rows.
     seen: the CPU
-    notes: The CPU is the reference, so this case is skipped on every device.
+    notes: The CPU is the reference, so no device gets this call.
     scope: {check: empties.backward, op: nn.functional.pdist, shows: crash}
     witness: |
       x = torch.ones(0, 4, requires_grad=True)
@@ -32,7 +32,7 @@ defects:
   - name: attention-with-no-heads-crashes
     reason: scaled_dot_product_attention divides by the number of heads, even if that is 0.
     seen: the CPU, with 2.8 to 2.11
-    notes: The CPU is the reference, so these cases are skipped on every device.
+    notes: The CPU is the reference, so before 2.13 no device gets these calls.
     scope: {check: empties.*, op: nn.functional.scaled_dot_product_attention, shows: crash}
     witness: |
       query, key = torch.ones(2, 2, 3, 8), torch.ones(2, 0, 6, 8)

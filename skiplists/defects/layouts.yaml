@@ -185,3 +185,12 @@ defects:
       answer = F.channel_shuffle(torch.ones(5, 8, 5, 2).transpose(0, 3), 4).sum()
     right: 400.0
     raises: "RuntimeError: view size is not compatible"
+
+  - name: mkl-fft-refuses-expanded-input
+    reason: With MKL, a Fourier transform raises if its batch has the stride 0.
+    seen: the CPU, with 2.8
+    scope: {op: fft.*, calls: strided-grad-output, shows: exception}
+    witness: |
+      answer = torch.fft.rfft(torch.ones(1, 4).expand(2, 4)).real.sum()
+    right: 8.0
+    raises: "RuntimeError: DFTI ERROR: Inconsistent configuration"

@@ -1,4 +1,4 @@
-"""The families `derivatives` and `empties` catch a wrong device, and a wrong autograd formula."""
+"""`derivatives`, `empties` and `overloads` catch a wrong device, and a wrong autograd formula."""
 
 import numpy as np
 import pytest
@@ -32,6 +32,8 @@ def plant():
     replace("expm1", differs_the_second_time)
     replace("bmm", lambda call: call().flip(0))
     replace("embedding_dense_backward", lambda call: call(scale_grad_by_freq=False))
+    replace("median", lambda call: call(call.x.flatten()[:65536]))
+    replace("poisson", lambda call: call(call.x.round()))
     replace("mm", lambda call: call() + 1, when=lambda call: call.x.shape[1] == 0)
     replace("index_add_", lambda call: call() + 1, when=lambda call: not call.index.numel())
 """
@@ -44,6 +46,8 @@ CAUGHT = [
     "derivatives::gradient_options[nn.functional.embedding-float32-eager]",
     "empties::forward[mm-float32-eager]",
     "empties::backward[index_select-float32-eager]",
+    "overloads::values[median-float32-eager]",
+    "overloads::distribution[poisson-float32-eager]",
 ]
 SHARED = {
     "derivatives::second_gradients[linalg.det-float32-eager]": (

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
+import torch
 
 from conformance.checks.kinds.samples import EAGER, Samples, check
 from conformance.checks.ops.opinfo import (
@@ -55,6 +56,16 @@ def _degenerate_shapes(sample: Sample) -> Iterator[tuple[tuple[int, ...], ...]]:
         yield (*shapes[:n], (), *shapes[n + 1 :])
 
 
+def _crashes_the_reference(sample: Sample) -> bool:
+    """Return whether a defect in skiplists/defects/empties.yaml would end the CPU's process."""
+    shapes = [x.shape for x in sample.operands]
+    if sample.op.name == "nn.functional.pdist":
+        return bool(sample.grad_inputs) and shapes[0][:1] == (0,)
+    if sample.op.name == "nn.functional.scaled_dot_product_attention":
+        return torch.__version__ < "2.13" and any(shape[-3:-2] == (0,) for shape in shapes)
+    return False
+
+
 def _degenerate(sample: Sample) -> Samples:
     """Yield the calls with those shapes that both the CPU and the meta kernel accept."""
     for shapes in dict.fromkeys(_degenerate_shapes(sample)):
@@ -64,8 +75,8 @@ def _degenerate(sample: Sample) -> Samples:
             if shape != x.shape
         }
         changed = sample.replacing(changes)
-        if changes and not cpu.has_invalid_shapes(changed) and is_valid(changed):
-            yield changed
+        if changes and not (_crashes_the_reference(changed) or cpu.has_invalid_shapes(changed)):
+            yield from filter(is_valid, [changed])
 
 
 @check(*operators(checks_its_shapes), dtypes=[FLOAT32], modes=EAGER)
