@@ -1,21 +1,15 @@
 """The runtime's checks pass a correct device, and catch each fault that is planted in one."""
 
-import builtins
-import dis
 import re
 import subprocess
 import sys
-from types import CodeType
 
 import pytest
 from broken_runtime import FAULTS
 from helpers.paths import ROOT, SIM
 from helpers.scripts import run_script
 
-from conformance.checks.kinds.scenario_api import Scenario
 from conformance.config.families import FAMILIES
-from conformance.execution.check import checks_of
-from conformance.repro.functions import definitions
 
 OWN_FAMILIES = [family for family in FAMILIES.values() if family.module.startswith("runtime.")]
 RUNTIME = SIM / "runtime.yaml"
@@ -75,19 +69,3 @@ def test_a_lost_race_fails_the_run_with_a_script_that_shows_it(kit):
         assert (code, result["symptom"]["detail"] in output) == (1, True), output
         code, output = run_script(script, **env)
         assert code == 0, output
-
-
-def globals_read_by(code):
-    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from globals_read_by(inner)
-
-
-def test_each_reproducer_defines_all_that_it_uses():
-    for check in (check for family in OWN_FAMILIES for check in checks_of(family)):
-        source = "\n".join(["import torch", *definitions(Scenario), *definitions(check.body)])
-        assert "conformance" not in source, check.name
-        code, defined = compile(source, check.name, "exec"), {}
-        exec(code, defined)
-        assert set(globals_read_by(code)) <= {*defined, *vars(builtins)}, check.name

@@ -1,5 +1,9 @@
 """A scenario passes a correct device, catches a wrong one, and gets a script that shows it."""
 
+import builtins
+import dis
+from types import CodeType
+
 import pytest
 import torch
 from helpers.paths import SIM
@@ -8,11 +12,13 @@ from helpers.scripts import run_script
 from conformance.checks.kinds.scenario import ScenarioCheck
 from conformance.checks.kinds.scenario_api import Scenario, UnmetExpectationError
 from conformance.config.defects import NOTHING_KNOWN
-from conformance.config.families import FAMILIES
+from conformance.config.families import FAMILIES, families_up_to
 from conformance.config.profile import load_profile
 from conformance.config.settings import WorkerSettings
+from conformance.execution.check import checks_of
 from conformance.execution.context import Context
 from conformance.model import Case, Reason
+from conformance.repro.functions import definitions
 from conformance.worker.in_process import start_device
 
 CASE = "generators::seed_repeats[manual_seed-float32-eager]"
@@ -139,3 +145,20 @@ def test_equality_is_of_dtype_values_and_shape(change):
     test.expect_equal(x.clone(), x, "a copy is equal")
     with pytest.raises(UnmetExpectationError, match="expected that it is equal"):
         test.expect_equal(change(x), x, "it is equal")
+
+
+def globals_read_by(code):
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from globals_read_by(inner)
+
+
+def test_each_reproducer_defines_all_that_it_uses():
+    checks = (check for family in families_up_to("full") for check in checks_of(family))
+    for check in (check for check in checks if isinstance(check, ScenarioCheck)):
+        source = "\n".join(["import torch", *definitions(Scenario), *definitions(check.body)])
+        assert "conformance" not in source, check.name
+        code, defined = compile(source, check.name, "exec"), {}
+        exec(code, defined)
+        assert set(globals_read_by(code)) <= {*defined, *vars(builtins)}, check.name

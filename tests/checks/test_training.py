@@ -1,22 +1,16 @@
 """The families of training pass a correct device, and catch a fault each, with a script for it."""
 
-import builtins
-import dis
-from types import CodeType
-
 import pytest
 import torch
 from helpers.paths import SIM
 from helpers.scripts import run_script
 
 from conformance.checks.catalogue import catalogue
-from conformance.checks.kinds.scenario import ScenarioCheck
 from conformance.devices import torch_private
 from conformance.devices.call import Call
 from conformance.execution.sample_source import source_of
 from conformance.model import Case
 from conformance.opinfo.exclusions import left_out
-from conformance.repro.functions import definitions
 
 BACKEND = """
 import os
@@ -128,20 +122,3 @@ def test_evaluation_reaches_the_fast_path(module, kernel):
     with torch_private.recorded_operators() as called:
         Call(sample, torch.device("cpu")).make()
     assert f"aten::{kernel}" in called
-
-
-def globals_of(code):
-    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from globals_of(inner)
-
-
-def test_the_script_of_every_scenario_defines_all_that_it_uses():
-    checks = {check.name: check for check in catalogue("full").values()}.values()
-    for check in checks:
-        if isinstance(check, ScenarioCheck) and check.family.area == "training":
-            code = compile("\n".join(definitions(check.body)), check.name, "exec")
-            names = {"torch": torch}
-            exec(code, names)
-            assert {*globals_of(code)} <= {*names, *vars(builtins)}, check.name

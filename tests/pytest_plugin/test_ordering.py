@@ -13,7 +13,9 @@ def test_workers_start_with_the_longest_batches_and_end_with_the_database():
     assert len(batches) == len({batch_of(case) for case in ordered})
     slow = {case.op for case in ordered if "attention" in case.op}
     quick = [case for case in ordered if case.op in ("sin", "sum", "matmul", *slow)]
-    short = {c for c in quick if c.family == "meta" or (c.family == "opinfo" and c.op not in slow)}
+    from_samples = "meta", "refusals", "invalid_calls", "empties", "derivatives"
+    short = {case for case in quick if case.family in from_samples}
+    short |= {case for case in quick if case.family == "opinfo" and case.op not in slow}
     kinds = [(case.mode == "eager", case in short) for case in quick]
     assert kinds == sorted(kinds)
     compiled = [batch for batch in batches if batch[0].mode == "compiled"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -14,10 +14,7 @@ from conformance.config.script_request import ScriptRequest
 from conformance.devices import torch_private
 from conformance.devices.call import Call, DeviceError
 from conformance.devices.fake import DeclinedError, fake_result
-from conformance.execution.blame import blamed
 from conformance.execution.check import Explanation
-from conformance.execution.context import Context
-from conformance.execution.sample_source import samples_to_run
 from conformance.judging import messages
 from conformance.judging.failures import CaseFailure, Failure
 from conformance.judging.judge import Judge
@@ -52,21 +49,16 @@ def forms(result: Any) -> Iterator[dict[str, Any]]:
 class FakeKernels(SampleCheck):
     """Makes each call on the device and on fake tensors, and judges the results' forms alone."""
 
-    def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
-        (judge,) = map(context.new_judge, cases)
-        for sample in samples_to_run(judge, context):
-            with blamed(judge, sample, context.device):
-                try:
-                    failure = _disagreement(sample, context.device.torch_device)
-                except DeclinedError:
-                    judge.tally.dropped[_DECLINED] += 1
-                    continue
-                if failure:
-                    judge.fail(failure)
-                else:
-                    judge.count_own_comparisons(1)
-        judge.tally.was_traced = True
-        return [judge]
+    def judge_call(self, judge: Judge, sample: Sample, torch_device: torch.device) -> None:
+        try:
+            failure = _disagreement(sample, torch_device)
+        except DeclinedError:
+            judge.tally.dropped[_DECLINED] += 1
+            return
+        if failure:
+            judge.fail(failure)
+        else:
+            judge.count_own_comparisons(1)
 
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
         symptom = request.symptom

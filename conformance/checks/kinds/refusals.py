@@ -17,10 +17,9 @@ from conformance.devices import torch_private
 from conformance.devices.call import Call, DeviceError, as_argument, on_device
 from conformance.devices.device import Device
 from conformance.devices.transfer import dtype_name
-from conformance.execution.blame import blamed, kit_errors
+from conformance.execution.blame import kit_errors
 from conformance.execution.check import Check, Explanation
 from conformance.execution.context import Context
-from conformance.execution.sample_source import samples_to_run
 from conformance.judging import messages
 from conformance.judging.failures import CaseFailure, Raised
 from conformance.judging.judge import Judge
@@ -108,19 +107,13 @@ def _script(
 class InvalidCalls(SampleCheck):
     """Expects the device to refuse each sample that has a `mistake`, and judges others as usual."""
 
-    def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
-        (judge,) = map(context.new_judge, cases)
-        for sample in samples_to_run(judge, context):
-            with blamed(judge, sample, context.device):
-                call = Call(sample, context.device.torch_device)
-                if not sample.mistake:
-                    judge.compare(sample, call.run_eagerly())
-                elif sample.mistake == ON_THE_CPU and Placement(judge.rules, {}).allows("cpu"):
-                    judge.tally.dropped[_FALLS_BACK] += 1
-                elif not _judge_refusal(judge, call.make, sample.mistake, sample):
-                    judge.drop_the_rest()
-        judge.tally.was_traced = True
-        return [judge]
+    def judge_call(self, judge: Judge, sample: Sample, torch_device: torch.device) -> None:
+        if not sample.mistake:
+            super().judge_call(judge, sample, torch_device)
+        elif sample.mistake == ON_THE_CPU and Placement(judge.rules, {}).allows("cpu"):
+            judge.tally.dropped[_FALLS_BACK] += 1
+        elif not _judge_refusal(judge, Call(sample, torch_device).make, sample.mistake, sample):
+            judge.drop_the_rest()
 
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
         samples = list(self.samples(request.case.plain, rules.device.profile.device_type))

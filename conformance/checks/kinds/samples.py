@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import torch
+
 from conformance.checks.kinds.explanation import explain_samples
 from conformance.config.families import CheckOptions
 from conformance.config.script_request import ScriptRequest
@@ -20,7 +22,7 @@ from conformance.model import MODES, Case, Diagnosis, Mode
 from conformance.numerics.dtypes import EVERY_DTYPE, DType
 from conformance.repro.sample_script import SampleScript
 from conformance.repro.shared import SharedScript
-from conformance.samples.sample import Operator
+from conformance.samples.sample import Operator, Sample
 
 __all__ = ["EAGER", "STATIC", "GraphSharing", "SampleCheck", "Samples", "check"]
 
@@ -48,11 +50,22 @@ class SampleCheck(SampleSource):
         return self.sharing if isinstance(self.sharing, GraphSharing) else self.sharing(case)
 
     def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
-        run = run_in_one_graph if cases[0].mode.is_compiled else _run_eagerly
+        run = run_in_one_graph if cases[0].mode.is_compiled else self._run_eagerly
         judges = run(cases, context)
         for judge in judges:
             judge.tally.was_traced = True  # as the call of every sample is
         return judges
+
+    def _run_eagerly(self, cases: Sequence[Case], context: Context) -> list[Judge]:
+        (judge,) = map(context.new_judge, cases)
+        for sample in samples_to_run(judge, context):
+            with blamed(judge, sample, context.device):
+                self.judge_call(judge, sample, context.device.torch_device)
+        return [judge]
+
+    def judge_call(self, judge: Judge, sample: Sample, torch_device: torch.device) -> None:
+        """Make one eager call, and tell the judge. A DeviceError from here fails the call."""
+        judge.compare(sample, Call(sample, torch_device).run_eagerly())
 
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
         return self.script_writer(request, rules).transcribe()
@@ -70,14 +83,6 @@ class SampleCheck(SampleSource):
 
     def explain(self, case: Case, device_type: str) -> Explanation:
         return explain_samples(self.samples(case, device_type), self.basis)
-
-
-def _run_eagerly(cases: Sequence[Case], context: Context) -> list[Judge]:
-    (judge,) = map(context.new_judge, cases)
-    for sample in samples_to_run(judge, context):
-        with blamed(judge, sample, context.device):
-            judge.compare(sample, Call(sample, context.device.torch_device).run_eagerly())
-    return [judge]
 
 
 def check(

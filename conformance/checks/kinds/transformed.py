@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
+
 from conformance.checks.kinds.samples import SampleCheck
-from conformance.devices.call import Call, DeviceError
-from conformance.execution.blame import blamed
-from conformance.execution.context import Context
-from conformance.execution.sample_source import samples_to_run
+from conformance.devices.call import DeviceError
 from conformance.judging.judge import Judge
-from conformance.model import Case
+from conformance.samples.sample import Sample
 
 _DECLINED = "PyTorch has no such derivative or batching rule for the device's kernel"
 _DECLINES = re.compile(
@@ -25,16 +23,11 @@ _DECLINES = re.compile(
 class Transformed(SampleCheck):
     """Drops a call if the device picks a fused kernel that PyTorch cannot transform."""
 
-    def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
-        (judge,) = map(context.new_judge, cases)
-        for sample in samples_to_run(judge, context):
-            with blamed(judge, sample, context.device):
-                try:
-                    judge.compare(sample, Call(sample, context.device.torch_device).run_eagerly())
-                except DeviceError as error:
-                    is_first_gradient = sample.grad_output is not None
-                    if is_first_gradient or not _DECLINES.search(str(error)):
-                        raise
-                    judge.tally.dropped[_DECLINED] += 1
-        judge.tally.was_traced = True
-        return [judge]
+    def judge_call(self, judge: Judge, sample: Sample, torch_device: torch.device) -> None:
+        try:
+            super().judge_call(judge, sample, torch_device)
+        except DeviceError as error:
+            is_first_gradient = sample.grad_output is not None
+            if is_first_gradient or not _DECLINES.search(str(error)):
+                raise
+            judge.tally.dropped[_DECLINED] += 1
