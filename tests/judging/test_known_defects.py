@@ -27,6 +27,8 @@ from conformance.runner.process import WorkerProcess
 from conformance.worker.in_process import start_device
 
 HARDSWISH = ROWS["hardswish-overflows"].case
+# Only calls with the CPU as their reference meet this one, so they are dropped and never waived.
+ONLY_IN_THE_REFERENCE = "margin-loss-of-no-rows-is-unwritten"
 
 
 def live_on(profile):
@@ -35,6 +37,7 @@ def live_on(profile):
     eager = [
         d for d in defects().values() if d.is_deterministic and "torch.compile" not in d.witness
     ]
+    eager.remove(defects()[ONLY_IN_THE_REFERENCE])
     try:
         replies = [
             worker.call("conformance.worker.witness:run_witness", (d.name, False)) for d in eager
@@ -83,6 +86,14 @@ def test_a_defect_is_waived_and_a_second_one_in_its_case_is_not(name, live, stoc
     assert name in [met["defect"] for met in waived["defects"]]
     assert (failed["status"], failed["excuse"], failed["note"]) == ("fail", None, "")
     assert (stock.code, spoilt.code) == (0, 1)
+
+
+@pytest.mark.slow
+def test_calls_whose_reference_is_unwritten_are_dropped_and_the_others_judged(kit):
+    case = "empties::forward[nn.functional.multi_margin_loss-float32-eager]"
+    (result,) = kit.eager_sim("--conformance-level=full", case).results
+    met = [(each["defect"], each["on"]) for each in result["defects"]]
+    assert (result["status"], met) == ("pass", [(ONLY_IN_THE_REFERENCE, "reference")])
 
 
 @pytest.mark.slow

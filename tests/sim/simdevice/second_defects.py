@@ -78,7 +78,27 @@ def _forms(op: str, overloads: str, when=lambda call: not call.x.is_contiguous()
     return Row(f"meta::forms[{op}-float32-eager]", overloads, widens, when)
 
 
+def _second_order(op: str, overloads: str) -> Row:
+    return Row(f"derivatives::second_gradients[{op}-float32-eager]", overloads, wrong_gradient)
+
+
 ROWS = {
+    "second-forward-derivative-through-lu": _second_order("linalg.det", "mul.Tensor"),
+    "second-forward-derivative-of-norms": _second_order(f"{FUNCTIONAL}layer_norm", "mul.Tensor"),
+    "second-forward-derivative-of-cumprod": _second_order("cumprod", "cumsum"),
+    "second-forward-derivative-of-householder-product": _second_order(
+        "linalg.householder_product", "mul.Tensor"
+    ),
+    "triangular-solve-tangent-reads-both-triangles": _second_order("triangular_solve", "mm bmm"),
+    "as-strided-scatter-gradient-is-inverted": Row(
+        "derivatives::gradients[as_strided_scatter-float32-eager]", "as_strided_scatter"
+    ),
+    "embedding-bag-divides-by-another-count": Row(
+        f"derivatives::gradient_options[{FUNCTIONAL}embedding_bag-float32-eager]",
+        "_embedding_bag_backward",
+        lambda call: -call(),
+        lambda call: call.scale_grad_by_freq,
+    ),
     "fake-batch-norm-strides": _forms(f"{FUNCTIONAL}batch_norm", "native_batch_norm"),
     "fake-copysign-strides": _forms("copysign", "copysign.Tensor"),
     "fake-floor-divide-strides": _forms("floor_divide", "floor_divide"),
