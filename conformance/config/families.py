@@ -128,11 +128,6 @@ def _core(name: str, area: Area = Area.OPERATORS) -> Family:
     )
 
 
-def _smoke(name: str, area: Area = Area.OPERATORS) -> Family:
-    module = f"smoke.{name}"
-    return Family(name, module, level="smoke", area=area, options=CheckOptions(), since="0.3.0")
-
-
 def _of_calls(module: str, area: Area, level: str = "full") -> Family:
     """Describe a family of samples that is named as its module, and lists its own dtypes."""
     name = module.partition(".")[2]
@@ -194,9 +189,9 @@ _TABLE = [
         batching=Batching.ONE_BATCH,
         duration=Duration.FIRST,
     ),
-    _smoke("founding"),
-    _smoke("everyday"),
-    _smoke("updates", Area.TRAINING),
+    _of_calls("smoke.founding", Area.OPERATORS, "smoke"),
+    _of_calls("smoke.everyday", Area.OPERATORS, "smoke"),
+    _of_calls("smoke.updates", Area.TRAINING, "smoke"),
     _core("max_norm"),
     _core("welford"),
     _core("extremes"),

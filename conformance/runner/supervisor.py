@@ -109,7 +109,8 @@ class Supervisor:
         while True:
             known = self.known.model_copy(update={"control_log": control_log})
             results = self.pool.run(role, cases, known, timeout_factor)
-            results = results if is_binding else [*map(Result.only_recorded, results)]
+            if not is_binding:
+                results = [result.only_recorded() for result in results]
             if self._witnesses is None:
                 return [*map(self._attach_expectation, results)]
             if self._witnesses.uphold(results):

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from helpers.paths import SIM
+from helpers.planted import result_of, run_planted
 from helpers.scripts import run_script
 
 from conformance.checks.catalogue import catalogue
@@ -12,16 +12,11 @@ from conformance.execution.sample_source import source_of
 from conformance.model import Case
 from conformance.opinfo.exclusions import left_out
 
-BACKEND = """
-import os
+FAULTS = """
 import torch
-import simdevice
 from simdevice import replace
 
-def start():
-    simdevice.start()
-    if not os.environ.get("FAULTY"):
-        return
+def plant():
     replace("_transformer_encoder_layer_fwd", lambda call: call(mask=None, mask_type=None))
     replace("native_batch_norm", lambda call: call(momentum=0.5))
     replace("_prelu_kernel_backward", lambda call: (call()[0], -call()[1]))
@@ -32,7 +27,6 @@ def start():
     replace("bernoulli_.float", lambda call: call(generator=own))
     torch.nn.functional.conv2d = torch.autocast("sim", enabled=False)(torch.conv2d)
 """
-PROFILE = f"{{schema: 1, name: acme, extends: {SIM / 'eager.yaml'}, setup: 'acme:start'"
 CAUGHT = {
     "modules::evaluation[nn.TransformerEncoderLayer-float32-eager]": "is wrong in",
     "modules::training[nn.BatchNorm1d-float32-eager]": "is wrong in",
@@ -52,50 +46,41 @@ def chosen(keywords):
     return "-n", "0", "-m", "training", "-k", keywords
 
 
-def run_on_acme(kit, *args, faulty="", profile=""):
-    cwd = kit.folder()
-    (cwd / "acme.py").write_text(BACKEND)
-    (cwd / "acme.yaml").write_text(f"{PROFILE}{profile}}}")
-    options = "--device=acme", "--conformance-profile=acme.yaml", "--conformance-level=full"
-    environment = {"FAULTY": faulty, "PYTHONPATH": str(SIM)}
-    return kit.run(*options, "--conformance-shrink-time=0", *args, cwd=cwd, env=environment)
-
-
 @pytest.fixture(scope="module")
 def faulty(kit):
-    return run_on_acme(kit, *CAUGHT, RECORDED, faulty="1")
+    return run_planted(kit, FAULTS, *CAUGHT, RECORDED)
 
 
 @pytest.mark.parametrize("case", CAUGHT)
 def test_a_fault_is_caught_with_a_script_that_shows_it(faulty, case):
-    (result,) = (result for result in faulty.results if result["id"] == case)
+    result = result_of(faulty, case)
     assert (faulty.code, result["status"]) == (1, "fail"), faulty.output
     assert CAUGHT[case] in result["message"]
     script, folder = faulty.out / result["repro"], faulty.out.parent
-    code, output = run_script(script, folder, FAULTY="1")
+    code, output = run_script(script, folder, WRONG="1")
     assert code != 0
     assert "AssertionError" in output or "UnmetExpectationError" in output, output
-    code, output = run_script(script, folder, FAULTY="")
+    code, output = run_script(script, folder, WRONG="")
     assert code == 0, output
 
 
 def test_a_list_unlike_cudas_is_only_recorded(faulty):
-    (result,) = (result for result in faulty.results if result["id"] == RECORDED)
+    result = result_of(faulty, RECORDED)
     assert (result["status"], result["status_reason"]) == ("pass", "recorded")
     assert "softmax" in result["message"]
 
 
 def test_a_correct_device_passes(kit):
-    run = run_on_acme(kit, *chosen(f"{SCENARIOS} or {SAMPLES}"))
+    run = run_planted(kit, FAULTS, *chosen(f"{SCENARIOS} or {SAMPLES}"), wrong=False)
     assert run.code == 0, run.output
     assert {*CAUGHT} < {*run.statuses}
     assert {*run.statuses.values()} == {"pass"}
 
 
 def test_a_device_for_inference_is_not_failed_for_what_it_disclaims(kit):
-    lacking = ", unsupported_capabilities: {backward: Inference only., autocast: None yet.}"
+    lacking = "unsupported_capabilities: {backward: Inference only., autocast: None yet.}"
     cases = "autocast or recomputation or recomputed_dropout or (gradients and nn.PReLU)"
-    run = run_on_acme(kit, *chosen(cases), faulty="1", profile=lacking)
+    run = run_planted(kit, FAULTS, *chosen(cases), settings=lacking)
     assert run.code == 0, run.output
     assert {*run.statuses.values()} == {"unsupported"}
 

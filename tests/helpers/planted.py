@@ -12,14 +12,14 @@ def start():
     if os.environ.get("WRONG"):
         plant()
 """
-_PROFILE = f"{{schema: 1, name: acme, extends: {SIM / 'eager.yaml'}, setup: 'acme:start'}}"
+_PROFILE = f"schema: 1\nname: acme\nextends: {SIM / 'eager.yaml'}\nsetup: acme:start\n"
 
 
-def run_planted(kit, source, *args, wrong=True):
-    """`source` defines `plant()`, which is called if `wrong` is set."""
+def run_planted(kit, source, *args, wrong=True, settings=""):
+    """`source` defines `plant()`, which is called if `wrong` is set. `settings` is more YAML."""
     cwd = kit.folder()
     (cwd / "acme.py").write_text(source + _START)
-    (cwd / "acme.yaml").write_text(_PROFILE)
+    (cwd / "acme.yaml").write_text(_PROFILE + settings)
     options = "--device=acme", "--conformance-profile=acme.yaml", "--conformance-level=full"
     env = {"WRONG": "1" if wrong else "", "PYTHONPATH": str(SIM)}
     return kit.run(*options, "--conformance-shrink-time=0", *args, cwd=cwd, env=env)

@@ -80,9 +80,6 @@ class FakeKernels(SampleCheck):
         definitions = [*call.definitions, *functions.definitions(forms)]
         return standalone(header, definitions, [[*call.inputs()], comparison], rules, request)
 
-    def shrink(self, request: ScriptRequest, rules: Rules) -> str:
-        return self.transcribe(request, rules)
-
     def explain(self, case: Case, device_type: str) -> Explanation:
         first = islice(self.samples(case, device_type), _CALLS_SHOWN)
         return Explanation(

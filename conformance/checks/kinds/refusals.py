@@ -25,7 +25,7 @@ from conformance.judging.failures import CaseFailure, Raised
 from conformance.judging.judge import Judge
 from conformance.judging.placement import Placement
 from conformance.judging.rules import MissingFeature, Rules
-from conformance.model import Case, Diagnosis, Mode, Symptom
+from conformance.model import Case, Mode, Symptom
 from conformance.numerics.nested import leaves
 from conformance.repro import functions
 from conformance.repro.assertions import headline_of, watchdog_lines
@@ -126,12 +126,6 @@ class InvalidCalls(SampleCheck):
             [*call.inputs(), f"expect_refusal(lambda: {call.expression}, device)"] for call in calls
         ]
         return _script([d for call in calls for d in call.definitions], paragraphs, request, rules)
-
-    def shrink(self, request: ScriptRequest, rules: Rules) -> str:
-        return self.transcribe(request, rules)
-
-    def diagnose(self, request: ScriptRequest, rules: Rules) -> Diagnosis | None:
-        return None
 
     def explain(self, case: Case, device_type: str) -> Explanation:
         first = islice(self.samples(case, device_type), _CALLS_SHOWN)

@@ -44,9 +44,8 @@ class ScenarioCheck(Check):
 
     def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
         (judge,) = map(context.new_judge, cases)
-        if lack := judge.rules.lacking_capability(self.needs) or judge.rules.lacking_dtype(
-            self.needs
-        ):
+        rules = judge.rules
+        if lack := rules.lacking_capability(self.needs) or rules.lacking_dtype(self.needs):
             judge.tally.drop_for(lack)
             return [judge]
         with kit_errors(judge):

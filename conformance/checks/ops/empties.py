@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +28,13 @@ from conformance.samples.sample import Operator, Sample
 _MOST_SAMPLES = 3
 
 
+class _Axis(NamedTuple):
+    operand: int
+    place: int
+    place_from_back: int
+    length: int
+
+
 def _widest(samples: list[Sample]) -> list[Sample]:
     """Choose the valid samples with the most axes, of those that have elements."""
     filled = [s for s in samples if s.operands and all(x.values.size for x in s.operands)]
@@ -42,11 +50,16 @@ def _degenerate_shapes(sample: Sample) -> Iterator[tuple[tuple[int, ...], ...]]:
     """
     shapes = [x.values.shape for x in sample.operands]
     axes = [
-        (n, axis, axis - len(s), s[axis]) for n, s in enumerate(shapes) for axis in range(len(s))
+        _Axis(n, place, place - len(shape), length)
+        for n, shape in enumerate(shapes)
+        for place, length in enumerate(shape)
     ]
     for chosen in axes:
-        for facts in ((0, 1), (1, 3), (2, 3), (3,)):
-            zeroed = {each[:2] for each in axes if all(each[i] == chosen[i] for i in facts)}
+        as_long = [axis for axis in axes if axis.length == chosen.length]
+        from_front = [axis for axis in as_long if axis.place == chosen.place]
+        from_back = [axis for axis in as_long if axis.place_from_back == chosen.place_from_back]
+        for group in ([chosen], from_front, from_back, as_long):
+            zeroed = {(axis.operand, axis.place) for axis in group}
             yield tuple(
                 tuple(0 if (n, axis) in zeroed else length for axis, length in enumerate(shape))
                 for n, shape in enumerate(shapes)
@@ -83,8 +96,9 @@ def _degenerate(sample: Sample) -> Samples:
 def forward(op: Operator, data: InputGenerator) -> Samples:
     """A call with an axis of length 0, or with 0-dim tensors, gives the right result."""
     for _, samples in samples_of(op, data):
-        yield from a_plain_call(_widest(samples) + samples)  # the others may have no values
-        for sample in _widest(samples):
+        widest = _widest(samples)
+        yield from a_plain_call(widest + samples)  # the others may have no values
+        for sample in widest:
             yield from _degenerate(sample)
 
 
