@@ -82,6 +82,23 @@ class AreaVerdict(Record):
     missing: int = Field(description="How many of its cases have no result.")
 
 
+class Ability(Record):
+    """The settings, such as `bfloat16 compiled`, in which a network does one job."""
+
+    right: list[str]
+    wrong: list[str] = Field(description="Those with a failure, even a waived one.")
+    untested: list[str] = Field(description="Those that were unsupported, or did not run.")
+    falls_back: bool = Field(description="Whether some of the work was seen to run on the CPU.")
+
+
+class Network(Record):
+    """Whether one network of the area `models` runs, and whether it trains."""
+
+    name: str
+    runs: Ability
+    trains: Ability
+
+
 class Harm(Word):
     """What a cause does to a user's program, the worst first."""
 
@@ -132,6 +149,7 @@ class Certificate(Record):
     areas: list[AreaVerdict] = Field(
         [], description="One for each area in which the level has cases."
     )
+    networks: list[Network] = []
     conventions: list[Measurement]
     fallbacks: list[Route]
     fallback_watch: str = Field(description="How far fallbacks to the CPU could be observed.")

@@ -9,7 +9,14 @@ from conformance.certificate.fallback_detection import sees_silent_fallbacks
 from conformance.certificate.model import Certificate
 from conformance.certificate.text import one_line, short_list
 from conformance.certificate.verdict import cases
-from conformance.certificate.wording import SMOKE_CAVEAT, area_counts, calls, references, scope_left
+from conformance.certificate.wording import (
+    SMOKE_CAVEAT,
+    area_counts,
+    calls,
+    network_rows,
+    references,
+    scope_left,
+)
 
 _MOST_CAUSES = 30
 _MOST_NOTES = 10
@@ -38,6 +45,8 @@ def _lines(certificate: Certificate) -> Iterator[str]:
     for area in certificate.areas:
         if area.counts:
             yield f"  {area.area}: {area.verdict} ({area_counts(area)})"
+    for names, (_, runs), (_, trains) in network_rows(certificate):
+        yield f"Networks: {names}. Run: {runs}. Train: {trains}."
     for number, sentence in enumerate(scope_left(certificate)):
         yield f"  {sentence}" if number else f"Scope: {sentence}"
     if certificate.calls:

@@ -24,6 +24,7 @@ from conformance.certificate.model import (
     Report,
     Route,
 )
+from conformance.certificate.networks import networks
 from conformance.certificate.text import short_list
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.families import area_of, subject_of
@@ -71,6 +72,7 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
         reasons=reasons,
         causes=causes(run, ordered),
         areas=list(_areas(ordered, missing)),
+        networks=networks(run, ordered),
         conventions=conventions,
         fallbacks=list(_routes(ordered)),
         fallback_watch=describe_detection(run.environment, ordered),

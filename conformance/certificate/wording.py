@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from conformance.certificate.model import (
     AreaVerdict,
     Certificate,
@@ -9,6 +11,7 @@ from conformance.certificate.model import (
     Claim,
     Measurement,
 )
+from conformance.certificate.networks import answer
 from conformance.certificate.verdict import cases
 from conformance.config.capabilities import CAPABILITIES
 from conformance.config.conventions import CONVENTIONS
@@ -27,6 +30,7 @@ __all__ = [
     "facts",
     "headline",
     "meaning",
+    "network_rows",
     "references",
     "scope_left",
 ]
@@ -187,3 +191,12 @@ def area_counts(area: AreaVerdict) -> str:
     if area.missing:
         counts.append(f"{area.missing} not run")
     return ", ".join(counts)
+
+
+def network_rows(certificate: Certificate) -> list[tuple[str, tuple[str, str], tuple[str, str]]]:
+    """List the networks that fare alike, with a mark and words for running and for training."""
+    alike = defaultdict(list)
+    for network in certificate.networks:
+        alike[answer(network.runs), answer(network.trains)].append(network.name)
+    rows = sorted(alike.items(), key=lambda row: -len(row[1]))
+    return [(", ".join(names), *answers) for answers, names in rows]

@@ -63,6 +63,7 @@ class Batching(Enum):
     BY_OPERATOR = auto()
     BY_HASH = auto()  # `Family.batches` for each dtype, by a hash of the operator's name
     BY_NUMBER = auto()  # runs of PROGRAMS_IN_A_GRAPH, by the number that ends the operator's name
+    BY_CASE = auto()
     ONE_BATCH = auto()
 
 
@@ -177,6 +178,14 @@ _GENERATED_PROGRAMS = Family(
     subject="generated programs",
 )
 
+_NETWORKS = replace(
+    _of_scenarios("models.networks", Area.MODELS),
+    judges_fallbacks=False,
+    batching=Batching.BY_CASE,
+    cost=100,
+    subject="whole networks",
+)
+
 _TABLE = [
     Family(
         "ground",
@@ -264,6 +273,8 @@ _TABLE = [
     _from_opinfo("ops.empties", Area.OPERATORS),
     _of_calls("ops.overloads", Area.OPERATORS),
     _of_altered_calls(_from_opinfo("training.derivatives", Area.TRAINING)),
+    replace(_NETWORKS, name="first_networks", level="smoke"),
+    _NETWORKS,
     Family(
         "sweeps",
         "exhaustive.every_float32",
@@ -328,6 +339,8 @@ def batch_of(case: Case) -> str:
     batching = family.batching
     if batching is Batching.ONE_BATCH:
         return case.family
+    if batching is Batching.BY_CASE:
+        return case.id
     if batching is Batching.BY_PRECISION:
         part = _precision(case.dtype)
     elif batching is Batching.BY_DTYPE and case.mode.is_compiled:

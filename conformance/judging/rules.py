@@ -66,6 +66,17 @@ class Rules:
         absent = (name for name in needed if not capabilities.get(name, True))
         return next((MissingFeature(Reason.LACKS_CAPABILITY, name) for name in absent), None)
 
+    def lacking_operator(self, called: Iterable[str], dtype: str) -> MissingFeature | None:
+        """Return one of these functions of torch that the profile disclaims in the dtype."""
+        profile, environment = self.device.profile, self.device.environment
+        lacks = (
+            MissingFeature(Reason.DISCLAIMED, f"{op} in {dtype}")
+            for name in called
+            for op in (name, name.removesuffix("_"), f"nn.functional.{name}")
+            if profile.unsupported_reason(replace(self.case, op=op, dtype=dtype), environment)
+        )
+        return next(lacks, None)
+
     @cached_property
     def _absent_dtypes(self) -> set[str]:
         """The dtypes that the profile disclaims for every operator.

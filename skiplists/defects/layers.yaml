@@ -352,3 +352,20 @@ defects:
       )
       answer = torch.allclose(dense, strided, atol=0.01)
     right: "True"
+
+  - name: autocast-lstm-without-a-kernel
+    reason: Autocast hands an LSTM to oneDNN in a 16-bit type that this processor has no kernel for.
+    seen: the CPU
+    notes: Without autocast, an LSTM in the same type checks the processor, and takes another path.
+    scope:
+      check: networks.*
+      op: lstm
+      dtype: [float16, bfloat16]
+      shows: exception
+    witness: |
+      lstm, x = torch.nn.LSTM(8, 8), torch.ones(2, 3, 8)
+      for dtype in (torch.bfloat16, torch.float16):
+          with torch.autocast(x.device.type, dtype):
+              answer = len(lstm(x)[0])
+    right: 2
+    raises: "RuntimeError: could not create a primitive descriptor"

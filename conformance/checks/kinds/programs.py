@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 from conformance.checks.kinds import program_failures
@@ -16,7 +16,7 @@ from conformance.execution.check import Check, Explanation, GraphSharing, family
 from conformance.execution.context import Context
 from conformance.judging.judge import Judge
 from conformance.judging.rules import MissingFeature, Rules
-from conformance.model import Case, Reason, Stage
+from conformance.model import Case, Stage
 from conformance.numerics.dtypes import DTYPES
 from conformance.programs import edits, plan
 from conformance.programs.analysis import analysis_of
@@ -170,13 +170,7 @@ def _without_disclaimed_steps(program: Program, rules: Rules) -> Program:
 
 def _disclaimed(line: Line, program: Program, rules: Rules) -> MissingFeature | None:
     """Return an operator of the line that the profile disclaims in its first operand's dtype."""
-    profile, environment = rules.device.profile, rules.device.environment
-    variables = analysis_of(program).variables
-    lacks = (
-        MissingFeature(Reason.DISCLAIMED, f"{op} in {dtype}")
-        for name in line.operators
-        for op in (name, name.removesuffix("_"), f"nn.functional.{name}")
-        for dtype in [variables[operand].dtype for operand in line.operands[:1]]
-        if profile.unsupported_reason(replace(rules.case, op=op, dtype=dtype.name), environment)
-    )
-    return next(lacks, None)
+    if not line.operands:
+        return None
+    dtype = analysis_of(program).variables[line.operands[0]].dtype
+    return rules.lacking_operator(line.operators, dtype.name)

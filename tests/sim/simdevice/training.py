@@ -5,7 +5,10 @@ import functools
 import torch
 
 aten = torch.ops.aten
-LOWERED = "linear matmul mm bmm addmm baddbmm conv1d conv2d scaled_dot_product_attention"
+LOWERED = (
+    "linear matmul mm bmm addmm baddbmm conv1d conv2d conv_transpose2d.input "
+    "scaled_dot_product_attention"
+)
 _library = torch.library.Library("aten", "IMPL")
 _fallback = torch.library.Library("_", "IMPL")
 
@@ -13,7 +16,7 @@ _fallback = torch.library.Library("_", "IMPL")
 def install(name: str) -> None:
     _fallback.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     for op in LOWERED.split():
-        kernel = functools.partial(_lowered, name, getattr(aten, op).default)
+        kernel = functools.partial(_lowered, name, getattr(aten, op.partition(".")[0]))
         _library.impl(op, kernel, "AutocastPrivateUse1")
     # Module.to then changes parameters in place, so that tied weights stay tied.
     _library.impl("_has_compatible_shallow_copy_type", _are_dense, "PrivateUse1")
