@@ -15,7 +15,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -45,16 +45,38 @@ class Target:
     bound: float
 
 
-def targets(body: Body, architecture: Architecture, dtype: torch.dtype) -> dict[str, Target]:
-    """Return what is expected of each result of the body, if it runs in `dtype` or is autocast."""
-    start, right = _exactly(_nothing, architecture), _exactly(body, architecture)
-    runs = [in_float64(body, architecture, rounding(dtype, grid)) for grid in _GRIDS]
+@dataclass(frozen=True)
+class Precision:
+    """How coarsely a correct device may compute in one case. A 16-bit dtype is that of autocast."""
+
+    dtype: torch.dtype
+    flushes: bool = False  # whether its profile declares that it flushes subnormal numbers
+
+    @property
+    def autocast(self) -> torch.dtype | None:
+        return None if self.dtype is torch.float32 else self.dtype
+
+    def rounded(self, x: torch.Tensor, grid: float) -> torch.Tensor:
+        """Round float64 values as the dtype would, but to another grid.
+
+        Random noise would not do. Equal values round alike, so their errors add up.
+        """
+        error = ((x * grid).to(self.dtype).double() / grid - x).nan_to_num()  # infinities are exact
+        x = x.add(error, alpha=1 if self.autocast else _ROUNDINGS_IN_A_FLOAT32_KERNEL)
+        return x.masked_fill_(x.abs() < torch.finfo(self.dtype).tiny, 0) if self.flushes else x
+
+
+def targets(body: Body, architecture: Architecture, precision: Precision) -> dict[str, Target]:
+    """Return what is expected of each of the body's results, and of the network's final state."""
+    start = _in_float64(lambda job: {}, architecture, nullcontext())
+    right = _in_float64(body, architecture, nullcontext())
+    runs = [rounded_run(body, architecture, precision, grid) for grid in _GRIDS]
+    eps = torch.finfo(precision.dtype).eps
 
     def bound(name: str) -> float:
         spread = max(largest(run[name] - right[name]) for run in runs)
         change = largest(right[name] - start.get(name, 0))
-        floor = 2 * torch.finfo(dtype).eps * change + _FLOAT32_ERROR * largest(right[name])
-        return _MARGIN * spread + floor
+        return _MARGIN * spread + 2 * eps * change + _FLOAT32_ERROR * largest(right[name])
 
     return {name: Target(values, bound(name)) for name, values in right.items()}
 
@@ -63,23 +85,15 @@ def largest(x: torch.Tensor) -> float:
     return float(x.abs().max())
 
 
-def in_float64(
-    body: Body, architecture: Architecture, mode: AbstractContextManager[Any]
+def rounded_run(
+    body: Body, architecture: Architecture, precision: Precision, grid: float
 ) -> Tensors:
-    """Run the body on the CPU in float64, within `mode`."""
-    with cpu.reference_work():
-        job = Job(architecture, _CPU, torch.float64)
-        with mode:
-            found = body(job)
-        return job.results(found)
-
-
-def rounding(dtype: torch.dtype, grid: float) -> AbstractContextManager[Any]:
-    """Within the block, round what each kernel reads as `dtype` would, but to another grid.
-
-    Random noise would not do. Equal values round alike, so their errors add up and do not cancel.
-    """
-    return torch_private.intercepting_kernels(partial(_with_rounded_operands, dtype, grid))
+    """Run the body in float64, but round all that each kernel reads."""
+    handler = partial(_with_rounded_operands, partial(precision.rounded, grid=grid))
+    # Autocast leaves float64 alone, but the body scales its loss as it does on the device.
+    return _in_float64(
+        body, architecture, torch_private.intercepting_kernels(handler), precision.autocast
+    )
 
 
 def functions_called(body: Body, architecture: Architecture) -> list[str]:
@@ -93,33 +107,33 @@ def functions_called(body: Body, architecture: Architecture) -> list[str]:
             names.add(function.__name__.strip("_"))
             return function(*args, **kwargs or {})
 
-    in_float64(body, architecture, Listing())
+    _in_float64(body, architecture, Listing())
     return sorted(names)
 
 
-@lru_cache(maxsize=4)
-def _exactly(body: Body, architecture: Architecture) -> Tensors:
-    return in_float64(body, architecture, nullcontext())
-
-
-def _nothing(job: Job) -> Tensors:
-    return {}
+def _in_float64(
+    body: Body,
+    architecture: Architecture,
+    mode: AbstractContextManager[Any],
+    autocast: torch.dtype | None = None,
+) -> Tensors:
+    with cpu.reference_work():
+        job = Job(architecture, _CPU, torch.float64, autocast)
+        with mode:
+            found = body(job)
+        return job.results(found)
 
 
 def _with_rounded_operands(
-    dtype: torch.dtype, grid: float, kernel: Any, args: Any, kwargs: Any
+    rounded: Callable[[torch.Tensor], torch.Tensor], kernel: Any, args: Any, kwargs: Any
 ) -> Any:
     name = kernel.overloadpacket.__name__
     if kernel.is_view or name.endswith("_"):  # it must reach the operand's own memory
         return kernel(*args, **kwargs)
-    roundings = _ROUNDINGS_IN_A_FLOAT32_KERNEL if dtype is torch.float32 else 1
-
-    def rounded(x: Any) -> Any:
-        if not isinstance(x, torch.Tensor) or x.dtype is not torch.float64:
-            return x
-        error = ((x * grid).to(dtype).double() / grid - x).nan_to_num()  # an infinity is exact
-        return x.add(error, alpha=roundings)
-
     # Batch norm writes to its running statistics, though its name does not say so.
     written = (3, 4) if name == "native_batch_norm" else ()
-    return kernel(*(x if n in written else rounded(x) for n, x in enumerate(args)), **kwargs)
+    operands = (
+        rounded(x) if torch.is_tensor(x) and x.dtype is torch.float64 and n not in written else x
+        for n, x in enumerate(args)
+    )
+    return kernel(*operands, **kwargs)

@@ -10,9 +10,17 @@ from functools import partial
 import numpy as np
 import torch
 
-from conformance.checks.kinds import network_reference
 from conformance.checks.kinds.network_job import Job, Tensors
-from conformance.checks.kinds.network_reference import Architecture, Body, Target, largest
+from conformance.checks.kinds.network_reference import (
+    Architecture,
+    Body,
+    Precision,
+    Target,
+    functions_called,
+    largest,
+    targets,
+)
+from conformance.config.conventions import SUBNORMALS
 from conformance.config.script_request import ScriptRequest
 from conformance.devices import graph, torch_private
 from conformance.devices.call import DeviceError, on_device
@@ -63,7 +71,7 @@ class NetworkCheck(Check):
             if lack := self._lacking(judge.rules):
                 judge.tally.drop_for(lack)
                 return [judge]
-            targets = self.targets(judge.case)
+            expected = self._targets(judge.rules)
         if judge.done:
             return [judge]
         judge.count_program(1)
@@ -75,22 +83,22 @@ class NetworkCheck(Check):
             judge.fail(Raised(None, error))
         else:
             with kit_errors(judge), judge.on_the_host():
-                _compare(judge, found, targets)
+                _compare(judge, found, expected)
         return [judge]
 
-    def targets(self, case: Case) -> dict[str, Target]:
-        dtype = getattr(torch, case.dtype)
-        return network_reference.targets(self.body, self.networks[case.op], dtype)
+    def _targets(self, rules: Rules) -> dict[str, Target]:
+        precision = _precision(rules.case, flushes="flushed" in rules.declared(SUBNORMALS))
+        return targets(self.body, self.networks[rules.case.op], precision)
 
     def _lacking(self, rules: Rules) -> MissingFeature | None:
         case = rules.case
-        needs = {"backward": self.backward, "autocast": _autocast(case)}
+        needs = {"backward": self.backward, "autocast": _precision(case).autocast}
         capabilities = (name for name, is_needed in needs.items() if is_needed)
         if lack := rules.lacking_capability(capabilities) or rules.lacking_dtype(["int64"]):
             return lack
         if not rules.device.profile.unsupported:
             return None
-        called = network_reference.functions_called(self.body, self.networks[case.op])
+        called = functions_called(self.body, self.networks[case.op])
         return rules.lacking_operator(called, "float32") or rules.lacking_operator(
             called, case.dtype
         )
@@ -101,7 +109,7 @@ class NetworkCheck(Check):
         graphs = torch_private.compile_counts()[0] if case.mode.is_compiled else None
         with on_device():
             found = self._results(case, device)
-            if (dtype := _autocast(case)) and not _offers_autocast(device, dtype):
+            if (dtype := _precision(case).autocast) and not _offers_autocast(device, dtype):
                 judge.tally.notes.append(f"autocast does not take {dtype}, so it ran in float32")
         if graphs is not None and graphs == torch_private.compile_counts()[0]:
             places = judge.tally.places = {"eager": graph.NO_GRAPH}
@@ -116,14 +124,16 @@ class NetworkCheck(Check):
             torch.compiler.reset()
             compiler = partial(graph.compiled, device=device, dynamic=False)
         architecture = self.networks[case.op]
-        job = Job(architecture, device.torch_device, torch.float32, _autocast(case), compiler)
+        job = Job(
+            architecture, device.torch_device, torch.float32, _precision(case).autocast, compiler
+        )
         return job.results(self.body(job))
 
     def transcribe(self, request: ScriptRequest, rules: Rules) -> str:
         case, symptom = request.case, request.symptom
         architecture, body = self.networks[case.op], self.body.__name__
         arguments = [architecture.__name__, "device", "torch.float32"]
-        arguments += [f"autocast={dtype}"] if (dtype := _autocast(case)) else []
+        arguments += [f"autocast={dtype}"] if (dtype := _precision(case).autocast) else []
         if case.mode.is_compiled:
             options = ", ".join([*backend.compile_arguments(rules.device), "dynamic=False"])
             arguments.append(f"compiler=torch.compile({options})")
@@ -138,7 +148,7 @@ class NetworkCheck(Check):
                 "assert got.shape == right.shape, got.shape",
                 "error = (got - right).abs().max().item()",
                 "print(name, 'is off by', error, 'in values up to', right.abs().max().item())",
-                f"assert error <= {self.targets(case)[name].bound:.4g}  # what rounding explains",
+                f"assert error <= {self._targets(rules)[name].bound:.4g}  # what rounding explains",
             ]
         elif symptom.kind == "fallback":
             asserting = [f"assert {torch_private.GRAPH_COUNT} > 0"]
@@ -158,9 +168,9 @@ class NetworkCheck(Check):
     def explain(self, case: Case, device_type: str) -> Explanation:
         bounds = (
             f"{name}: within {target.bound:.2g}, of values up to {largest(target.values):.2g}"
-            for name, target in self.targets(case).items()
+            for name, target in targets(self.body, self.networks[case.op], _precision(case)).items()
         )
-        setting = f"under autocast to {case.dtype}" if _autocast(case) else "in float32"
+        setting = f"under autocast to {case.dtype}" if _precision(case).autocast else "in float32"
         return Explanation(
             self.basis,
             reference=f"the same network on the CPU in float64; the device runs it {setting}",
@@ -200,8 +210,8 @@ def on_networks(
     return decorate
 
 
-def _autocast(case: Case) -> torch.dtype | None:
-    return None if case.dtype == "float32" else getattr(torch, case.dtype)
+def _precision(case: Case, flushes: bool = False) -> Precision:
+    return Precision(getattr(torch, case.dtype), flushes)
 
 
 def _offers_autocast(device: Device, dtype: torch.dtype) -> bool:
@@ -213,26 +223,26 @@ def _offers_autocast(device: Device, dtype: torch.dtype) -> bool:
             return torch.is_autocast_enabled(kind)
 
 
-def _compare(judge: Judge, found: Tensors, targets: Mapping[str, Target]) -> None:
+def _compare(judge: Judge, found: Tensors, expected: Mapping[str, Target]) -> None:
     """Fail the case for the first tensor that is wrong, and keep the error nearest to its bound."""
-    for name, target in targets.items():
+    for name, target in expected.items():
         shape = [*found[name].shape] if name in found else None
         if shape != (right := [*target.values.shape]):
             text = f"has the shape {shape}, and not {right}" if name in found else "is missing"
             judge.fail(CaseFailure(None, f"{name} {text}", Symptom(kind="form", detail=name)))
             return
-    compared = {name: _compared(judge.case, found[name], targets[name]) for name in targets}
+    compared = {name: _compared(judge.case, found[name], expected[name]) for name in expected}
     wrong = [name for name, comparison in compared.items() if comparison.wrong]
     if not wrong:
         judge.tally.nearest = max(compared.values(), key=lambda each: each.share_of_bound)
         return
     name = wrong[0]
-    worst, target = compared[name], targets[name]
+    worst, target = compared[name], expected[name]
     text = (
         f"{name} is wrong in {worst.wrong} of {target.values.numel()} elements\n"
         f"at {list(worst.index)}: expected {worst.expected:.7g}, got {worst.actual:.7g}; "
         f"bound {target.bound:.3g}, for values up to {largest(target.values):.3g}\n"
-        f"{len(wrong)} of the {len(targets)} tensors are wrong"
+        f"{len(wrong)} of the {len(expected)} tensors are wrong"
     )
     judge.tally.nearest = worst
     judge.fail(CaseFailure(None, text, Symptom(kind="value", detail=name)))

@@ -10,7 +10,7 @@ from conformance.checks.models.convnet import ConvNet
 from conformance.checks.models.decoder import Decoder
 from conformance.checks.models.encoder import Encoder
 from conformance.checks.models.experts import MixtureOfExperts
-from conformance.checks.models.lstm import Tagger
+from conformance.checks.models.lstm import Translator
 from conformance.checks.models.recommender import Recommender
 from conformance.checks.models.unet import UNet
 
@@ -20,13 +20,12 @@ NETWORKS = {
     "mixture_of_experts": MixtureOfExperts,
     "convnet": ConvNet,
     "unet": UNet,
-    "lstm": Tagger,
+    "lstm": Translator,
     "recommender": Recommender,
 }
-_AT_THE_SMOKE_LEVEL = ("decoder", "convnet")
 
 
-@on_networks(NETWORKS, smoke=_AT_THE_SMOKE_LEVEL)
+@on_networks(NETWORKS, smoke=["decoder"])
 def inference(job: Job) -> Tensors:
     """In evaluation mode, a network gives the right outputs for two batches."""
     forward = job.prepared(job.network.eval())
@@ -37,7 +36,7 @@ def inference(job: Job) -> Tensors:
         }
 
 
-@on_networks(NETWORKS, smoke=_AT_THE_SMOKE_LEVEL, backward=True)
+@on_networks(NETWORKS, smoke=["decoder"], backward=True)
 def training(job: Job) -> Tensors:
     """Three steps of training give the right losses, gradients, parameters and buffers."""
     network, optimizer, found = job.network, job.network.optimizer(), {}
