@@ -100,10 +100,11 @@ class Oracle:
         fp64_outputs = cpu_outputs if skips_float64_run else cpu.in_double(sample)
         if _shapes(fp64_outputs) != _shapes(cpu_outputs):  # an output's size depends on a rounding
             fp64_outputs = cpu_outputs
-        perturbed = cache(partial(_perturbed, sample, precision, fp64_outputs))
+        perturbed = cache(partial(self.perturbed_runs, sample, precision))
 
         def perturbed_values(position: int) -> list[Array]:
-            return [outputs[position].values for outputs in perturbed()]
+            alike = (run for run in perturbed() if _shapes(run) == _shapes(fp64_outputs))
+            return [outputs[position].values for outputs in alike]
 
         return [
             bound(
@@ -117,6 +118,31 @@ class Oracle:
             )
             for n, dtype in enumerate(dtypes)
         ], bound
+
+    def perturbed_runs(self, sample: Sample, precision: DType) -> list[list[Output]]:
+        """Run the sample in float64 several times, with its inputs moved by about one rounding.
+
+        A run is dropped if the CPU rejects it, as for a probability above 1.
+        """
+        rng = np.random.default_rng(0)
+
+        def perturb(x: Operand, operand_signs: Iterator[int]) -> Operand:
+            if not x.dtype.is_inexact:
+                return x
+            signs = next(operand_signs) or rng.choice((-1, 1), x.values.shape)
+            return replace(
+                x, values=np.asarray(x.values * (1 + signs * tolerances.perturbation_of(precision)))
+            )
+
+        found = []
+        for signs in _PERTURBATION_SIGNS:
+            try:
+                found.append(
+                    cpu.in_double(sample, partial(perturb, operand_signs=itertools.cycle(signs)))
+                )
+            except cpu.CpuRefusesError:
+                continue
+        return found
 
 
 _JUDGED_IN_OWN_DTYPES = (tolerances.in_own_dtype, tolerances.dtype_and_shape_only)
@@ -180,32 +206,6 @@ def with_grad_output(backward: Sample, change: Callable[[Operand], Operand]) -> 
     """Return the backward sample with `change` applied to a dense copy of its grad_output."""
     assert backward.grad_output is not None
     return backward.backward(change(backward.grad_output.laid_out(DENSE)))
-
-
-def _perturbed(sample: Sample, precision: DType, fp64_outputs: list[Output]) -> list[list[Output]]:
-    """Run the sample in float64 several times, with its inputs moved by about one rounding.
-
-    A run is dropped if its shapes change or the CPU rejects it, as for a probability above 1.
-    """
-    rng = np.random.default_rng(0)
-
-    def perturb(x: Operand, operand_signs: Iterator[int]) -> Operand:
-        if not x.dtype.is_inexact:
-            return x
-        signs = next(operand_signs) or rng.choice((-1, 1), x.values.shape)
-        return replace(
-            x, values=np.asarray(x.values * (1 + signs * tolerances.perturbation_of(precision)))
-        )
-
-    found = []
-    for signs in _PERTURBATION_SIGNS:
-        try:
-            found.append(
-                cpu.in_double(sample, partial(perturb, operand_signs=itertools.cycle(signs)))
-            )
-        except cpu.CpuRefusesError:
-            continue
-    return [outputs for outputs in found if _shapes(outputs) == _shapes(fp64_outputs)]
 
 
 def _shapes(outputs: list[Output]) -> list[tuple[int, ...]]:

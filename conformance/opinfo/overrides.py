@@ -127,6 +127,9 @@ NOT_THE_SLOPE = """
     cholesky cholesky_inverse cholesky_solve linalg.cholesky* linalg.eigvalsh linalg.pinv@hermitian
     linalg.matrix_sqrth nn.functional.max_unpool?d
 """
+# These samples write equal values to one place, and which of their tangents lands there is
+# unspecified. The variant `grad` has those with distinct indices.
+WRITES_TWICE = f"{FUNCTIONAL}max_unpool?d@"
 _OPTIONS_THAT_CHANGE_A_GRADIENT = ("padding_idx", "scale_grad_by_freq", "max_norm")
 # A batch of these has no one right result: it depends on unspecified choices, or on the storage.
 NOT_BATCHED = f"{NO_UNIQUE_GRADIENT} geqrf linalg.ldl_factor* as_strided* resize_*"

@@ -29,6 +29,7 @@ from conformance.opinfo import cpu, overrides
 from conformance.opinfo.database import Entry, operator
 from conformance.opinfo.differences import AlongDirections, ByEachElement
 from conformance.opinfo.oracle import gradient, is_valid
+from conformance.opinfo.stepwise import stepwise
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Operator, Sample
 
@@ -112,6 +113,7 @@ def _derivative(name: str, entry: Entry, sample: Sample, **steps: Sequence[Opera
 def _gradients(call: Sample, data: InputGenerator) -> Iterator[Sample]:
     for like in cpu.in_own_dtypes(call)[:1]:
         backward = gradient(call, data, call.grad_inputs, like=like)
+        backward = replace(backward, op=stepwise(backward.op))
         assert backward.grad_output is not None
         yield backward.backward(backward.grad_output.laid_out(DENSE))
 
@@ -128,7 +130,9 @@ def gradients(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
             yield backward.judged_by(reference)
 
 
-@_for_each_sample(_has("forward"))
+@_for_each_sample(
+    lambda entry: _has("forward")(entry) and not overrides.selects(overrides.WRITES_TWICE, entry)
+)
 def forward_gradients(entry: Entry, sample: Sample, data: InputGenerator) -> Samples:
     """torch.func.jvp gives the derivative along its tangents."""
     yield _derivative("jvp", entry, sample, tangents=_directions(primals_of(sample), data))

@@ -24,6 +24,7 @@ from conformance.numerics.tolerances import Bound
 from conformance.opinfo import cpu, modules
 from conformance.opinfo.modules import RECURRENT, ModuleInput
 from conformance.opinfo.oracle import by_oracle, is_valid, raw_outputs
+from conformance.opinfo.stepwise import stepwise
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import DEVICE, Function, Operator, Sample
 
@@ -110,7 +111,7 @@ def evaluation(op: Operator, data: InputGenerator) -> Samples:
 
 # In 16 bits, rounding can move a ReLU's input across 0, and so change a gradient by any amount.
 @check(
-    *operators(module_gradients, tolerances.derived, needs=("backward",)),
+    *map(stepwise, operators(module_gradients, tolerances.derived, needs=("backward",))),
     dtypes=[FLOAT32],
     modes=EAGER,
 )

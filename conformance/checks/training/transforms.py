@@ -16,6 +16,7 @@ from conformance.numerics.operand import Operand
 from conformance.numerics.tolerances import Bound
 from conformance.opinfo import canonical
 from conformance.opinfo.oracle import by_oracle
+from conformance.opinfo.stepwise import stepwise
 from conformance.samples.sample import Operator, Sample
 
 # Each line defines a function of the differentiated operands from the function `f` before it.
@@ -35,6 +36,7 @@ def differentiated(name: str, sample: Sample, **steps: Sequence[Operand]) -> Sam
     """
     lines = [(_REVERSE if step.endswith("cotangents") else _FORWARD).format(step) for step in steps]
     call = _around(name, sample, primals_of(sample), [*lines, "return f(*x)"], tolerances.derived)
+    call = replace(call, op=stepwise(call.op))
     return call.changing(**{step: tuple(operands) for step, operands in steps.items()})
 
 
