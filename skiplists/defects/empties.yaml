@@ -38,3 +38,17 @@ defects:
       query, key = torch.ones(2, 2, 3, 8), torch.ones(2, 0, 6, 8)
       answer = F.scaled_dot_product_attention(query, key, key, enable_gqa=True).sum()
     right: 0.0
+
+  - name: antialiasing-refuses-an-empty-batch
+    reason: With antialias, interpolate launches a kernel of no blocks for an empty batch, and raises.
+    seen: CUDA
+    notes: Without antialias it accepts the batch, as the CPU does with it.
+    scope:
+      - {op: "_upsample_*_aa", if: x.size == 0, shows: exception}
+      - op: nn.functional.interpolate
+        if: x.size == 0 and kwargs.get("antialias")
+        shows: exception
+    witness: |
+      answer = F.interpolate(torch.ones(0, 2, 7, 7), (3, 4), mode="bilinear", antialias=True).numel()
+    right: 0
+    raises: "AcceleratorError|RuntimeError: invalid (configuration )?argument"

@@ -7,12 +7,16 @@ defects:
     seen: CUDA
     notes: By their source, XPU and ROCm have this and the next two as well.
     scope:
-      op: &embeddings [nn.functional.embedding, nn.functional.embedding_bag]
-      calls: strided-target
-      if: kwargs.get("max_norm") is not None
-      shows: [value, damage]
-      where: &scaled-down >-
-        isfinite(got) if before is None else (abs(got) <= abs(before)) & (got * before >= 0)
+      - op: &embeddings [nn.functional.embedding, nn.functional.embedding_bag]
+        calls: strided-target
+        if: kwargs.get("max_norm") is not None
+        shows: [value, damage]
+        where: &scaled-down >-
+          isfinite(got) if before is None else (abs(got) <= abs(before)) & (got * before >= 0)
+      - check: derivatives.vmap  # over the last axis alone, each weight is a strided slice
+        op: *embeddings
+        if: kwargs.get("max_norm") is not None and function == "batched" and x.shape[-1] == 2
+        where: isfinite(got)
     witness: |
       answer = torch.tensor([[3.0, 4.0, 12.0]] * 2)  # the weight is the first two columns
       F.embedding(torch.tensor([0]), answer[:, :2], max_norm=1)
@@ -369,3 +373,30 @@ defects:
               answer = len(lstm(x)[0])
     right: 2
     raises: "RuntimeError: could not create a primitive descriptor"
+
+  - name: transformer-fast-path-approximates-gelu
+    reason: In evaluation under no_grad, an encoder layer computes its exact GELU with tanh.
+    seen: CUDA
+    notes: >-
+      The fast path fuses the activation into a product, whose CUDA kernel has only that form. A
+      default device turns the fast path off, so the witness calls the layer in another thread.
+    scope:
+      check: modules.evaluation
+      op: [nn.TransformerEncoderLayer, nn.TransformerEncoder, nn.Transformer]
+      if: "'gelu' in str(args[0])"
+      where: abs(got - right) < 0.01
+    witness: |
+      from concurrent.futures import ThreadPoolExecutor
+      layer = torch.nn.TransformerEncoderLayer(64, 2, 64, 0, "gelu", batch_first=True, norm_first=True)
+      inputs = torch.linspace(-4, 4, 64)
+      with torch.no_grad():
+          for parameter in layer.parameters():
+              parameter.zero_()
+          layer.linear1.bias.copy_(inputs)
+          layer.linear2.weight.copy_(torch.eye(64))
+      with ThreadPoolExecutor(1) as thread:
+          outputs = thread.submit(torch.no_grad()(layer.eval()), torch.zeros(2, 3, 64)).result()
+      answer = ((outputs - F.gelu(inputs)).abs().max() * 1e4).round()
+    right: 0.0
+    wrong: 5.0
+    rtol: 0.3
