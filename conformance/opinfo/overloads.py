@@ -23,9 +23,15 @@ _LEFT_OUT = {
         "It is a step of SyncBatchNorm, which needs several processes."
     ),
     "_aminmax* range.out": "It is deprecated.",
-    "_triton_* _compute_linear_combination* _fused_sdp_choice _fill_mem_eff_dropout_mask_": (
-        "It is an experiment or a helper, which no public function dispatches to."
-    ),
+    """
+    _triton_* _compute_linear_combination* _fused_sdp_choice _fill_mem_eff_dropout_mask_
+    _fake_quantize_learnable_* _fused_dropout _masked_scale _masked_softmax_backward
+    cudnn_affine_grid_generator* norm.dtype_out
+    """: "It is an experiment, a helper or a leftover, which no public function dispatches to.",
+    "cudnn_convolution_*relu": "Only TorchScript's pass for frozen CUDA graphs calls it.",
+    "*_powsum*": "It is a step of a sharded tensor's norm, which needs several processes.",
+    "_fused_adagrad_*": "It is reached only where torch.optim fuses Adagrad for the device.",
+    "_amp_* record_stream": "A scenario checks it, and scenarios are not traced.",
     """
     *.grad_input *.output *.no_stats_out *batch_norm*.out _conv_depthwise2d.out adaptive_avg_*.out
     binary_cross_entropy.out col2im.out cudnn_convolution.out hardswish.out huber_loss.out

@@ -8,9 +8,14 @@ from helpers.reports import command
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from conformance.execution.sample_source import source_of
+from conformance.model import Case
+from conformance.numerics import tolerances
 from conformance.numerics.dtypes import FLOAT32
 from conformance.numerics.operand import Operand
 from conformance.opinfo.differences import slopes
+from conformance.opinfo.oracle import by_oracle
+from conformance.opinfo.stepwise import stepwise
 from conformance.samples.sample import Operator
 
 FAULTS = """
@@ -34,6 +39,11 @@ def plant():
     replace("embedding_dense_backward", lambda call: call(scale_grad_by_freq=False))
     replace("median", lambda call: call(call.x.flatten()[:65536]))
     replace("poisson", lambda call: call(call.x.round()))
+    replace("_standard_gamma_grad", lambda call: call() * 1.05)
+    replace("_ctc_loss_backward.Tensor", lambda call: -call())
+    replace("randperm.generator_out", lambda call: call().clamp_(min=1))
+    replace("mm.dtype mm.dtype_out", lambda call: call.x.float() @ call.mat2.float())
+    replace("addmm.dtype", lambda call: call.x.addmm(call.mat1, call.mat2).float())
     replace("mm", lambda call: call() + 1, when=lambda call: call.x.shape[1] == 0)
     replace("index_add_", lambda call: call() + 1, when=lambda call: not call.index.numel())
 """
@@ -48,7 +58,12 @@ CAUGHT = [
     "empties::backward[index_select-float32-eager]",
     "overloads::values[median-float32-eager]",
     "overloads::distribution[poisson-float32-eager]",
+    "overloads::draw_gradients[gamma-float32-eager]",
+    "overloads::values[nn.functional.ctc_loss-float32-eager]",
+    "overloads::values[randperm-float32-eager]",
 ]
+# The CPU has no out_dtype, so only the faulty device has these kernels. That of mm is right.
+WIDE = {f"overloads::wide_products[{op}-float16-eager]": op == "mm" for op in ("mm", "addmm")}
 SHARED = {
     "derivatives::second_gradients[linalg.det-float32-eager]": (
         "second-forward-derivative-through-lu"
@@ -61,7 +76,7 @@ SHARED = {
 
 @pytest.fixture(scope="module")
 def faulty(kit):
-    return run_planted(kit, FAULTS, *CAUGHT)
+    return run_planted(kit, FAULTS, *CAUGHT, *WIDE)
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +88,13 @@ def correct(kit):
 def test_a_fault_is_caught_with_a_script_that_shows_it(faulty, correct, case):
     assert (faulty.statuses[case], correct.statuses[case]) == ("fail", "pass")
     assert_script_shows_the_fault(faulty, case)
+
+
+@pytest.mark.parametrize("case", WIDE)
+def test_a_wide_product_must_not_be_rounded_first(faulty, case):
+    result = result_of(faulty, case)
+    assert result["status"] == ("pass" if WIDE[case] else "fail")
+    assert result["calls"] > 1  # the first has no out_dtype
 
 
 @pytest.mark.skipif(torch.__version__ >= "2.14", reason="later releases mend one of the two")
@@ -110,6 +132,38 @@ def test_a_slope_admits_the_true_derivative_and_no_other(value):
 def test_a_kink_a_jump_or_a_pole_contradicts_nothing(function):
     with np.errstate(all="ignore"):
         assert not slope_of(function, 0)[1].contradicts(np.array([123.0])).any()
+
+
+def cancelling(x):
+    """Return 0, from two large terms that round alike on the CPU."""
+    return (1000 * x.exp()) - (1000 * x.exp())
+
+
+def at_the_maximum(x):
+    thirds = x / 3
+    return (thirds == thirds.max()).to(x.dtype)
+
+
+def stepwise_bound(function):
+    op = stepwise(by_oracle(Operator("f", function, function), tolerances.derived))
+    (expected,) = op(Operand.of([0.1, 0.7, 1.3], FLOAT32)).expectation()
+    return np.max(expected.final.error) / FLOAT32.eps
+
+
+def test_a_derivative_may_lose_a_few_roundings_of_terms_that_cancel():
+    term = 1000 * np.exp(1.3)
+    assert 2 * term < stepwise_bound(cancelling) < 64 * term
+
+
+def test_a_selection_does_not_widen_the_bound_of_a_derivative():
+    assert stepwise_bound(at_the_maximum) == pytest.approx(32)
+
+
+def test_no_tangent_is_written_twice_to_one_place():
+    case = Case.parse("derivatives::forward_gradients[nn.functional.max_unpool1d-float32-eager]")
+    indices = [s.args[1].values for s in source_of(case).samples(case) if "tangents" in s.kwargs]
+    assert indices
+    assert all(np.diff(np.sort(each)).all() for each in indices)
 
 
 def test_a_device_without_a_backward_pass_passes_none_of_its_checks(kit, tmp_path):

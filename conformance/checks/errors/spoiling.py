@@ -10,7 +10,7 @@ import numpy as np
 
 from conformance.checks.kinds.refusals import ON_THE_CPU
 from conformance.checks.kinds.samples import Samples
-from conformance.checks.templates.wrapping import call_source, operand_paths, wrapper
+from conformance.checks.templates.wrapping import respelled
 from conformance.numerics.dtypes import DTYPES, INT64
 from conformance.numerics.operand import Operand
 from conformance.opinfo import cpu
@@ -64,7 +64,7 @@ def overlapping_target(sample: Sample) -> Samples:
         outs = [Operand.of(np.zeros(each.values.shape), DTYPES[each.dtype]) for each in outputs]
         # Each keeps its whole storage, so that a kernel which ignores strides stays within it.
         expanded = dict.fromkeys(outs, "{0}[:1].expand_as({0})")
-        changed = _respelled("into_expanded", sample.into(*outs), expanded)
+        changed = respelled("into_expanded", sample.into(*outs), expanded)
         if "single memory location" in cpu.refusal(changed):
             yield changed.invalid("the elements of out= overlap")
 
@@ -73,17 +73,9 @@ def on_two_devices(sample: Sample) -> Samples:
     """Leave one of several operands on the CPU. The CPU shows with a meta one if it may be."""
     data = [x for x in sample.operands if x.ndim and x.dtype is sample.operands[0].dtype]
     if data[1:] and not sample.written:
-        beside_meta = _respelled("on_two_devices", sample, {data[-1]: "{}.to('meta')"})
+        beside_meta = respelled("on_two_devices", sample, {data[-1]: "{}.to('meta')"})
         if "device" in cpu.refusal(beside_meta):
-            yield _respelled("on_two_devices", sample, {data[-1]: "{}.cpu()"}).invalid(ON_THE_CPU)
-
-
-def _respelled(name: str, sample: Sample, templates: dict[Operand, str]) -> Sample:
-    """Return the call of a wrapper that first passes those operands through their templates."""
-    paths = operand_paths(sample)
-    call = call_source(sample, lambda x: templates.get(x, "{}").format(paths[x]))
-    op = replace(sample.op, function=wrapper(name, sample, [f"return {call}"]))
-    return replace(sample, op=op)
+            yield respelled("on_two_devices", sample, {data[-1]: "{}.cpu()"}).invalid(ON_THE_CPU)
 
 
 def _with_each_number(sample: Sample, number: int) -> Iterator[Sample]:

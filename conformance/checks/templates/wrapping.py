@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -33,6 +34,14 @@ def wrapper(name: str, sample: Sample, lines: Sequence[str]) -> Function:
     source = "\n    ".join([f"def {name}(*args, **kwargs):", *lines]) + "\n"
     inner, definitions = functions.spelled(sample.op)
     return _defined(name, source, (inner, sample.op.function), tuple(definitions))
+
+
+def respelled(name: str, sample: Sample, templates: dict[Operand, str]) -> Sample:
+    """Return the call of a wrapper that first passes those operands through their templates."""
+    paths = operand_paths(sample)
+    call = call_source(sample, lambda x: templates.get(x, "{}").format(paths[x]))
+    op = replace(sample.op, function=wrapper(name, sample, [f"return {call}"]))
+    return replace(sample, op=op)
 
 
 def _paths(path: str, value: Any) -> Iterator[tuple[Operand | DType, str]]:

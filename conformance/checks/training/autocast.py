@@ -154,7 +154,7 @@ def expect_scaled_steps(
     Each of `steps` has a number to add to the last gradient, whether the step must be taken, and
     the scale afterwards. Every value is a small multiple of a power of two, so nothing rounds.
     """
-    shapes = (67,), (3, 131)
+    shapes = (67,), (7, 10_001)  # more than one block of a multi-tensor kernel
     drawn = whole_numbers(test, *shapes, *shapes)
     weights, inputs = [x.requires_grad_() for x in drawn[:2]], drawn[2:]
     rights = [x.detach().to("cpu", copy=True) for x in weights]

@@ -98,7 +98,10 @@ def steps(op: Operator, data: InputGenerator) -> Samples:
     """
     name = op.name.removeprefix("optim.")
     shapes = OTHER_SHAPES.get(name, SHAPES)
-    for options in optimizers.option_sets(name, data.device_type):
+    option_sets = list(optimizers.option_sets(name, data.device_type))
+    if any(options.get("fused") for options in option_sets):
+        option_sets.append({"fused": True, "lr": data.full(0.125)})  # which has its own kernel
+    for options in option_sets:
         # These are smaller than any gradient, so that weight decay cannot cancel one.
         start = [data.uniform(-0.4, 0.4, *shape) for shape in shapes]
         if name == "LBFGS":
