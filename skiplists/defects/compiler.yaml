@@ -531,3 +531,28 @@ defects:
       answer = torch.compile(spread, dynamic=True)(torch.ones(8))[1]
     right: 2147483653
     raises: "InductorError: out of range for type int32"
+
+  - name: compiled-read-overtakes-scatter
+    reason: Inductor reads the buffer of a scatter before the scatter has run, and so loses a gradient.
+    issue: https://github.com/pytorch/pytorch/issues/185509
+    seen: the CPU
+    notes: When it reorders a kernel's loops to fuse it, it forgets that the buffer is written in place.
+    scope:
+      check: networks.training
+      op: unet
+      dtype: bfloat16
+      mode: compiled
+      detail: the gradient of coarse.2.bias in step 1
+    witness: |
+      def merge(coarse, fine, first, second):
+          enlarged = F.interpolate(F.conv2d(coarse, first, padding=1), scale_factor=2)
+          return enlarged.float() + F.conv2d(fine, second, padding=1)
+
+
+      coarse, fine = torch.ones(2, 16, 3, 5), torch.ones(2, 16, 6, 10)
+      weights = [torch.ones(16, 16, 3, 3, requires_grad=True) for _ in range(2)]
+      with torch.autocast(fine.device.type, torch.bfloat16):
+          merged = torch.compile(merge)(coarse, fine, *weights)
+      answer = torch.autograd.grad(merged, weights, torch.ones_like(merged))[0].max()
+    right: 120.0
+    wrong: 0.0
