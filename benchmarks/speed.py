@@ -13,6 +13,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import textwrap
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ from conformance.system.machine import processors
 HERE = Path(__file__).resolve().parent
 TRIES = 3  # of what takes only seconds; the quickest counts
 FUZZ_SECONDS = 600  # long enough for the programs that need shrinking to have their usual share
+ONE_CORE = {"TORCHINDUCTOR_COMPILE_THREADS": "1", "OMP_NUM_THREADS": "1"}
 FULL = "--conformance-level=full"
 # The compiler's, and those of the eager kernels that a GPU builds at their first use.
 CACHES = ("TORCHINDUCTOR_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "CUDA_CACHE_PATH")
@@ -38,7 +40,10 @@ class Harness:
 
     device: str
     one_in: int  # the share of the full level that is in a slice
+    fuzz: tuple[str, ...]  # the options that say how long `conformance fuzz` runs, and on what
     folder: Path
+    variables: dict[str, str] = field(default_factory=dict)
+    cpu_seconds: list[float] = field(default_factory=list)  # of each run, with all its processes
     peaks: list[float] = field(default_factory=list)  # of the largest process of each run, in GiB
 
     def command(self, *arguments: object, cache: str = "cache") -> subprocess.Popen[str]:
@@ -48,7 +53,7 @@ class Harness:
         return subprocess.Popen(
             [sys.executable, *map(str, arguments)],
             cwd=self.folder,
-            env=os.environ | variables,
+            env=os.environ | self.variables | variables,
             stdout=subprocess.PIPE,
             text=True,
         )
@@ -65,6 +70,7 @@ class Harness:
         assert process.stdout is not None
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
+        self.cpu_seconds.append(usage.ru_utime + usage.ru_stime)
         has_findings = "fuzz" in arguments and os.waitstatus_to_exitcode(status) == 1
         if status and not has_findings:
             raise SystemExit(f"{output[-3000:]}\n{arguments} failed")
@@ -143,12 +149,15 @@ def shared_graphs(harness: Harness) -> tuple[float, float]:
 
 
 def fuzzing(harness: Harness) -> tuple[float, float]:
-    """Both sides begin with a cold cache. Only `fuzz` shrinks what goes wrong."""
-    options = f"--device={harness.device}", f"--seconds={FUZZ_SECONDS}", "--workers=1", "--out=fuzz"
+    """In CPU seconds, on one core and from a cold cache. Only `fuzz` shrinks what goes wrong."""
+    harness.variables.update(ONE_CORE)
+    options = f"--device={harness.device}", *harness.fuzz, "--workers=1", "--out=fuzz"
     summary = harness.output("-m", "conformance", "fuzz", *options, cache="fuzz")
-    print(f"    {summary.splitlines()[0]}", flush=True)
+    print(textwrap.indent(summary.rpartition("Report:")[0], "    "), end="", flush=True)
     loop = HERE / "loops.py", harness.device, "programs-alone", "fuzz/results.jsonl"
-    return float(summary.partition(" s:")[0]), float(harness.output(*loop, cache="alone"))
+    print(f"    {float(harness.output(*loop, cache='alone')):.0f} s: each alone", flush=True)
+    ours, theirs = harness.cpu_seconds
+    return ours, theirs
 
 
 def warm_cache(harness: Harness) -> tuple[float, float]:
@@ -208,7 +217,7 @@ def quickest(*sides: Callable[[], float]) -> tuple[float, float]:
 @contextmanager
 def temporary(harness: Harness) -> Iterator[Harness]:
     with tempfile.TemporaryDirectory() as folder:
-        yield Harness(harness.device, harness.one_in, Path(folder))
+        yield Harness(harness.device, harness.one_in, harness.fuzz, Path(folder))
 
 
 def holds(row: Row, harness: Harness) -> bool:
@@ -234,10 +243,13 @@ def main() -> int:
     parser.add_argument("benchmarks", nargs="*", metavar="BENCHMARK", help=", ".join(ROWS))
     parser.add_argument("--device", default="cpu", help="a shipped profile")
     parser.add_argument("--one-in", type=int, default=10, metavar="N", help="the size of a slice")
+    parser.add_argument("--fuzz-seconds", default=FUZZ_SECONDS, metavar="N")
+    parser.add_argument("--fuzz-seed", default=0, metavar="N")
     options = parser.parse_args()
     if unknown := set(options.benchmarks) - set(ROWS):
         parser.error(f"no benchmark {min(unknown)!r}; there are {', '.join(ROWS)}")
-    harness = Harness(options.device, options.one_in, Path())
+    fuzz = f"--seconds={options.fuzz_seconds}", f"--seed={options.fuzz_seed}"
+    harness = Harness(options.device, options.one_in, fuzz, Path())
     outcomes = [holds(ROWS[name], harness) for name in options.benchmarks or ROWS]
     return not all(outcomes)
 

@@ -56,6 +56,11 @@ class Attribution:
         """Return whether the failure would be excused, without recording anything."""
         return self._known.is_control or self.excuse(failure).failure is None
 
+    def candidates(self, failure: Failure) -> list[str]:
+        """Return the names of the known defects of which each would excuse the whole failure."""
+        rests = ((d.name, self._apart_from(d, scope, failure)) for d, scope in self._scopes)
+        return [*dict.fromkeys(name for name, rest in rests if rest is None)]
+
     def encounter(self, name: str, failure: Failure, symptom: Symptom) -> Encounter:
         """Describe the first failure that the named defect accounts for, for the report."""
         sample = failure.sample

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from conformance.numerics.layouts import DENSE
 from conformance.programs.analysis import analysis_of, is_valid
-from conformance.programs.program import Input, Line, Program, Values
+from conformance.programs.program import VARIABLE, Input, Line, Program, Values
 
 
 def plainer(program: Program) -> Iterator[Program]:
@@ -21,6 +21,12 @@ def plainer(program: Program) -> Iterator[Program]:
 def with_one_result(program: Program, first_try: str) -> Iterator[Program]:
     for name in sorted(program.results, key=lambda name: name != first_try):
         yield replace(program, results=(name,)).pruned()
+
+
+def with_results_in(program: Program, expression: str) -> Program:
+    """Keep only the results that the expression names, if it names any."""
+    named = tuple(name for name in program.results if name in VARIABLE.findall(expression))
+    return replace(program, results=named).pruned() if named else program
 
 
 def without_a_result(program: Program) -> Iterator[Program]:
@@ -47,6 +53,34 @@ def without_line(program: Program, line: Line) -> Iterator[Program]:
         yield replace(program, inputs=(*program.inputs, stand_in)).without(line, stand_in.name)
     for operand in line.operands[:2]:
         yield program.without(line, operand)
+
+
+def simpler(program: Program) -> Iterator[Program]:
+    """Yield each program that is one edit simpler, with the same sizes."""
+    yield from plainer(program)
+    yield from without_a_result(program)
+    for line in program.lines:
+        yield from without_line(program, line)
+
+
+def stripped(program: Program, holds: Callable[[Program], bool]) -> Program:
+    """Take lines and results from a valid program, for as long as it is valid and `holds`."""
+    while part := next(filter(is_valid, filter(holds, _connected_parts(program))), None):
+        program = part
+    return program
+
+
+def _connected_parts(program: Program) -> Iterator[Program]:
+    """Yield the program without a line or a result, with no line cut off from an earlier one."""
+    inputs = {x.name for x in program.inputs}
+    touched: set[str] = set()
+    for line in program.lines:
+        for part in without_line(program, line):
+            has_a_new_input = any(x.name not in inputs for x in part.inputs)
+            if not has_a_new_input or touched.isdisjoint(line.operands):
+                yield part
+        touched.update([line.name] if line.step.has_result else line.operands[:1])
+    yield from without_a_result(program)
 
 
 def valid_without(program: Program, name: str) -> Program | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 
 from conformance.devices.call import DeviceError
 from conformance.model import Stage
@@ -15,6 +16,9 @@ from conformance.programs.trial import Fault, Mismatch, Trials, is_alike
 # Each try is a compilation. The limit is a count and not a time, so that the device and the CPU
 # control shrink a defect that they share to the same program.
 _MOST_TRIES = 60
+
+# Names the known defects that would excuse a program, if it had that fault at that stage.
+Matcher = Callable[[Program, Fault, Stage], list[str]]
 
 
 class Shrinker:
@@ -28,6 +32,7 @@ class Shrinker:
         self.device = trials.device
         self._trials = trials
         self._tried = {program}
+        self._right: set[Program] = set()  # those that did not go wrong in the same way
 
     def find_stage(self) -> None:
         """Move to the first stage at which the program goes wrong."""
@@ -41,9 +46,32 @@ class Shrinker:
                 break
         self.is_stage_known = self.stage is not Stage.BACKEND or self.device.is_healthy()
 
+    def shrink_to_a_defect(self, defects_of: Matcher) -> bool:
+        """Go straight to the steps that a known defect names, and return whether that worked.
+
+        They must go wrong alone, and no simpler program outside the defect's scope may. Otherwise
+        nothing changes, so a new defect is shrunk as it is in the CPU control, which knows of none.
+        """
+        start = edits.with_results_in(self.program, self._wrong)
+        if not (self.is_stage_known and is_valid(start)):
+            return False
+
+        def fits(defect: str, fault: Fault, program: Program) -> bool:
+            return defect in defects_of(program, fault, self.stage)
+
+        for defect in defects_of(start, self.fault, self.stage):
+            guess = edits.stripped(start, partial(fits, defect, self.fault))
+            fault = self._same_fault(guess)
+            if fault and fits(defect, fault, guess):
+                outside = (each for each in edits.simpler(guess) if not fits(defect, fault, each))
+                if any(map(self._same_fault, filter(is_valid, outside))):
+                    return False
+                self.program, self.fault = guess, fault
+                return True
+        return False
+
     def shrink_steps(self) -> None:
-        wrong = self.fault.observable.expression if isinstance(self.fault, Mismatch) else ""
-        self._take_first(edits.with_one_result(self.program, wrong))
+        self._take_first(edits.with_one_result(self.program, self._wrong))
         before = None
         while before != self.program:
             before = self.program
@@ -62,6 +90,11 @@ class Shrinker:
         self._tried = set()
         self._take_first([edits.renumbered(self.program)])
 
+    @property
+    def _wrong(self) -> str:
+        """The expression for what is wrong, unless the program raised or crashed."""
+        return self.fault.observable.expression if isinstance(self.fault, Mismatch) else ""
+
     def _take_first(self, proposals: Iterable[Program]) -> bool:
         """Keep the first proposal that still goes wrong, and return whether there was one."""
         for proposal in proposals:
@@ -69,11 +102,21 @@ class Shrinker:
                 break
             if proposal not in self._tried and proposal != self.program and is_valid(proposal):
                 self._tried.add(proposal)
-                fault = self._fault(proposal, self.stage)
-                if fault and is_alike(fault, self.fault):
+                if fault := self._same_fault(proposal):
                     self.program, self.fault = proposal, fault
                     return True
         return False
+
+    def _same_fault(self, program: Program) -> Fault | None:
+        """Return the program's fault, if it is like the one that is held."""
+        if program == self.program:
+            return self.fault
+        if program not in self._right:
+            fault = self._fault(program, self.stage)
+            if is_alike(fault, self.fault):
+                return fault
+            self._right.add(program)
+        return None
 
     def _fault(self, program: Program, stage: Stage) -> Fault | None:
         if self.device.is_healthy():

@@ -69,11 +69,15 @@ def failure_of(shrunk: Shrinker, steps_before: int) -> Failure:
     steps = f"shrunk from {steps_before} steps to {len(program.lines)}"
     where = f"first wrong in {stage.value}" if shrunk.is_stage_known else _STAGE_UNKNOWN
     context = f"{where}; {steps}:\n{listing}"
-    shown = {
-        "manner": ", ".join(program.operators),
-        "stage": stage.value if shrunk.is_stage_known else "",
-        "program": script_body(program, shrunk.device, stage, fault),
-    }
+    body = script_body(program, shrunk.device, stage, fault)
+    return as_failure(program, fault, stage.value if shrunk.is_stage_known else "", context, body)
+
+
+def as_failure(
+    program: Program, fault: Fault, stage: str, context: str = "", body: str = ""
+) -> Failure:
+    """Present a fault as a failure. The known defects look at neither `context` nor `body`."""
+    shown = {"manner": ", ".join(program.operators), "stage": stage, "program": body}
     sample = as_sample(program)
     if isinstance(fault, DeviceError):
         return RaisingProgram(sample, fault, context, fault.symptom().model_copy(update=shown))

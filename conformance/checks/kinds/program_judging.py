@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
-from conformance.checks.kinds.program_failures import failure_of
+from conformance.checks.kinds.program_failures import as_failure, failure_of
 from conformance.devices import torch_private
 from conformance.devices.call import DeviceError
 from conformance.execution.blame import kit_errors
 from conformance.judging.failures import Raised
 from conformance.judging.judge import Judge
 from conformance.judging.tally import DEVICE_UNUSABLE
+from conformance.model import Stage
 from conformance.programs import edits
 from conformance.programs.program import Program, joined
 from conformance.programs.shrink import Shrinker
@@ -46,8 +48,12 @@ def _look_into_an_exception(
     programs: dict[Judge, Program], error: DeviceError, trials: Trials
 ) -> None:
     """Report the first program that goes wrong alone, and then run all the others together."""
+
+    def fits_no_defect(member: tuple[Judge, Program]) -> bool:
+        return not any(_defects(*member, error, stage) for stage in Stage)
+
     can_go_on = not error.out_of_memory and trials.device.is_healthy()
-    for judge, program in programs.items() if can_go_on else ():
+    for judge, program in sorted(programs.items(), key=fits_no_defect) if can_go_on else ():
         alone = None
         with kit_errors(judge):
             if alone := trials.fault(program):
@@ -101,7 +107,8 @@ def _record(judge: Judge, shrinker: Shrinker) -> list[str]:
     """Give the judge the shrunk failure, and return the names of the lines that it needs."""
     steps = len(shrinker.program.lines)
     shrinker.find_stage()
-    shrinker.shrink_steps()
+    if not shrinker.shrink_to_a_defect(partial(_defects, judge)):
+        shrinker.shrink_steps()
     culprits = [line.name for line in shrinker.program.lines]
     failure = failure_of(shrinker, steps)
     if not judge.attribution.expects(failure):
@@ -112,3 +119,8 @@ def _record(judge: Judge, shrinker: Shrinker) -> list[str]:
     judge.count_program(0)
     judge.fail(failure)
     return culprits
+
+
+def _defects(judge: Judge, program: Program, fault: Fault, stage: Stage) -> list[str]:
+    """Return the known defects that would excuse the program, if it had this fault."""
+    return judge.attribution.candidates(as_failure(program, fault, stage.value))
