@@ -13,12 +13,13 @@ from conformance.model import Case
 from conformance.numerics.dtypes import FLOAT32, DType
 from conformance.numerics.layouts import DENSE, Shape
 from conformance.opinfo import cpu
-from conformance.programs import steps
-from conformance.programs.analysis import Analysis, InvalidProgramError, is_valid
+from conformance.programs import steps, validity
+from conformance.programs.analysis import Analysis, is_valid
 from conformance.programs.blocks import BLOCKS, Block
 from conformance.programs.holes import HOLE, Holes, Inputs
 from conformance.programs.plan import LONGEST, seed_of, theme_of, turn_of
 from conformance.programs.program import Line, Program
+from conformance.programs.state import InvalidProgramError
 from conformance.programs.step import Effect, Step
 from conformance.programs.themes import FEWEST_STEPS, MOST_STEPS, THEMES, Theme
 
@@ -132,7 +133,7 @@ class _Draft:
         try:
             self._analysis.add(line)
             if before.is_training and step.changes_its_operand:
-                self._analysis.check_backward(self._made())
+                validity.check_backward(self._analysis, self._made())
         except InvalidProgramError:
             if step.changes_its_operand:
                 self._inputs.analysis = Analysis(before)

@@ -17,8 +17,9 @@ import torch
 from conformance.devices.transfer import dtype_name
 from conformance.numerics.dtypes import BOOL, DTYPES, FLOAT32, INT32, INT64, DType
 from conformance.numerics.layouts import DENSE, EXPANDED, STRIDED, Shape
-from conformance.programs.analysis import Analysis, InvalidProgramError
+from conformance.programs.analysis import Analysis
 from conformance.programs.program import Input, Values
+from conformance.programs.state import InvalidProgramError
 
 HOLE = re.compile(r"\{([^{}]+)\}")
 _LENGTHS = (2, 3, 4, 8, 1, 17)

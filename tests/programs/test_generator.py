@@ -14,10 +14,11 @@ from conformance.model import Case, Mode
 from conformance.numerics.dtypes import BFLOAT16, FLOAT32
 from conformance.numerics.layouts import DENSE
 from conformance.programs import edits, generator, plan, source, steps
-from conformance.programs.analysis import InvalidProgramError, analysis_of, is_valid
+from conformance.programs.analysis import analysis_of, is_valid
 from conformance.programs.blocks import BLOCKS
 from conformance.programs.program import Input, Line, Program
 from conformance.programs.reference import Reference
+from conformance.programs.state import InvalidProgramError
 from conformance.programs.themes import THEMES
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
