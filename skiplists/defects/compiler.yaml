@@ -370,7 +370,7 @@ defects:
       fill = torch.compile(lambda x, index: x.index_fill(1, index, 2))
       answer = fill(torch.ones(3, 8)[:, ::2], torch.tensor([0]))[0, 0]
     right: 2.0
-    raises: "BackendCompilerFailed: AssertionError"
+    raises: "BackendCompilerFailed: AssertionError: n=copy_"
 
   - name: compiled-narrow-atomic-add
     reason: Inductor emits an atomic addition of 8 or 16 bits, which Triton does not have.

@@ -451,7 +451,7 @@ defects:
       operands = torch.ones(3, 2).T, torch.tensor([0, 0]), torch.full((2, 2), 3.0)
       answer = torch.compile(averaged)(*operands)[0, 0]
     right: 3.0
-    raises: "BackendCompilerFailed: AssertionError"
+    raises: "BackendCompilerFailed: AssertionError: n=copy_"
 
   - name: compiled-addmv-dtype
     reason: Compiled, addmv promotes to the dtype of what it adds, and eagerly it does not.

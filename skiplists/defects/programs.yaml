@@ -603,7 +603,7 @@ defects:
       update = torch.compile(lambda x, index, row: F.gelu(x.index_copy(0, index, row).t()))
       (answer,) = torch.autograd.grad(update(x, torch.tensor([0]), row).sum(), row)
     right: [0.5, 0.5]
-    raises: "BackendCompilerFailed: AssertionError"
+    raises: "BackendCompilerFailed: AssertionError: n=copy_"
 
   - name: compiled-scatter-into-overlapping-windows
     reason: Inductor scatters in place into the windows of unfold, which overlap.
