@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from conformance.numerics.layouts import DENSE
@@ -88,6 +88,19 @@ def valid_without(program: Program, name: str) -> Program | None:
     lines = (line for line in program.lines if line.name == name)
     proposals = (each for line in lines for each in without_line(program, line))
     return next(filter(is_valid, proposals), None)
+
+
+def valid_without_one(program: Program, names: Sequence[str]) -> Program | None:
+    """Return a valid program that lacks one of these lines, the later the better."""
+    return next(filter(None, (valid_without(program, name) for name in reversed(names))), None)
+
+
+def leading_to(program: Program, name: str) -> Program:
+    """Return the lines before the named one, with what that line uses as the results."""
+    place = [line.name for line in program.lines].index(name)
+    lines, used = program.lines[:place], program.lines[place].operands
+    results = tuple(line.name for line in lines if line.name in used)
+    return replace(program, lines=lines, results=results).pruned()
 
 
 def smaller(program: Program, length: int) -> Iterator[Program]:

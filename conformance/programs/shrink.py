@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 from conformance.devices.call import DeviceError
 from conformance.model import Stage
@@ -49,8 +50,9 @@ class Shrinker:
     def shrink_to_a_defect(self, defects_of: Matcher) -> bool:
         """Go straight to the steps that a known defect names, and return whether that worked.
 
-        They must go wrong alone, and no simpler program outside the defect's scope may. Otherwise
-        nothing changes, so a new defect is shrunk as it is in the CPU control, which knows of none.
+        They must go wrong alone. Neither a simpler program outside the defect's scope may, nor the
+        steps that lead to them. Otherwise nothing changes, so that a new defect is shrunk as it is
+        in the CPU control, which knows of none.
         """
         start = edits.with_results_in(self.program, self._wrong)
         if not (self.is_stage_known and is_valid(start)):
@@ -64,7 +66,8 @@ class Shrinker:
             fault = self._same_fault(guess)
             if fault and fits(defect, fault, guess):
                 outside = (each for each in edits.simpler(guess) if not fits(defect, fault, each))
-                if any(map(self._same_fault, filter(is_valid, outside))):
+                rivals = chain(outside, self._left_unjudged(guess))
+                if any(map(self._same_fault, filter(is_valid, rivals))):
                     return False
                 self.program, self.fault = guess, fault
                 return True
@@ -94,6 +97,15 @@ class Shrinker:
     def _wrong(self) -> str:
         """The expression for what is wrong, unless the program raised or crashed."""
         return self.fault.observable.expression if isinstance(self.fault, Mismatch) else ""
+
+    def _left_unjudged(self, part: Program) -> Iterator[Program]:
+        """Yield what leads to the part's last line, unless the rest of the program keeps that."""
+        names = [line.name for line in part.lines]
+        rest = edits.valid_without_one(self.program, names) or part
+        judged = {*names, *(line.name for line in rest.lines)}
+        earlier = edits.leading_to(self.program, names[-1])
+        if any(line.name not in judged for line in earlier.lines):
+            yield earlier
 
     def _take_first(self, proposals: Iterable[Program]) -> bool:
         """Keep the first proposal that still goes wrong, and return whether there was one."""

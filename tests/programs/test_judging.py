@@ -46,6 +46,83 @@ def test_the_rest_of_a_program_is_judged_after_a_known_defect(monkeypatch, rewri
     assert result.symptom.manner == ("transpose, mul" if rewrite else "unfold, add_")
 
 
+def judged_on_the_cpu(programs, known):
+    """Return each program's result, and the lines of every program that the backend compiled."""
+    compiled = []
+
+    class Listed(Trials):
+        def together(self, programs, stage=Stage.BACKEND):
+            if stage is Stage.BACKEND:
+                compiled.append([line.text for each in programs for line in each.lines])
+            return super().together(programs, stage)
+
+    device = start_device(WorkerSettings(profile=load_profile("cpu")))
+    allowed = KnownDefects(on_device=frozenset(known))
+    judges = {Judge(CASE, device, allowed): program for program in programs}
+    judge_together(judges, Listed(device, heartbeat=lambda: None))
+    return [judge.result() for judge in judges], compiled
+
+
+def plant(monkeypatch, go_wrong, *defects):
+    """Have the backend pass its results to `go_wrong`, if it meets all the names of a defect."""
+
+    def compiled(function, device, dynamic, backend):
+        is_wrong = not backend and any(names <= {*function.__code__.co_names} for names in defects)
+        return lambda *inputs: (go_wrong if is_wrong else list)(function(*inputs))
+
+    monkeypatch.setattr(graph, "compiled", compiled)
+
+
+def chain(*calls):
+    operands = ["x0", *(f"t{n}" for n in range(len(calls) - 1))]
+    lines = [
+        Line(f"t{n}", steps.exact(""), f"{operand}.{call}")
+        for n, (operand, call) in enumerate(zip(operands, calls, strict=True))
+    ]
+    return Program((Input("x0", FLOAT32, (2, 2), seed=1),), tuple(lines), (lines[-1].name,))
+
+
+def changed(results):
+    return [t + 1 if t.is_floating_point() else ~t for t in results]
+
+
+ARANGE = "compiled-arange-to-bool"
+AMID_OTHERS = chain(
+    *("neg()", "add(torch.arange(2))", "flip(0)", "roll(1)", "to(torch.bool).clone()", "flip(1)")
+)
+
+
+def test_the_steps_of_a_known_defect_are_tried_first(monkeypatch):
+    plant(monkeypatch, changed, {"arange", "to"})
+    (result,), compiled = judged_on_the_cpu([AMID_OTHERS], {ARANGE})
+    assert (result.waived, [met.defect for met in result.defects]) == (True, [ARANGE])
+    assert compiled[1] == ["x1000.add(torch.arange(2))", "t1.to(torch.bool).clone()"]
+    # Of the longer programs, only the whole one and the steps that lead to the cast are compiled.
+    assert [len(lines) for lines in compiled if len(lines) > 2] == [6, 4]
+
+
+@pytest.mark.parametrize(
+    "planted", [[{"to"}], [{"arange"}], [{"roll", "to"}], [{"arange", "to"}, {"roll"}]]
+)
+def test_a_new_defect_among_the_steps_of_a_known_one_is_shrunk_as_if_alone(monkeypatch, planted):
+    plant(monkeypatch, changed, *planted)
+    (result,), _ = judged_on_the_cpu([AMID_OTHERS], {ARANGE})
+    (unguided,), _ = judged_on_the_cpu([AMID_OTHERS], ())
+    assert (result.status, result.waived, result.defects) == ("fail", False, [])
+    assert result.message == unguided.message
+
+
+def test_a_program_that_a_known_exception_fits_is_suspected_first(monkeypatch):
+    def refuse(results):
+        raise type("InductorError", (Exception,), {})("IndexError")
+
+    plant(monkeypatch, refuse, {"flip"})
+    programs = [chain("neg()"), chain("roll(1)"), chain("flip(0)")]
+    results, compiled = judged_on_the_cpu(programs, {"compiled-flip-of-a-scalar"})
+    assert [result.status for result in results] == ["pass", "pass", "fail"]
+    assert compiled[1:] == [["x0.flip(0)"], ["x0.neg()", "x0.roll(1)"]]
+
+
 def test_an_exception_of_one_program_does_not_hide_that_of_two_together(monkeypatch):
     def compiled(function, *_):
         def run(*inputs):

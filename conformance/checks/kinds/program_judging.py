@@ -95,8 +95,7 @@ def _report(judge: Judge, program: Program, first: Fault, trials: Trials) -> Non
         if not trials.device.is_healthy():
             judge.tally.dropped[DEVICE_UNUSABLE] += 1
             return
-        rests = (edits.valid_without(program, name) for name in reversed(culprits))
-        rest = next(filter(None, rests), None)
+        rest = edits.valid_without_one(program, culprits)
         if rest is None:
             judge.tally.dropped.update([_INSEPARABLE] if program.lines[len(culprits) :] else [])
             return
