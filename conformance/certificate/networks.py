@@ -8,9 +8,10 @@ from collections.abc import Collection, Sequence
 from conformance.certificate.marks import mark_of
 from conformance.certificate.model import Ability, Network
 from conformance.config.families import area_of
-from conformance.model import Area, Case, Result, Run
+from conformance.model import FLOAT_NAMES, Area, Case, Result, Run
 
 _PLAIN = "float32 eager"
+_PHRASES = {"decoding": "with its cache", "compiled": "compiled", "eager": "eagerly"}
 
 
 def networks(run: Run, results: Sequence[Result]) -> list[Network]:
@@ -50,14 +51,12 @@ def _trains(case: Case) -> bool:
 
 
 def _ability(results: dict[Case, Result | None]) -> Ability:
-    outcomes: dict[str, set[str]] = defaultdict(set)
+    settings: dict[str, set[str]] = {"right": set(), "wrong": set(), "untested": set()}
     for case, result in results.items():
-        outcomes[f"{case.dtype} {case.mode}"].add(_outcome(result))
-    settings: dict[str, list[str]] = {"wrong": [], "untested": [], "right": []}  # the worst first
-    for setting, found in sorted(outcomes.items()):
-        settings[min(found, key=[*settings].index)].append(setting)
+        task = " decoding" if case.check.endswith(".decoding") else ""
+        settings[_outcome(result)].add(f"{case.dtype} {case.mode}{task}")
     falls_back = any(result and result.ran_on == "cpu" for result in results.values())
-    return Ability(**settings, falls_back=falls_back)
+    return Ability(**{name: sorted(each) for name, each in settings.items()}, falls_back=falls_back)
 
 
 def _outcome(result: Result | None) -> str:
@@ -70,11 +69,13 @@ def _outcome(result: Result | None) -> str:
 
 
 def _in_words(settings: Collection[str], every: Collection[str]) -> str:
-    """Name some settings briefly: by a mode or a dtype where they are all that have it."""
-    left, parts = [setting.split() for setting in settings], []
-    for word in [*(mode for _, mode in left), *(dtype for dtype, _ in left)]:
+    """Name some settings briefly: by one word, wherever they include all that have it."""
+    left, parts = [setting.split()[::-1] for setting in settings], []
+    for word in (*_PHRASES, *FLOAT_NAMES):
         is_whole = all(each in settings for each in every if word in each.split())
-        if is_whole and any(word in pair for pair in left):
-            parts.append(f"in {word}" if "float" in word else word)
-            left = [pair for pair in left if word not in pair]
-    return ", ".join([*sorted(parts), *(f"{mode} in {dtype}" for dtype, mode in left)])
+        if is_whole and any(word in words for words in left):
+            parts.append([word])
+            left = [words for words in left if word not in words]
+    return " and ".join(
+        " ".join(_PHRASES.get(w, f"in {w}") for w in words) for words in parts + left
+    )

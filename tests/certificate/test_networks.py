@@ -49,6 +49,14 @@ def test_a_network_that_fares_differently_gets_its_own_row(tmp_path, words, stat
     assert f">{answer}</span>" in header.partition('id="networks"')[2]
 
 
+def test_a_broken_cache_is_told_from_a_network_that_does_not_run(tmp_path):
+    cached = [Case("networks.decoding", "decoder", *setting) for setting in SETTINGS]
+    results = [Result.of(case, Status.CRASH, "as planted") for case in cached]
+    report = write(tmp_path, *results, run=run_of(cases=[*CASES, *cached], level="full"))
+    lines = closing_lines(read_report(report).certificate)
+    assert "Networks: decoder. Run: yes (fails with its cache). Train: yes." in lines
+
+
 def test_a_run_without_their_cases_says_nothing_of_networks(tmp_path):
     report = write(tmp_path)
     assert read_report(report).certificate.networks == []
