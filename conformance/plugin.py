@@ -22,6 +22,7 @@ from conformance.pytest_plugin.options import (
 )
 from conformance.pytest_plugin.progress_display import ProgressDisplay
 from conformance.pytest_plugin.recorder import Recorder
+from conformance.pytest_plugin.signature_files import SignatureSuite, names_signature_files
 from conformance.pytest_plugin.user_tests import UserTests, UserTestTally
 from conformance.pytest_plugin.xdist_support import Controller, worker_settings
 from conformance.runner.capacity import workers_that_fit
@@ -37,6 +38,10 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.option.help:
         return
     register = config.pluginmanager.register
+    with usage_errors():
+        if names_signature_files(config):
+            register(SignatureSuite(config, read_options(config)), "conformance-signatures")
+            return
     if hasattr(config, "workerinput"):
         _run_here(config, *worker_settings(config))
         return

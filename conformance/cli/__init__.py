@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import typer
 
-from conformance.cli import causes, explain, fuzz, listing, probe, reports, skiplist
+from conformance.cli import causes, explain, fuzz, listing, probe, reports, skiplist, trace
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -18,6 +18,7 @@ app.command("list")(listing.list_things)
 app.command()(explain.explain)
 app.command()(probe.probe)
 app.command()(fuzz.fuzz)
+app.command()(trace.trace)
 app.command()(causes.causes)
 app.command()(reports.merge)
 app.command()(reports.verify)

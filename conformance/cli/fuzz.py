@@ -9,20 +9,17 @@ import typer
 
 from conformance.certificate.text import one_line
 from conformance.cli.errors import usage_errors
-from conformance.cli.profile_options import ProfileOption, chosen_profile
+from conformance.cli.profile_options import ProfileOption, chosen_profile, run_settings
 from conformance.config.errors import ConfigError
-from conformance.config.settings import DEFAULT_TIMEOUT, RunSettings, WorkerSettings, parse_seconds
-from conformance.config.skiplist import listed_defects_for, read_waivers
+from conformance.config.settings import RunSettings, parse_seconds
 from conformance.fuzz.campaign import Campaign
 from conformance.fuzz.findings import Findings
 from conformance.fuzz.report import PAGE, FuzzDirectory
 from conformance.model import Reason
-from conformance.runner.autodetect import parse_device
 from conformance.runner.capacity import workers_that_fit
 from conformance.runner.pool import DeviceGoneError
 
 _SECONDS_BETWEEN_PROGRESS = 10
-_SECONDS_FOR_CRASHES = 600  # for each worker to shrink them; other failures are shrunk as they run
 
 
 def fuzz(
@@ -61,20 +58,7 @@ def _settings(device: str, profile_file: Path | None, out: Path) -> RunSettings:
     profile = chosen_profile(device, profile_file)
     if profile.compile is None:
         raise ConfigError(f"profile {profile.name!r} has no `compile`, and every program needs it")
-    return RunSettings(
-        worker=WorkerSettings(
-            profile=profile, folder=profile.folder, index=parse_device(device)[1]
-        ),
-        out=out,
-        entries=read_waivers(profile),
-        waivers=True,
-        nondeterministic=listed_defects_for(profile),
-        exact=False,
-        timeout=DEFAULT_TIMEOUT,
-        shrink_time=_SECONDS_FOR_CRASHES,
-        shard=None,
-        resume=False,
-    )
+    return run_settings(profile, device, out)
 
 
 def _follow(campaign: Campaign, findings: Findings, directory: FuzzDirectory) -> bool:

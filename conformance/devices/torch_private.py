@@ -8,8 +8,9 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata, resources
 from types import FunctionType
 from typing import Any
@@ -61,6 +62,8 @@ GraphLowering.save_output_code = generated.append"""
 FAKE_MODE = "torch._subclasses.FakeTensorMode()"
 OPINFO = "torch.testing._internal.common_methods_invocations"
 IMPORT_OPINFO = f"from {OPINFO} import op_db"
+
+MODULE_CALL = "_call_impl"  # the method in which a Module runs its hooks and its `forward`
 
 _KINDS = {"UnaryUfuncInfo": "unary", "BinaryUfuncInfo": "binary", "ForeachFuncInfo": "foreach"}
 _DERIVATIVES = {
@@ -262,6 +265,164 @@ def intercepting_kernels(handler: Callable[[Any, Any, Any], Any]) -> AbstractCon
             return handler(kernel, args, kwargs or {})
 
     return Intercepting()
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The declaration of one overload of an operator."""
+
+    namespace: str
+    parameters: tuple[str, ...]
+    positional: int  # how many of the parameters may be given by position
+    defaults: dict[str, Any]
+    written: tuple[str, ...]  # the parameters that it changes, without the out= ones
+    outs: tuple[str, ...]
+    returns_a_view: bool
+    returns_new_tensors: bool
+
+
+@_private("read an operator's schema")
+def schema_of(overload: Any) -> Schema | None:
+    """Return the overload's schema, or None for anything else, such as a higher-order operator."""
+    if not isinstance(overload, torch._ops.OpOverload):
+        return None
+    arguments, returns = overload._schema.arguments, overload._schema.returns
+    return Schema(
+        overload.namespace,
+        tuple(each.name for each in arguments),
+        sum(not each.kwarg_only for each in arguments),
+        {each.name: each.default_value for each in arguments if each.has_default_value()},
+        tuple(a.name for a in arguments if a.alias_info and a.alias_info.is_write and not a.is_out),
+        tuple(each.name for each in arguments if each.is_out),
+        any(each.alias_info and not each.alias_info.is_write for each in returns),
+        any("Tensor" in str(each.type) and not each.alias_info for each in returns),
+    )
+
+
+@_private("read an operator's schema")
+def parameter_types(overload: Any) -> list[str]:
+    return [str(each.type) for each in overload._schema.arguments]
+
+
+@_private("look up a kernel")
+def is_dispatched(overload: Any) -> bool:
+    """Return whether the overload has kernels, unlike TorchScript's built-ins such as `save`."""
+    return torch._C._dispatch_has_kernel(overload.name())
+
+
+@_private("look up a kernel")
+def composite_kernel(overload: Any, device_type: str) -> Callable[..., Any] | None:
+    """Return the kernel that runs the overload as other operators, if the device uses one.
+
+    Autograd usually runs such a kernel before a dispatch mode sees the call. In inference mode it
+    does not.
+    """
+    implicit = torch._C.DispatchKey.CompositeImplicitAutograd
+    has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, overload.name())
+    key = torch._C._dispatch_key_for_device(device_type)
+    if not is_dispatched(overload) or not has_kernel(implicit) or has_kernel(key):
+        return None
+    was_autocast = False
+    with suppress(RuntimeError):  # not every device has a key for autocast
+        was_autocast = has_kernel(f"Autocast{key}")
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        # A mode runs with autocast off. The parts need it back, unless it has cast the whole.
+        with torch.overrides.enable_reentrant_dispatch(), ExitStack() as stack:
+            if was_autocast:
+                stack.enter_context(torch._C._DisableAutocast())
+            return overload._op_dk(implicit, *args, **kwargs)
+
+    return kernel
+
+
+def watching_kernels(handler: Callable[[Any, Any, Any], Any]) -> AbstractContextManager[Any]:
+    """Do what `intercepting_kernels` does, but let torch.compile go on compiling.
+
+    Under an ordinary dispatch mode it runs eagerly. Use this within `wrapping_compiled_graphs`.
+    """
+    with _private("intercept kernels"):
+        from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Watching(TorchDispatchMode):
+        supports_higher_order_operators = True
+
+        @classmethod
+        def ignore_compile_internals(cls) -> bool:
+            return True
+
+        def __torch_dispatch__(
+            self, kernel: Any, _: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            return handler(kernel, args, kwargs or {})
+
+    return Watching()
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """Suspend the innermost dispatch mode, if `watching_kernels` made it."""
+    with _private("suspend a dispatch mode"):
+        from torch.utils import _python_dispatch as modes
+
+        is_ours = type(modes._get_current_dispatch_mode()).__module__ == __name__
+    with modes._pop_mode_temporarily() if is_ours else nullcontext():
+        yield
+
+
+def in_compiled_backward() -> bool:
+    """Return whether autograd is running the backward pass of a compiled graph."""
+    node = torch._C._current_autograd_node()
+    return node is not None and node.name() == "CompiledFunctionBackward"
+
+
+def backward_number() -> int | None:
+    """Return the number of the autograd node that is running, if there is one."""
+    node = torch._C._current_autograd_node()
+    return None if node is None else node._sequence_nr()
+
+
+def forward_number() -> int:
+    """Return the number of this thread's newest autograd node."""
+    return torch.autograd._get_sequence_nr() - 1
+
+
+Compiled = Callable[..., Any]
+
+
+@contextmanager
+def wrapping_compiled_graphs(
+    wrap: Callable[[torch.fx.GraphModule, Callable[..., Compiled], Compiled], Compiled],
+) -> Iterator[None]:
+    """Have Dynamo call `wrap(graph, backend, compiled)` in place of each graph that it compiles.
+
+    The graph is a copy from before the backend, which may rewrite its own.
+    """
+
+    def call_user_compiler(self: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
+        graph = torch.fx.Graph()
+        graph.output(graph.graph_copy(module.graph, {}))
+        copy = torch.fx.GraphModule(module, graph)
+        return wrap(copy, self.compiler_fn, original(self, module, *args, **kwargs))
+
+    with ExitStack() as stack:
+        with _private("watch the compiler"):
+            from torch._dynamo import convert_frame
+            from torch._dynamo.output_graph import OutputGraph
+
+            original = OutputGraph.call_user_compiler
+            stack.enter_context(
+                mock.patch.object(OutputGraph, "call_user_compiler", call_user_compiler)
+            )
+            # Older releases do not ask a mode whether they may compile under it.
+            if hasattr(convert_frame, check := "is_in_torch_dispatch_mode"):
+                stack.enter_context(mock.patch.object(convert_frame, check, return_value=False))
+        yield
+
+
+def backend_name(backend: Any) -> str:
+    """Return the name under which the user chose a backend that Dynamo has wrapped."""
+    return str(getattr(backend, "compiler_name", getattr(backend, "__name__", "")))
 
 
 @_private("look up a kernel")

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from conformance.devices import torch_private
 from conformance.numerics.operand import Operand
 from conformance.samples.sample import Function, Sample
 
@@ -39,6 +40,8 @@ def _within(name: str, value: Any) -> Iterator[tuple[Operand, str]]:
 
 @cache
 def _parameters(function: Function) -> list[str]:
+    if schema := torch_private.schema_of(function):
+        return ["input" if name == "self" else name for name in schema.parameters]
     # A native function has no signature, but torch lists a stand-in that has its parameters.
     described = function if inspect.isfunction(function) else _stand_ins().get(function)
     parameters = inspect.signature(described).parameters.values() if described else ()

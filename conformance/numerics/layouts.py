@@ -12,10 +12,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 Shape = tuple[int, ...]
 
 _MARGIN = 17  # elements on either side of an offset view; odd, so that the view is misaligned
+_ALIGNMENT = 16  # in elements
+_LONGEST_OFFSET = 2**16  # that a copy of a real tensor keeps
 
 
 @dataclass(frozen=True)
@@ -112,3 +115,41 @@ COLUMN_MAJOR = Layout(
 CONJUGATED = Layout("conjugated", lambda shape: shape, lambda base, _: base.conj())
 
 STRIDED = (TRANSPOSED, STEP_SLICED, COLUMN_SLICED, OFFSET, CHANNELS_LAST, EXPANDED)
+
+
+def with_strides(shape: Shape, strides: Shape, offset: int) -> Layout:
+    """Return the layout of a tensor that has these strides and this offset in its storage.
+
+    At another shape it keeps the order of the axes, and shortens the gaps and the offset.
+    """
+
+    def geometry(new: Shape) -> tuple[Shape, int]:
+        if tuple(new) == shape and offset <= _LONGEST_OFFSET:
+            return strides, offset
+        fitted, old_end, new_end = list(strides), 1, 1
+        for axis in sorted(range(len(shape)), key=lambda axis: (strides[axis], shape[axis])):
+            if strides[axis]:
+                fitted[axis] = new_end + _shortened(max(strides[axis] - old_end, 0))
+                old_end, new_end = strides[axis] * shape[axis], fitted[axis] * new[axis]
+        return strides if tuple(new) == shape else tuple(fitted), _shortened(offset)
+
+    def base_shape(new: Shape) -> Shape:
+        steps, start = geometry(new)
+        return (start + 1 + sum(max(n - 1, 0) * step for n, step in zip(new, steps, strict=True)),)
+
+    def view(base: Any, new: Shape) -> Any:
+        steps, start = geometry(new)
+        if not isinstance(base, np.ndarray):
+            return base.as_strided(tuple(new), steps, start)
+        return as_strided(base[start:], new, [step * base.itemsize for step in steps])
+
+    dense = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    is_dense = all(n < 2 or a == b for n, a, b in zip(shape, strides, dense, strict=True))
+    if 0 in shape or (is_dense and not offset):
+        return DENSE
+    return Layout("offset" if is_dense else "strided", base_shape, view, min_dims=0)
+
+
+def _shortened(distance: int) -> int:
+    """Return a short distance that is as well aligned as the given one."""
+    return min(distance, _ALIGNMENT + distance % _ALIGNMENT)

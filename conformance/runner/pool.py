@@ -126,6 +126,10 @@ class WorkerPool:
         if role in self._workers:
             self._workers.pop(role).stop()
 
+    def discard_unless_healthy(self, role: Role) -> None:
+        if role in self._workers and not self._workers[role].is_healthy():
+            self._lose(role)
+
     def _lose(self, role: Role) -> None:
         """Discard a lost worker, and any other whose device was reset along with it."""
         self.discard(role)

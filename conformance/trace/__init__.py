@@ -1,0 +1,1 @@
+"""Runs a user's script under the tracer, and writes the report of `conformance trace`."""
