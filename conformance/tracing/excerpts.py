@@ -87,9 +87,7 @@ class Replay(Interpreter):
                 return [given(item, f"{name}_{n}") for n, item in enumerate(value)]
             if not isinstance(value, torch.Tensor):
                 return value
-            placeholder = graph.placeholder(
-                re.sub(r"^l_|_(modules|parameters|buffers)|_$", "", name)
-            )
+            placeholder = graph.placeholder(short_name(name))
             placeholder.target = placeholder.name  # which is unique
             inputs[placeholder.name] = value
             return placeholder
@@ -123,6 +121,11 @@ class Replay(Interpreter):
 
     def _arguments(self, node: Node) -> list[Any]:
         return [self.values[each] for each in node.all_input_nodes]
+
+
+def short_name(name: str) -> str:
+    """Shorten Dynamo's name for an input, such as l_self_modules_norm_parameters_weight_."""
+    return re.sub(r"^l_(self_|fn_)?|(modules|parameters|buffers)_|_$", "", name)
 
 
 def without_dropout(module: GraphModule) -> GraphModule:

@@ -41,14 +41,26 @@ def with_statistics(result: Any, *args: Any, **kwargs: Any) -> Tensors:
     return [result[0].cpu(), *(widened(x).flatten() for x in result[1:])]
 
 
-def pooled(result: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Tensors:
-    """The maxima, and the elements that the indices select."""
+def all_widened(result: Any, *args: Any, **kwargs: Any) -> Tensors:
+    """The results in float32 at least."""
+    return [widened(x) for x in result]
+
+
+def pooled(result: Any, x: torch.Tensor, axes: int) -> Tensors:
     values, indices = result[0].cpu(), result[1].cpu()
     if indices.dtype != torch.int64:  # Ascend gives a mask
         return [values, values]
-    planes = next(n for n in (2, 1, 0) if n < x.ndim - 1 and x.shape[:n] == values.shape[:n])
-    chosen = x.cpu().flatten(planes).gather(-1, indices.flatten(planes))
-    return [values, chosen.reshape(values.shape)]
+    return [values, x.cpu().flatten(-axes).gather(-1, indices.flatten(-axes)).view_as(values)]
+
+
+def pooled_2d(result: Any, x: torch.Tensor, *args: Any) -> Tensors:
+    """The maxima, and the elements that the indices select."""
+    return pooled(result, x, 2)
+
+
+def pooled_3d(result: Any, x: torch.Tensor, *args: Any) -> Tensors:
+    """The maxima, and the elements that the indices select."""
+    return pooled(result, x, 3)
 
 
 def selected(result: Any, x: torch.Tensor, dim: int) -> Tensors:
@@ -92,7 +104,9 @@ _FORMS: dict[str, Callable[..., Tensors]] = {
     r"(_scaled_dot_product_\w+|\w*batch_norm(_legit|_with_update|_no_update)?(_no_training)?"
     r"|_embedding_bag(_forward_only)?|\w*ctc_loss|_thnn_fused_gru_cell|_native_multi_head_attention"
     r"|(log_sigmoid|multilabel_margin_loss|nll_loss(2d)?)_forward)\..*": first,
-    r"max_pool\dd_with_indices\..*|(adaptive|fractional)_max_pool\dd\..*": pooled,
+    r"(max_pool2d_with_indices|(adaptive|fractional)_max_pool2d)\..*": pooled_2d,
+    r"(max_pool3d_with_indices|(adaptive|fractional)_max_pool3d)\..*": pooled_3d,
+    r"mkldnn_rnn_layer_backward\..*": all_widened,
     r"sort\.default|(nan)?median\.dim|cumm(ax|in)\..*": along_dim,
     r"kthvalue\..*": kth,
     r"topk\..*": top,

@@ -6,6 +6,7 @@ Each takes the kernel's arguments by name, on the CPU, and returns its results i
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -113,12 +114,11 @@ def softmax_backward(overload: Any) -> Callable[[Arguments], Tensor]:
     )
 
 
-def max_pool_backward(a: Arguments) -> Tensor:
+def max_pool_backward(axes: int, a: Arguments) -> Tensor:
     """Scatter the gradient. The CPU's own kernel would crash on an index that is out of range."""
     x, grad = a["self"], _wide(a["grad"])
-    planes = next(n for n in (2, 1, 0) if n < x.ndim - 1 and x.shape[:n] == grad.shape[:n])
-    sums = grad.new_zeros(x.shape).flatten(planes)
-    sums.scatter_add_(-1, a["indices"].flatten(planes), grad.flatten(planes))
+    sums = grad.new_zeros(x.shape).flatten(-axes)
+    sums.scatter_add_(-1, a["indices"].flatten(-axes), grad.flatten(-axes))
     return sums.reshape(x.shape).to(x.dtype)
 
 
@@ -204,7 +204,8 @@ _FORMULAS: dict[str, Callable[[Arguments], Any]] = {
     "_log_softmax": softmax(torch.log_softmax),
     "_softmax_backward_data": softmax_backward(aten._softmax_backward_data),
     "_log_softmax_backward_data": softmax_backward(aten._log_softmax_backward_data),
-    r"max_pool\dd_with_indices_backward": max_pool_backward,
+    "(adaptive_max_pool2d|max_pool2d_with_indices)_backward": partial(max_pool_backward, 2),
+    "(adaptive_max_pool3d|max_pool3d_with_indices)_backward": partial(max_pool_backward, 3),
     r"_embedding_bag(_dense)?_backward": embedding_bag_backward,
     "_thnn_fused_lstm_cell": lstm_cell,
     r"(_cudnn|miopen)_rnn": recurrent,

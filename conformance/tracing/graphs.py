@@ -17,7 +17,7 @@ from conformance.devices.device import Device
 from conformance.model import Status
 from conformance.tracing.accuracy import current_settings
 from conformance.tracing.arguments import oddity_of
-from conformance.tracing.excerpts import Stepper, without_dropout
+from conformance.tracing.excerpts import Stepper, short_name, without_dropout
 from conformance.tracing.graph_comparison import results_of, worst_difference
 from conformance.tracing.journal import GRAPH, Journal, Judgement, Kind, Place, Site
 from conformance.tracing.kernels import RANDOM, kernel_of, tensors_in
@@ -152,7 +152,7 @@ class GraphWatcher:
         worst = worst_difference(_isolated(graph.compiled, inputs), eager, rerun, settings)
         if worst is None:
             raise _NotJudgedError("it has no tensor to compare")
-        names = [node.name for node in graph.module.graph.find_nodes(op="placeholder")]
+        names = [short_name(node.name) for node in graph.module.graph.find_nodes(op="placeholder")]
         kind, _, number = worst.name.rpartition("input ")
         worst = replace(worst, name=f"{kind}{names[int(number)]}") if number.isdigit() else worst
         wrong = f"the compiled graph differs from its own operators: {worst}" * worst.is_wrong

@@ -28,7 +28,7 @@ _NOT_JUDGED = {
     r"|cholesky_ex)|geqrf|_?unique2?|mode|_nested_\w+|\w*sparse\w*|_?to_mkldnn|\w*quantize_per\w+"
     r"|\w*int[48]pack\w*": "has a result that is not unique, or in a form of the backend's own",
     r"(_cudnn|miopen)?_ctc_loss_backward|_(flash|efficient|cudnn)_attention_\w+|rrelu\w+"
-    r"|_thnn_fused_gru_cell_backward|(fractional|adaptive)_max_pool\dd_backward"
+    r"|_thnn_fused_gru_cell_backward|fractional_max_pool\dd_backward"
     r"|_embedding_bag_per_sample_weights_backward": "reads a buffer of the backend's own",
 }
 # These update the running statistics, though their schemas do not say so.

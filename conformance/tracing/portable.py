@@ -47,6 +47,12 @@ _PUBLIC: dict[str, Callable[[Arguments], torch.Tensor]] = {
     r"((cudnn|miopen|native)_)?batch_norm(_backward)?|_batch_norm_with_update": _batch_norm,
     r"max_pool\dd_with_indices_backward": _max_pool,
     r"_fused_rms_norm(_backward)?": _rms_norm,
+    "adaptive_max_pool2d_backward": lambda a: F.adaptive_max_pool2d(
+        a["self"], a["grad"].shape[-2:]
+    ),
+    "adaptive_max_pool3d_backward": lambda a: F.adaptive_max_pool3d(
+        a["self"], a["grad"].shape[-3:]
+    ),
     "native_dropout": lambda a: F.dropout(a["input"], a["p"]),
 }
 _DIFFERENTIATED = ("self", "input", "weight", "query", "key", "value")

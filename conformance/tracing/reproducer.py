@@ -34,7 +34,7 @@ _LARGEST_TO_SHRINK = 2**20  # elements; a larger call only gets simpler values
 _LARGEST = 2**26
 _PERIOD = 16
 # Their inputs must stay as their forward kernel made them.
-_PAIRED = rf"(_scaled_dot_product|max_pool|_embedding_bag|\w*batch_norm)\w*_backward|{RECURRENT}"
+_PAIRED = rf"(_scaled_dot_product|\w*max_pool|_embedding_bag|\w*batch_norm)\w*_backward|{RECURRENT}"
 _MOST_CHARACTERS_IF_PAIRED = 8 * MOST_CHARACTERS
 _SHRUNK = "The input is shrunk from the traced script's own, and still failed."
 _CONFIRMED = "This is the traced script's own input, or a part of it, which failed again alone."
