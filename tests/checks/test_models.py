@@ -77,6 +77,12 @@ def test_a_fault_is_caught_in_the_first_tensor_that_it_reaches(faulty, case):
     assert result["message"].startswith(f"{tensor} is wrong in")
 
 
+@pytest.mark.parametrize("case", CAUGHT)
+def test_a_failure_is_traced_to_the_kernel_at_fault(faulty, case):
+    culprit = result_of(faulty, case)["message"].partition("the first wrong call is ")[2]
+    assert CAUGHT[case][1] in culprit, result_of(faulty, case)["message"]
+
+
 @pytest.mark.parametrize("case", [*CAUGHT][-3:])
 def test_a_script_shows_the_fault(faulty, case):
     assert_script_shows_the_fault(faulty, case)

@@ -25,6 +25,7 @@ from conformance.config.script_request import ScriptRequest
 from conformance.devices import graph, torch_private
 from conformance.devices.call import DeviceError, on_device
 from conformance.devices.device import Device
+from conformance.devices.launch import brief
 from conformance.execution.blame import kit_errors
 from conformance.execution.check import Check, Explanation, family_for, register
 from conformance.execution.context import Context
@@ -32,12 +33,13 @@ from conformance.judging.failures import CaseFailure, Raised
 from conformance.judging.judge import Judge
 from conformance.judging.placement import Placement
 from conformance.judging.rules import MissingFeature, Rules
-from conformance.model import Case, Mode, Symptom
+from conformance.model import Case, Mode, Reason, Symptom
 from conformance.numerics.dtypes import DTYPES
 from conformance.numerics.expected import Comparison
 from conformance.repro import backend, functions
 from conformance.repro.assertions import headline_of, watchdog_lines
 from conformance.repro.script import header_lines, standalone
+from conformance.tracing.culprit import first_wrong_call
 
 _BASIS = "a network must compute on the device what it does on the CPU, but for rounding"
 # A 16-bit dtype is that of autocast. Only one of them is compiled, since compiling is slow.
@@ -85,6 +87,21 @@ class NetworkCheck(Check):
             with kit_errors(judge), judge.on_the_host():
                 _compare(judge, found, expected)
         return [judge]
+
+    def follow_up(self, judge: Judge, context: Context) -> None:
+        """Run a failed case again under the tracer, and name its first wrong call."""
+        ended, device = judge.tally.ended, context.device
+        if not (ended and ended.reason is Reason.WRONG and ended.symptom):
+            return
+        if ended.symptom.kind == "fallback" or not device.is_healthy():
+            return
+        context.heartbeat()
+        try:
+            with context.watching_fallbacks(()):
+                culprit = first_wrong_call(partial(self._results, judge.case, device), context)
+        except Exception as error:  # the failure stands, whatever becomes of the tracer
+            culprit = f"it could not be traced: {brief(error)}"
+        judge.pinpoint(culprit or "when traced, no call was wrong by itself")
 
     def _targets(self, rules: Rules) -> dict[str, Target]:
         precision = _precision(rules.case, flushes="flushed" in rules.declared(SUBNORMALS))
