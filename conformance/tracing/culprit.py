@@ -15,6 +15,8 @@ from conformance.tracing.journal import Journal, Recording
 from conformance.tracing.sampling import Sampler
 from conformance.tracing.tracer import Tracer
 
+_NARROWING_SECONDS = 45  # for one graph; it counts towards the time limit of a case
+
 
 @contextmanager
 def traced(
@@ -22,7 +24,9 @@ def traced(
 ) -> Iterator[Recording]:
     """Judge every call that `run` makes. The failures' inputs are kept until the block ends."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        tracer = Tracer(device, known, Journal(Path(folder)), Sampler(takes_all=True))
+        tracer = Tracer(
+            device, known, Journal(Path(folder)), Sampler(takes_all=True), _NARROWING_SECONDS
+        )
         with tracer.tracing(compiled):
             run()
         yield Recording.read(Path(folder))

@@ -63,8 +63,10 @@ class GraphWatcher:
         locator: Locator,
         watching: Callable[[], AbstractContextManager[Any]],
         failures: Callable[[], int],
+        narrowing_seconds: float,
     ) -> None:
         self.is_on = True
+        self._seconds = narrowing_seconds
         self._device, self._journal, self._locator = device, journal, locator
         self._watching, self._failures = watching, failures
         self._graphs = self._narrowed = 0
@@ -173,7 +175,7 @@ class GraphWatcher:
         self, graph: _Graph, inputs: Sequence[Any], found: Judgement
     ) -> Iterator[Judgement]:
         settings = current_settings(self._device.profile)
-        narrower = Narrower(self._device, graph.backend, graph.is_dynamic, settings)
+        narrower = Narrower(self._device, graph.backend, graph.is_dynamic, settings, self._seconds)
         try:
             with _modes_restored():
                 narrowed = narrower.narrow(graph.module, inputs)

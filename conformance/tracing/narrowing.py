@@ -29,7 +29,6 @@ from conformance.tracing.excerpts import Excerpt, Replay
 from conformance.tracing.graph_comparison import Difference, distance, results_of, worst_difference
 from conformance.tracing.journal import GRAPH
 
-_SECONDS = 300  # after which no further excerpt is compiled
 _LONGEST_LITERAL = 4096  # elements
 _CONFIRMED = "These are the fewest nodes of the graph that still failed."
 _WITH_OTHER_VALUES = "Random values stand in for the long inputs, and may not fail."
@@ -52,12 +51,13 @@ class Narrower:
     backend: Callable[..., Any]
     is_dynamic: bool
     settings: Settings
+    seconds: float  # after which no further excerpt is compiled
 
     def narrow(self, module: GraphModule, inputs: Sequence[Any]) -> Narrowed | None:
         """Return None if the graph's nodes are compiled rightly once they stand alone."""
         replay = Replay(module, torch.device(self.device.profile.device_type))
         results_of(replay.run, inputs)
-        deadline = time.monotonic() + _SECONDS
+        deadline = time.monotonic() + self.seconds
         found: dict[tuple[Node, ...], Difference] = {}
 
         def shows(nodes: list[Node]) -> bool:

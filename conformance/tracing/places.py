@@ -33,6 +33,7 @@ _LIBRARIES = tuple(
         *(Path(package.__file__ or "").parent for package in (torch, conformance)),
     )
 )
+_NETWORKS = Path(conformance.__file__).parent / "checks" / "models"  # they stand for a script
 
 
 class Position(NamedTuple):
@@ -160,6 +161,8 @@ def _is_of(frame: FrameType, kind: type) -> bool:
 def _users_file(file: str, module: str | None) -> str:
     """Return a short name for the file if it is the user's own, and "" if it is a library's."""
     path = Path(file).absolute()
+    if path.parent == _NETWORKS:
+        return path.name
     if file.startswith("<") or str(path).startswith(_LIBRARIES[-2:]):
         return ""
     is_library = str(path).startswith(_LIBRARIES) or "site-packages" in path.parts

@@ -56,7 +56,12 @@ class Tracer:
     """Passes each call on unchanged. It records in the journal what it finds."""
 
     def __init__(
-        self, device: Device, known: KnownDefects, journal: Journal, sampler: Sampler
+        self,
+        device: Device,
+        known: KnownDefects,
+        journal: Journal,
+        sampler: Sampler,
+        narrowing_seconds: float = 300,
     ) -> None:
         self.is_on = True
         self._type = device.profile.device_type
@@ -64,7 +69,12 @@ class Tracer:
         self._locator = Locator(journal)
         self._examiner = Examiner(device, known, journal)
         self._graphs = GraphWatcher(
-            device, journal, self._locator, self.watching, lambda: self._examiner.failures
+            device,
+            journal,
+            self._locator,
+            self.watching,
+            lambda: self._examiner.failures,
+            narrowing_seconds,
         )
         self._tallies: dict[Hashable, _Tally] = {}
         self._rng = np.random.default_rng(0)

@@ -32,20 +32,32 @@ def plant():
     )
     replace("tanh", lambda call: call() * 1.001, lambda call: call.site.mode == "compiled")
 """
-# For each case, the first tensor that is wrong, and the kernel at fault.
+# For each case, the first tensor that is wrong, and the first wrong call.
 CAUGHT = {
-    "networks::inference[unet-float32-eager]": ("the output for batch 1", "native_group_norm"),
+    "networks::inference[unet-float32-eager]": (
+        "the output for batch 1",
+        "native_group_norm in down.0 (GroupNorm), forward, unet.py:",
+    ),
     "networks::training[encoder-float32-eager]": (
         "the gradient of layers.1.mlp.0.bias in step 1",
-        "gelu_backward",
+        "gelu_backward in layers.1.mlp.1 (GELU), backward, encoder.py:",
     ),
     "networks::training[convnet-float32-eager]": (
         "the final stem.2.running_mean",
-        "native_batch_norm",
+        "native_batch_norm in stem.2 ",
     ),
-    "networks::decoding[decoder-float32-eager]": ("the output with the cache", "index_copy_"),
-    "networks::inference[mixture_of_experts-bfloat16-eager]": ("the output for batch 1", "bmm"),
-    "networks::inference[recommender-float32-compiled]": ("the output for batch 1", "tanh"),
+    "networks::decoding[decoder-float32-eager]": (
+        "the output with the cache",
+        "index_copy_ in layers.0 ",
+    ),
+    "networks::inference[mixture_of_experts-bfloat16-eager]": (
+        "the output for batch 1",
+        "bmm in MixtureOfExperts",
+    ),
+    "networks::inference[recommender-float32-compiled]": (
+        "the output for batch 1",
+        "torch.compile in bottom.1 (Tanh)",
+    ),
 }
 FLUSHED = "networks::training[encoder-float16-eager]"
 SPARED = (
@@ -80,7 +92,7 @@ def test_a_fault_is_caught_in_the_first_tensor_that_it_reaches(faulty, case):
 @pytest.mark.parametrize("case", CAUGHT)
 def test_a_failure_is_traced_to_the_kernel_at_fault(faulty, case):
     culprit = result_of(faulty, case)["message"].partition("the first wrong call is ")[2]
-    assert CAUGHT[case][1] in culprit, result_of(faulty, case)["message"]
+    assert culprit.startswith(CAUGHT[case][1]), result_of(faulty, case)["message"]
 
 
 @pytest.mark.parametrize("case", [*CAUGHT][-3:])
