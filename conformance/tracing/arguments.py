@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -57,7 +58,7 @@ def signature_of(kernel: Kernel, arguments: Arguments, device_type: str) -> Sign
             return None
         if isinstance(leaf, torch.device):
             return Constant(constant=_DEVICE)
-        if isinstance(leaf, _NAMED):
+        if isinstance(leaf, _NAMED) or (isinstance(leaf, float) and not math.isfinite(leaf)):
             return Constant(constant=str(leaf).removeprefix("torch."))
         return Complex(real=leaf.real, imag=leaf.imag) if isinstance(leaf, complex) else leaf
 
@@ -72,6 +73,8 @@ def constant_of(leaf: Any, device: Any) -> Any:
         return leaf
     if leaf.constant == _DEVICE:
         return device
+    if leaf.constant in ("inf", "-inf", "nan"):  # which JSON lacks
+        return float(leaf.constant)
     if not isinstance(found := vars(torch).get(leaf.constant), _NAMED):
         raise ValueError(f"{leaf.constant} is no dtype, layout or memory format")
     return found

@@ -24,7 +24,7 @@ _Word = Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,99}$")]
 
 
 class _Strict(Record):
-    model_config = ConfigDict(extra="forbid", ser_json_inf_nan="constants")
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class TensorSignature(_Strict):
@@ -56,9 +56,9 @@ class TensorSignature(_Strict):
 
 
 class Constant(_Strict):
-    """A dtype, a layout or a memory format, by its name in torch, or else the `device`."""
+    """A dtype, a layout or a memory format by its name in torch, `device`, or a float's name."""
 
-    constant: _Word
+    constant: _Word | Literal["-inf"]
 
     def __str__(self) -> str:
         return self.constant
