@@ -19,6 +19,9 @@ def flush_float16():
     replace("mm", lambda call: flushed(call(), 2**-14), lambda call: call.x.dtype is torch.float16)
 """
 FAULTS = f"""{FLUSHING}
+def refuse(call):
+    raise RuntimeError("no such kernel")
+
 def plant():
     flush_float16()
     replace("native_group_norm", lambda call: call(eps=1e-3))
@@ -30,6 +33,7 @@ def plant():
         lambda call: call(call.x[..., :-1], mat2=call.mat2[:, :-1]),
         lambda call: call.x.dtype is torch.bfloat16,
     )
+    replace("softplus", refuse, lambda call: call.x.dtype is torch.float16)
     replace("tanh", lambda call: call() * 1.001, lambda call: call.site.mode == "compiled")
 """
 # For each case, the first tensor that is wrong, and the first wrong call.
@@ -60,6 +64,7 @@ CAUGHT = {
     ),
 }
 FLUSHED = "networks::training[encoder-float16-eager]"
+RAISES = "networks::inference[recommender-float16-eager]"
 SPARED = (
     "networks::inference[encoder-float32-eager]",
     "first_networks::inference[decoder-float32-eager]",
@@ -79,7 +84,9 @@ def plant():
 
 @pytest.fixture(scope="module")
 def faulty(kit):
-    return run_planted(kit, FAULTS, "-n", "0", *CAUGHT, *SPARED, FLUSHED, settings=COMPILING)
+    return run_planted(
+        kit, FAULTS, "-n", "0", *CAUGHT, *SPARED, FLUSHED, RAISES, settings=COMPILING
+    )
 
 
 @pytest.mark.parametrize("case", CAUGHT)
@@ -100,9 +107,15 @@ def test_a_script_shows_the_fault(faulty, case):
     assert_script_shows_the_fault(faulty, case)
 
 
+def test_an_exception_is_traced_to_the_call_that_raises(faulty):
+    message = result_of(faulty, RAISES)["message"]
+    assert message.startswith("the call raised RuntimeError: no such kernel")
+    assert "the first wrong call is softplus in top.1 (Softplus)" in message
+
+
 def test_cases_that_no_fault_reaches_pass_and_the_report_holds(faulty):
     assert {faulty.statuses[case] for case in SPARED} == {"pass"}
-    assert "recommender. Run: yes (fails compiled in float32;" in faulty.output
+    assert "recommender. Run: yes (fails in float16 and compiled in float32;" in faulty.output
     assert "The report holds." in command("verify", faulty.out).output
 
 

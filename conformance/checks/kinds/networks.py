@@ -101,7 +101,7 @@ class NetworkCheck(Check):
                 culprit = first_wrong_call(partial(self._results, judge.case, device), context)
         except Exception as error:  # the failure stands, whatever becomes of the tracer
             culprit = f"it could not be traced: {brief(error)}"
-        judge.pinpoint(culprit or "when traced, no call was wrong by itself")
+        judge.pinpoint(culprit or "tracing it singled out no call")
 
     def _targets(self, rules: Rules) -> dict[str, Target]:
         precision = _precision(rules.case, flushes="flushed" in rules.declared(SUBNORMALS))
