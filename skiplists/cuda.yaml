@@ -9,4 +9,3 @@ defects:
   - {name: attention-gradient-strides}
   - name: compiled-transposed-copy-races
     when: {backend: inductor, torch: ">=2.10"}
-  - {name: compiled-search-in-permuted-rows, when: {backend: inductor}}

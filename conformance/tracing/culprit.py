@@ -20,12 +20,16 @@ _NARROWING_SECONDS = 45  # for one graph; it counts towards the time limit of a 
 
 @contextmanager
 def traced(
-    run: Callable[[], object], device: Device, known: KnownDefects, compiled: bool = True
+    run: Callable[[], object],
+    device: Device,
+    known: KnownDefects,
+    compiled: bool = True,
+    every_call: bool = True,
 ) -> Iterator[Recording]:
-    """Judge every call that `run` makes. The failures' inputs are kept until the block ends."""
+    """Judge the calls that `run` makes. The failures' inputs are kept until the block ends."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         tracer = Tracer(
-            device, known, Journal(Path(folder)), Sampler(takes_all=True), _NARROWING_SECONDS
+            device, known, Journal(Path(folder)), Sampler(takes_all=every_call), _NARROWING_SECONDS
         )
         with tracer.tracing(compiled):
             run()

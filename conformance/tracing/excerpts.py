@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import linecache
 import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -14,6 +16,7 @@ from torch.fx import Graph, GraphModule, Interpreter, Node, map_arg
 
 from conformance.tracing.kernels import each_tensor, tensors_in
 
+_numbers = itertools.count()
 _DROPOUTS = (F.dropout, F.dropout1d, F.dropout2d, F.dropout3d, torch.dropout)
 
 
@@ -42,8 +45,10 @@ class Excerpt:
 
     def function(self) -> Callable[..., Any]:
         """Return the function, as new code that Dynamo has not seen."""
-        names = dict(self.names)
-        exec(self.source, names)
+        names, file = dict(self.names), f"<excerpt {next(_numbers)}>"
+        # Dynamo compiles all functions without a source through one wrapper, up to its limit.
+        linecache.cache[file] = len(self.source), None, self.source.splitlines(True), file
+        exec(compile(self.source, file, "exec"), names)
         return names["function"]
 
 

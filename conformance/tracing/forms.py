@@ -32,6 +32,11 @@ def first_three(result: Any, *args: Any, **kwargs: Any) -> Tensors:
     return [x.cpu() for x in result[:3] if x is not None]
 
 
+def with_states(result: Any, *args: Any) -> Tensors:
+    """The output and the last states. Only an LSTM has a cell state."""
+    return [x.cpu() for x in result[:3] if x is not None and x.numel()]
+
+
 def widened(x: torch.Tensor) -> torch.Tensor:
     return x.cpu().to(torch.promote_types(x.dtype, torch.float32))
 
@@ -97,7 +102,7 @@ def without_zeros(result: Any, x: torch.Tensor, p: float, train: bool | None) ->
 # Patterns for the names of overloads. The first that matches counts.
 _FORMS: dict[str, Callable[..., Tensors]] = {
     r"(_scaled_dot_product_\w+|(cudnn|miopen)_batch_norm)_backward\..*": first_three,
-    r"(_cudnn|miopen)_rnn\..*|mkldnn_rnn_layer\..*": first_three,
+    r"(_cudnn|miopen)_rnn\..*|mkldnn_rnn_layer\..*": with_states,
     r"(convolution|\w*(layer|batch|group|rms)_norm)_backward\..*": wanted,
     r"native_(layer|group)_norm\..*|_fused_rms_norm\..*": with_statistics,
     # What these save for their backward kernels differs among backends.

@@ -104,6 +104,24 @@ def rms_norm_backward(a: Arguments) -> Any:
     return gradients[0].to(a["input"].dtype), summed.to(a["input"].dtype)
 
 
+def layer_norm_backward(a: Arguments) -> Any:
+    """Compute in one dtype. A GPU keeps the statistics of 16-bit rows in float32."""
+    x, *others = (a[name] for name in ("input", "grad", "mean", "rstd", "weight", "bias"))
+    grad, *others = (None if each is None else _wide(each) for each in others)
+    found = aten.native_layer_norm_backward(
+        grad, _wide(x), a["normalized_shape"], *others, a["output_mask"]
+    )
+    inputs = x, a["weight"], a["bias"]
+    return [
+        each if each is None else each.to(like) for each, like in zip(found, inputs, strict=True)
+    ]
+
+
+def log_sigmoid_backward(a: Arguments) -> Tensor:
+    """Leave out the buffer, which only the CPU's forward kernel fills."""
+    return (a["grad"] * (-_wide(a["self"])).sigmoid()).to(a["self"].dtype)
+
+
 def softmax(function: Callable[..., Tensor]) -> Callable[[Arguments], Tensor]:
     return lambda a: function(_wide(a["self"]) if a["half_to_float"] else a["self"], a["dim"])
 
@@ -144,6 +162,17 @@ def lstm_cell(a: Arguments) -> Any:
     gates = i, f, g, o = i.sigmoid(), f.sigmoid(), g.tanh(), o.sigmoid()
     cy = f * a["cx"] + i * g
     return [x.to(a["cx"].dtype) for x in (o * cy.tanh(), cy, torch.cat(gates, -1))]
+
+
+def gru_cell(a: Arguments) -> Any:
+    (r, z, n), (hidden_r, hidden_z, hidden_n) = (
+        (_wide(a[f"{side}_gates"]) + (0 if (bias := a[f"{side}_bias"]) is None else bias)).chunk(
+            3, -1
+        )
+        for side in ("input", "hidden")
+    )
+    candidate = (n + (r + hidden_r).sigmoid() * hidden_n).tanh()
+    return [(candidate + (z + hidden_z).sigmoid() * (a["hx"] - candidate)).to(a["hx"].dtype)]
 
 
 def recurrent(a: Arguments) -> Any:
@@ -198,6 +227,9 @@ _FORMULAS: dict[str, Callable[[Arguments], Any]] = {
     ATTENTION: attention,
     r"(cudnn|miopen)_batch_norm|_batch_norm_with_update": batch_norm,
     r"((cudnn|miopen|native)_)?batch_norm_backward": batch_norm_backward,
+    "native_layer_norm_backward": layer_norm_backward,
+    "log_sigmoid_backward": log_sigmoid_backward,
+    "_thnn_fused_gru_cell": gru_cell,
     "_fused_rms_norm": rms_norm,
     "_fused_rms_norm_backward": rms_norm_backward,
     "_softmax": softmax(torch.softmax),

@@ -25,10 +25,10 @@ _NOT_JUDGED = {
     r"(new_)?empty(_like|_strided|_permuted)?|_efficientzerotensor": "leaves its result unwritten",
     r"from_file|_print|_assert\w*|_functional_\w+|_cudnn_init_\w+": "computes nothing",
     r"_?linalg_(eig|eigh|eigvals|svd|qr|lu\w*|ldl\w+|det|slogdet|lstsq|solve_ex|inv_ex"
-    r"|cholesky_ex)|geqrf|_?unique2?|mode|_nested_\w+|\w*sparse\w*|_?to_mkldnn|\w*quantize_per\w+"
+    r"|cholesky_ex)|geqrf|_?unique\w*|mode|_nested_\w+|\w*sparse\w*|_?to_mkldnn|\w*quantize_per\w+"
     r"|\w*int[48]pack\w*": "has a result that is not unique, or in a form of the backend's own",
     r"(_cudnn|miopen)?_ctc_loss_backward|_(flash|efficient|cudnn)_attention_\w+|rrelu\w+"
-    r"|_thnn_fused_gru_cell_backward|fractional_max_pool\dd_backward"
+    r"|_thnn_fused_\w+_backward\w*|fractional_max_pool\dd_backward"
     r"|_embedding_bag_per_sample_weights_backward": "reads a buffer of the backend's own",
 }
 # These update the running statistics, though their schemas do not say so.

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from enum import IntEnum
+from functools import reduce
 from typing import Any
 
 import torch
@@ -25,22 +27,20 @@ class Health(IntEnum):
 
 def health_of(value: Any) -> Health:
     """Return the worst number among the tensors and the floats in a value."""
-    numbers = (Health.NAN if math.isnan(x) else Health(math.isinf(x)) for x in _floats(value))
-    return max([*numbers, *map(_health, tensors_in(value))], default=Health.FINITE)
+    numbers = [leaf for leaf in leaves(value) if isinstance(leaf, float)]
+    tensors = [x for x in tensors_in(value) if x.is_floating_point() and x.numel()]
+    if tensors and not _has_finite_sum(tensors):
+        # A sum may overflow, and the device's kernels are in doubt, so the host decides.
+        doubtful = (x for x in tensors if not _has_finite_sum([x]))
+        numbers += [bound.item() for x in doubtful for bound in x.cpu().aminmax()]
+    if any(map(math.isnan, numbers)):
+        return Health.NAN
+    return Health(any(map(math.isinf, numbers)))
 
 
-def _floats(value: Any) -> list[float]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, float)]
-
-
-def _health(x: torch.Tensor) -> Health:
-    if not x.is_floating_point() or not x.numel():
-        return Health.FINITE
+def _has_finite_sum(tensors: list[torch.Tensor]) -> bool:
+    """Wait for the device only once, however many tensors there are."""
     try:
-        if math.isfinite(x.sum().item()):
-            return Health.FINITE
+        return math.isfinite(reduce(operator.add, (x.sum() for x in tensors)).item())
     except NotImplementedError:
-        pass
-    # A sum may overflow, and the device's kernels are in doubt, so the host decides.
-    low, high = (bound.item() for bound in x.cpu().aminmax())
-    return Health.NAN if math.isnan(high) else Health(math.isinf(low) or math.isinf(high))
+        return False

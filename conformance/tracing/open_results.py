@@ -16,6 +16,7 @@ _TAKES_ANY_NUMBER = (
     r"|scatter|constant_pad_nd|(slice|select)_backward|_amp_\w+|flip|roll|masked_\w+|nonzero"
 )
 _TAKES_MASKED_SCORES = rf"{ATTENTION}|_(safe_|log_)?softmax|_log_softmax_backward_data|nll_loss\w+"
+_PADDED = ("logsumexp", "weight_buf")  # no formula reads these, whose gaps may hold anything
 
 
 def left_open(kernel: Kernel, a: Arguments) -> str:
@@ -35,7 +36,8 @@ def left_open(kernel: Kernel, a: Arguments) -> str:
 
 def _is_finite(kernel: Kernel, a: Arguments) -> bool:
     may_be_masked = kernel.is_one_of(_TAKES_MASKED_SCORES)
-    values = (x.values for x in leaves([*a.values()]) if isinstance(x, Operand))
+    inputs = [value for name, value in a.items() if name not in _PADDED]
+    values = (x.values for x in leaves(inputs) if isinstance(x, Operand))
     return all(np.all(np.isfinite(x) | (may_be_masked and x == -np.inf)) for x in values)
 
 

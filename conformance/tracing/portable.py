@@ -53,9 +53,13 @@ _PUBLIC: dict[str, Callable[[Arguments], torch.Tensor]] = {
     "adaptive_max_pool3d_backward": lambda a: F.adaptive_max_pool3d(
         a["self"], a["grad"].shape[-3:]
     ),
+    "native_layer_norm_backward": lambda a: F.layer_norm(
+        a["input"], a["normalized_shape"], a["weight"], a["bias"]
+    ),
+    "log_sigmoid_backward": lambda a: F.logsigmoid(a["self"]),
     "native_dropout": lambda a: F.dropout(a["input"], a["p"]),
 }
-_DIFFERENTIATED = ("self", "input", "weight", "query", "key", "value")
+_DIFFERENTIATED = ("self", "input", "weight", "bias", "query", "key", "value")
 
 
 def make_call(kernel: Kernel, arguments: Arguments) -> Any:

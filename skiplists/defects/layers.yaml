@@ -374,6 +374,21 @@ defects:
     right: 2
     raises: "RuntimeError: could not create a primitive descriptor"
 
+  - name: cudnn-rnn-approximates-tanh
+    reason: In float32, cuDNN's RNN has a tanh that is off by up to 64 eps, where torch.tanh is by 1.
+    seen: CUDA, on an H200
+    scope:
+      - {check: "modules.*", op: nn.RNN, if: "'relu' not in str(args[0])", where: abs(got - right) < 0.001}
+      - {op: [_cudnn_rnn, _cudnn_rnn_backward], where: abs(got - right) < 0.0001 * abs(right).max()}
+    witness: |
+      rnn, x = torch.nn.RNN(1, 1, bias=False), torch.linspace(-9, 9, 20001).view(1, -1, 1)
+      with torch.no_grad():
+          rnn.weight_ih_l0.fill_(1)
+          answer = ((rnn(x)[0].cpu() - x.cpu().double().tanh()).abs().max() * 1e6).round()
+    right: 0.0
+    wrong: 8.0
+    rtol: 0.3
+
   - name: transformer-fast-path-approximates-gelu
     reason: In evaluation under no_grad, an encoder layer computes its exact GELU with tanh.
     seen: CUDA

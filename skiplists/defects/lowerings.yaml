@@ -491,22 +491,20 @@ defects:
     right: "True"
     wrong: "False"
 
-  - name: compiled-search-in-permuted-rows
-    reason: Inductor's searchsorted finds a row as if the leading axes of its operands were contiguous.
+  - name: compiled-search-reads-beyond-sorter
+    reason: Inductor's searchsorted reads beyond the end of a sorter, and uses that as an index.
     seen: CUDA, with 2.11
-    notes: >-
-      The case ends in an illegal memory access. The cause is read from Inductor's source, and the
-      witness has so far given the right answer.
+    notes: Whether that ends in an illegal memory access depends on what lies behind the sorter.
     scope:
       op: searchsorted
       mode: *compiled
-      calls: strided-input
-      if: x.ndim > 2
-      shows: [value, exception]
-      raises: "AcceleratorError: illegal memory access"
+      if: x.ndim > 1 and kwargs.get("sorter") is not None
+      shows: exception
     witness: |
-      rows = (torch.arange(1000.0) // 100).view(10, 10, 10).transpose(0, 2)
-      sorter = torch.arange(10).view(10, 1).repeat(10, 1, 10).transpose(1, 2)
+      rows = (torch.arange(1000.0) // 100 + torch.arange(1000) % 100 % 7).view(10, 10, 10)
+      sorter = torch.full((4000,), 2**40)[:1000].view(10, 10, 10).transpose(1, 2)
+      sorter.copy_(torch.arange(10))
       search = torch.compile(lambda *args: torch.searchsorted(*args[:2], sorter=args[2]))
-      answer = (search(rows, torch.full((10, 10, 10), 2.5), sorter) == 3).all()
+      answer = search(rows.transpose(0, 2), torch.full((10, 10, 10), 6.5), sorter).max().item() <= 10
     right: "True"
+    raises: "AcceleratorError|RuntimeError: illegal memory access"
