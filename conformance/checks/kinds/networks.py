@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -102,6 +103,10 @@ class NetworkCheck(Check):
         except Exception as error:  # the failure stands, whatever becomes of the tracer
             culprit = f"it could not be traced: {brief(error)}"
         judge.pinpoint(culprit or "tracing it singled out no call")
+        # On a lazy device, a broken tensor that is still alive fails the next case too.
+        if judge.case.mode.is_compiled:
+            torch.compiler.reset()
+        gc.collect()
 
     def _targets(self, rules: Rules) -> dict[str, Target]:
         precision = _precision(rules.case, flushes="flushed" in rules.declared(SUBNORMALS))
