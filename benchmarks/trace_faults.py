@@ -3,7 +3,7 @@
     python benchmarks/trace_faults.py [--weights hub|random|tiny] [FAULT...]
 
 It needs transformers and timm. Each fault of tests/sim/model_faults.py is planted alone in the
-simulated device, for two training steps. Compiled faults always get the tiny models.
+simulated device, for a step of training. Compiled faults always get the tiny models.
 """
 
 import argparse
@@ -35,11 +35,11 @@ NODES = {
 
 
 def run(fault, weights):
-    options = ["--device=sim", "--steps=2", f"--dtype={fault.dtype}"]
+    options = ["--device=sim", "--steps=1", f"--dtype={fault.dtype}"]
     if fault.shows == "compiled":
         options += ["--weights=tiny", "--compile=sim"]
     else:
-        options += [f"--weights={weights}", *["--tokens=2"] * (fault.model == "gpt2")]
+        options += [f"--weights={weights}", *["--tokens=2"] * (fault.op == "cat")]
     sys.argv = [str(HERE / f"models/{fault.model}.py"), *options]
     torch.compiler.reset()
     with contextlib.redirect_stdout(io.StringIO()):

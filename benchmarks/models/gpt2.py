@@ -19,7 +19,9 @@ options = parser.parse_args()
 torch.manual_seed(0)
 dropout = dict.fromkeys(["attn_pdrop", "embd_pdrop", "resid_pdrop"] * options.no_dropout, 0.0)
 if options.weights == "hub":
-    model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2", **dropout)
+    model = AutoModelForCausalLM.from_pretrained(
+        "distilbert/distilgpt2", use_kernels=False, **dropout
+    )
 else:
     tiny = {"n_embd": 64, "n_head": 2, "n_layer": 2, "vocab_size": 1031, "n_positions": 128}
     sizes = tiny if options.weights == "tiny" else {"n_layer": 6}

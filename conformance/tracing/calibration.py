@@ -11,6 +11,7 @@ around an element:
                   + sums_eps * sqrt(n) * sum(|terms|)           for a sum of products
                   + operands_eps * (2 * |ref| + sensitivity)    for 16 bits and TF32
     bound       = inherent + 4 * min(nearby(|cpu_result - ref|), 8 * inherent)
+                  (1 * inherent for 16 bits and TF32)
 
 Most results lie within `floor`, and then the rest is not computed.
 """
@@ -91,7 +92,8 @@ class Calibration:
             inherent = inherent + self._eps * math.sqrt(self.length) * terms
             if self.kernel.is_one_of(_SCATTERS):
                 inherent = inherent + coarse * np.abs(self._counts[position]) * terms
-        own = np.minimum(self._nearby(np.abs(cpu_result - value)), _MOST_FROM_THE_CPU * inherent)
+        most = inherent * (1 if coarse > FLOAT32.eps else _MOST_FROM_THE_CPU)
+        own = np.minimum(self._nearby(np.abs(cpu_result - value)), most)
         is_finite = np.isfinite(value)
         expected = Expected(dtype, value, np.where(is_finite, inherent + _MARGIN * own, 0))
         may_overflow = coarse == FLOAT16.eps or self.largest_input > _SQUARES_OVERFLOW

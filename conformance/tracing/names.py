@@ -6,6 +6,7 @@ import re
 
 import torch
 
+from conformance.config.defects import scopes_of
 from conformance.tracing.kernels import Kernel
 
 _FUNCTIONAL = "nn.functional."
@@ -25,7 +26,7 @@ _RENAMED = {
 def opinfo_name(kernel: Kernel) -> str:
     """Return the operator's name in OpInfo. A backward kernel is in no entry, and keeps its own."""
     name = kernel.name.removesuffix("_") if kernel.takes_lists else kernel.operator
-    if "backward" in name:
+    if "backward" in name or any(name in scope.op for _, scope in scopes_of(name)):
         return name
     for pattern, replacement in _RENAMED.items():
         if found := re.fullmatch(pattern, name):

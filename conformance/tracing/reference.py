@@ -35,6 +35,7 @@ from conformance.tracing.fused import by_usual_names, formula_of
 from conformance.tracing.kernels import Arguments, Kernel, each_leaf, tensors_in
 from conformance.tracing.open_results import left_open
 from conformance.tracing.parts import has_independent_axes
+from conformance.tracing.sum_lengths import longest_sum
 
 # These only move or select values, so nothing rounds.
 SELECTING = (
@@ -125,7 +126,7 @@ class Reference:
         return Calibration(
             kernel,
             accuracy,
-            1 if kernel.is_pointwise else _longest_sum(kernel, arguments),
+            longest_sum(kernel, arguments),
             _hidden_terms(kernel, arguments),
             has_independent_axes(kernel),
             max((float(each.max(initial=0)) for each in sizes), default=0),
@@ -215,19 +216,6 @@ def _dtypes_in(arguments: Arguments) -> list[DType]:
 def _coarsest(dtypes: list[DType]) -> DType:
     floats = (dtype.real for dtype in dtypes if dtype.is_inexact)
     return min(floats, key=lambda dtype: dtype.digits, default=FLOAT64)
-
-
-def _longest_sum(kernel: Kernel, arguments: Arguments) -> int:
-    """Estimate the length of the kernel's longest sum from above, by its operands' shapes."""
-    operands = _operands_in(arguments)
-    if kernel.is_one_of(r"(add)?mm|(badd)?bmm"):
-        return operands[-1].shape[-2]
-    if kernel.is_one_of("convolution"):
-        weight = arguments["weight"].values
-        return weight.size // max(weight.shape[int(arguments["transposed"])], 1)
-    if kernel.is_one_of(r"\w*softmax\w*|cumsum") and operands[0].ndim:
-        return operands[0].shape[arguments["dim"]]
-    return max((x.values.size for x in operands), default=1)
 
 
 def _hidden_terms(kernel: Kernel, arguments: Arguments) -> Array | float:
