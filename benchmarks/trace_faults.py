@@ -16,7 +16,7 @@ from pathlib import Path
 
 import torch
 
-from conformance.config.defects import NOTHING_KNOWN
+from conformance.config.defects import KnownDefects, defects
 from conformance.config.profile import load_profile
 from conformance.config.settings import WorkerSettings
 from conformance.tracing.culprit import traced
@@ -32,6 +32,8 @@ NODES = {
     "native_layer_norm_backward": "layer_norm",
     "max_pool2d_with_indices": "max_pool2d",
 }
+# The script's call is rightly named where the simulated device runs it through a faulty kernel.
+RUNS = {"_foreach_norm": "linalg_vector_norm", "_safe_softmax": "_softmax"}
 
 
 def run(fault, weights):
@@ -49,9 +51,8 @@ def run(fault, weights):
 def blamed(finding):
     """Name the operator, or for a graph the kernels of NODES that are left in it."""
     if finding.entries[0].kind.op != "torch.compile":
-        # The simulated device runs a foreach call through the kernel for one tensor.
-        op = finding.entries[0].kind.op.removeprefix("_foreach_")
-        return {"linalg_vector_norm" if op == "norm" else op}
+        op = finding.entries[0].kind.op
+        return {RUNS.get(op, op.removeprefix("_foreach_"))}
     source = finding.first.message.partition("narrowed to one node")[2]
     return {op for op, node in NODES.items() if f".{node}(" in source} or {"a whole graph"}
 
@@ -63,6 +64,7 @@ def main():
     options = parser.parse_args()
     profile = load_profile("sim", SIM / "model_faults.yaml")
     device = start_device(WorkerSettings(profile=profile, folder=SIM))
+    known = KnownDefects(on_device=frozenset(n for n, d in defects().items() if d.is_deterministic))
     import model_faults
 
     names, exact = options.faults or list(model_faults.FAULTS), 0
@@ -71,7 +73,7 @@ def main():
         model_faults.AWAKE.clear()
         model_faults.AWAKE.add(name)
         training = partial(run, fault, options.weights)
-        with traced(training, device, NOTHING_KNOWN, every_call=False) as recording:
+        with traced(training, device, known, every_call=False) as recording:
             findings = Summary(recording, recording.judgements).findings
         assert name in model_faults.REACHED, f"{name} was never reached"
         found = set().union(*map(blamed, findings))

@@ -80,7 +80,7 @@ class FollowUp:
             finding.script = self._call("write_script", subject)
             finding.remark = "" if finding.script else _NOT_ALONE
         except (WorkerLostError, DeviceGoneError) as error:
-            finding.remark = f"it has no reproducer: {str(error).partition(chr(10))[0]}"
+            finding.remark = f"it has no reproducer: {str(error).strip().splitlines()[-1]}"
 
     def find_fallbacks(self, entries: Sequence[Entry]) -> None:
         """Make one call of each group of like signatures, and see whether it runs on the CPU."""

@@ -56,8 +56,9 @@ class Examiner:
 
         def work() -> Judgement | None:
             pairs = zip(snapshots, calls, strict=True)
-            judged = [self._judge(*pair, settings, limit, is_nan) for pair in pairs]
-            return max(filter(None, judged), key=gravity, default=None)
+            judged = filter(None, (self._judge(*pair, settings, limit, is_nan) for pair in pairs))
+            # Of equally grave failures, the one with the saved inputs is reported.
+            return max(judged, key=lambda j: (gravity(j)[:2], j.saved, gravity(j)), default=None)
 
         return self._record(work, facts)
 

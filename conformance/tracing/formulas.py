@@ -92,6 +92,14 @@ def _softmax(function: Callable[..., Approx]) -> Formula:
     return lambda a: None if a["half_to_float"] else function(a["self"], a["dim"])
 
 
+def _softmax_gradient(function: Callable[..., Approx]) -> Formula:
+    def formula(a: Arguments) -> Approx | None:
+        is_cast = a["input_dtype"] is not a["output"].dtype
+        return None if is_cast else function(a["grad_output"], a["output"], a["dim"])
+
+    return formula
+
+
 def _attention(arguments: Arguments) -> Expected:
     a = by_usual_names(arguments)
     mask, is_open = a.get("attn_mask"), np.zeros((), bool)
@@ -149,6 +157,8 @@ _FORMULAS: dict[str, Formula] = {
     "baddbmm": _matrix_product("bij,bjk->bik", "batch1", "batch2"),
     "_softmax": _softmax(rows.softmax),
     "_log_softmax": _softmax(rows.log_softmax),
+    "_softmax_backward_data": _softmax_gradient(rows.softmax_gradient),
+    "_log_softmax_backward_data": _softmax_gradient(rows.log_softmax_gradient),
     "native_layer_norm": _layer_norm,
     "renorm": lambda a: norms.renorm(*a.values()),
     "embedding_renorm": _renormed_embedding,

@@ -45,13 +45,7 @@ class CallJudge:
 
     def judge(self, parts: Iterable[Part]) -> tuple[Judgement, Spot | None]:
         """Return the worst part's judgement, and the wrong element's place in the whole call."""
-        judgements = []
-        for part in parts:
-            judgement, spot = self._judge(part)
-            if judgement.status is Status.FAIL:
-                return judgement, spot
-            judgements.append(judgement)
-        return max(judgements, key=gravity), None
+        return max(map(self._judge, parts), key=lambda found: gravity(found[0]))
 
     def judge_exception(self, arguments: Arguments, error: DeviceError) -> Judgement:
         """Blame the device for an exception, unless the CPU refuses the call too."""

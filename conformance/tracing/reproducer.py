@@ -15,9 +15,10 @@ from conformance.devices.adapter import set_switches
 from conformance.devices.device import Device
 from conformance.judging.rules import Rules
 from conformance.model import Symptom
+from conformance.repro.assertions import headline_of, waiting_line, watchdog_lines
 from conformance.repro.calls import Statements
 from conformance.repro.replay import DevicePoisonedError, Replayer, is_same, on_the_host
-from conformance.repro.script import MOST_CHARACTERS, REPLACED, script
+from conformance.repro.script import MOST_CHARACTERS, REPLACED, header_lines, script, standalone
 from conformance.repro.shrink import Shrinker, repetitive
 from conformance.samples.sample import Sample
 from conformance.tracing.accuracy import RECURRENT, under_settings
@@ -56,8 +57,11 @@ def reproduce_crash(device: Device, signature: Signature, request: ScriptRequest
     assert kernel is not None
     arguments = arguments_for(kernel, signature, torch.device("cpu"))
     sample = CallJudge(device, request.known, kernel, signature, {}).sample(arguments)
-    calls = [Statements(repetitive(sample.judged_by(lambda *_, **__: []), _PERIOD))]
-    return script(calls, request.symptom, Rules(device, request.case), _MADE_UP, request)
+    call, rules = Statements(repetitive(sample, _PERIOD)), Rules(device, request.case)
+    symptom, timeout = request.symptom, request.timeout
+    header = header_lines(rules, headline_of(symptom, timeout), symptom, _MADE_UP)
+    lines = [*call.inputs(), call.expression, waiting_line()]
+    return standalone(header, [], [watchdog_lines(symptom, timeout), lines], rules, request)
 
 
 @contextmanager

@@ -129,6 +129,21 @@ defects:
     right: -6.0
     raises: "RuntimeError: grad_input must be contiguous"
 
+  - name: layer-norm-gradient-sums-in-16-bits
+    reason: Each thread adds up the gradients of layer norm's weight and bias in the 16-bit type.
+    seen: the CPU, under `conformance trace`
+    notes: In bfloat16, a thread's sum of equal terms stops growing after 256 rows.
+    scope:
+      op: native_layer_norm_backward
+      dtype: [float16, bfloat16]
+      where: (got.ndim < x.ndim) & (abs(got - right) <= abs(right).max())
+    witness: |
+      x, bias = torch.ones(2**20, 2).bfloat16(), torch.zeros(2).bfloat16().requires_grad_()
+      F.layer_norm(x, [2], torch.ones_like(bias), bias).backward(x)
+      answer = bias.grad[0].item() > 2**19
+    right: "True"
+    wrong: "False"
+
   - name: adaptive-avg-pool3d-sums-in-16-bits
     reason: adaptive_avg_pool3d adds its windows up in the 16-bit type.
     issue: https://github.com/pytorch/pytorch/issues/140696

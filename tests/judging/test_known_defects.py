@@ -29,6 +29,7 @@ from conformance.worker.in_process import start_device
 HARDSWISH = ROWS["hardswish-overflows"].case
 # Only calls with the CPU as their reference meet this one, so they are dropped and never waived.
 ONLY_IN_THE_REFERENCE = "margin-loss-of-no-rows-is-unwritten"
+ONLY_UNDER_TRACE = "layer-norm-gradient-sums-in-16-bits"  # which no case reaches
 
 
 def live_on(profile):
@@ -37,7 +38,7 @@ def live_on(profile):
     eager = [
         d for d in defects().values() if d.is_deterministic and "torch.compile" not in d.witness
     ]
-    eager.remove(defects()[ONLY_IN_THE_REFERENCE])
+    eager = [d for d in eager if d.name not in (ONLY_IN_THE_REFERENCE, ONLY_UNDER_TRACE)]
     try:
         replies = [
             worker.call("conformance.worker.witness:run_witness", (d.name, False)) for d in eager

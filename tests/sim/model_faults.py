@@ -138,9 +138,9 @@ def loss_counts_ignored_targets(call):
 
 
 @fault("gpt2", "embedding_dense_backward")
-def embedding_gradient_drops_the_last_row(call):
+def embedding_gradient_drops_the_first_row(call):
     grad = call.x.clone(memory_format=torch.contiguous_format)
-    grad.view(-1, grad.shape[-1])[-1] = 0
+    grad.view(-1, grad.shape[-1])[0] = 0
     return call(grad)
 
 

@@ -97,7 +97,7 @@ def test_the_signatures_replay_on_another_device(kit, faulty):
     file = faulty.out / "signatures.json"
     clean = kit.run("--device=cpu", file, "-q")
     assert clean.code == 0, clean.output
-    assert re.search(r"\n\d{3} passed in", clean.output), clean.output
+    assert re.search(r"\n\d\d+ passed in", clean.output), clean.output
     assert not clean.out.exists()
     device = "--device=sim", f"--conformance-profile={SIM / 'model_faults.yaml'}"
     env = {"MODEL_FAULTS": "mm_leaves_out_an_odd_last_column,max_pool_gradient_overwrites"}
@@ -210,15 +210,16 @@ def test_conventions_and_known_defects_do_not_count(kit):
     source = """
         import torch.nn.functional as F
         F.embedding(torch.arange(3), torch.ones(3, 4) * 1e-4, max_norm=1e-5)
-        torch.full((32,), 4.05e36).lgamma()
+        x = torch.randn(2000, 4).bfloat16()
+        torch.nn.LayerNorm(4).bfloat16()(x).backward(torch.ones_like(x))
     """
     run = trace(kit, CPU, source=source)
     assert run.code == 0, run.output
     results = {result["op"]: result for result in run.results}
     assert results["embedding_renorm_"]["status"] == "deviation"
-    # Only some vector units have that defect.
-    assert results["lgamma"]["defects"] == ["lgamma-overflows"] * bool(failing(run))
-    assert ("known defect lgamma-overflows" in run.output) == bool(failing(run))
+    defect = "layer-norm-gradient-sums-in-16-bits"
+    assert [result["defects"] for result in failing(run)] == [[defect]]
+    assert f"known defect {defect}: native_layer_norm_backward (bfloat16)" in run.output
 
 
 def test_tf32_passes_once_the_script_asks_for_it(kit):

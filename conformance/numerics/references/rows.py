@@ -141,6 +141,23 @@ def log_softmax(x: Operand, dim: int) -> Approx:
     return replace(shifted, value=value, error=relative + 8 * shifted.unit_roundoff * np.abs(value))
 
 
+def softmax_gradient(grad: Operand, output: Operand, dim: int) -> Approx:
+    """Compute y * (g - sum(g * y)). A kernel may multiply that out, and store the products."""
+    g, y = exact(grad), exact(output)
+    products = (g * y).stored()
+    total = products.sum(dim, keepdims=True).stored()
+    return (y * (g - total).stored()).or_as(products - (y * total).stored())
+
+
+def log_softmax_gradient(grad: Operand, output: Operand, dim: int) -> Approx:
+    g, y = exact(grad), exact(output)
+    value = np.exp(y.value)
+    relative = (_EXPONENTIAL - 4 * np.where(value > 0, y.value, 0)) * y.unit_roundoff
+    error = value * relative + y.precision.smallest_normal
+    probabilities = replace(y, value=value, error=error).stored()
+    return g - (probabilities * g.sum(dim, keepdims=True).stored()).stored()
+
+
 def logsumexp(x: Operand, dim: int, keepdim: bool = False) -> Approx:
     """Compute logsumexp, which PyTorch runs as separate ops that each round to the dtype."""
     x = x if x.dtype.is_float else Operand.of(x.values, FLOAT32)
