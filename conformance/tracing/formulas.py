@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -13,17 +14,17 @@ from conformance.numerics.dtypes import INT64, DType
 from conformance.numerics.expected import Anything, Expected, PerConvention
 from conformance.numerics.nested import leaves
 from conformance.numerics.operand import Operand
-from conformance.numerics.references import elementwise, moments, norms, products, rows
+from conformance.numerics.references import elementwise, moments, norms, products, reductions, rows
 from conformance.numerics.references.functions import FUNCTIONAL, UNARY
 from conformance.tracing.accuracy import ATTENTION
 from conformance.tracing.fused import by_usual_names
 from conformance.tracing.kernels import Arguments, Kernel
+from conformance.tracing.open_results import MASKED, is_all_but_masked
 
 # Takes the arguments by name, and returns None for a call that it does not cover.
 Formula = Callable[[Arguments], Any]
 
 _WORST_CASE_WORTH_USING = 1e-4  # as a share of a typical result, unless the dtype is coarser
-_MASKED = -1e4  # a score that is lowered by this much has no weight
 
 
 def _number(like: Approx, value: Any) -> Approx:
@@ -75,12 +76,23 @@ def _to_integers(a: Arguments) -> Any:
     return UNARY[names[str(a["dtype"])]](a["self"]) if str(a["dtype"]) in names else None
 
 
+def _is_short(x: Operand, terms: int) -> bool:
+    """Return whether the bound for any order of additions is of use. For a long sum it is not."""
+    worst_case = growth(terms, x.dtype.accumulator.eps / 2) * terms**0.5
+    return bool(worst_case <= max(x.dtype.eps, _WORST_CASE_WORTH_USING))
+
+
+def _mean(a: Arguments) -> Approx | None:
+    x, dims = a["self"], tuple(a.get("dim") or range(a["self"].ndim))
+    if a["dtype"] or not _is_short(x, math.prod(x.shape[dim] for dim in dims)):
+        return None
+    return reductions.mean(x, dims, a.get("keepdim", False))
+
+
 def _matrix_product(spec: str, left: str, right: str) -> Formula:
     def formula(a: Arguments) -> Any:
-        x, terms = a[left], a[left].shape[-1]
-        # The bound for any order of additions is of no use for a long sum.
-        worst_case = growth(terms, exact(x).unit_roundoff) * terms**0.5
-        if "out_dtype" in a or worst_case > max(x.dtype.eps, _WORST_CASE_WORTH_USING):
+        x = a[left]
+        if "out_dtype" in a or not _is_short(x, x.shape[-1]):
             return None
         bias = None if left == "self" else a["self"]
         return products.product(spec, x, a[right], bias, a.get("beta", 1), a.get("alpha", 1))
@@ -105,9 +117,8 @@ def _attention(arguments: Arguments) -> Expected:
     mask, is_open = a.get("attn_mask"), np.zeros((), bool)
     if mask is not None and mask.dtype.is_float:
         # Models mask with the lowest number. Its rounding is no error in the other scores.
-        is_masked = mask.values < _MASKED
-        is_open = (is_masked.all(-1) & np.isfinite(mask.values).any(-1))[..., None]
-        mask = replace(mask, values=np.where(is_masked, -np.inf, mask.values))
+        is_open = is_all_but_masked(mask)
+        mask = replace(mask, values=np.where(mask.values < MASKED, -np.inf, mask.values))
     tensors = a["query"], a["key"], a["value"]
     found = products.attention(*tensors, mask, a["is_causal"], a["scale"], enable_gqa=True)
     expected = found.expected()
@@ -151,6 +162,7 @@ _FORMULAS: dict[str, Formula] = {
     "addcmul": _scaled_sum(elementwise.addcmul),
     "addcdiv": _scaled_sum(elementwise.addcdiv),
     "_to_copy": _to_integers,
+    "mean": _mean,
     "mm": _matrix_product("ij,jk->ik", "self", "mat2"),
     "addmm": _matrix_product("ij,jk->ik", "mat1", "mat2"),
     "bmm": _matrix_product("bij,bjk->bik", "self", "mat2"),

@@ -8,7 +8,10 @@ from conformance.numerics.dtypes import Array
 from conformance.numerics.nested import leaves
 from conformance.numerics.operand import Operand
 from conformance.tracing.accuracy import ATTENTION
+from conformance.tracing.fused import by_usual_names
 from conformance.tracing.kernels import Arguments, Kernel
+
+MASKED = -1e4  # a score that is lowered by this much has no weight
 
 # PyTorch says what these make of a NaN or an infinity. In a sum, that depends on the algorithm.
 _TAKES_ANY_NUMBER = (
@@ -26,12 +29,24 @@ def left_open(kernel: Kernel, a: Arguments) -> str:
     is_flash = kernel.is_one_of("_scaled_dot_product_flash_attention(_backward)?")
     if is_flash and a["is_causal"] and a["query"].shape[-2] != a["key"].shape[-2]:
         return "backends differ in where they put a causal mask that is not square"
+    if kernel.is_one_of(f"{ATTENTION}_backward") and _trains_a_masked_row(by_usual_names(a)):
+        return "a row that is all masked by a finite number has a gradient, which rounding decides"
     if "q_descale" in a:
         return "it is quantised"
     targets = [] if a.get("accumulate") or a.get("reduce") else _targets(kernel, a)
     if any((np.diff(np.sort(rows)) == 0).any() for rows in targets):
         return "its indices repeat, so any of the writes may win"
     return ""
+
+
+def is_all_but_masked(mask: Operand) -> Array:
+    """Select the rows whose scores are all lowered so far that they are lost to rounding."""
+    return np.asarray((mask.values < MASKED).all(-1) & np.isfinite(mask.values).any(-1))[..., None]
+
+
+def _trains_a_masked_row(a: Arguments) -> bool:
+    mask = a.get("attn_mask")
+    return mask is not None and bool((is_all_but_masked(mask) & (a["grad"].values != 0)).any())
 
 
 def _is_finite(kernel: Kernel, a: Arguments) -> bool:
