@@ -57,7 +57,7 @@ def trace(
         try:
             code = run_script(request, command)
             summary = _summary(Recording.read(Path(folder)), code, follow_up)
-            script = Path(command[command[0] == "-m"]).name
+            script = command[1] if command[0] == "-m" else Path(command[0]).name
             directory.write(summary, follow_up.environment, script, _ending(code))
         finally:
             follow_up.release()

@@ -370,6 +370,16 @@ def unwatched() -> Iterator[None]:
         yield
 
 
+def is_capturing_a_graph() -> bool:
+    """Return whether calls are being recorded, as by make_fx, or made with fake tensors."""
+    keys = torch._C._TorchDispatchModeKey
+    return any(torch._C._get_dispatch_mode(key) is not None for key in (keys.PROXY, keys.FAKE))
+
+
+def is_view(tensor: torch.Tensor) -> bool:
+    return tensor._is_view()
+
+
 def in_compiled_backward() -> bool:
     """Return whether autograd is running the backward pass of a compiled graph."""
     node = torch._C._current_autograd_node()

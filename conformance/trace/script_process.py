@@ -31,7 +31,7 @@ def check_command(command: Sequence[str]) -> None:
             raise ConfigError(f"{command[1]!r} is not the name of a module")
     elif Path(command[0]).stem.rstrip("0123456789.") in ("python", "torchrun") and command[1:]:
         raise ConfigError(f"leave out `{command[0]}`: {usage}")
-    elif not Path(command[0]).exists():
+    elif not Path(command[0]).is_file():
         raise ConfigError(f"there is no script {command[0]!r}; {usage}")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
@@ -100,7 +101,7 @@ class GraphWatcher:
             if not (graph.has_made_nan or graph.is_settled) and _makes_nan(inputs, outputs):
                 graph.has_made_nan = True
                 # A further run of a captured graph would overwrite these outputs.
-                outputs = type(outputs)(y.clone() if torch.is_tensor(y) else y for y in outputs)
+                outputs = type(outputs)(_kept(y, inputs) for y in outputs)
                 self._judge(graph, inputs, place, makes=str(Health.NAN))
             return outputs
         finally:
@@ -154,6 +155,8 @@ class GraphWatcher:
         worst = worst_difference(_isolated(graph.compiled, inputs), eager, rerun, settings)
         if worst is None:
             raise _NotJudgedError("it has no tensor to compare")
+        if worst.is_wrong and any("empty" in str(n.target) for n in graph.module.graph.nodes):
+            raise _NotJudgedError("its results may hold memory that it never wrote")
         names = [short_name(node.name) for node in graph.module.graph.find_nodes(op="placeholder")]
         kind, _, number = worst.name.rpartition("input ")
         worst = replace(worst, name=f"{kind}{names[int(number)]}") if number.isdigit() else worst
@@ -199,11 +202,14 @@ def _isolated(function: Callable[..., Any], inputs: Sequence[Any]) -> dict[str, 
 
 @contextmanager
 def _modes_restored() -> Iterator[None]:
-    """Undo what a graph does to the gradient mode, and leave autocast's cache as it is."""
+    """Keep a further run from changing the gradient mode, autocast's cache or a checkpoint."""
     was_caching = torch.is_autocast_cache_enabled()
     torch.set_autocast_cache_enabled(False)
     try:
-        with torch.set_grad_enabled(torch.is_grad_enabled()):
+        with (
+            torch.set_grad_enabled(torch.is_grad_enabled()),
+            torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda x: x),
+        ):
             yield
     finally:
         torch.set_autocast_cache_enabled(was_caching)
@@ -214,6 +220,13 @@ def _refuse_random(overload: Any, args: Any, kwargs: Any) -> Any:
     if kernel and kernel.draws(kernel.bind(args, kwargs)):
         raise _NotJudgedError(RANDOM)
     return overload(*args, **kwargs)
+
+
+def _kept(output: Any, inputs: Sequence[Any]) -> Any:
+    """Return a copy of a graph's output, unless it has to share another tensor's memory."""
+    if not torch.is_tensor(output) or torch_private.is_view(output):
+        return output
+    return output if any(output is x for x in inputs) else output.clone()
 
 
 def _makes_nan(inputs: Sequence[Any], outputs: Any) -> bool:
@@ -232,6 +245,11 @@ def _why_not(module: GraphModule, inputs: Sequence[Any], device_type: str) -> st
         return "it is a backward pass of compiled autograd"
     if tensors and not any(x.device.type == device_type for x in tensors):
         return "it runs on another device"
+    held = (
+        operator.attrgetter(str(n.target))(module) for n in module.graph.find_nodes(op="get_attr")
+    )
+    if any(map(torch.is_tensor, held)):
+        return "it holds tensors that a further run might change, as a compiled optimizer does"
     targets = (f"{getattr(n.target, '__module__', '')} {n.target}" for n in module.graph.nodes)
     if any("c10d" in target or "distributed" in target for target in targets):
         return "it holds a collective"

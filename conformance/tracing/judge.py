@@ -19,7 +19,7 @@ from conformance.judging.comparator import Comparator, Finding
 from conformance.judging.failures import Failure, Raised, WrongValues
 from conformance.judging.rules import Rules
 from conformance.model import Case, Mode, Status
-from conformance.numerics.dtypes import DTYPES
+from conformance.numerics.dtypes import DTYPES, Array, DType
 from conformance.numerics.expected import identical
 from conformance.numerics.layouts import DENSE, with_strides
 from conformance.numerics.operand import Operand
@@ -76,7 +76,8 @@ class CallJudge:
         return Sample(operator_of(self.kernel, self.settings), *self.kernel.spread(named))
 
     def rules(self, sample: Sample) -> Rules:
-        dtypes = sorted((x.dtype for x in sample.operands), key=lambda dtype: not dtype.is_inexact)
+        given: list[Any] = [x.dtype for x in sample.operands] or [sample.kwargs.get("dtype")]
+        dtypes = sorted((d for d in given if isinstance(d, DType)), key=lambda d: not d.is_inexact)
         dtype = dtypes[0].name if dtypes else "float32"
         return Rules(self.device, Case(CHECK, opinfo_name(self.kernel), dtype, Mode.EAGER))
 
@@ -125,10 +126,15 @@ class CallJudge:
         )
 
 
+def _values(x: torch.Tensor) -> Array:
+    # NumPy must not see the script's own storage, which could then never be resized.
+    return download(x.clone())
+
+
 def _operand(x: torch.Tensor, like: Any) -> Operand:
     is_known = isinstance(like, TensorSignature) and len(like.shape) == x.ndim
     layout = with_strides(like.shape, like.strides, like.offset) if is_known else DENSE
-    return Operand(download(x), DTYPES[dtype_name(x)], tuple(x.shape), layout)
+    return Operand(_values(x), DTYPES[dtype_name(x)], tuple(x.shape), layout)
 
 
 def _outcome(call: Observed, sample: Sample) -> Outcome:
@@ -137,10 +143,10 @@ def _outcome(call: Observed, sample: Sample) -> Outcome:
     tensors = judged_tensors(kernel, call.arguments, call.results, call.after)
     operands, damaged = kernel.bind(sample.args, sample.kwargs), {}
     for name in call.after.keys() - set(kernel.written):
-        x, after = operands[name], download(call.after[name])
+        x, after = operands[name], _values(call.after[name])
         if after.shape == x.values.shape and not identical(after, x.values).all():
             damaged[x] = replace(x, values=after).base()
-    return Outcome([Output(download(x), dtype_name(x), "cpu") for x in tensors], damaged)
+    return Outcome([Output(_values(x), dtype_name(x), "cpu") for x in tensors], damaged)
 
 
 def _spot(call: Observed, failure: Failure) -> Spot | None:

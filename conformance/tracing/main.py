@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 from unittest import mock
 
@@ -55,14 +56,17 @@ def _tracer(request: TraceRequest) -> Tracer:
 
 
 def _run(command: list[str]) -> None:
+    """Run the code in a `__main__` that lasts, which that of runpy's public functions does not."""
+    module = sys.modules["__main__"] = ModuleType("__main__")
     if command[0] == "-m":
-        sys.argv = command[1:]
+        sys.argv = ["-m", *command[2:]]
         sys.path.insert(0, os.getcwd())
-        runpy.run_module(command[1], run_name="__main__", alter_sys=True)
+        runpy._run_module_as_main(command[1])  # type: ignore[attr-defined]
     else:
-        sys.argv = command
-        sys.path.insert(0, os.path.dirname(os.path.realpath(command[0])))
-        runpy.run_path(command[0], run_name="__main__")
+        sys.argv, script = command, Path(command[0]).absolute()
+        sys.path.insert(0, str(script.resolve().parent))
+        module.__file__ = str(script)
+        exec(compile(script.read_bytes(), script, "exec", dont_inherit=True), vars(module))
 
 
 @contextmanager

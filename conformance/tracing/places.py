@@ -11,19 +11,20 @@ import sys
 import sysconfig
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import FrameType
-from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 import torch
+from torch.utils.weak import WeakIdKeyDictionary
 
 import conformance
 from conformance.devices import torch_private
 from conformance.tracing.journal import Journal, Place, Site
 
+_START = Path.cwd()  # the script may leave it, or remove it
 _MOST_NODES = 2**16  # of autograd, whose forward calls are remembered
 _MARK = "<counted by the tracer>"  # put among a frame's locals, since its id will be used again
 _LIBRARIES = tuple(
@@ -52,8 +53,8 @@ class Locator:
         self._numbers: dict[tuple[str, str, str], int] = {}
         self._sites: dict[int, Site] = {}
         self._forward: OrderedDict[int, tuple[str, str]] = OrderedDict()
-        self._paths: WeakKeyDictionary[torch.nn.Module, dict[int, str]] = WeakKeyDictionary()
-        self._calls: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+        self._paths = WeakIdKeyDictionary()  # for each outermost module, its parts' paths by id
+        self._calls = WeakIdKeyDictionary()
         self._steps = self._passes = 0
         self._node: tuple[str, str] | None = None
 
@@ -115,10 +116,10 @@ class Locator:
             return ""
         root = modules[-1]
         if root not in self._paths:
-            self._paths[root] = {
-                id(module): name.removeprefix("_orig_mod").lstrip(".")
-                for name, module in root.named_modules()
-            }
+            self._paths[root] = {id(root): ""}
+            with suppress(TypeError):  # torch cannot list modules that have no hash
+                for name, module in root.named_modules():
+                    self._paths[root][id(module)] = name.removeprefix("_orig_mod").lstrip(".")
         paths = self._paths[root]
         path = next(paths[id(module)] for module in modules if id(module) in paths)
         name = type(modules[0]).__name__
@@ -160,7 +161,7 @@ def _is_of(frame: FrameType, kind: type) -> bool:
 @cache
 def _users_file(file: str, module: str | None) -> str:
     """Return a short name for the file if it is the user's own, and "" if it is a library's."""
-    path = Path(file).absolute()
+    path = _START / file
     if path.parent == _NETWORKS:
         return path.name
     if file.startswith("<") or str(path).startswith(_LIBRARIES[-2:]):
@@ -168,4 +169,4 @@ def _users_file(file: str, module: str | None) -> str:
     is_library = str(path).startswith(_LIBRARIES) or "site-packages" in path.parts
     if is_library and module != "__main__":
         return ""
-    return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name
+    return path.relative_to(_START).as_posix() if path.is_relative_to(_START) else path.name

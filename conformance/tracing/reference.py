@@ -228,6 +228,8 @@ def _hidden_terms(kernel: Kernel, arguments: Arguments) -> Array | float:
         weight = 1 if a["weight"] is None else np.expand_dims(a["weight"].values, axes)
         variance = a["input"].values.var(axes, np.float64, keepdims=True)
         return np.abs(a["grad"].values * weight) / np.sqrt(variance + a["eps"])
+    if kernel.is_one_of("linspace|arange") and not _operands_in(arguments):
+        return max(abs(a.get("start", 0)), abs(a["end"]))
     # A special function is accurate to its usual size, and not near its zeros.
     return kernel.is_pointwise and not kernel.is_one_of(_ARITHMETIC)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -103,7 +103,10 @@ class Tracer:
 
     def _handle(self, overload: Any, args: Any, kwargs: Any) -> Any:
         kernel = kernel_of(overload)
-        if kernel and (composite := _composite_kernel(overload, self._type)):
+        if torch_private.is_capturing_a_graph():
+            return overload(*args, **kwargs)
+        composite = kernel and _composite_kernel(overload, self._type)
+        if composite and not oddity_of([args, *kwargs.values()]):
             with self.watching():
                 return composite(*args, **kwargs)
         if not self.is_on or torch_private.in_compiled_backward():
@@ -137,7 +140,7 @@ class Tracer:
     ) -> Any:
         """Make the call. Judge it if `limit` is not 0, if it raises, or if it makes a NaN."""
         count = items_in(arguments) if kernel.takes_lists else 0
-        items = some_items(count, self._rng) if count else [None]
+        items: Sequence[int | None] = some_items(count, self._rng) if count else [None]
         snapshots = [Snapshot.take(kernel, arguments, item) for item in items] if limit else []
         unchanged = _clones(kernel, arguments) if tally.worst < Health.NAN else None
         try:
@@ -155,8 +158,7 @@ class Tracer:
         ]
         if health > tally.worst and health > health_of(inputs):
             tally.worst, limit, facts["makes"] = health, THOROUGH, str(health)
-            results = returned or arguments[kernel.written[0]] if count else []
-            items = [max(range(count), key=lambda n: health_of(results[n]))] if count else [None]
+            items = [_worst_item(kernel, arguments, returned) if count else None]
             snapshots = [Snapshot.take(kernel, arguments, item, unchanged) for item in items]
         if snapshots and is_plain:
             facts |= {"place": self._locator.place(position), "in_part": len(items) < count}
@@ -234,6 +236,12 @@ class Tracer:
             kind = Kind(op=kernel.name, call=str(signature), signature=signature, not_judged=reason)
             self._tallies[key] = _Tally(self._journal.add_kind(kind))
         return self._tallies[key]
+
+
+def _worst_item(kernel: Kernel, arguments: Arguments, returned: Any) -> int:
+    """Return the position of the least healthy result of a foreach call."""
+    results = returned or arguments[kernel.written[0]]
+    return max(range(len(results)), key=lambda n: health_of(results[n]))
 
 
 def _clones(kernel: Kernel, arguments: Arguments) -> Arguments | None:

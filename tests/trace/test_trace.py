@@ -172,13 +172,43 @@ def test_a_late_nan_a_fallback_and_an_exception_are_all_reported(kit):
     env = {"SIM_TROUBLES": "warns_once@cos,raises@exp", "SIM_NAMING": " for aten::cos"}
     run = trace(kit, FAULTY, source=source, env=env)
     assert run.code == 1
-    assert re.search(r'most recent call last\):\n  File "script.py", line 10', run.output)
+    assert re.search(r'most recent call last\):\n  File ".*script.py", line 10', run.output)
     results = {result["op"]: result for result in run.results}
     assert [result["op"] for result in failing(run)] == ["add_", "exp"]
     assert results["add_"]["judged"] < 30 < results["add_"]["calls"]
     assert "did not fail again" in run.output  # only the script has planted that fault
     assert results["sqrt"]["status"] == "pass"
     assert "ran on the CPU: cos (5)" in run.output
+
+
+def test_less_usual_scripts_work_as_they_do_without_it(kit):
+    source = """
+        import atexit, dataclasses, os, pickle
+        from torch.fx.experimental.proxy_tensor import make_fx
+        from torch.utils.checkpoint import checkpoint
+
+        @dataclasses.dataclass
+        class Unhashable(torch.nn.Module):
+            def __post_init__(self):
+                super().__init__()
+
+            def forward(self, x):
+                return x * 2
+
+        Unhashable()(torch.ones(3)).resize_(9)
+        atexit.register(lambda: print("pickled", bool(pickle.dumps(Unhashable))))
+        assert os.path.isabs(__file__)
+        make_fx(torch.sin)(torch.ones(3))
+        torch.linspace(-1, 1, 1000, dtype=torch.bfloat16)
+        torch.nn.Linear(3, 3)(torch.nested.nested_tensor([torch.ones(2, 3)], layout=torch.jagged))
+        w = torch.nn.Parameter(torch.ones(1))
+        block = torch.compile(lambda x: x.exp().exp(), backend="aot_eager")
+        checkpoint(block, w, use_reentrant=False).backward()
+        torch.compile(torch.optim.Adam([w], 0.1).step, backend="aot_eager")()
+        assert abs(w.item() - 0.9) < 1e-6
+    """
+    run = trace(kit, CPU, source=source)
+    assert (run.code, "pickled True" in run.output) == (0, True), run.output
 
 
 def test_a_crash_names_the_call(kit):
