@@ -49,7 +49,11 @@ class Snapshot:
             results = results[self.item : self.item + 1]
         after = {name: self.live.get(name) for name in kernel.written or self._checked_for_damage()}
         results, after = each_tensor((results, after), lambda x: x.detach().cpu())
-        return Observed(kernel.without_out or kernel, self.before, results, after)
+        before = self.before
+        if kernel.is_one_of("nll_loss(2d)?_backward"):
+            before = before | {"total_weight": _total_weight(before)}
+            after.pop("total_weight", None)
+        return Observed(kernel.without_out or kernel, before, results, after)
 
     def _checked_for_damage(self) -> list[str]:
         """Name the small inputs. A fused kernel may use some of its own as scratch space."""
@@ -73,6 +77,13 @@ def most_extreme(call: Observed, at_any_cost: bool) -> Spot | None:
 def items_in(arguments: Arguments) -> int:
     """Return the length of a foreach kernel's lists."""
     return len(next(value for value in arguments.values() if isinstance(value, list | tuple)))
+
+
+def _total_weight(a: Arguments) -> torch.Tensor:
+    """Work out what a mean loss divides by. Torch-xla saves a dummy, and works it out again too."""
+    counted = a["target"][a["target"] != a["ignore_index"]].long()
+    weights = torch.ones_like(counted) if a["weight"] is None else a["weight"][counted]
+    return weights.double().sum().to(a["self"].dtype)
 
 
 def _item(arguments: Arguments, item: int | None) -> Arguments:

@@ -16,6 +16,8 @@ from conformance.tracing.accuracy import ATTENTION
 from conformance.tracing.fused import by_usual_names, formula_of
 from conformance.tracing.kernels import Arguments, Kernel
 
+_REDUCTIONS = ("none", "mean", "sum")
+
 
 def _attention(a: Arguments) -> torch.Tensor:
     tensors = a["query"], a["key"], a["value"], a.get("attn_mask")
@@ -38,6 +40,12 @@ def _max_pool(a: Arguments) -> torch.Tensor:
     return function(a["self"], *(a[name] for name in options))
 
 
+def _nll_loss(a: Arguments) -> torch.Tensor:
+    weight = None if a["weight"] is None else a["weight"].detach().abs()
+    options = {"ignore_index": a["ignore_index"], "reduction": _REDUCTIONS[a["reduction"]]}
+    return F.nll_loss(a["self"], a["target"], weight, **options)
+
+
 def _rms_norm(a: Arguments) -> torch.Tensor:
     return F.rms_norm(a["input"], a["normalized_shape"], a["weight"], a.get("eps"))
 
@@ -56,6 +64,7 @@ _PUBLIC: dict[str, Callable[[Arguments], torch.Tensor]] = {
     "native_layer_norm_backward": lambda a: F.layer_norm(
         a["input"], a["normalized_shape"], a["weight"], a["bias"]
     ),
+    "nll_loss(2d)?_backward": _nll_loss,
     "log_sigmoid_backward": lambda a: F.logsigmoid(a["self"]),
     "native_dropout": lambda a: F.dropout(a["input"], a["p"]),
 }
@@ -70,4 +79,4 @@ def make_call(kernel: Kernel, arguments: Arguments) -> Any:
     if "grad" not in a:
         return public(a)
     inputs = [a[name].requires_grad_() for name in _DIFFERENTIATED if a.get(name) is not None]
-    return torch.autograd.grad(public(a), inputs, a["grad"])
+    return torch.autograd.grad(public(a), inputs, a["grad"], allow_unused=True)

@@ -252,6 +252,20 @@ def test_conventions_and_known_defects_do_not_count(kit):
     assert f"known defect {defect}: native_layer_norm_backward (bfloat16)" in run.output
 
 
+def test_a_backend_may_save_what_it_likes_for_its_backward_kernel(kit):
+    source = """
+        import simdevice
+        count = lambda call: torch.tensor(float(len(call.target)))
+        simdevice.replace("nll_loss_forward", lambda call: (call()[0], torch.tensor(1.0)))
+        simdevice.replace("nll_loss_backward", lambda call: call(total_weight=count(call)))
+        x = torch.randn(3, 5).to("sim").requires_grad_()
+        torch.nn.functional.cross_entropy(x, torch.arange(3).to("sim")).backward()
+    """
+    run = trace(kit, FAULTY, source=source)
+    assert run.code == 0, run.output
+    assert [r["status"] for r in run.results if r["op"] == "nll_loss_backward"] == ["pass"]
+
+
 def test_tf32_passes_once_the_script_asks_for_it(kit):
     source = """
         torch.set_float32_matmul_precision("high")
