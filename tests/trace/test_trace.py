@@ -223,9 +223,15 @@ def test_a_crash_names_the_call(kit):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_module_leaves_a_report(kit, number):
     folder = kit.folder()
-    source = "import torch\nx = torch.ones(3).exp()\nprint('go', flush=True)\nwhile True: x.sin()"
-    (folder / "endless.py").write_text(source)
-    command = "trace", *CPU, "--", "-m", "endless"
+    source = """
+        import signal, time, torch
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+        torch.ones(3).exp()
+        print("go", flush=True)
+        time.sleep(120)
+    """
+    (folder / "patient.py").write_text(textwrap.dedent(source))
+    command = "trace", *CPU, "--", "-m", "patient"
     process = kit.start(*command, cwd=folder, module="conformance", start_new_session=True)
     while process.stdout.readline() not in ("go\n", ""):
         pass
