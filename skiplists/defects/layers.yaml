@@ -417,6 +417,7 @@ defects:
       where: abs(got - right) < 0.01
     witness: |
       from concurrent.futures import ThreadPoolExecutor
+
       layer = torch.nn.TransformerEncoderLayer(64, 2, 64, 0, "gelu", batch_first=True, norm_first=True)
       inputs = torch.linspace(-4, 4, 64)
       with torch.no_grad():
