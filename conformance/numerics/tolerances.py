@@ -125,7 +125,7 @@ def derived(evidence: Evidence) -> Expected:
 
 def elementwise(evidence: Evidence, least: Array | float = 1) -> Expected:
     """Give each element its own tolerance, from floor = 16 * acc_eps * max(least, |ref|)."""
-    return _calibrated(evidence, _finite, least, roundings=_ULPS_OF_A_FUNCTION)
+    return _calibrated(evidence, finite_or_zero, least, roundings=_ULPS_OF_A_FUNCTION)
 
 
 def if_well_conditioned(evidence: Evidence) -> Expected:
@@ -217,9 +217,9 @@ def _where_finite(evidence: Evidence, error: Array) -> Array:
     return np.where(np.isfinite(evidence.fp64_result), error, 0)
 
 
-def _finite(values: Array) -> Array:
+def finite_or_zero(values: Array) -> Array:
     return np.where(np.isfinite(values), values, 0)
 
 
 def _largest(values: Array) -> Array:
-    return _finite(values).max(initial=0)
+    return finite_or_zero(values).max(initial=0)

@@ -27,6 +27,7 @@ import numpy as np
 
 from conformance.numerics.dtypes import FLOAT16, FLOAT32, FLOAT64, Array, DType
 from conformance.numerics.expected import Expected, Provisional, exactly
+from conformance.numerics.tolerances import finite_or_zero
 from conformance.tracing.accuracy import CONVOLUTIONS, MATRIX_PRODUCTS, Accuracy
 from conformance.tracing.kernels import Kernel
 
@@ -81,14 +82,14 @@ class Calibration:
 
     def _widened(self, position: int, dtype: DType, floor: Array, cpu_result: Array) -> Expected:
         value, coarse = self.reference[position], self.accuracy.operands
-        moved = [_finite(np.abs(run[position] - value)) for run in self._perturbed]
+        moved = [finite_or_zero(np.abs(run[position] - value)) for run in self._perturbed]
         sensitivity = self._nearby(reduce(np.maximum, moved, np.zeros(value.shape))) / self._noise
         inherent = floor + self._eps * self._roundings * sensitivity
         if coarse > FLOAT32.eps:
             size = np.maximum(self._size(position), dtype.real.smallest_normal)
             inherent = inherent + coarse * (2 * size + sensitivity)
         if self.kernel.is_one_of(f"{_SUMS}|{_SCATTERS}"):
-            terms = _finite(np.abs(self._absolute[position]))
+            terms = finite_or_zero(np.abs(self._absolute[position]))
             inherent = inherent + self._eps * math.sqrt(self.length) * terms
             if self.kernel.is_one_of(_SCATTERS):
                 inherent = inherent + coarse * np.abs(self._counts[position]) * terms
@@ -101,7 +102,7 @@ class Calibration:
         return expected.or_else(exactly(cpu_result, dtype), where=is_open)
 
     def _size(self, position: int) -> Array:
-        size = _finite(np.abs(self.reference[position]))
+        size = finite_or_zero(np.abs(self.reference[position]))
         is_alike = np.shape(self.hidden_terms) in ((), size.shape)
         return np.maximum(size, self.hidden_terms) if position == 0 and is_alike else size
 
@@ -147,13 +148,9 @@ class Calibration:
 
     def _nearby(self, sizes: Array) -> Array:
         """Return for each element the largest size in its row or its column, whichever is less."""
-        sizes = _finite(sizes)
+        sizes = finite_or_zero(sizes)
         if self.kernel.is_one_of(CONVOLUTIONS) and sizes.ndim > 1:  # a transform spreads errors
             return sizes.max(tuple(range(1, sizes.ndim)), keepdims=True, initial=0)
         lines = [axis for axis, n in enumerate(sizes.shape) if n >= _LINE and self.by_lines]
         largest = [sizes.max(axis, keepdims=True, initial=0) for axis in lines]
         return reduce(np.minimum, largest, sizes.max(initial=0))
-
-
-def _finite(values: Array) -> Array:
-    return np.where(np.isfinite(values), values, 0)

@@ -104,8 +104,7 @@ class Examiner:
         if not fitting:
             return Judgement(status=Status.SKIPPED, message=TOO_LARGE) if limit > LIGHT else None
         judgement, spot = self._judge_for(snapshot, call, settings).judge(fitting)
-        is_cast = snapshot.kernel.schema.outs and judgement.symptom
-        if is_cast and judgement.symptom and judgement.symptom.kind == "form":
+        if snapshot.kernel.schema.outs and judgement.symptom and judgement.symptom.kind == "form":
             return Judgement(status=Status.SKIPPED, message="its out= tensor has another dtype")
         return self._with_inputs(judgement, snapshot, call, settings, spot)
 

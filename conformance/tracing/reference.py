@@ -17,7 +17,6 @@ from conformance.numerics.dtypes import (
     COMPLEX64,
     COMPLEX128,
     DTYPES,
-    FLOAT16,
     FLOAT32,
     FLOAT64,
     Array,
@@ -26,6 +25,7 @@ from conformance.numerics.dtypes import (
 from conformance.numerics.expected import Expected, PerConvention, exactly
 from conformance.numerics.nested import leaves
 from conformance.numerics.operand import Operand
+from conformance.numerics.references.formulas import is_subnormal
 from conformance.samples.sample import DEVICE, Operator
 from conformance.tracing.accuracy import Accuracy, Settings, accuracy_of
 from conformance.tracing.calibration import Calibration
@@ -239,19 +239,12 @@ def _exact(values: Array, dtype: DType) -> Expected:
     return expected.or_else(0, where=values == 0) if dtype.is_inexact else expected
 
 
-def _is_subnormal(values: Array, dtype: DType) -> Array:
-    """No hardware flushes float16, whose subnormals are normal numbers in its accumulator."""
-    if not dtype.is_float or dtype is FLOAT16:
-        return np.zeros((), bool)
-    return (np.abs(values) < dtype.smallest_normal) & (values != 0)
-
-
 def _without_subnormals(arguments: Arguments) -> Arguments | None:
     """Return the arguments as hardware that flushes sees them, or None if that is no change."""
     flushed = {
         x: replace(x, values=x.values * ~mask)
         for x in _operands_in(arguments)
-        if (mask := _is_subnormal(x.values, x.dtype)).any()
+        if (mask := is_subnormal(x.values, x.dtype)).any()
     }
     return each_leaf(arguments, partial(_replaced, flushed)) if flushed else None
 
@@ -265,5 +258,5 @@ def _or_flushed(expected: list[Expected], from_flushed_inputs: list[Expected]) -
     if from_flushed_inputs:
         pairs = zip(expected, from_flushed_inputs, strict=True)
         expected = [kept.or_else(flushed.final) for kept, flushed in pairs]
-    tiny = (_is_subnormal(each.value, each.dtype) for each in expected)
+    tiny = (is_subnormal(each.value, each.dtype) for each in expected)
     return [e.or_else(0, mask) if mask.any() else e for e, mask in zip(expected, tiny, strict=True)]

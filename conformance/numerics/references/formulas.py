@@ -58,8 +58,8 @@ class Formula:
     def __call__(self, *args: Any, **options: Any) -> Expected | PerConvention:
         kept = self._expected(args, options)
         operands = [x for x in args if isinstance(x, Operand)]
-        tiny = [_is_subnormal(x.values, x.dtype) for x in operands]
-        is_subnormal_result = _is_subnormal(kept.value, kept.dtype)
+        tiny = [is_subnormal(x.values, x.dtype) for x in operands]
+        is_subnormal_result = is_subnormal(kept.value, kept.dtype)
         if not (np.any(is_subnormal_result) or any(map(np.any, tiny))):
             return kept
 
@@ -121,7 +121,7 @@ def _array(x: Operand, source: DType, result: DType) -> Array:
     return x.values if x.values.dtype == bool else x.values.astype(np.int64)
 
 
-def _is_subnormal(values: Array, dtype: DType) -> Array:
+def is_subnormal(values: Array, dtype: DType) -> Array:
     """Return a mask of the subnormal values, which a device may flush to zero.
 
     No hardware flushes float16, whose subnormals are normal numbers in its accumulator.
