@@ -23,7 +23,7 @@ from conformance.certificate.scripts import own_scripts
 from conformance.certificate.verdict import cases, certify
 from conformance.config.errors import ConfigError
 from conformance.config.families import family_of
-from conformance.config.skiplist import Entry
+from conformance.config.skiplist_entry import Entry
 from conformance.model import (
     DTYPE_NAMES,
     FIXED_LEVELS,

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase, translate
+from fnmatch import fnmatchcase
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
@@ -16,10 +16,12 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from conformance.config.document import BadKeyError, Section
 from conformance.config.errors import one_of
+from conformance.config.globs import matcher
 from conformance.model import DTYPE_NAMES, MODE_NAMES, Case, Environment
 
-CASE_FIELDS = ("check", "op", "dtype", "mode", "configuration")
+CASE_FIELDS: tuple[str, ...] = ("check", "op", "dtype", "mode", "configuration")
 SYSTEMS = ("linux", "macos", "windows")
+_FACTS: tuple[str, ...] = ("chip", "cpu_capability", "os", "backend")
 
 _SPELLINGS = {
     "float16": ("fp16", "f16", "half"),
@@ -109,7 +111,7 @@ def _one_or_more(item: Any) -> Any:
 
 OneOrMore = BeforeValidator(_listed)
 Patterns = Annotated[tuple[str, ...], Field(min_length=1), OneOrMore]
-_Ops: Any = _one_or_more(Annotated[str, AfterValidator(lambda op: op.removeprefix("torch."))])
+Ops: Any = _one_or_more(Annotated[str, AfterValidator(lambda op: op.removeprefix("torch."))])
 _Checks: Any = _one_or_more(Annotated[str, AfterValidator(lambda name: name.replace("::", "."))])
 _Dtypes: Any = _one_or_more(Annotated[str, known(DTYPE_NAMES, "dtype", globs=True)])
 _Modes: Any = _one_or_more(Annotated[str, known(MODE_NAMES, "mode", globs=True)])
@@ -132,7 +134,7 @@ def matches(value: str, patterns: Iterable[str]) -> bool:
 class Conditions(Section):
     """Conditions on a run's environment. All that are given must hold."""
 
-    selecting_keys = ("torch", "versions", "chip", "cpu_capability", "os", "backend", "lacks")
+    selecting_keys = ("torch", "versions", *_FACTS, "lacks")
 
     torch: _Range = ""
     versions: _Ranges = {}  # of the profile's `details`, such as a driver
@@ -143,22 +145,21 @@ class Conditions(Section):
     lacks: Annotated[str, known(DTYPE_NAMES, "dtype")] | None = None
 
     def hold(self, environment: Environment) -> bool:
-        facts = ("chip", "cpu_capability", "os", "backend")
         return (
             (not self.torch or _in_range(environment.torch, self.torch))
             and all(_in_range(environment.details.get(n, ""), r) for n, r in self.versions.items())
             and self.lacks in (None, *environment.lacks)
-            and all(matches(str(getattr(environment, f)), getattr(self, f)) for f in facts)
+            and all(matches(str(getattr(environment, f)), getattr(self, f)) for f in _FACTS)
         )
 
 
 class Selector(Section):
     """Selects cases. Each field takes a name, a glob or a list; one left out matches everything."""
 
-    selecting_keys = (*CASE_FIELDS, "when", "test")  # only a skip-list's entry has `test`
+    selecting_keys = (*CASE_FIELDS, "when")
 
     check: _Checks = ANYTHING
-    op: _Ops = ANYTHING
+    op: Ops = ANYTHING
     dtype: _Dtypes = ANYTHING
     mode: _Modes = ANYTHING
     configuration: Patterns = ANYTHING
@@ -208,7 +209,7 @@ class Index:
     def _that_accept(self, name: str, value: str) -> int:
         """Return the bit set of the selectors whose field `name` matches the value."""
         if (name, value) not in self._accepting:
-            globs = [glob for glob in self._globs[name] if _glob(glob).match(value)]
+            globs = [glob for glob in self._globs[name] if matcher(glob)(value)]
             positions = (
                 i for pattern in (value, *globs) for i in self._positions[name].get(pattern, ())
             )
@@ -219,12 +220,6 @@ class Index:
 Chosen = TypeVar("Chosen", bound=Selector)
 # Keyed by id(), since selectors cannot be hashed. Each sequence is kept, so its id is not reused.
 _INDEXES: dict[int, tuple[Sequence[Selector], Index]] = {}
-
-
-@cache
-def _glob(pattern: str) -> re.Pattern[str]:
-    """Compile a glob. On older Pythons, fnmatch's own cache is too small for a long skip-list."""
-    return re.compile(translate(pattern))
 
 
 def as_bits(positions: Iterable[int]) -> int:

@@ -2,118 +2,49 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import Field
 
 from conformance.config.defects import defects
 from conformance.config.document import Document, Section
 from conformance.config.families import family_of
 from conformance.config.names import Names, selects_only_core
-from conformance.config.profile import Profile, regular_expression
+from conformance.config.profile import Profile
 from conformance.config.selector import (
     ANYTHING,
     CASE_FIELDS,
-    Conditions,
     Index,
     OneOrMore,
-    Selector,
     as_bits,
-    known,
-    matches,
 )
 from conformance.config.shipped import shipped
+from conformance.config.skiplist_entry import Entry, EntryConditions
+from conformance.config.supervised import SupervisedIndex
 from conformance.model import (
-    FAILING,
     PASSING,
-    SYMPTOMS,
     Case,
     Environment,
     ExpectedFailure,
     Result,
     Status,
+    TestId,
 )
 from conformance.system.heap import no_collection
 
 MOST_HINTS = 20  # finding the nearest spelling is slow
 
 
-def _status(word: Any) -> Any:
-    """Read `xfail: true` as `xfail: fail`."""
-    return "fail" if str(word).lower() in ("true", "yes") else word
-
-
-def _day(text: Any) -> Any:
-    try:
-        return date.fromisoformat(text) if isinstance(text, str) else text
-    except ValueError:
-        raise ValueError(f"{text!r} is not a date of the form 2027-03-31") from None
-
-
-_Status = Annotated[str, BeforeValidator(_status), known([*map(str, FAILING)], "status")]
-
-
-class Entry(Selector):
-    """One entry of a skip-list: the cases or tests that it skips or expects to fail, and why."""
-
-    test: Annotated[tuple[str, ...], OneOrMore] = ()  # node ids of a vendor's own tests
-    xfail: _Status | None = None
-    skip: bool = False
-    symptom: Annotated[tuple[Annotated[str, known(SYMPTOMS, "symptom")], ...], OneOrMore] = ()
-    message: Annotated[str, AfterValidator(regular_expression)] = ""
-    reason: str
-    issue: str | None = None
-    expires: Annotated[date | None, BeforeValidator(_day)] = None
-
-    @model_validator(mode="after")
-    def _one_action_and_a_reason(self) -> Entry:
-        if self.skip and self.xfail:
-            raise ValueError("an entry has either `xfail` or `skip`, not both")
-        if (self.skip or self.test) and (self.symptom or self.message):
-            raise ValueError("`symptom` and `message` are for the kit's cases that are run")
-        if not self.reason.strip():
-            raise ValueError("an entry needs a reason")
-        if self.test and any(getattr(self, name) != ANYTHING for name in CASE_FIELDS):
-            raise ValueError("an entry selects either your own `test` or the kit's cases, not both")
-        return self
-
-    def names(self, nodeid: str) -> bool:
-        """Say whether `test` has the node id, its file, its function, or a glob that matches it."""
-        return any(
-            nodeid == name
-            or nodeid.startswith((f"{name}::", f"{name}["))
-            or matches(nodeid, [name])
-            for name in self.test
-        )
-
-    def unmet_by(self, result: Result) -> str:
-        """Describe the symptom that the entry expects and the failure lacks, or return ""."""
-        kind = result.symptom.kind if result.symptom else str(result.status)
-        if self.symptom and kind not in self.symptom:
-            return " or ".join(self.symptom)
-        return "" if re.search(self.message, result.message) else f"a message with {self.message!r}"
-
-    @property
-    def expects(self) -> Status:
-        return Status.SKIPPED if self.skip else Status(self.xfail or "fail")
-
-    @property
-    def expired(self) -> bool:
-        return self.expires is not None and self.expires < date.today()
-
-
 class LocatedDefect(Section):
     """A known defect whose wrong answer varies, so that it is listed by device and version."""
 
     name: str
-    when: Conditions = Conditions()
+    when: EntryConditions = EntryConditions()
     skip: bool = False  # for one that corrupts the heap
 
     def entries(self) -> Iterator[Entry]:
@@ -197,9 +128,13 @@ class SkipLists:
         self._expired = [listed for listed in relevant if listed.entry.expired]
         active = [listed for listed in relevant if not listed.entry.expired]
         self._for_tests = [listed for listed in active if listed.entry.test]
+        # Skips first, since a skip keeps a test from running wherever it stands in the file.
+        self._for_supervised = sorted(
+            (x for x in active if not x.entry.is_for_cases), key=lambda x: not x.entry.skip
+        )
         # Waivers first, since only they count towards the verdict.
         self._for_cases = sorted(
-            (x for x in active if not x.entry.test), key=lambda x: not x.waiver
+            (x for x in active if x.entry.is_for_cases), key=lambda x: not x.waiver
         )
         self._index = Index([listed.entry for listed in self._for_cases])
         self._expecting = {
@@ -234,6 +169,30 @@ class SkipLists:
     def for_test(self, nodeid: str) -> ExpectedFailure | None:
         """Return the entry for one of a vendor's own tests, if any."""
         return next((x.excuse for x in self._for_tests if x.entry.names(nodeid)), None)
+
+    def for_supervised_test(
+        self, test: TestId, status: Status | None = None, message: str = ""
+    ) -> ExpectedFailure | None:
+        """Return the entry for a supervised test, if any. A skip comes before any other.
+
+        Once the test has run, pass its status and message. Then an entry that expects both is
+        preferred, and one with `strict: false` is dropped if the test passed.
+        """
+        index = self._supervised_index
+        found = [self._for_supervised[i] for i in index.selecting(index.matches(test))]
+        if status in PASSING:
+            found = [listed for listed in found if listed.entry.strict]
+        excuses = [
+            x.excuse.model_copy(update={"unmet": x.entry.unmet_by_message(message)})
+            for x in found
+            if x.entry.expects is status
+        ]
+        first = found[0].excuse if found else None
+        return min(excuses, key=lambda excuse: bool(excuse.unmet), default=first)
+
+    @cached_property
+    def _supervised_index(self) -> SupervisedIndex:
+        return SupervisedIndex([listed.entry for listed in self._for_supervised])
 
     def carry_over(self, earlier: Iterable[Result]) -> list[Result]:
         """Return the results that a resumed run keeps. Skipped cases and errors run again."""

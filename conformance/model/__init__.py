@@ -32,6 +32,7 @@ from conformance.model.result import (
 )
 from conformance.model.run import CpuFallback, Environment, Run
 from conformance.model.status import FAILING, PASSING, STATUS_FOR, Reason, Status, Verdict
+from conformance.model.test_id import TestId
 
 __all__ = [
     "DTYPE_NAMES",
@@ -69,6 +70,7 @@ __all__ = [
     "Status",
     "Sweep",
     "Symptom",
+    "TestId",
     "Text",
     "Verdict",
     "Word",

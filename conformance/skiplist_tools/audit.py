@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from conformance.config.names import Names, selects_only_core
-from conformance.config.selector import ANYTHING, Conditions
-from conformance.config.skiplist import MOST_HINTS, Entry, LocatedEntry
+from conformance.config.selector import ANYTHING
+from conformance.config.skiplist import MOST_HINTS, LocatedEntry
+from conformance.config.skiplist_entry import Entry, EntryConditions
 from conformance.model import Case, Status
 from conformance.skiplist_tools.grid import Grid, box_of
 
-_ALWAYS = Conditions().model_dump_json()
+_ALWAYS = EntryConditions().model_dump_json()
 
 
 def idle_entries(
@@ -36,7 +37,7 @@ def _without_effect(entries: Sequence[LocatedEntry], catalogue: Sequence[Case]) 
     """Return the complaints about unmatched and shadowed entries, keyed by each entry's id()."""
     grid, names = Grid(_under_every_configuration(catalogue, entries)), Names(catalogue)
     covered = _CoveredCases()
-    live = [listed for listed in entries if not (listed.entry.expired or listed.entry.test)]
+    live = [listed for listed in entries if listed.entry.is_for_cases and not listed.entry.expired]
     problems = {}
     unmatched = 0
     # A skip keeps a case from running wherever it stands in the file.

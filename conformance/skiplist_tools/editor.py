@@ -17,7 +17,8 @@ from typing import Any
 import yaml
 
 from conformance.config.errors import ConfigError
-from conformance.config.skiplist import Entry, read_skiplist
+from conformance.config.skiplist import read_skiplist
+from conformance.config.skiplist_entry import Entry
 from conformance.config.yaml_tree import Loader, read_text
 
 _CODECS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
@@ -143,7 +144,7 @@ class Editor:
                 yield f"{indent}{line[line.index('#') :]}"
 
     def _dumped(self, entries: Sequence[Entry], indent: str) -> str:
-        fields = [entry.model_dump(exclude_defaults=True) for entry in entries]
+        fields = [entry.model_dump(by_alias=True, exclude_defaults=True) for entry in entries]
         text = yaml.dump(fields, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_WIDTH)
         lines = _LINE.findall(text) if entries else []
         return self._native("".join(indent + line if line.strip() else line for line in lines))

@@ -15,7 +15,8 @@ from conformance.certificate.text import one_line, shortened
 from conformance.config.errors import ConfigError
 from conformance.config.names import selects_only_core
 from conformance.config.selector import ANYTHING, as_bits
-from conformance.config.skiplist import Entry, LocatedEntry
+from conformance.config.skiplist import LocatedEntry
+from conformance.config.skiplist_entry import Entry
 from conformance.model import FAILING, PASSING, Case, Result, Run, Status
 from conformance.skiplist_tools.grid import Box, Grid, box_of, cover
 
@@ -73,7 +74,7 @@ def plan_update(
     skipped = 0
     for position, listed in enumerate(entries):
         entry = listed.entry
-        if entry.test or not entry.when.hold(run.environment):
+        if not (entry.is_for_cases and entry.when.hold(run.environment)):
             continue
         selected = grid.selected(box_of(entry))
         if entry.skip:
@@ -116,12 +117,13 @@ def _higher_cases_to_keep(
     The smoke level is too small to say that of any entry.
     """
     grid, passed = outcomes.grid, outcomes.ended_as(*PASSING)
-    open_ended = [x.entry for x in entries if not (x.entry.test or selects_only_core(x.entry))]
+    for_cases = [listed.entry for listed in entries if listed.entry.is_for_cases]
+    open_ended = [entry for entry in for_cases if not selects_only_core(entry)]
     if not any(grid.selected(box_of(entry)) & passed for entry in open_ended if not entry.skip):
         return []
     slices = (
         box | {name: (pattern,)}
-        for box in map(box_of, (x.entry for x in entries if not x.entry.test))
+        for box in map(box_of, for_cases)
         for name in ("check", "op", "dtype")
         for pattern in box[name]
     )
