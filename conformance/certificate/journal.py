@@ -19,7 +19,7 @@ from conformance.certificate.release import BEFORE_0_3, load_release
 from conformance.certificate.text import one_line, short_list
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.errors import ConfigError
-from conformance.model import Result, Run
+from conformance.model import Record, Result, Run
 
 RESULTS = "results.jsonl"
 
@@ -38,7 +38,7 @@ class Header(Run):
 
     @classmethod
     def sealed(cls, run: Run) -> Header:
-        return cls.model_validate({**vars(run), "checksum": digest(run)[:_CHECKSUM_DIGITS]})
+        return cls.model_validate({**vars(run), "checksum": checksum(run)})
 
     @property
     def run(self) -> Run:
@@ -54,14 +54,14 @@ class Line(Result):
     def sealed(cls, result: Result) -> Line:
         # Take the checksum after a round trip, because JSON turns an infinite error into null.
         line = cls.model_validate_json(result.to_json())
-        return line.model_copy(update={"checksum": digest(line)[:_CHECKSUM_DIGITS]})
+        return line.model_copy(update={"checksum": checksum(line)})
 
     @property
     def intact(self) -> bool:
-        return self.checksum == digest(self)[:_CHECKSUM_DIGITS]
+        return self.checksum == checksum(self)
 
 
-def digest(record: Run | Result) -> str:
+def digest(record: Record) -> str:
     """Return the SHA-256 of a record's contents.
 
     Spacing does not count. Nor do fields at their defaults, so a later release can add fields.
@@ -71,10 +71,15 @@ def digest(record: Run | Result) -> str:
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
+def checksum(record: Record) -> str:
+    """Return the start of the record's digest, which is enough to detect an edit."""
+    return digest(record)[:_CHECKSUM_DIGITS]
+
+
 def edits(header: Header, lines: Sequence[Line]) -> Iterator[str]:
     """Name each line that does not match its checksum."""
     if header.checksum:
-        is_intact = header.checksum == digest(header)[:_CHECKSUM_DIGITS]
+        is_intact = header.checksum == checksum(header)
     else:  # only old releases wrote none, so check that the report really is an old one
         is_newer = _NEWER_FACTS & header.environment.model_fields_set or any(
             _NEWER_FIELDS & line.model_fields_set for line in lines
@@ -124,7 +129,7 @@ def read_lines(directory: Path, model: type[Read]) -> tuple[Header, list[Read]]:
         except ValidationError as error:
             if number <= len(lines):
                 raise ConfigError(
-                    f"{path}:{number}: not a result: {_first_problem(error)}"
+                    f"{path}:{number}: not a result: {first_problem(error)}"
                 ) from None
     return header, results
 
@@ -136,7 +141,7 @@ def read_header(path: Path, line: bytes) -> Header:
         if error.errors()[0]["loc"] == ("schema",):
             schema = error.errors()[0]["input"]
             raise ConfigError(f"{path}:1: this kit reads schema 1, not {schema!r:.60}") from None
-        raise ConfigError(f"{path}:1: not the start of a report: {_first_problem(error)}") from None
+        raise ConfigError(f"{path}:1: not the start of a report: {first_problem(error)}") from None
 
 
 def _require_known_conventions(result: Result, path: Path, number: int) -> None:
@@ -149,6 +154,6 @@ def _require_known_conventions(result: Result, path: Path, number: int) -> None:
             raise ConfigError(f"{path}:{number}: this kit knows no convention {unknown}")
 
 
-def _first_problem(error: ValidationError) -> str:
+def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     return one_line(f"{'.'.join(map(str, problem['loc'])):.100} {problem['msg']}".strip())

@@ -33,6 +33,7 @@ from conformance.model.result import (
 from conformance.model.run import CpuFallback, Environment, Run
 from conformance.model.status import FAILING, PASSING, STATUS_FOR, Reason, Status, Verdict
 from conformance.model.test_id import TestId
+from conformance.model.test_result import TestFile, TestResult
 
 __all__ = [
     "DTYPE_NAMES",
@@ -70,7 +71,9 @@ __all__ = [
     "Status",
     "Sweep",
     "Symptom",
+    "TestFile",
     "TestId",
+    "TestResult",
     "Text",
     "Verdict",
     "Word",
