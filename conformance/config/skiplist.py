@@ -182,13 +182,14 @@ class SkipLists:
         found = [self._for_supervised[i] for i in index.selecting(index.matches(test))]
         if status in PASSING:
             found = [listed for listed in found if listed.entry.strict]
+        if not found:
+            return None
         excuses = [
             x.excuse.model_copy(update={"unmet": x.entry.unmet_by_message(message)})
             for x in found
             if x.entry.expects is status
         ]
-        first = found[0].excuse if found else None
-        return min(excuses, key=lambda excuse: bool(excuse.unmet), default=first)
+        return min(excuses, key=lambda excuse: bool(excuse.unmet), default=found[0].excuse)
 
     @cached_property
     def _supervised_index(self) -> SupervisedIndex:

@@ -62,13 +62,16 @@ class EntryConditions(Conditions):
         )
 
 
+ALWAYS = EntryConditions()
+
+
 class Entry(Selector, ByName):
     """One entry of a skip-list: the cases or tests that it skips or expects to fail, and why."""
 
     selecting_keys = (*Selector.selecting_keys, *ByName.selecting_keys, "except", "test")
 
     dtype: Dtypes = ANYTHING
-    when: EntryConditions = EntryConditions()
+    when: EntryConditions = Field(default_factory=lambda: ALWAYS)  # a default would be copied
     exclusions: Annotated[tuple[Exclusion, ...], OneOrMore] = Field((), alias="except")
     test: Annotated[tuple[str, ...], OneOrMore] = ()  # node ids of a vendor's own tests
     xfail: _Status | None = None

@@ -7,6 +7,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
 from typing import Annotated, Any
 
 from pydantic import Field, model_validator
@@ -30,6 +32,7 @@ Dtypes: Any = Annotated[
     OneOrMore,
 ]
 
+_REMEMBERED_TEXTS = 2048
 # What PyTorch's `remove_device_and_dtype_suffixes` removes. It knows no other device by name.
 _SUFFIXES = re.compile(rf"(_(cpu|cuda|privateuse1))?_({'|'.join(DTYPE_NAMES)})$")
 
@@ -66,7 +69,6 @@ class _Field:
 
     texts: Callable[[TestId], tuple[str, ...]]
     globs: Callable[[str], Iterable[str]] = lambda pattern: (pattern,)
-    has_few_texts: bool = True
 
 
 def _keywords(test: TestId) -> tuple[str, ...]:
@@ -82,15 +84,16 @@ def _node_globs(pattern: str) -> tuple[str, ...]:
 
 _FIELDS = {
     "file": _Field(lambda test: (test.file,)),
-    "cls": _Field(lambda test: (test.cls, test.generated_class)),
+    # PyTorch reads a class whose name has a dot as the part after it.
+    "cls": _Field(lambda t: (t.cls, t.generated_class, t.generated_class.rpartition(".")[2])),
     "method": _Field(lambda test: (test.method,)),
-    "name": _Field(lambda test: (test.name,), has_few_texts=False),
-    "stem": _Field(lambda test: (test.name, _SUFFIXES.sub("", test.name)), has_few_texts=False),
-    "keyword": _Field(_keywords, lambda word: (f"*{glob.escape(word.lower())}*",), False),
+    "name": _Field(lambda test: (test.name,)),
+    "stem": _Field(lambda test: (test.name, _SUFFIXES.sub("", test.name))),
+    "keyword": _Field(_keywords, lambda word: (f"*{glob.escape(word.lower())}*",)),
     "op": _Field(lambda test: (folded(test.op),), lambda op: (folded(op),)),
     "dtype": _Field(lambda test: (test.dtype,)),
     # pytest's own id for one of PyTorch's tests starts at the checkout, above `test/`.
-    "test": _Field(lambda test: (test.id.lower(), f"test/{test.id.lower()}"), _node_globs, False),
+    "test": _Field(lambda test: (test.id.lower(), f"test/{test.id.lower()}"), _node_globs),
 }
 
 Rule = dict[str, frozenset[str]]  # for each field that narrows a selection, its patterns
@@ -112,24 +115,21 @@ class _FieldIndex:
             for each in field.globs(pattern):
                 self._origins[each].append(pattern)
         self._globs = Globs(self._origins)
-        self._known: dict[tuple[str, ...], set[str]] = {}
+        # Neighbouring tests share their file, their class and most else.
+        self._of_text = lru_cache(_REMEMBERED_TEXTS)(self._matching_text)
 
     def matching(self, test: TestId) -> set[str]:
-        texts = self._field.texts(test)
-        if texts in self._known:
-            return self._known[texts]
-        globs = (each for text in texts for each in self._globs.matching(text))
-        found = {pattern for each in globs for pattern in self._origins[each]}
-        if self._field.has_few_texts:
-            self._known[texts] = found
-        return found
+        return set().union(*map(self._of_text, self._field.texts(test)))
+
+    def _matching_text(self, text: str) -> set[str]:
+        return {pattern for each in self._globs.matching(text) for pattern in self._origins[each]}
 
 
 class SupervisedIndex:
     """Finds the selectors that select a test.
 
-    Each selector is filed under the field whose patterns it shares with the fewest others, and is
-    tried only on the tests that match there.
+    A selector is filed under all its fields that have one pattern, and under that one of its lists
+    which it shares with the fewest others. It is tried only on the tests that match there.
     """
 
     def __init__(self, selectors: Sequence[ByName]) -> None:
@@ -140,13 +140,14 @@ class SupervisedIndex:
             for name, patterns in rule.items():
                 counts[name].update(patterns)
         self._fields = {name: _FieldIndex(_FIELDS[name], counts[name]) for name in counts}
-        self._unfiled = [position for position, rule in enumerate(self._rules) if not rule]
-        self._filed: dict[tuple[str, str], list[int]] = defaultdict(list)
+        # For each combination of fields, and each of their patterns, the selectors' positions.
+        self._filed: dict[tuple[str, ...], dict[tuple[str, ...], list[int]]] = defaultdict(dict)
         for position, rule in enumerate(self._rules):
-            sharing = {name: max(counts[name][p] for p in rule[name]) for name in rule}
-            for name in sorted(sharing, key=sharing.__getitem__)[:1]:
-                for pattern in rule[name]:
-                    self._filed[name, pattern].append(position)
+            sharing = {n: max(counts[n][p] for p in rule[n]) for n in rule if len(rule[n]) > 1}
+            rarest = min(sharing, key=sharing.__getitem__, default=None)
+            names = tuple(name for name in rule if name == rarest or name not in sharing)
+            for key in product(*(rule[name] for name in names)):
+                self._filed[names].setdefault(key, []).append(position)
 
     def matches(self, test: TestId) -> Matches:
         return {name: index.matching(test) for name, index in self._fields.items()}
@@ -157,10 +158,10 @@ class SupervisedIndex:
         def holds(rule: Rule) -> bool:
             return not any(patterns.isdisjoint(matches[name]) for name, patterns in rule.items())
 
-        near = set(self._unfiled)
-        for name, patterns in matches.items():
-            for pattern in patterns:
-                near.update(self._filed.get((name, pattern), ()))
+        near: set[int] = set()
+        for names, filed in self._filed.items():
+            for key in product(*map(matches.__getitem__, names)):
+                near.update(filed.get(key, ()))
         return sorted(
             i for i in near if holds(self._rules[i]) and not any(map(holds, self._exclusions[i]))
         )

@@ -9,18 +9,18 @@ from dataclasses import replace
 from conformance.config.names import Names, selects_only_core
 from conformance.config.selector import ANYTHING
 from conformance.config.skiplist import MOST_HINTS, LocatedEntry
-from conformance.config.skiplist_entry import Entry, EntryConditions
+from conformance.config.skiplist_entry import ALWAYS, Entry
 from conformance.model import Case, Status
 from conformance.skiplist_tools.grid import Grid, box_of
 
-_ALWAYS = EntryConditions().model_dump_json()
+_ALWAYS = ALWAYS.model_dump_json()
 
 
 def idle_entries(
     entries: Sequence[LocatedEntry],
     core: Sequence[Case],
     higher: Callable[[], Sequence[Case]] = tuple,
-) -> Iterator[str]:
+) -> Iterator[tuple[LocatedEntry, str]]:
     """Yield a complaint for each expired, unmatched or shadowed entry, in the file's order.
 
     An entry is shadowed if other entries already cover all its cases. `higher` loads the cases
@@ -29,8 +29,21 @@ def idle_entries(
     problems = _without_effect(entries, core)
     if any(id(x) in problems and not selects_only_core(x.entry) for x in entries):
         problems = _without_effect(entries, [*core, *higher()])
+    problems |= _repeated(entries)
     problems |= {id(x): f"expired on {x.entry.expires}" for x in entries if x.entry.expired}
-    yield from (f"{x.path}:{x.line}: {problems[id(x)]}" for x in entries if id(x) in problems)
+    yield from ((x, problems[id(x)]) for x in entries if id(x) in problems)
+
+
+def _repeated(entries: Sequence[LocatedEntry]) -> dict[int, str]:
+    """Return the complaints about entries for tests that only repeat an earlier one."""
+    lines: dict[str, int] = {}
+    problems = {}
+    for listed in (x for x in entries if x.entry.is_for_supervised_tests and not x.entry.expired):
+        meaning = listed.entry.model_dump_json(exclude={"reason", "issue", "expires"})
+        if meaning in lines:
+            problems[id(listed)] = f"shadowed: it repeats the entry on line {lines[meaning]}"
+        lines.setdefault(meaning, listed.line)
+    return problems
 
 
 def _without_effect(entries: Sequence[LocatedEntry], catalogue: Sequence[Case]) -> dict[int, str]:

@@ -6,9 +6,7 @@ above an entry along with the entry before it.
 
 from __future__ import annotations
 
-import os
 import re
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,31 +14,13 @@ from typing import Any
 
 import yaml
 
-from conformance.config.errors import ConfigError
 from conformance.config.skiplist import read_skiplist
 from conformance.config.skiplist_entry import Entry
 from conformance.config.yaml_tree import Loader, read_text
+from conformance.skiplist_tools.writing import LINE, OPENING, dumped, save
 
 _CODECS = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
-_LINE = re.compile("[^\r\n\x85\u2028\u2029]*(?:\r\n|[\r\n\x85\u2028\u2029])")  # as YAML counts
 _DASH = re.compile(r"( *)-\s")
-_OPENING = "schema: 1\nentries:\n"
-_WIDTH = 1000  # a reason on one line is easier to replace
-
-
-class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    """Writes YAML without aliases, and a tuple as a single name or a list on one line."""
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def names(self, names: tuple[str, ...]) -> yaml.Node:
-        if len(names) == 1:
-            return self.represent_data(names[0])
-        return self.represent_sequence("tag:yaml.org,2002:seq", names, flow_style=True)
-
-
-_Dumper.add_representer(tuple, _Dumper.names)
 
 
 @dataclass
@@ -64,7 +44,7 @@ class Editor:
         self._byte_order_mark = _byte_order_mark(raw, text, self._codec) or b""
         self._newline = "\r\n" if "\r\n" in text else "\n"
         is_terminated = not text or text.endswith(("\r", "\n"))
-        self._lines = _LINE.findall(text if is_terminated else text + self._newline)
+        self._lines = LINE.findall(text if is_terminated else text + self._newline)
         self._bare = list(self._lines)  # without scalars, so that any # starts a comment
         self._items = self._locate(text)
 
@@ -78,8 +58,8 @@ class Editor:
             text = "".join(self._spliced(each, set(replaced), added))
         else:  # no dashes to edit between, as in JSON
             comments = "".join(self._comments(0, len(self._lines), ""))
-            text = comments + self._native(_OPENING) + self._dumped(entries, "  ")
-        self._save(text, entries)
+            text = comments + self._native(OPENING) + self._dumped(entries, "  ")
+        save(self._path, self._byte_order_mark + text.encode(self._codec), entries)
 
     def _spliced(
         self, each: Sequence[list[Entry]], changed: set[int], added: Sequence[Entry]
@@ -144,32 +124,11 @@ class Editor:
                 yield f"{indent}{line[line.index('#') :]}"
 
     def _dumped(self, entries: Sequence[Entry], indent: str) -> str:
-        fields = [entry.model_dump(by_alias=True, exclude_defaults=True) for entry in entries]
-        text = yaml.dump(fields, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_WIDTH)
-        lines = _LINE.findall(text) if entries else []
-        return self._native("".join(indent + line if line.strip() else line for line in lines))
+        return self._native(dumped(entries, indent))
 
     def _native(self, text: str) -> str:
         """Convert line breaks to those that the file uses."""
         return text.replace("\n", self._newline)
-
-    def _save(self, text: str, entries: list[Entry]) -> None:
-        """Replace the file atomically, but only if the new text reads back as these entries."""
-        target = self._path.resolve()
-        draft = target.with_name(f".{target.name}.{os.getpid()}.draft")
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(self._byte_order_mark + text.encode(self._codec))
-            try:
-                if [listed.entry for listed in read_skiplist(draft)] != entries:
-                    raise ConfigError(f"cannot edit {self._path} without changing other entries")
-                if target.exists():
-                    shutil.copymode(target, draft)
-                draft.replace(target)
-            finally:
-                draft.unlink(missing_ok=True)
-        except OSError as error:
-            raise ConfigError(f"cannot write {self._path}: {error.strerror}") from None
 
 
 def _byte_order_mark(raw: bytes, text: str, codec: str) -> bytes | None:

@@ -17,10 +17,10 @@ from conformance.config.names import selects_only_core
 from conformance.config.selector import ANYTHING, as_bits
 from conformance.config.skiplist import LocatedEntry
 from conformance.config.skiplist_entry import Entry
-from conformance.model import FAILING, PASSING, Case, Result, Run, Status
+from conformance.model import FAILING, PASSING, Case, Result, Run, Status, TestResult
 from conformance.skiplist_tools.grid import Box, Grid, box_of, cover
 
-_LONGEST_REASON = 200
+LONGEST_REASON = 200
 
 
 @dataclass
@@ -30,6 +30,10 @@ class Update:
     replaced: dict[int, list[Entry]] = field(default_factory=dict)  # by position; [] deletes
     added: list[Entry] = field(default_factory=list)
     unlisted: list[str] = field(default_factory=list)  # why the next run will still fail
+
+    def __or__(self, other: Update) -> Update:
+        unlisted = self.unlisted + other.unlisted
+        return Update(self.replaced | other.replaced, self.added + other.added, unlisted)
 
 
 class _Outcomes:
@@ -98,7 +102,7 @@ def plan_update(
     for status, bits in unlisted.items():
         update.added += _new_entries(outcomes, status, bits & ~skipped, reasons)
     update.unlisted += map(
-        _why_not_listed, outcomes.among(outcomes.where(_cannot_be_xfailed) & ~skipped)
+        why_not_listed, outcomes.among(outcomes.where(_cannot_be_xfailed) & ~skipped)
     )
     return update
 
@@ -142,7 +146,7 @@ def _reasons(run: Run, results: Sequence[Result]) -> dict[str, str]:
     titles = {case_id: cause.title for cause in causes(run, results) for case_id in cause.ids}
     # Missing kernels are one cause, but each arrives by itself.
     titles |= {r.id: f"No kernel for {name}" for r in results if (name := missing_kernel(r))}
-    return {case_id: shortened(one_line(text), _LONGEST_REASON) for case_id, text in titles.items()}
+    return {case_id: shortened(one_line(text), LONGEST_REASON) for case_id, text in titles.items()}
 
 
 def _new_entries(
@@ -174,7 +178,7 @@ def _cannot_be_xfailed(result: Result) -> bool:
     return result.flaky or (result.status in (Status.ERROR, Status.SKIPPED) and result.unexpected)
 
 
-def _why_not_listed(result: Result) -> str:
+def why_not_listed(result: Result | TestResult) -> str:
     if result.flaky:
         return f"{result.id} is flaky, which no entry can expect; only `skip: true` avoids it"
     return f"{result.id} ended as {result.status}, which says nothing about the device"

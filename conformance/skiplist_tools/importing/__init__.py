@@ -1,0 +1,1 @@
+"""Reads other projects' skip-lists, and writes them as one of the kit's."""
