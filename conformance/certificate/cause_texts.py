@@ -42,9 +42,11 @@ def reach(cause: Cause, most: int = _MOST_MISSING) -> str:
     return "" if is_named else f"reached through {short_list(cause.ops, most)}"
 
 
-def cause_lines(causes: Sequence[Cause], most: int = _MOST_MISSING) -> Iterator[str]:
+def cause_lines(
+    causes: Sequence[Cause], most: int = _MOST_MISSING, start: int = 1
+) -> Iterator[str]:
     """Yield a numbered list of causes, each with a case and a script that show it."""
-    for number, cause in enumerate(causes, start=1):
+    for number, cause in enumerate(causes, start):
         yield f"{number:3}. [{HARMS[cause.harm]}] {cause_line(cause)}"
         if remark := reach(cause, most):
             yield f"     {remark}"

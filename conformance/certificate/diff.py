@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from conformance.certificate.marks import is_inherited
@@ -14,6 +14,7 @@ from conformance.certificate.verdict import cases, share_of_bound
 from conformance.model import FAILING, PASSING, Result, Status
 
 REGRESSIONS = "Regressions"
+_OF_CUSTOM = " (custom operators)"
 
 _NOTABLE_GROWTH = 1.25  # the factor by which error / bound must grow to be reported
 
@@ -27,9 +28,20 @@ class Diff:
     facts: list[str]
     sections: dict[str, list[str]]  # by title, and none of them empty
 
+    @property
+    def has_regressions(self) -> bool:
+        return any(title.startswith(REGRESSIONS) for title in self.sections)
+
 
 def diff(old: Report, new: Report) -> Diff:
-    before, after = ({result.id: result for result in r.results} for r in (old, new))
+    custom = _sections(old.custom, new.custom)
+    sections = _sections(old.results, new.results)
+    sections |= {title + _OF_CUSTOM: lines for title, lines in custom.items()}
+    return Diff(list(_facts(old, new)), sections)
+
+
+def _sections(old: Sequence[Result], new: Sequence[Result]) -> dict[str, list[str]]:
+    before, after = ({result.id: result for result in results} for results in (old, new))
     pairs = [(before[case_id], after[case_id]) for case_id in sorted(before.keys() & after.keys())]
     moves = defaultdict(list)
     for was, now in pairs:
@@ -49,9 +61,7 @@ def diff(old: Report, new: Report) -> Diff:
         "Only in the old report": _unmatched(before, after),
         "Only in the new report": _unmatched(after, before),
     }
-    return Diff(
-        list(_facts(old, new)), {title: lines for title, lines in sections.items() if lines}
-    )
+    return {title: lines for title, lines in sections.items() if lines}
 
 
 def _facts(old: Report, new: Report) -> Iterator[str]:

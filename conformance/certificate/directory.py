@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 
 from conformance.certificate.files import SIGNATURE
 from conformance.certificate.journal import RESULTS, Header, read_header, read_unedited
-from conformance.certificate.model import Certificate, Report
+from conformance.certificate.model import Certificate
 from conformance.certificate.render import RENDERINGS
 from conformance.certificate.results_directory import ResultsDirectory
 from conformance.certificate.scripts import own_scripts
-from conformance.certificate.verdict import certify
+from conformance.certificate.verdict import report_of
 from conformance.model import Result, Run
 
 
@@ -38,7 +38,7 @@ class ReportDirectory(ResultsDirectory):
     def finish(self, run: Run, results: Sequence[Result]) -> Certificate:
         """Work out the certificate, and write it with the pages and the badge."""
         run, results = self._scrubber.run(run), [*map(self._scrubber.result, results)]
-        report = Report(run, results, certify(run, results))
+        report = report_of(run, results)
         with self._writing():
             for name, render in RENDERINGS.items():
                 self._replace(name, render(report))

@@ -23,6 +23,7 @@ from conformance.model import Result, Run, Status
 IN_WORDS = {
     "profile_digest": "the profile's settings",
     "required": "the list of cases",
+    "custom": "the list of custom cases",
     "left_out": "what is left out",
 }
 

@@ -129,6 +129,21 @@ class Cause(Record):
     repro: str | None = Field(None, description="That case's reproducer.")
 
 
+class CustomOperator(Record):
+    """The outcomes of one custom operator's cases."""
+
+    op: str
+    counts: dict[Status, int] = Field(description="The number of cases of each status that occurs.")
+    missing: int = Field(description="How many of its cases have no result.")
+
+
+class CustomChecks(Record):
+    """The outcome of a vendor's own checks, which do not count towards the verdict."""
+
+    operators: list[CustomOperator]
+    causes: list[Cause]
+
+
 class Certificate(Record):
     """The verdict on a run, with everything that qualifies it."""
 
@@ -167,6 +182,12 @@ class Certificate(Record):
     )
     calls: int = Field(0, description="How many calls were judged.")
     dropped: dict[str, int] = Field({}, description="The calls that were not judged, by cause.")
+    custom: CustomChecks | None = Field(None, description="Null if the profile names no checks.")
+
+    @property
+    def every_cause(self) -> list[Cause]:
+        """The causes of the suite's failures, and then those of the custom checks'."""
+        return [*self.causes, *(self.custom.causes if self.custom else ())]
 
 
 @dataclass(frozen=True)
@@ -174,5 +195,6 @@ class Report:
     """Holds everything that the files of a report directory are rendered from."""
 
     run: Run
-    results: Sequence[Result]
+    results: Sequence[Result]  # of the suite's cases
     certificate: Certificate
+    custom: Sequence[Result] = ()  # of the vendor's own

@@ -95,6 +95,7 @@ def _html(report: Report) -> str:
         curves=plots.curves(results),
         traces=sweep_plots.traces(results),
         failures=failures(results),
+        custom_failures=failures(report.custom),
     )
 
 

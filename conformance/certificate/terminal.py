@@ -67,3 +67,7 @@ def _lines(certificate: Certificate) -> Iterator[str]:
     if len(certificate.notes) > _MOST_NOTES:
         yield f"The certificate has {len(certificate.notes) - _MOST_NOTES} more notes."
     yield from (f"{reason}." for reason in certificate.reasons)
+    if custom := certificate.custom:
+        yield "Custom operators, which do not count towards the verdict:"
+        yield from (f"  {each.op}: {area_counts(each)}" for each in custom.operators)
+        yield from cause_lines(custom.causes[:_MOST_CAUSES], start=len(certificate.causes) + 1)

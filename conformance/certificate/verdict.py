@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from conformance.certificate import custom
 from conformance.certificate.causes import causes
 from conformance.certificate.claim import LACKING, claim, dropped_calls, references
 from conformance.certificate.coverage import coverage
@@ -56,7 +57,7 @@ _ORDER = ("deviation", "fallback", "unsupported", "inherited", "waiver")
 
 def certify(run: Run, results: Iterable[Result]) -> Certificate:
     """Derive the certificate of a run. The order of the results does not matter."""
-    ordered = sorted(results, key=lambda result: result.id)
+    ordered, vendors = custom.split(sorted(results, key=lambda result: result.id))
     counts = Counter(result.status for result in ordered)
     absent = set(run.required) - {result.id for result in ordered}
     missing = Counter(area_of(case) if case else None for case in map(Case.from_id, absent))
@@ -90,7 +91,14 @@ def certify(run: Run, results: Iterable[Result]) -> Certificate:
         references=references(ordered),
         calls=sum(result.calls for result in ordered),
         dropped=dropped_calls(ordered),
+        custom=custom.summary(run, vendors),
     )
+
+
+def report_of(run: Run, results: Sequence[Result]) -> Report:
+    """Derive the certificate, and keep the vendor's own cases apart from the suite's."""
+    suite, vendors = custom.split(results)
+    return Report(run, suite, certify(run, results), vendors)
 
 
 def _verdict(
@@ -134,8 +142,7 @@ def _areas(results: Sequence[Result], missing: Counter[Area | None]) -> Iterator
 
 def read_report(directory: Path) -> Report:
     """Read a directory's results.jsonl, and derive its certificate afresh."""
-    run, results = read_journal(directory)
-    return Report(run, results, certify(run, results))
+    return report_of(*read_journal(directory))
 
 
 def cases(count: int) -> str:

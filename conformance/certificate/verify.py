@@ -20,9 +20,9 @@ from conformance.certificate.model import Certificate, Report
 from conformance.certificate.release import BEFORE_0_3, Release, ShippedProfile, load_release
 from conformance.certificate.render import CERTIFICATE, RENDERINGS
 from conformance.certificate.scripts import own_scripts
-from conformance.certificate.verdict import cases, certify
+from conformance.certificate.verdict import cases, report_of
 from conformance.config.errors import ConfigError
-from conformance.config.families import family_of
+from conformance.config.families import family_of, is_custom
 from conformance.config.skiplist_entry import Entry
 from conformance.model import (
     DTYPE_NAMES,
@@ -76,7 +76,7 @@ def verify(directory: Path) -> Verification:
     run = header.run
     release = load_release(run.kit)
     files = set(list_files(directory))
-    as_written = Report(run, lines, certify(run, lines))
+    as_written = report_of(run, lines)
     claims = _claims(directory)
 
     required = _required(run, release)
@@ -85,16 +85,17 @@ def verify(directory: Path) -> Verification:
     if unfounded or required != set(run.required):
         corrected_run = run.model_copy(update={"required": sorted(required)})
         checked = [r.model_copy(update={"excuse": None}) if r.id in unfounded else r for r in lines]
-        report = Report(corrected_run, checked, certify(corrected_run, checked))
+        report = report_of(corrected_run, checked)
 
     counts = Counter(line.id for line in lines)
+    listed = required.union(filter(is_custom, run.custom))
     absent = [f"{case_id} has no result" for case_id in sorted(required - set(counts))]
     admitted = claims.get("missing") == len(absent)  # as after -k, -x or a lost shard
     findings: list[Iterable[str]] = [
         (f"{name} was edited after the run" for name in edits(header, lines)),
         [] if admitted else absent,
         (f"{case_id} has {n} results" for case_id, n in counts.items() if n > 1),
-        (f"{case_id} is not a case of this run" for case_id in sorted(set(counts) - required)),
+        (f"{case_id} is not a case of this run" for case_id in sorted(set(counts) - listed)),
         _wrong_list(run, required, release),
         (f"{case_id} {complaint}" for case_id, complaint in unfounded.items()),
         _impossible_results(run, lines, release),
@@ -131,7 +132,8 @@ def _release_cases(run: Run, release: Release) -> set[Case]:
 
 def _required(run: Run, release: Release) -> set[str]:
     """Return the ids of the required cases. A run's own list can only add to the release's."""
-    listed = [*filter(None, map(Case.from_id, run.required))]
+    of_the_suite = itertools.filterfalse(is_custom, run.required)
+    listed = [*filter(None, map(Case.from_id, of_the_suite))]
     plain = _release_cases(run, release)
     if run.level not in FIXED_LEVELS:  # above them, a version of torch may have more operators
         plain.update(case.plain for case in listed)

@@ -9,6 +9,7 @@ from conformance.certificate.model import (
     Certificate,
     CertificateException,
     Claim,
+    CustomOperator,
     Measurement,
 )
 from conformance.certificate.networks import answer
@@ -185,8 +186,8 @@ def agreement(seen: Measurement) -> tuple[str, str]:
     return "failed", "differs"
 
 
-def area_counts(area: AreaVerdict) -> str:
-    """Sum up an area's cases by status, such as `812 pass, 3 fail, 40 not run`."""
+def area_counts(area: AreaVerdict | CustomOperator) -> str:
+    """Sum up some cases by status, such as `812 pass, 3 fail, 40 not run`."""
     counts = [f"{count} {status}" for status, count in area.counts.items()]
     if area.missing:
         counts.append(f"{area.missing} not run")

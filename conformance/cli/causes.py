@@ -35,18 +35,26 @@ def causes(
     for line in cause_lines(found, _EVERY_NAME):
         typer.echo(one_line(line))
     failed = cases(sum(cause.cases for cause in found))
+    case = "case of the suite" if report.custom else "case"
     count = "1 cause" if len(found) == 1 else f"{len(found)} causes"
-    typer.echo(f"{failed} failed, with {count}." if found else "No case failed without a waiver.")
+    typer.echo(
+        f"{failed} failed, with {count}." if found else f"No {case} failed without a waiver."
+    )
+    if (custom := report.certificate.custom) and custom.causes:
+        typer.echo("\nCustom operators, which do not count towards the verdict:")
+        for line in cause_lines(custom.causes, _EVERY_NAME, start=len(found) + 1):
+            typer.echo(one_line(line))
 
 
 def _bug_report(report: Report, number: str, directory: Directory) -> str:
-    numbered = {str(n): cause for n, cause in enumerate(report.certificate.causes, start=1)}
+    numbered = {str(n): cause for n, cause in enumerate(report.certificate.every_cause, start=1)}
     if number not in numbered:
         raise ConfigError(
             f"--report takes the number of one of the {len(numbered)} causes, not {number!r}"
         )
     cause = numbered[number]
-    example = next(result for result in report.results if result.id == cause.example)
+    results = *report.results, *report.custom
+    example = next(result for result in results if result.id == cause.example)
     text = bug_report(cause, example, report.certificate)
     if script := reproducer(example):
         text += f"\n\n{read_file(directory / script).decode(errors='replace')}"

@@ -12,6 +12,7 @@ from rich.table import Table
 
 from conformance.certificate.text import one_line, short_list
 from conformance.checks.levels import open_level, parse_level
+from conformance.checks.vendor_modules import custom_catalogue
 from conformance.cli import coverage, forecast, kernels
 from conformance.cli.errors import usage_errors
 from conformance.cli.profile_options import DeviceOption, ProfileOption, chosen_profile
@@ -57,6 +58,12 @@ def _checks(level: str, device_type: str) -> Iterator[tuple[str, ...]]:
         ops = list(dict.fromkeys(case.op for case in checks[name].cases()))
         named = short_list(ops, len(ops) if len(ops) <= _MOST_OPERATORS_NAMED else 3)
         yield name, levels[name], named, checks[name].claim
+
+
+def _custom_checks(profile: Profile) -> Iterator[tuple[str, ...]]:
+    yield "custom check", "module", "operator", "claim"
+    checks = custom_catalogue(profile, profile.folder).items()
+    yield from sorted({(c.name, c.declared_in, case.op, c.claim) for case, c in checks})
 
 
 def _show(rows: Iterable[tuple[str, ...]]) -> None:
@@ -128,6 +135,8 @@ def list_things(
         if what in (None, "checks"):
             level = level or _highest_level()
             _show(_checks(level, chosen.device_type))
+            if chosen.checks:
+                _show(_custom_checks(chosen))
             if what is None:
                 _say(coverage.summary_lines(forecast.of_profile(chosen, level)))
                 _say(["`conformance list coverage` and `conformance list left-out` have the rest."])

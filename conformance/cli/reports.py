@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from conformance.certificate.diff import REGRESSIONS
 from conformance.certificate.diff import diff as compare
 from conformance.certificate.files import SIGNATURE
 from conformance.certificate.matrix import mixed_levels, write_matrix
@@ -35,7 +34,8 @@ def merge(
         certificate, results = merge_shards(shards, out)
     _say(*closing_lines(certificate), f"Verdict: {certificate.verdict}")
     has_bad_result = any(result.unexpected or result.provisional for result in results)
-    raise typer.Exit(bool(certificate.missing) or has_bad_result)
+    lacks_custom = certificate.custom and any(op.missing for op in certificate.custom.operators)
+    raise typer.Exit(bool(certificate.missing or lacks_custom) or has_bad_result)
 
 
 def verify(
@@ -108,7 +108,7 @@ def diff(
     if not changes.sections:
         _say("No case changed.")
     _say(*changes.facts)
-    raise typer.Exit(REGRESSIONS in changes.sections)
+    raise typer.Exit(changes.has_regressions)
 
 
 def matrix(

@@ -298,11 +298,23 @@ _TABLE = [
         duration=Duration.LONG,
     ),
 ]
+# The checks of the modules that a profile names. They run at every level, and belong to none.
+CUSTOM = Family(
+    "custom",
+    module="",
+    level="smoke",
+    area=Area.CUSTOM,
+    options=CheckOptions(eager_strides=True, round_first_length=True, batch_sliced_layout=True),
+    since="0.3.0",
+    can_inherit_defects=False,
+    batching=Batching.BY_OPERATOR,
+    duration=Duration.LONG,
+)
 FAMILIES = {family.name: family for family in _TABLE if not family.checks}
 _BY_CHECK = {f"{family.name}.{check}": family for family in _TABLE for check in family.checks}
 
 # A compiled case belongs to the compiler's area, unless its family is of one of these.
-_AREAS_WITH_COMPILED_CASES = (Area.QUANTISED, Area.DISTRIBUTED, Area.MODELS)
+_AREAS_WITH_COMPILED_CASES = (Area.QUANTISED, Area.DISTRIBUTED, Area.MODELS, Area.CUSTOM)
 
 
 def families_up_to(level: str) -> list[Family]:
@@ -312,7 +324,14 @@ def families_up_to(level: str) -> list[Family]:
 
 def family_of(case: Case) -> Family:
     """Look up a case's family. An unknown one, from a later release's report, gets the defaults."""
+    if case.family == CUSTOM.name:
+        return CUSTOM
     return _BY_CHECK.get(case.check) or FAMILIES.get(case.family) or Family(case.family, module="")
+
+
+def is_custom(case_id: str) -> bool:
+    """Say whether the id is that of a case of a vendor's own checks."""
+    return case_id.startswith(f"{CUSTOM.name}::")
 
 
 def level_of(case: Case) -> str:

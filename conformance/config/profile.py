@@ -83,6 +83,7 @@ class Profile(Section):
     same_release_as_torch: Annotated[tuple[_Name, ...], OneOrMore] = ()
     imports: Annotated[tuple[_Module, ...], OneOrMore] = ()
     setup: _Function | None = None
+    checks: Annotated[tuple[_Module, ...], OneOrMore] = ()  # modules of the vendor's own checks
     environment: dict[str, str] = {}
     configurations: dict[_Label, Configuration] = {}
     switches: dict[_Attribute, Setting] = {}
@@ -116,7 +117,8 @@ class Profile(Section):
     @property
     def digest(self) -> str:
         """The SHA-256 of the settings after inheritance. Comments and file names do not count."""
-        settings = self.model_dump(mode="json", exclude=set(self.derived_keys))
+        unused = () if self.checks else ("checks",)
+        settings = self.model_dump(mode="json", exclude={*self.derived_keys, *unused})
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
 
     @property

@@ -14,7 +14,14 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
-from conformance.config.families import FAMILIES, CheckOptions, Family, families_up_to, family_of
+from conformance.config.families import (
+    CUSTOM,
+    FAMILIES,
+    CheckOptions,
+    Family,
+    families_up_to,
+    family_of,
+)
 from conformance.config.script_request import ScriptRequest
 from conformance.model import LEVELS, Case, Diagnosis
 
@@ -55,6 +62,7 @@ class Check(ABC):
     options: CheckOptions = field(default_factory=CheckOptions)
     basis: str = ""  # the claim's source; if empty, it follows from the kind of reference
     backward: bool = False  # whether it needs the operator's gradient
+    declared_in: str = ""  # for a custom check, the vendor's module
 
     @property
     def name(self) -> str:
@@ -105,10 +113,29 @@ class Check(ABC):
 
 
 _CHECKS: dict[str, Check] = {}
+_CUSTOM_CHECKS: dict[Case, Check] = {}  # by case, since several operators have a check of one name
 
 
 def register(check: Check) -> None:
-    _CHECKS[check.name] = check
+    """Add one of the kit's checks. None can be replaced, whatever a profile imports."""
+    if _CHECKS.setdefault(check.name, check) is not check:
+        raise ValueError(f"the kit already has the check {check.name}, which cannot be replaced")
+
+
+def register_custom(check: Check) -> None:
+    for case in check.cases():
+        if (first := _CUSTOM_CHECKS.setdefault(case, check)) is not check:
+            raise ValueError(f"{first.declared_in} has already declared {case.id}")
+
+
+def registered_checks() -> list[Check]:
+    """List the kit's checks that have been imported so far."""
+    return [*_CHECKS.values()]
+
+
+def custom_checks() -> dict[Case, Check]:
+    """Map each case that a vendor's modules have declared so far to its check."""
+    return dict(_CUSTOM_CHECKS)
 
 
 def checks_of(family: Family) -> list[Check]:
@@ -119,6 +146,8 @@ def checks_of(family: Family) -> list[Check]:
 
 def check_of(case: Case) -> Check:
     """Return the check that the case belongs to, importing its family if need be."""
+    if family_of(case) is CUSTOM:
+        return _CUSTOM_CHECKS[case.plain]
     importlib.import_module(f"{_PACKAGE}.{family_of(case).module}")
     return _CHECKS[case.check]
 

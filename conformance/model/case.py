@@ -52,7 +52,7 @@ MODE_NAMES = tuple(mode.value for mode in Mode)
 
 
 class Area(Word):
-    """A part of PyTorch, which gets a verdict of its own on the certificate."""
+    """A part of PyTorch, which gets a verdict of its own on the certificate, or `custom`."""
 
     OPERATORS = "operators"
     ERRORS = "errors"
@@ -62,6 +62,7 @@ class Area(Word):
     QUANTISED = "quantised"
     DISTRIBUTED = "distributed"
     MODELS = "models"
+    CUSTOM = "custom"  # a vendor's own checks, which get no verdict
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ class Run(Record):
     profile_digest: str
     environment: Environment
     required: list[str] = Field(description="The id of every case of the level.")
+    custom: list[str] = Field([], description="The id of every case of the vendor's own checks.")
     left_out: dict[str, str] = Field({}, description="What the level does not test, and why.")
 
     def differences(self, other: Run) -> dict[str, tuple[Any, Any]]:

@@ -48,7 +48,7 @@ def reference_work() -> Iterator[None]:
 def outputs(sample: Sample) -> list[Output]:
     try:
         with reference_work():
-            call = Call(sample, _CPU)
+            call = Call(sample.for_the_cpu(), _CPU)
             return call.outputs(call.make())
     except DeviceError as error:
         raise CpuRefusesError(str(error)) from error
@@ -86,7 +86,7 @@ def unexpected_view(sample: Sample, outcome: Outcome) -> tuple[int, Operand] | N
         return None
     try:
         with reference_work():
-            views = Call(sample, _CPU).run_eagerly().shared
+            views = Call(sample.for_the_cpu(), _CPU).run_eagerly().shared
     except DeviceError:
         return None
     return next((each for each in outcome.shared if each not in views), None)

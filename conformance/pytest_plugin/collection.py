@@ -14,8 +14,9 @@ import pytest
 
 from conformance.checks.catalogue import groups
 from conformance.checks.levels import no_such_case, open_level
+from conformance.checks.vendor_modules import custom_groups
 from conformance.config.errors import ConfigError
-from conformance.config.families import FAMILIES, area_of
+from conformance.config.families import CUSTOM, FAMILIES, area_of
 from conformance.config.settings import RunSettings, WorkerInfo
 from conformance.model import (
     FAILING,
@@ -230,13 +231,17 @@ class Suite:
         """Open the device, unless only collecting, and map each case's id to its graph group."""
         worker_settings = self._settings.worker
         for name in self._named:
-            _require_level(name, worker_settings.level)
+            if name.partition("::")[0] != CUSTOM.name:
+                _require_level(name, worker_settings.level)
+            elif not worker_settings.profile.checks:
+                raise ConfigError(f"{name!r} needs a profile that names modules under `checks`")
         if self._announce is None:
-            cases = open_level(worker_settings.level, worker_settings.profile.device_type)
+            open_level(worker_settings.level, worker_settings.profile.device_type)
             plain = groups(worker_settings.level, worker_settings.profile.device_type)
+            plain |= custom_groups(worker_settings.profile, worker_settings.folder)
             return plain | {
                 replace(case, configuration=name).id: f"{plain[case.id]} {name}"
-                for case in cases
+                for case in map(Case.parse, plain)
                 for name, configuration in worker_settings.profile.configurations.items()
                 if configuration.selects(case)
             }
@@ -258,7 +263,7 @@ class Suite:
 def _names_cases(argument: str) -> bool:
     """Return whether a command-line argument selects cases, and is not a path."""
     family = argument.partition("::")[0]
-    return family in FAMILIES and not Path(family).exists()
+    return family in (*FAMILIES, CUSTOM.name) and not Path(family).exists()
 
 
 def _names_of(case: Case) -> set[str]:

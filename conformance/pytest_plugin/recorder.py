@@ -19,7 +19,7 @@ from conformance.certificate.terminal import closing_lines
 from conformance.certificate.text import one_line
 from conformance.certificate.verdict import cases
 from conformance.config.errors import ConfigError
-from conformance.config.families import area_of
+from conformance.config.families import area_of, is_custom
 from conformance.config.settings import RunSettings, WorkerInfo
 from conformance.config.skiplist import SkipLists
 from conformance.model import Case, Reason, Result, Run, Status, Verdict
@@ -112,7 +112,7 @@ class Recorder:
 
     def causes(self) -> list[Cause]:
         """List the causes of the failures, once the certificate is written."""
-        return self._certificate.causes if self._certificate else []
+        return self._certificate.every_cause if self._certificate else []
 
     def close(self) -> None:
         self._directory.close()
@@ -232,7 +232,8 @@ class Recorder:
             profile=settings.worker.profile.name,
             profile_digest=settings.worker.profile.digest,
             environment=info.environment,
-            required=list(info.groups),
+            required=[case_id for case_id in info.groups if not is_custom(case_id)],
+            custom=[*filter(is_custom, info.groups)],
             left_out=info.left_out,
         )
 

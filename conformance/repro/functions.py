@@ -16,6 +16,8 @@ from conformance.samples.sample import Function, Operator
 
 def spelled(op: Operator) -> tuple[str, list[str]]:
     """Return the name of the operator's function, and the imports and definitions that it needs."""
+    if op.spelling:
+        return op.spelling()
     name = op.function.__name__
     modules = ("torch", "torch.Tensor", "torch.nn.functional")
     for path in (f"torch.{op.name}", *(f"{module}.{name}" for module in modules)):

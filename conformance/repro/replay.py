@@ -121,7 +121,7 @@ def on_the_host(sample: Sample) -> str:
     comparator = Comparator("cpu", lambda convention: list(convention.values))
     try:
         expectation = sample.expectation()
-        outputs = Call(sample, torch.device("cpu")).run_eagerly().outputs
+        outputs = Call(sample.for_the_cpu(), torch.device("cpu")).run_eagerly().outputs
     except Exception:
         return "refuses"
     found = comparator.compare(replace(sample, strides=""), expectation, Outcome(outputs, {}))

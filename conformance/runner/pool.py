@@ -24,6 +24,9 @@ class Role(Enum):
     ASIDE = auto()  # does what must not disturb the cases, such as shrinking
     # Runs the cases that decide nothing. Their calls may be invalid, and so damage the process.
     UNBINDING = auto()
+    CUSTOM = (
+        auto()
+    )  # runs a vendor's own checks, where a faulty kernel can harm no other case
 
 
 class DeviceGoneError(Exception):
@@ -70,6 +73,7 @@ class WorkerPool:
         fills_device = family.fills_device
         if fills_device:  # the case needs the device memory that these workers hold
             self.discard(Role.UNBINDING)
+            self.discard(Role.CUSTOM)
             if self._spare:
                 self._spare.stop()
         try:

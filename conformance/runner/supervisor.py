@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from conformance.config.defects import NOTHING_KNOWN, KnownDefects
-from conformance.config.families import family_of
+from conformance.config.families import CUSTOM, family_of
 from conformance.model import PASSING, Case, Result, Status
 from conformance.runner import bisection
 from conformance.runner.cpu_control import CpuControl, explains, may_be_inherited
@@ -19,6 +19,7 @@ from conformance.runner.pool import DeviceGoneError, Role, WorkerPool
 from conformance.runner.witnesses import Witnesses
 
 _RETRIES_PER_PROCESS = 200
+_FOR_CUSTOM_CASES = {Role.MAIN: Role.CUSTOM, Role.RETRY: Role.ASIDE}
 
 
 class Supervisor:
@@ -75,7 +76,7 @@ class Supervisor:
         except DeviceGoneError:
             return first
         if second.status in PASSING:  # the first process may be the cause
-            self.pool.discard(Role.MAIN)
+            self.pool.discard(self._role_for(first.case, Role.MAIN))
         if Status.ERROR in (first.status, second.status):  # an error says nothing of the device
             return second if first.status is Status.ERROR else first
         return first.retried(second)
@@ -96,6 +97,15 @@ class Supervisor:
             return second.model_copy(update={"graph_cases": result.graph_cases})
         return result
 
+    def _role_for(self, case: Case, usual: Role) -> Role:
+        """Keep the cases that do not count towards the verdict out of the workers of the rest."""
+        family = family_of(case)
+        if not self.pool.can_start:
+            return usual
+        if family is CUSTOM:
+            return _FOR_CUSTOM_CASES[usual]
+        return usual if family.is_binding else Role.UNBINDING
+
     def _attempt(
         self,
         role: Role,
@@ -105,7 +115,7 @@ class Supervisor:
     ) -> list[Result]:
         """Run the cases, and rerun them whenever a witness rules out a defect that they met."""
         is_binding = family_of(cases[0]).is_binding
-        role = role if is_binding or not self.pool.can_start else Role.UNBINDING
+        role = self._role_for(cases[0], role)
         while True:
             known = self.known.model_copy(update={"control_log": control_log})
             results = self.pool.run(role, cases, known, timeout_factor)

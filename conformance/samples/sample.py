@@ -47,6 +47,10 @@ class Operator:
     canonical_form: Function | None = None
     needs: tuple[str, ...] = ()  # the capabilities that `function` itself uses
     program: str = ""  # the text of `function`, if that is a generated program around the operator
+    # For a custom operator: the same in plain PyTorch, which the CPU runs in place of `function`.
+    formula: Function | None = None
+    # If given, returns a script's expression for `function`, and the lines that it needs.
+    spelling: Callable[[], tuple[str, list[str]]] | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Sample:
         return Sample(self, args, kwargs)
@@ -119,6 +123,11 @@ class Sample:
 
     def beside_eager(self) -> Sample:
         return replace(self, against_eager=True)
+
+    def for_the_cpu(self) -> Sample:
+        """Return the call to make as a reference. A custom operator may have no CPU kernel."""
+        formula = self.op.formula
+        return replace(self, op=replace(self.op, function=formula)) if formula else self
 
     @property
     def needs_eager(self) -> bool:

@@ -41,7 +41,7 @@ class _Outcomes:
 
     def __init__(self, run: Run, results: Sequence[Result], higher: Sequence[Case] = ()) -> None:
         self.results = {result.case: result for result in results}
-        required = filter(None, map(Case.from_id, run.required))
+        required = filter(None, map(Case.from_id, [*run.required, *run.custom]))
         self.cases = list(dict.fromkeys([*required, *self.results, *higher]))
         self.grid = Grid(self.cases)
 

@@ -31,11 +31,14 @@ class InProcessWorker:
         self.device = start_device(settings)
         from conformance.checks.catalogue import groups
         from conformance.checks.levels import left_out_of, open_level
+        from conformance.checks.vendor_modules import custom_groups
         from conformance.worker.executor import Executor
 
         profile, environment = settings.profile, self.device.environment
         open_level(settings.level, profile.device_type)
         plain = groups(settings.level, profile.device_type)
+        if not settings.probing:
+            plain |= custom_groups(profile, settings.folder)
         repeated = {
             case.id: f"{group} {case.configuration}"
             for case_id, group in (plain.items() if profile.configurations else ())

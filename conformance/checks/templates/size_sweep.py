@@ -14,6 +14,7 @@ import numpy as np
 
 from conformance.checks.kinds.samples import EAGER, Samples, check
 from conformance.checks.templates import scaling
+from conformance.execution.sample_source import Body
 from conformance.model import FLOAT_NAMES, INTEGER_NAMES, Case, Mode
 from conformance.numerics import tolerances
 from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOATS, INT16, WITH_COMPLEX
@@ -107,8 +108,10 @@ class SizeSweep:
     forward_is_in_core: bool = False
 
 
-def register(family: str, table: Sequence[SizeSweep]) -> None:
-    """Register the family's checks, each for the rows that it applies to."""
+def register(
+    family: str, table: Sequence[SizeSweep], check: Callable[..., Callable[[Body], Body]] = check
+) -> None:
+    """Register the family's checks through `check`, each for the rows that it applies to."""
     rows = {row.op.name: row for row in table}
     forward = [row.op for row in table if not row.forward_is_in_core]
     differentiable = [row.op for row in table if row.gradients.of_operands]
@@ -174,7 +177,7 @@ def register(family: str, table: Sequence[SizeSweep]) -> None:
     @check(*long, dtypes=[FLOAT32], modes=EAGER, backward=True, family=family)
     def long_gradients(op: Operator, data: InputGenerator) -> Samples:
         """The gradients are right when any one axis is longer than 65,535, a GPU grid's limit."""
-        return (_gradient(rows[op.name], sample, data) for sample in long_axes(op, data))
+        return (with_gradients(rows[op.name], sample, data) for sample in long_axes(op, data))
 
     non_finite = [row.op for row in table if row.special_values.non_finite]
 
@@ -211,14 +214,14 @@ def register(family: str, table: Sequence[SizeSweep]) -> None:
             table, max(row.sizes.smallest, 2), min(row.sizes.largest, 4099), every=False
         ):
             for sample in itertools.islice(row.build(op, data, n), None if n in FEW.eager else 1):
-                yield _gradient(row, sample, data)
+                yield with_gradients(row, sample, data)
         sample = next(row.build(op, data, max(19, row.sizes.smallest)))
         for laid_out in every_layout(
             sample, (TRANSPOSED, STEP_SLICED, CHANNELS_LAST), singly=False
         ):
-            yield _gradient(row, laid_out, data)
+            yield with_gradients(row, laid_out, data)
         if row.sizes.largest_in_every_dtype:
-            widest = _gradient(row, next(row.build(op, data, row.sizes.largest)), data)
+            widest = with_gradients(row, next(row.build(op, data, row.sizes.largest)), data)
             yield _with_nonzero_mean(widest) if row.gradients.nonzero_mean_grad_output else widest
 
     @check(*differentiable, dtypes=FLOATS, modes=EAGER, backward=True, family=family)
@@ -226,7 +229,7 @@ def register(family: str, table: Sequence[SizeSweep]) -> None:
         """The gradients are right for operands in mixed layouts, and for extreme grad_outputs."""
         row = rows[op.name]
         for sample in row.build(op, data, data.choice(_MIXED_SIZES[0])):
-            yield _gradient(row, next(mixed(sample, data, expands=False)), data)
+            yield with_gradients(row, next(mixed(sample, data, expands=False)), data)
             yield from _extreme_grad_outputs(row, sample, data)
 
 
@@ -252,18 +255,18 @@ def _extreme_grad_outputs(row: SizeSweep, sample: Sample, data: InputGenerator) 
     Subnormal ones are common in float16 training.
     """
     if row.gradients.nonzero_mean_grad_output:
-        yield _with_nonzero_mean(_gradient(row, sample, data))
+        yield _with_nonzero_mean(with_gradients(row, sample, data))
     if row.gradients.infinite_grad_output:
-        plain = _gradient(row, sample, data)
+        plain = with_gradients(row, sample, data)
         yield with_grad_output(plain, lambda g: g.put(data.rng.random(g.shape) < 0.1, np.inf))
     if row.gradients.subnormal_grad_output and data.dtype is FLOAT16:
-        plain = _gradient(row, sample, data)
+        plain = with_gradients(row, sample, data)
         yield scaling.unless_flushed(
             with_grad_output(plain, lambda g: g * (FLOAT16.smallest_normal / 4))
         )
 
 
-def _gradient(row: SizeSweep, sample: Sample, data: InputGenerator) -> Sample:
+def with_gradients(row: SizeSweep, sample: Sample, data: InputGenerator) -> Sample:
     """Turn a forward sample into one that checks the row's gradients."""
     floats = (
         k for k, x in enumerate(sample.operands) if x.dtype.is_float and x not in sample.written

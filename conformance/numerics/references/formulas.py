@@ -80,7 +80,7 @@ class Formula:
         value = np.asarray(self.value(*arrays, **options))
         if dtype.is_float:
             terms = None if self.terms is None else self.terms(*arrays, **options)
-            expected = Expected(dtype, value, self._error(value, terms, dtype))
+            expected = Expected(dtype, value, self.error(value, terms, dtype))
         else:
             expected = exactly(dtype.round(value), dtype)
         if self.undefined_where is None:
@@ -89,7 +89,8 @@ class Formula:
             Anything(dtype, value), where=self.undefined_where(*arrays, **options)
         )
 
-    def _error(self, value: Array, terms: Array | None, dtype: DType) -> Array | float:
+    def error(self, value: Array, terms: Array | None, dtype: DType) -> Array | float:
+        """Return the allowed absolute error of each element of a result of that dtype."""
         if self.bit_exact:
             return 0
         precision = dtype.accumulator

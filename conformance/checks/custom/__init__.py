@@ -1,0 +1,1 @@
+"""A vendor's own checks of its custom operators, which a profile names under `checks`."""
