@@ -62,7 +62,7 @@ def calibrated(
 
     def on_the_host(x: Any) -> Any:
         if isinstance(x, torch.Tensor):
-            return Operand.of(download(x), *dtypes_of([x.dtype]))
+            return Operand.of(download(x), dtypes_of([x.dtype])[0])
         return dtypes_of([x])[0] if isinstance(x, torch.dtype) else x
 
     op = by_oracle(Operator("formula", formula, formula), tolerance_named(tolerance))

@@ -12,7 +12,9 @@ from conformance.certificate.journal import read_journal
 from conformance.certificate.release import load_release
 from conformance.certificate.test_results import read_tests
 from conformance.certificate.text import one_line
+from conformance.checks.vendor_modules import custom_catalogue
 from conformance.cli.errors import usage_errors
+from conformance.cli.profile_options import ProfileOption, chosen_profile
 from conformance.config.errors import ConfigError
 from conformance.config.skiplist import LocatedEntry, read_skiplist
 from conformance.skiplist_tools.audit import idle_entries
@@ -64,12 +66,15 @@ def check(
         Path | None,
         typer.Option(metavar="DIR", help="Also say which of FILE's tests pass in this run."),
     ] = None,
+    profile: ProfileOption = None,
 ) -> None:
     """Find expired, shadowed and unmatched entries, without a device. Exits 1 if there are any."""
     with usage_errors():
         entries = read_skiplist(file)
         higher = HigherLevels()
-        problems = list(idle_entries(entries, load_release(__version__).cases, higher.cases))
+        chosen = chosen_profile(None, profile)
+        cases = [*load_release(__version__).cases, *custom_catalogue(chosen, chosen.folder)]
+        problems = list(idle_entries(entries, cases, higher.cases))
         usages = _usages(entries, report) if report else None
     problems += usages.findings() if usages else ()
     for listed, problem in sorted(problems, key=lambda found: found[0].line):

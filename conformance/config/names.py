@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 
 from conformance.config.errors import suggestion
-from conformance.config.families import families_up_to
+from conformance.config.families import CUSTOM, families_up_to
 from conformance.config.selector import Selector, folded, matches
 from conformance.model import Case
 
@@ -54,6 +54,11 @@ class Names:
 
     def misspelling(self, selector: Selector) -> str:
         """Return the complaint about the selector's first unknown name, or "" if it has none."""
+        custom = f"{CUSTOM.name}.*"
+        if all(matches(each, [custom]) for each in selector.check) and not self.has(
+            "check", custom
+        ):
+            return ": give the profile that names its module under `checks`"
         return next((self.complaint(*name) for name in self.unknown(selector)), "")
 
 

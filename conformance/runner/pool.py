@@ -24,9 +24,7 @@ class Role(Enum):
     ASIDE = auto()  # does what must not disturb the cases, such as shrinking
     # Runs the cases that decide nothing. Their calls may be invalid, and so damage the process.
     UNBINDING = auto()
-    CUSTOM = (
-        auto()
-    )  # runs a vendor's own checks, where a faulty kernel can harm no other case
+    CUSTOM = auto()  # runs a vendor's own checks, where a faulty kernel can harm no other case
 
 
 class DeviceGoneError(Exception):

@@ -49,7 +49,7 @@ def _method(
     formula = UNARY[name]
 
     def method(self: Composable, *args: Any, **options: Any) -> Composable:
-        options = defaults | dict(zip(defaults, args, strict=bool(args[len(defaults) :]))) | options
+        options = defaults | dict(zip([*defaults][: len(args)], args, strict=True)) | options
         with np.errstate(all="ignore"):
             x, wide = self.value, self.dtype.wide
             low, high = (np.clip(end, *domain) for end in _interval(self))
