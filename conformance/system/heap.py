@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import gc
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from conformance.system.machine import own_memory
@@ -49,11 +49,11 @@ class Heap:
             self._libc.mallopt(_M_MMAP_THRESHOLD, 16 * _MIB)
             self._libc.mallopt(_M_TRIM_THRESHOLD, 128 * _MIB)
 
-    def has_grown(self, compiled: bool) -> bool:
+    def has_grown(self, compiled: bool, can_collect: Callable[[], bool]) -> bool:
         """Return whether the process should be replaced, since it holds too much memory.
 
         Call this after each case. Only memory that cannot be freed counts, such as a compiler's
-        caches.
+        caches. `can_collect` says whether it is safe to look for that, by collecting garbage.
         """
         if not self._limit:
             # What a first eager case loads, a new process would load too.
@@ -63,6 +63,8 @@ class Heap:
         self.is_growing = room < min(384 * _MIB, (self._limit - self._at_start) // 2)
         if room >= 0:
             return False
+        if not can_collect():
+            return True
         gc.collect()
         if self._libc:
             self._libc.malloc_trim(0)

@@ -58,8 +58,10 @@ def _serve(requests: Iterator[Any], heartbeat: Callable[[], None]) -> Iterator[d
     try:
         for request in requests:
             answer = _answer(worker, **request)
-            is_run = request["job"] == "run"
-            grown = is_run and heap.has_grown(compiled=Mode(answer[0]["mode"]).is_compiled)
+            # Freeing the tensors of an unusable device can abort, and the answer would be lost.
+            grown = request["job"] == "run" and heap.has_grown(
+                compiled=Mode(answer[0]["mode"]).is_compiled, can_collect=worker.is_healthy
+            )
             yield {"answer": answer, "growing": heap.is_growing, "grown": grown}
     except WorkerLostError as lost:
         yield {"lost": str(lost), "reason": lost.reason}

@@ -24,4 +24,12 @@ def test_a_first_graph_does_not_raise_the_limit_of_growth(compiled, grown, libc,
     monkeypatch.setattr(heap, "own_memory", lambda: 2**29)
     fresh = heap.Heap()
     monkeypatch.setattr(heap, "own_memory", lambda: 3 * 2**29)
-    assert fresh.has_grown(compiled) is grown
+    assert fresh.has_grown(compiled, can_collect=lambda: True) is grown
+
+
+def test_no_garbage_is_collected_beside_an_unusable_device(monkeypatch):
+    monkeypatch.setattr(heap.ctypes, "CDLL", lambda _: Mock())
+    monkeypatch.setattr(heap.gc, "collect", collect := Mock())
+    monkeypatch.setattr(heap, "own_memory", Mock(side_effect=[2**29, *[2**31] * 4]))
+    assert heap.Heap().has_grown(compiled=True, can_collect=lambda: False) is True
+    collect.assert_not_called()
