@@ -107,8 +107,9 @@ class Attribution:
             for n, e in enumerate(documented(expectation))
         ]
         for defect, scope in self._may_spoil:
-            is_reached = scope.selects(case) and reaches(scope, call, traits)
-            if is_reached and any(covered(scope, call, part).any() for part in parts):
+            if not (scope.selects(case) and reaches(scope, call, traits)):
+                continue
+            if "form" in scope.shows or any(covered(scope, call, part).any() for part in parts):
                 return Encounter(
                     defect=defect.name,
                     reason=defect.reason,
@@ -158,11 +159,11 @@ class Attribution:
 
     @cached_property
     def _may_spoil(self) -> list[tuple[Defect, Scope]]:
-        """The scopes of the known defects that make this operator's values wrong on the CPU."""
+        """The scopes of the known defects that make this operator's results wrong on the CPU."""
         return [
             (defect, scope)
             for defect, scope in scopes_of(self._case.op)
-            if defect.name in self._known.on_host and "value" in scope.shows
+            if defect.name in self._known.on_host and {"value", "form"} & set(scope.shows)
         ]
 
     @cached_property

@@ -27,8 +27,11 @@ from conformance.runner.process import WorkerProcess
 from conformance.worker.in_process import start_device
 
 HARDSWISH = ROWS["hardswish-overflows"].case
-# Only calls with the CPU as their reference meet this one, so they are dropped and never waived.
-ONLY_IN_THE_REFERENCE = "margin-loss-of-no-rows-is-unwritten"
+# Only calls with the CPU as their reference meet these, so they are dropped and never waived.
+ONLY_IN_THE_REFERENCE = {
+    "margin-loss-of-no-rows-is-unwritten": "multi_margin_loss",
+    "pixel-unshuffle-keeps-an-empty-shape": "pixel_unshuffle",
+}
 ONLY_UNDER_TRACE = "layer-norm-gradient-sums-in-16-bits"  # which no case reaches
 
 
@@ -38,7 +41,7 @@ def live_on(profile):
     eager = [
         d for d in defects().values() if d.is_deterministic and "torch.compile" not in d.witness
     ]
-    eager = [d for d in eager if d.name not in (ONLY_IN_THE_REFERENCE, ONLY_UNDER_TRACE)]
+    eager = [d for d in eager if d.name not in (*ONLY_IN_THE_REFERENCE, ONLY_UNDER_TRACE)]
     try:
         replies = [
             worker.call("conformance.worker.witness:run_witness", (d.name, False)) for d in eager
@@ -90,11 +93,15 @@ def test_a_defect_is_waived_and_a_second_one_in_its_case_is_not(name, live, stoc
 
 
 @pytest.mark.slow
-def test_calls_whose_reference_is_unwritten_are_dropped_and_the_others_judged(kit):
-    case = "empties::forward[nn.functional.multi_margin_loss-float32-eager]"
-    (result,) = kit.eager_sim("--conformance-level=full", case).results
-    met = [(each["defect"], each["on"]) for each in result["defects"]]
-    assert (result["status"], met) == ("pass", [(ONLY_IN_THE_REFERENCE, "reference")])
+def test_calls_whose_reference_is_wrong_are_dropped_and_the_others_judged(kit):
+    cases = {
+        name: f"empties::forward[nn.functional.{op}-float32-eager]"
+        for name, op in ONLY_IN_THE_REFERENCE.items()
+    }
+    results = by_id(kit.eager_sim("--conformance-level=full", *cases.values()))
+    for name, case in cases.items():
+        met = [(each["defect"], each["on"]) for each in results[case]["defects"]]
+        assert (results[case]["status"], met) == ("pass", [(name, "reference")])
 
 
 @pytest.mark.slow

@@ -79,8 +79,19 @@ def _crashes_the_reference(sample: Sample) -> bool:
     return False
 
 
+def _is_accepted_by_oversight(sample: Sample) -> bool:
+    """Return whether the call is invalid, though the CPU and the meta kernel may let it through."""
+    shapes = [x.shape for x in sample.operands]
+    if sample.op.name == "nn.functional.group_norm":  # later releases refuse it
+        return shapes[0][1:2] == (0,)
+    if sample.op.name == "index_add":  # no index is in range
+        dim = sample.args[1]
+        return bool(sample.operands[1].values.size) and shapes[0][dim:][:1] == (0,)
+    return False
+
+
 def _degenerate(sample: Sample) -> Samples:
-    """Yield the calls with those shapes that both the CPU and the meta kernel accept."""
+    """Yield the valid calls with those shapes: the CPU and the meta kernel must accept them."""
     for shapes in dict.fromkeys(_degenerate_shapes(sample)):
         changes = {
             x: Operand.of(np.resize(x.values, shape), x.dtype)
@@ -88,7 +99,8 @@ def _degenerate(sample: Sample) -> Samples:
             if shape != x.shape
         }
         changed = sample.replacing(changes)
-        if changes and not (_crashes_the_reference(changed) or cpu.has_invalid_shapes(changed)):
+        objections = _crashes_the_reference, _is_accepted_by_oversight, cpu.has_invalid_shapes
+        if changes and not any(objection(changed) for objection in objections):
             yield from filter(is_valid, [changed])
 
 
