@@ -34,6 +34,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "kernels": {"action": "store_true", "help": "record the overloads that eager calls reach"},
     "shard": {"metavar": "I/N", "help": "run the I-th of N shards, counted from 1"},
     "resume": {"action": "store_true", "help": "run only what the report directory lacks"},
+    "no-suite": {"action": "store_true", "help": "run only the files of tests that are given"},
+    "supervise": {"action": "store_true", "help": "run every given file in a supervised worker"},
+    "only-skipped": {"action": "store_true", "help": "run the files' tests that skip-lists skip"},
 }
 
 
@@ -44,8 +47,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None]:
     """Claim --device only if it was given, and no plugin or conftest has defined it."""
+    if _only_workers_need_conftests(early_config, parser, args):
+        early_config.known_args_namespace.noconftest = True
     yield
     if any(arg.partition("=")[0] == "--device" for arg in args):
         _, unknown = parser.parse_known_and_unknown_args(args)
@@ -58,6 +65,33 @@ def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     """Load the kit early, before pytest-xdist asks its plugins what `-n auto` means."""
     _load_if_asked(config)
     return (yield)
+
+
+def _only_workers_need_conftests(
+    config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> bool:
+    """Say whether the kit is given only device-generic files, under PyTorch's own conftest.
+
+    That conftest imports torch and its test framework. In a process that runs no test, this would
+    cost seconds, and might open the device before the profile is applied.
+    """
+    is_asked = any(arg.partition("=")[0] in ("--device", "--conformance-device") for arg in args)
+    if not is_asked or config.pluginmanager.has_plugin("conformance-file-session"):
+        return False
+    known, unknown = parser.parse_known_and_unknown_args(args)
+    device = args[args.index("--device") + 1 :][:1] if "--device" in args else []
+    is_ours = known.conformance_device or unknown
+    if not is_ours or any(arg.partition("=")[0] not in ("--device", *device) for arg in unknown):
+        return False  # another plugin owns --device, or the conftest may have to define an option
+    names = [name.partition("::")[0] for name in known.file_or_dir if [name] != device]
+    files = [config.invocation_params.dir / name for name in names]
+    above = {folder / "conftest.py" for file in files for folder in file.resolve().parents}
+    conftests = [conftest.read_bytes() for conftest in above if conftest.is_file()]
+    return (
+        bool(conftests)
+        and all(b"parse_cmd_line_args" in text and b"--device" not in text for text in conftests)
+        and all(f.is_file() and b"instantiate_device_type_tests(" in f.read_bytes() for f in files)
+    )
 
 
 def _load_if_asked(config: pytest.Config) -> None:

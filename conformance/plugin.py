@@ -13,9 +13,10 @@ import pytest
 from conformance.config.settings import RunSettings
 from conformance.model import MODES, Area
 from conformance.pytest_plugin import fixtures
-from conformance.pytest_plugin.collection import Announce, Suite, usage_errors
+from conformance.pytest_plugin.collection import Announce, Suite, require_files, usage_errors
 from conformance.pytest_plugin.failure_blocks import FailureBlocks
 from conformance.pytest_plugin.options import (
+    is_debugging,
     read_options,
     read_progress_interval,
     read_worker_settings,
@@ -23,6 +24,8 @@ from conformance.pytest_plugin.options import (
 from conformance.pytest_plugin.progress_display import ProgressDisplay
 from conformance.pytest_plugin.recorder import Recorder
 from conformance.pytest_plugin.signature_files import SignatureSuite, names_signature_files
+from conformance.pytest_plugin.supervised.debugging import GenericTestsHere
+from conformance.pytest_plugin.supervised.plugin import AnnounceFiles, SupervisedTests
 from conformance.pytest_plugin.user_tests import UserTests, UserTestTally
 from conformance.pytest_plugin.xdist_support import Controller, worker_settings
 from conformance.runner.capacity import workers_that_fit
@@ -47,21 +50,22 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     with usage_errors():
         settings = read_options(config)
+        require_files(config, settings)
         if any(config.getoption(name, False) for name in _RUNS_NOTHING):
-            _run_here(config, settings, None)
+            _run_here(config, settings)
             return
         interval = read_progress_interval(config)
         recorder = Recorder(settings)
     config.add_cleanup(recorder.close)
     register(recorder, "conformance-recorder")
-    register(UserTestTally(recorder.certify), "conformance-own-tally")
+    register(UserTestTally(recorder.is_recorded, recorder.certify), "conformance-own-tally")
     register(FailureBlocks(recorder.causes), "conformance-failure-blocks")
     if interval:
         register(ProgressDisplay(config, interval), "conformance-progress")
     if getattr(config.option, "dist", "no") != "no" and config.option.tx:
         register(Controller(config, recorder), "conformance-controller")
     else:
-        _run_here(config, recorder.settings, recorder.begin)
+        _run_here(config, recorder.settings, recorder.begin, recorder.plan_tests)
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
@@ -72,9 +76,20 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
         return workers_that_fit(read_worker_settings(config))
 
 
-def _run_here(config: pytest.Config, settings: RunSettings, announce: Announce | None) -> None:
+def _run_here(
+    config: pytest.Config,
+    settings: RunSettings,
+    announce: Announce | None = None,
+    announce_files: AnnounceFiles | None = None,
+) -> None:
     """Register the plugins that collect and run the cases in this process."""
     suite = config.stash[fixtures.SUITE] = Suite(config, settings, announce)
     config.pluginmanager.register(suite, "conformance-suite")
     config.pluginmanager.register(UserTests(suite, settings.worker), "conformance-own-tests")
+    files = (
+        GenericTestsHere(suite)
+        if is_debugging(config)
+        else SupervisedTests(config, settings, suite, announce_files)
+    )
+    config.pluginmanager.register(files, "conformance-supervised-tests")
     config.pluginmanager.register(fixtures, "conformance-fixtures")

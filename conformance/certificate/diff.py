@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from conformance.certificate.marks import is_inherited
 from conformance.certificate.merge import IN_WORDS
 from conformance.certificate.model import Report
+from conformance.certificate.test_changes import changes_of_tests
 from conformance.certificate.text import short_list
 from conformance.certificate.verdict import cases, share_of_bound
 from conformance.model import FAILING, PASSING, Result, Status
@@ -37,6 +38,8 @@ def diff(old: Report, new: Report) -> Diff:
     custom = _sections(old.custom, new.custom)
     sections = _sections(old.results, new.results)
     sections |= {title + _OF_CUSTOM: lines for title, lines in custom.items()}
+    tests = changes_of_tests(old.tests, new.tests)
+    sections |= {f"{title} (tests)": lines for title, lines in tests.items()}
     return Diff(list(_facts(old, new)), sections)
 
 

@@ -14,6 +14,8 @@ from conformance.certificate.privacy import Scrubber
 from conformance.certificate.release import BEFORE_0_3
 from conformance.certificate.render import CERTIFICATE
 from conformance.certificate.scripts import read_scripts
+from conformance.certificate.test_changes import merged_tests
+from conformance.certificate.test_results import read_unedited_tests
 from conformance.certificate.text import one_line
 from conformance.certificate.verdict import cases
 from conformance.certificate.verify import misstated_facts
@@ -89,11 +91,17 @@ def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]
             f"cannot merge {shards[0]}: its list lacks {cases(len(lacking))} that release "
             f"{first.kit} requires at the {first.level} level, {in_brief(lacking)}"
         )
+    tests = merged_tests(
+        {
+            shard: read_unedited_tests(shard, run, "merge")
+            for shard, (run, _) in zip(shards, journals, strict=True)
+        }
+    )
     started = min(run.started for run, _ in journals)
     whole = first.model_copy(update={"shard": None, "started": started})
     merged = sorted((result for result, _ in results.values()), key=lambda result: result.id)
     with closing(ReportDirectory(out)) as directory:
         directory.open()
         merged = [directory.link(result, scripts.get(result.repro)) for result in merged]
-        directory.begin(whole, merged)
-        return directory.finish(whole, merged), merged
+        directory.begin(whole, merged, tests)
+        return directory.finish(whole, merged, tests), merged

@@ -15,10 +15,16 @@ _NAMING = re.compile(
 _REFUSING = re.compile(r"NotImplementedError|UNIMPLEMENTED")
 
 
+def kernel_named_in(message: str) -> str:
+    """Name the kernel that an exception's message says is missing, or give ""."""
+    named = _NAMING.search(message)
+    return next(filter(None, named.groups())).removesuffix("_") if named else ""
+
+
 def missing_kernel(result: Result) -> str:
     """Name the kernel whose absence failed the case, or else its operator. Give "" if none is."""
     if result.symptom is None or result.symptom.kind != "exception":
         return ""
-    if named := _NAMING.search(result.symptom.detail):
-        return next(filter(None, named.groups())).removesuffix("_")
+    if kernel := kernel_named_in(result.symptom.detail):
+        return kernel
     return result.op if _REFUSING.search(result.symptom.detail) else ""

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import Field
 
 from conformance.certificate.coverage import WORDS
-from conformance.model import Area, Environment, Record, Result, Run, Status, Verdict, Word
+from conformance.model import (
+    Area,
+    Environment,
+    Record,
+    Result,
+    Run,
+    Status,
+    TestReport,
+    Verdict,
+    Word,
+)
 
 
 class Scope(Record):
@@ -198,3 +208,4 @@ class Report:
     results: Sequence[Result]  # of the suite's cases
     certificate: Certificate
     custom: Sequence[Result] = ()  # of the vendor's own
+    tests: TestReport = field(default_factory=TestReport)  # the supervised ones

@@ -22,7 +22,7 @@ _SECRET_NAME = re.compile("TOKEN|SECRET|KEY|PASS(?:W|PHRASE|$)|CREDENTIAL|AUTH",
 # Shorter values, such as 1 or bfloat16, turn up in messages by chance.
 _SHORTEST_VALUE = 12
 _SHORTEST_SECRET = 6
-_FREE_TEXT = ("message", "note", "detail", "reason", "raised", "unmet")
+_FREE_TEXT = ("message", "note", "detail", "reason", "raised", "unmet", "problem", "fallback")
 
 
 class Scrubber:
@@ -47,11 +47,7 @@ class Scrubber:
 
     def result(self, result: Result) -> Result:
         """Scrub the free text in a result, such as its messages."""
-
-        def edit(field: str, text: str) -> str:
-            return self.text(text) if field in _FREE_TEXT else text
-
-        scrubbed = _edited(result, edit)
+        scrubbed = self.record(result)
         # A waiver and a known defect are in the kit's own words, which `verify` compares.
         kept: dict[str, Any] = {}
         if result.excuse and result.excuse.waiver:
@@ -62,6 +58,10 @@ class Scrubber:
                 for met, edited in zip(result.defects, scrubbed.defects, strict=True)
             ]
         return scrubbed.model_copy(update=kept) if kept else scrubbed
+
+    def record(self, record: AnyRecord) -> AnyRecord:
+        """Scrub the free text in any record, such as its messages."""
+        return _edited(record, lambda field, text: self.text(text) if field in _FREE_TEXT else text)
 
     def text(self, text: str) -> str:
         """Hide the values of private environment variables, home directories and user names."""

@@ -12,7 +12,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from conformance.certificate import plots, sweep_plots, wording
+from conformance.certificate import plots, sweep_plots, test_summary, wording
 from conformance.certificate.cause_texts import HARMS, bug_report, cause_line, reach
 from conformance.certificate.coverage import by_dtype, by_reason
 from conformance.certificate.failures import failures
@@ -49,6 +49,7 @@ def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Env
     )
     environment.filters.update(by_dtype=by_dtype, by_reason=by_reason)
     environment.tests["web_address"] = lambda text: re.fullmatch(r"https?://\S+", text or "")
+    environment.globals.update({name: getattr(test_summary, name) for name in test_summary.__all__})
     environment.globals.update(
         {name: getattr(wording, name) for name in wording.__all__},
         CONVENTIONS=CONVENTIONS,
@@ -90,6 +91,7 @@ def _html(report: Report) -> str:
         c=certificate,
         causes=[(cause, bug_report(cause, result, certificate)) for cause, result in examples],
         scripts={result.id: reproducer(result) for _, result in examples},
+        tests=report.tests,
         grid=Grid(report),
         families=plots.families(results),
         curves=plots.curves(results),
@@ -102,7 +104,10 @@ def _html(report: Report) -> str:
 def _summary(report: Report) -> str:
     template = _MARKDOWN.get_template("summary.md")
     return template.render(
-        c=report.certificate, grid=Grid(report), failures=failures(report.results)
+        c=report.certificate,
+        tests=report.tests,
+        grid=Grid(report),
+        failures=failures(report.results),
     )
 
 

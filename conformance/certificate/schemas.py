@@ -11,6 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from conformance.certificate.journal import Header, Line
 from conformance.certificate.model import Certificate
+from conformance.certificate.test_results import TestLine, TestsHeader
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.profile import Profile
 from conformance.config.selector import Vocabulary
@@ -107,6 +108,7 @@ def _in_any_case(word: str) -> str:
 _DOCUMENTS: dict[str, tuple[Any, type[GenerateJsonSchema], str]] = {
     "certificate": (Certificate, _Plain, "certificate.json"),
     "results": (Header | Line, _Plain, "A line of results.jsonl"),
+    "tests": (TestsHeader | TestLine, _Plain, "A line of tests.jsonl"),
     "profile": (Profile, _AsWritten, "A device profile"),
     "skiplist": (SkipList, _AsWritten, "A skip-list"),
 }

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -17,7 +16,7 @@ from conformance.certificate.files import read_file
 from conformance.certificate.journal import RESULTS, checksum, first_problem
 from conformance.certificate.text import one_line, short_list
 from conformance.config.errors import ConfigError
-from conformance.model import Record, Run, TestFile, TestResult
+from conformance.model import NO_TESTS, Record, Run, TestFile, TestReport, TestResult
 
 TESTS = "tests.jsonl"
 
@@ -42,24 +41,6 @@ class TestLine(TestResult):
 Sealable = TypeVar("Sealable", TestsHeader, TestLine)
 
 
-@dataclass(frozen=True)
-class TestReport:
-    """The supervised tests of one run."""
-
-    __test__ = False
-
-    files: Sequence[TestFile] = ()
-    results: Sequence[TestResult] = ()
-
-    @property
-    def missing(self) -> int:
-        """How many of the files' tests have no result."""
-        return sum(file.tests for file in self.files) - len(self.results)
-
-
-NO_TESTS = TestReport()
-
-
 def header_line(run: Run, files: Sequence[TestFile]) -> str:
     return _sealed(TestsHeader(run=checksum(run), files=list(files)))
 
@@ -76,7 +57,7 @@ def read_test_results(directory: Path) -> list[TestResult]:
 def read_tests(directory: Path) -> TestReport:
     """Read the files and the results, without checking the checksums."""
     header, lines = _read(directory)
-    return TestReport(header.files, lines) if header else NO_TESTS
+    return TestReport(files=header.files, results=[*lines]) if header else NO_TESTS
 
 
 def read_unedited_tests(directory: Path, run: Run, action: str) -> TestReport:

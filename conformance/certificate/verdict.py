@@ -6,6 +6,7 @@ import hashlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,6 +27,7 @@ from conformance.certificate.model import (
     Route,
 )
 from conformance.certificate.networks import networks
+from conformance.certificate.test_results import read_tests
 from conformance.certificate.text import short_list
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.families import area_of, subject_of
@@ -142,7 +144,7 @@ def _areas(results: Sequence[Result], missing: Counter[Area | None]) -> Iterator
 
 def read_report(directory: Path) -> Report:
     """Read a directory's results.jsonl, and derive its certificate afresh."""
-    return report_of(*read_journal(directory))
+    return replace(report_of(*read_journal(directory)), tests=read_tests(directory))
 
 
 def cases(count: int) -> str:

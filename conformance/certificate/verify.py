@@ -20,6 +20,7 @@ from conformance.certificate.model import Certificate, Report
 from conformance.certificate.release import BEFORE_0_3, Release, ShippedProfile, load_release
 from conformance.certificate.render import CERTIFICATE, RENDERINGS
 from conformance.certificate.scripts import own_scripts
+from conformance.certificate.test_results import flaws_of_tests, read_tests
 from conformance.certificate.verdict import cases, report_of
 from conformance.config.errors import ConfigError
 from conformance.config.families import family_of, is_custom
@@ -76,7 +77,7 @@ def verify(directory: Path) -> Verification:
     run = header.run
     release = load_release(run.kit)
     files = set(list_files(directory))
-    as_written = report_of(run, lines)
+    as_written = replace(report_of(run, lines), tests=read_tests(directory))
     claims = _claims(directory)
 
     required = _required(run, release)
@@ -101,6 +102,7 @@ def verify(directory: Path) -> Verification:
         _impossible_results(run, lines, release),
         _wrong_reproducers(directory, lines, files),
         _false_claims(claims, as_written.certificate),
+        flaws_of_tests(directory, run),
     ]
     problems = [problem for found in findings for problem in _first_few(found)]
     # Once the results are in doubt, every page differs, and saying so would add nothing.

@@ -9,6 +9,7 @@ import typer
 from conformance.certificate.cause_texts import bug_report, cause_lines
 from conformance.certificate.files import read_file, reproducer
 from conformance.certificate.model import Report
+from conformance.certificate.test_summary import lines_about_tests
 from conformance.certificate.text import one_line, without_control_codes
 from conformance.certificate.verdict import cases, read_report
 from conformance.cli.errors import usage_errors
@@ -32,6 +33,8 @@ def causes(
         if number is not None:
             typer.echo(_bug_report(report, number, directory))
             return
+    for line in lines_about_tests(report.tests, report.run.environment, _EVERY_NAME):
+        typer.echo(line)
     for line in cause_lines(found, _EVERY_NAME):
         typer.echo(one_line(line))
     failed = cases(sum(cause.cases for cause in found))

@@ -13,6 +13,8 @@ from conformance.certificate.files import SIGNATURE
 from conformance.certificate.matrix import mixed_levels, write_matrix
 from conformance.certificate.merge import merge as merge_shards
 from conformance.certificate.terminal import closing_lines
+from conformance.certificate.test_results import read_tests
+from conformance.certificate.test_summary import lines_about_tests
 from conformance.certificate.text import one_line, shortened
 from conformance.certificate.verdict import read_report
 from conformance.certificate.verify import verify as check
@@ -32,7 +34,11 @@ def merge(
     """Join the report directories of shards. Exits 1 if a result is missing or unexpected."""
     with usage_errors():
         certificate, results = merge_shards(shards, out)
+        tests = read_tests(out)
+    _say(*lines_about_tests(tests, certificate.environment))
     _say(*closing_lines(certificate), f"Verdict: {certificate.verdict}")
+    if tests.files and not (results and tests.is_clean):  # a run without the suite lacks no case
+        raise typer.Exit(not tests.is_clean)
     has_bad_result = any(result.unexpected or result.provisional for result in results)
     lacks_custom = certificate.custom and any(op.missing for op in certificate.custom.operators)
     raise typer.Exit(bool(certificate.missing or lacks_custom) or has_bad_result)
@@ -56,6 +62,7 @@ def verify(
     certificate = found.report.certificate
     if problems := [*signature_problems, *found.problems]:
         _refuse(problems, f"The report does not hold. Its results give: {certificate.verdict}")
+    _say(*lines_about_tests(found.report.tests, certificate.environment))
     _say(*closing_lines(certificate), *(f"Note: {note}" for note in found.notes))
     if signer:
         _say(f"Every file is as it was when the key {signer[:16]} signed it.")

@@ -10,7 +10,7 @@ from conformance.config.defects import KnownDefects
 from conformance.config.errors import ConfigError
 from conformance.config.profile import Profile
 from conformance.config.skiplist import LocatedDefect, LocatedEntry
-from conformance.model import Case, Environment, Record, Result
+from conformance.model import NO_TESTS, Case, Environment, Record, Result, TestReport
 
 DEFAULT_TIMEOUT = 300.0  # seconds for one case
 
@@ -62,6 +62,10 @@ class RunSettings(Record):
     shard: tuple[int, int] | None
     resume: bool
     earlier: list[Result] = []  # the results that a resumed run already has
+    earlier_tests: TestReport = NO_TESTS  # and those of its supervised tests
+    runs_suite: bool = True
+    supervises_all: bool = False  # whether files that are not device-generic are supervised too
+    only_skipped: bool = False  # whether it runs the supervised tests that skip-lists skip
 
 
 class WorkerInfo(Record):

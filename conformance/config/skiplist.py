@@ -34,6 +34,7 @@ from conformance.model import (
     Result,
     Status,
     TestId,
+    TestResult,
 )
 from conformance.system.heap import no_collection
 
@@ -190,6 +191,16 @@ class SkipLists:
             if x.entry.expects is status
         ]
         return min(excuses, key=lambda excuse: bool(excuse.unmet), default=found[0].excuse)
+
+    def skip_of_test(self, test: TestId) -> ExpectedFailure | None:
+        """Return the entry that keeps a supervised test from running, if any."""
+        excuse = self.for_supervised_test(test)
+        return excuse if excuse and excuse.expects is Status.SKIPPED else None
+
+    def attach_to_test(self, result: TestResult) -> TestResult:
+        """Return a supervised test's result with the entry that applies to it as its `excuse`."""
+        excuse = self.for_supervised_test(result.test, result.status, result.message)
+        return result.model_copy(update={"excuse": excuse})
 
     @cached_property
     def _supervised_index(self) -> SupervisedIndex:

@@ -31,6 +31,8 @@ _OPERATOR = re.compile(r"\b(aten|npu)(?:::|\.)(\w+)")
 _NO_NPU_KERNEL = "not currently supported on the NPU backend"
 # And each of its kernels that uses the CPU says this once, perhaps only in some dtypes.
 _NPU_KERNEL_ON_CPU = re.compile(r"\b(\w+)(?:\.\w+)?\]? is not supported by NPU currently")
+# The timestamp and source location, which C++ puts before a warning's text and Python after it.
+_PLACE = re.compile(r"^\[W.*?\] | \((Triggered|function) .*")
 _LONGEST_NOTICE = 300
 
 
@@ -86,6 +88,29 @@ class FallbackDetector:
         if observed:
             self.latest, evidence.notice = observed, observed.evidence[:_LONGEST_NOTICE]
 
+    @contextmanager
+    def overhearing(self) -> Iterator[FallbackEvidence]:
+        """Observe a block of other people's code, which may itself check what torch warns of.
+
+        No warning is added or swallowed, so one that comes once a process is seen only once.
+        """
+        evidence, notices = FallbackEvidence(), list[str]()
+        show = warnings.showwarning
+
+        def on_text(text: str) -> None:
+            notices.extend(filter(self._is_notice, map(str.strip, text.splitlines())))
+
+        def overhear(message: Warning | str, *args: Any, **kwargs: Any) -> None:
+            on_text(str(message))
+            show(message, *args, **kwargs)
+
+        with warnings.catch_warnings(), _stderr_to(on_text), self._monitor.active():
+            warnings.showwarning = overhear
+            with self._monitor.counting():
+                yield evidence
+        counted = self._monitor.observed.evidence if self._monitor.observed else ""
+        evidence.notice = _PLACE.sub("", next(iter(notices), counted))[:_LONGEST_NOTICE]
+
     def _is_notice(self, line: str) -> bool:
         return reports_fallback(line) or bool(self._pattern and self._pattern.search(line))
 
@@ -93,9 +118,7 @@ class FallbackDetector:
         """Record which notices repeat and which come once, and return the one to report."""
         normalised = Counter[str]()
         for line, count in notices.items():
-            # Strip the timestamp and source location, which C++ puts before the text and Python
-            # after it.
-            normalised[re.sub(r"^\[W.*?\] | \((Triggered|function) .*", "", line)] += count
+            normalised[_PLACE.sub("", line)] += count
         self._repeating |= {notice for notice, count in normalised.items() if count > 1}
         for notice in normalised.keys() - self._repeating:
             if operator := _operator_in(notice):

@@ -120,7 +120,7 @@ class SilentFallbackMonitor:
             yield
             return
         kind = kind_of(sample) if self._traces and not self.observed else None
-        with self._counting():
+        with self.counting():
             if kind is None or kind in self._on_device:
                 yield
                 return
@@ -133,7 +133,7 @@ class SilentFallbackMonitor:
     def compiled_call(self) -> Iterator[None]:
         """Read the counter around a compiled call, which may compile and so is not traced."""
         self._compiled = True
-        with self._counting():
+        with self.counting():
             yield
 
     def repeat_compiled(
@@ -165,7 +165,8 @@ class SilentFallbackMonitor:
         return trip is not None
 
     @contextmanager
-    def _counting(self) -> Iterator[None]:
+    def counting(self) -> Iterator[None]:
+        """Read the backend's counter, if it has one, before and after the block."""
         if not self._counter or self.observed:
             yield
             return

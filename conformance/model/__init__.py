@@ -33,7 +33,7 @@ from conformance.model.result import (
 from conformance.model.run import CpuFallback, Environment, Run
 from conformance.model.status import FAILING, PASSING, STATUS_FOR, Reason, Status, Verdict
 from conformance.model.test_id import TestId
-from conformance.model.test_result import TestFile, TestResult
+from conformance.model.test_result import NO_TESTS, TestFile, TestReport, TestResult
 
 __all__ = [
     "DTYPE_NAMES",
@@ -46,6 +46,7 @@ __all__ = [
     "LEVELS",
     "MODES",
     "MODE_NAMES",
+    "NO_TESTS",
     "PASSING",
     "SPECIAL_VALUES",
     "STATUS_FOR",
@@ -73,6 +74,7 @@ __all__ = [
     "Symptom",
     "TestFile",
     "TestId",
+    "TestReport",
     "TestResult",
     "Text",
     "Verdict",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
@@ -62,7 +63,7 @@ class TestResult(Record):
             return False
         if self.excuse.expects is Status.SKIPPED:
             return self.status in (Status.SKIPPED, *FAILING)
-        return self.excuse.expects is self.status and not self.flaky
+        return self.excuse.expects is self.status and not (self.flaky or self.excuse.unmet)
 
     @property
     def unexpected(self) -> bool:
@@ -77,8 +78,52 @@ class TestResult(Record):
         lines = [self.message if self.status is Status.FAIL else f"{self.status}: {self.message}"]
         if self.flaky and self.retry:
             lines.append(f"flaky: a second try ended as {self.retry.status}. {self.retry.message}")
+        elif self.excuse and self.excuse.unmet:
+            lines.append(f"{self.excuse.source} expects {self.excuse.unmet}")
         elif self.excuse and not self.excused:
             lines.append(f"{self.excuse.source} expects {self.excuse.expects}, not {self.status}")
         if self.fallback:
             lines.append(f"fell back to the CPU: {self.fallback}")
         return "\n".join([*lines, "", self.detail]).strip()
+
+
+class TestReport(Record):
+    """The supervised tests of one run."""
+
+    __test__ = False
+
+    files: list[TestFile] = []
+    results: list[TestResult] = []
+
+    @property
+    def missing(self) -> int:
+        """How many of the files' tests have no result."""
+        return sum(file.tests for file in self.files) - len(self.results)
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether every file gave tests, and every test has a result that was expected."""
+        has_problem = any(file.problem for file in self.files)
+        return not (has_problem or self.missing or any(r.unexpected for r in self.results))
+
+    def carried_over(self, files: Iterable[TestFile]) -> TestReport:
+        """Return what a resumed run of these files begins with.
+
+        A file that has changed runs again, and so do the tests that were skipped or not judged.
+        """
+        before, now = ({file.file: file for file in each} for each in (self.files, files))
+        same = {
+            name
+            for name in before.keys() & now.keys()
+            if (before[name].digest, before[name].tests) == (now[name].digest, now[name].tests)
+        }
+        kept = [
+            result
+            for result in self.results
+            if result.test.file not in now
+            or (result.test.file in same and result.status not in (Status.SKIPPED, Status.ERROR))
+        ]
+        return TestReport(files=list((before | now).values()), results=kept)
+
+
+NO_TESTS = TestReport()

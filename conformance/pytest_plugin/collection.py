@@ -251,6 +251,8 @@ class Suite:
 
     def _chosen(self, listed: dict[str, str]) -> list[Case]:
         """Return the cases that the arguments and the shard select, in the order to run them."""
+        if not self._settings.runs_suite:
+            return []
         cases = self._runner.info.cases if self._runner else [*map(Case.parse, listed)]
         named = set(self._named)
         if unknown := named and named.difference(*map(_names_of, cases)):
@@ -258,6 +260,15 @@ class Suite:
         ours = shard(listed, *self._settings.shard) if self._settings.shard else set(cases)
         chosen = [c for c in cases if c in ours and (not named or named & _names_of(c))]
         return (longest_first if hasattr(self._config, "workerinput") else quickest_first)(chosen)
+
+
+def require_files(config: pytest.Config, settings: RunSettings) -> None:
+    """Raise a ConfigError if a run without the suite has no files to run, or names cases."""
+    given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
+    named = next(filter(_names_cases, given), None)
+    if not settings.runs_suite and (named or not given):
+        problem = f"{named!r} is part of the suite" if named else "none was given"
+        raise ConfigError(f"a run without the suite takes files of tests, and {problem}")
 
 
 def _names_cases(argument: str) -> bool:

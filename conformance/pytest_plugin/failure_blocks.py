@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import pytest
 
-from conformance.certificate.model import Cause
+
+class Cause(Protocol):
+    """The node ids of the cases or the tests that failed alike, and that of the one to show."""
+
+    @property
+    def ids(self) -> Sequence[str]: ...
+
+    @property
+    def example(self) -> str: ...
 
 
 class FailureBlocks:
@@ -43,5 +51,5 @@ def _keep_summary_lines_short(reports: Iterable[pytest.TestReport]) -> None:
     """Cut each case's message to one line. In CI, pytest's summary would repeat its whole block."""
     for report in reports:
         crash = getattr(report.longrepr, "reprcrash", None)
-        if crash and hasattr(report, "conformance"):
+        if crash and (hasattr(report, "conformance") or hasattr(report, "conformance_test")):
             crash.message = crash.message.partition("\n")[0]

@@ -26,8 +26,7 @@ def read_worker_settings(config: pytest.Config) -> WorkerSettings:
     profile = (
         load_profile(name, _path(config, profile_file)) if profile_file else shipped_profile(name)
     )
-    debugging = config.getoption("usepdb", False) or config.getoption("trace", False)
-    in_process = debugging or getattr(option, "numprocesses", None) == 0
+    in_process = is_debugging(config) or getattr(option, "numprocesses", None) == 0
     return WorkerSettings(
         profile=profile,
         folder=profile.folder,
@@ -38,6 +37,10 @@ def read_worker_settings(config: pytest.Config) -> WorkerSettings:
     )
 
 
+def is_debugging(config: pytest.Config) -> bool:
+    return bool(config.getoption("usepdb", False) or config.getoption("trace", False))
+
+
 def read_options(config: pytest.Config) -> RunSettings:
     """Read all the options of a run, and load the skip-lists that they name."""
     option = config.option
@@ -45,6 +48,8 @@ def read_options(config: pytest.Config) -> RunSettings:
     entries = [] if option.conformance_no_skiplist else read_waivers(worker.profile)
     for name in option.conformance_skiplist or ():
         entries += read_skiplist(_path(config, name))
+    if option.conformance_only_skipped and not option.conformance_skiplist:
+        raise ConfigError("--conformance-only-skipped needs a --conformance-skiplist")
     return RunSettings(
         worker=worker,
         out=_path(config, option.conformance_out or "conformance-report"),
@@ -58,6 +63,9 @@ def read_options(config: pytest.Config) -> RunSettings:
         ),
         shard=_shard(option.conformance_shard),
         resume=option.conformance_resume,
+        runs_suite=not (option.conformance_no_suite or option.conformance_only_skipped),
+        supervises_all=option.conformance_supervise,
+        only_skipped=option.conformance_only_skipped,
     )
 
 

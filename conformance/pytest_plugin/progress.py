@@ -14,22 +14,28 @@ class Progress:
 
     def __init__(self) -> None:
         self._total = 0
+        self._noun = "cases"
         self._failed = 0
         self._left: Counter[bool] = Counter()  # by whether they are compiled, as are the next two
         self._done: Counter[bool] = Counter()
         self._spent: dict[bool, float] = defaultdict(float)
-        self._running: dict[str, tuple[Case, float]] = {}  # by worker, with the time of its start
+        self._running: dict[str, tuple[str, float]] = {}  # by worker, with the time of its start
         self._workers: set[str] = set()
 
-    def plan(self, cases: Iterable[Case]) -> None:
-        """Take the cases to run. Every worker reports the same, so only the first call counts."""
+    def plan(self, cases: Iterable[Case], tests: int = 0) -> None:
+        """Take the cases to run, and the number of other tests, which count as eager cases.
+
+        Every worker reports the same, so only the first call counts.
+        """
         if not self._total:
             self._left = Counter(case.mode.is_compiled for case in cases)
+            self._left[False] += tests
+            self._noun = "cases and tests" if tests else "cases"
             self._total = self._left.total()
 
-    def start(self, worker: str, case: Case, now: float) -> None:
+    def start(self, worker: str, case: Case | str, now: float) -> None:
         self._workers.add(worker)
-        self._running[worker] = case, now
+        self._running[worker] = case if isinstance(case, str) else case.id, now
 
     def finish(self, worker: str, result: Result, now: float) -> None:
         _, started = self._running.pop(worker, (None, now))
@@ -40,19 +46,26 @@ class Progress:
         self._spent[is_compiled] += (result.seconds or 0) if is_compiled else now - started
         self._failed += result.unexpected
 
+    def finish_test(self, worker: str, has_failed: bool, now: float) -> None:
+        _, started = self._running.pop(worker, (None, now))
+        self._left[False] -= 1
+        self._done[False] += 1
+        self._spent[False] += now - started
+        self._failed += has_failed
+
     def headline(self, now: float) -> str:
         """Give the time so far, the cases done, the failures, and the time that is left."""
         if not self._total:
             return f"{_clock(now)} opening the device and listing the cases"
-        counts = f"{self._done.total()} of {self._total} cases, {self._failed} failed"
+        counts = f"{self._done.total()} of {self._total} {self._noun}, {self._failed} failed"
         return ", ".join(filter(None, [f"{_clock(now)} {counts}", self._time_left()]))
 
     def activities(self, now: float) -> list[str]:
         """Describe what each worker is running, the longest first."""
         running = sorted(self._running.items(), key=lambda item: item[1][1])
         return [
-            f"{worker} {case.id} for {_clock(now - started)}".strip()
-            for worker, (case, started) in running
+            f"{worker} {nodeid} for {_clock(now - started)}".strip()
+            for worker, (nodeid, started) in running
         ]
 
     def _time_left(self) -> str:

@@ -62,8 +62,11 @@ class ProgressDisplay:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         worker = getattr(report, "worker_id", "")
         with self._lock:
-            if report.when == "setup" and (case := Case.from_id(report.nodeid)):
-                self._progress.start(worker, case, self._now)
+            if report.when == "setup" and (report.passed or Case.from_id(report.nodeid)):
+                self._progress.start(worker, report.nodeid, self._now)
+            elif Case.from_id(report.nodeid) is None:
+                if report.when != "teardown" and not hasattr(report, "context"):  # of a subtest
+                    self._progress.finish_test(worker, report.failed, self._now)
             elif result := result_of(report):
                 self._progress.finish(worker, result, self._now)
 
@@ -78,8 +81,9 @@ class ProgressDisplay:
         return time.monotonic() - self._start
 
     def _plan(self, nodeids: Iterable[str]) -> None:
+        cases = [*map(Case.from_id, nodeids)]
         with self._lock:
-            self._progress.plan(filter(None, map(Case.from_id, nodeids)))
+            self._progress.plan(filter(None, cases), tests=sum(case is None for case in cases))
 
     def _lines(self) -> list[str]:
         with self._lock:

@@ -16,14 +16,17 @@ from conformance.certificate.merge import require_alike
 from conformance.certificate.minimum import in_brief, unlisted
 from conformance.certificate.model import Cause, Certificate
 from conformance.certificate.terminal import closing_lines
+from conformance.certificate.test_summary import lines_about_tests
 from conformance.certificate.text import one_line
 from conformance.certificate.verdict import cases
 from conformance.config.errors import ConfigError
 from conformance.config.families import area_of, is_custom
 from conformance.config.settings import RunSettings, WorkerInfo
 from conformance.config.skiplist import SkipLists
-from conformance.model import Case, Reason, Result, Run, Status, Verdict
+from conformance.model import Case, Reason, Result, Run, Status, TestResult, Verdict
 from conformance.pytest_plugin.selector_lint import SelectorLint
+from conformance.pytest_plugin.supervised.log import FailedTogether, TestLog
+from conformance.pytest_plugin.supervised.plugin import Collected
 from conformance.system.signals import sigterm_as_interrupt
 
 _COLOURS = {Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}
@@ -43,6 +46,7 @@ class Recorder:
         self._directory = ReportDirectory(settings.out)
         try:
             self._earlier_run, earlier = self._directory.open(settings.resume)
+            earlier_tests = self._directory.tests_of(self._earlier_run)
         except ConfigError:
             self.close()
             raise
@@ -52,7 +56,11 @@ class Recorder:
                 f"cannot resume {settings.out} at the {settings.worker.level} level: it was begun "
                 f"with --conformance-level={one_line(level):.40}"
             )
-        self.settings = settings.model_copy(update={"earlier": earlier})
+        self.settings = settings.model_copy(
+            update={"earlier": earlier, "earlier_tests": earlier_tests}
+        )
+        self._tests = TestLog(earlier_tests)
+        self._skiplists: SkipLists | None = None
         self._run: Run | None = None
         self._lacking: list[Case] = []  # required by the release, but absent from the catalogue
         self._writing = False
@@ -81,7 +89,7 @@ class Recorder:
             if self._earlier_run.shard != run.shard:
                 raise ConfigError(f"{refusal}: it was begun with another --conformance-shard")
             run = self._earlier_run
-        skiplists = SkipLists(self.settings.entries, info.environment)
+        self._skiplists = skiplists = SkipLists(self.settings.entries, info.environment)
         self._notes += skiplists.expired()
         lint = SelectorLint(self.settings.worker, info)
         lint.require_known_names()
@@ -93,9 +101,21 @@ class Recorder:
         if self.settings.shard or self.settings.resume or not self._directory.has_report:
             self._start_writing()
 
+    def plan_tests(self, collected: Collected) -> None:
+        """Take the supervised files that a process has collected, after `begin`."""
+        if self._run is None or self._skiplists is None:
+            return
+        if self._tests.plan(collected.files, self._skiplists) and self._writing:
+            with self._ending_if_unwritable():
+                self._directory.begin_tests(self._run, self._tests.report)
+
+    def is_recorded(self, nodeid: str) -> bool:
+        """Say whether the item is a case or a supervised test."""
+        return self._tests.is_supervised(nodeid) or Case.from_id(nodeid) is not None
+
     def _start_writing(self) -> None:
         if self._run is not None and not self._writing:
-            self._directory.begin(self._run, self._results.values())
+            self._directory.begin(self._run, self._results.values(), self._tests.report)
             self._writing = True
 
     def certify(self) -> None:
@@ -106,13 +126,15 @@ class Recorder:
             for case_id in sorted(self._provisional.keys() - self._results.keys()):
                 self._results[case_id] = self._provisional[case_id]
                 self._directory.append(self._results[case_id])
-            self._certificate = self._directory.finish(self._run, list(self._results.values()))
+            results = list(self._results.values())
+            self._certificate = self._directory.finish(self._run, results, self._tests.report)
         except ConfigError as error:
             self._problems.append(str(error))
 
-    def causes(self) -> list[Cause]:
+    def causes(self) -> list[Cause | FailedTogether]:
         """List the causes of the failures, once the certificate is written."""
-        return self._certificate.every_cause if self._certificate else []
+        of_cases = self._certificate.every_cause if self._certificate else []
+        return [*of_cases, *self._tests.causes()]
 
     def close(self) -> None:
         self._directory.close()
@@ -124,12 +146,17 @@ class Recorder:
         session.config.add_cleanup(until_the_end.close)
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        if not self._writing and Case.from_id(nodeid):
+        if not self._writing and self.is_recorded(nodeid):
             with self._ending_if_unwritable():
                 self._start_writing()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if test := self._tests.add(report):
+            with self._ending_if_unwritable():
+                self._directory.append_test(test)
+            if hasattr(report, "conformance_gone"):
+                self._problems.append(report.conformance_gone)
         result = result_of(report)
         if result is None or result.id in self._results or self._run is None:
             return
@@ -155,7 +182,8 @@ class Recorder:
             code = pytest.ExitCode.OK
         if code == pytest.ExitCode.INTERRUPTED and self._problems:  # as xdist ends such a run
             code = pytest.ExitCode.TESTS_FAILED
-        if code == 0 and not self._problems and any(r.unexpected for r in self._results.values()):
+        results: list[Result | TestResult] = [*self._results.values(), *self._tests.report.results]
+        if code == 0 and not self._problems and any(result.unexpected for result in results):
             self._problems.append("an earlier part of this run has unexpected results")
         if self._problems:
             _fail_in_junit(session.config, "\n".join(dict.fromkeys(self._problems)))
@@ -184,7 +212,8 @@ class Recorder:
         for note in self._notes:
             terminal.write_line(note, yellow=True)
         if self._certificate is not None:
-            for line in closing_lines(self._certificate):
+            tests = lines_about_tests(self._tests.report, self._certificate.environment)
+            for line in (*tests, *closing_lines(self._certificate)):
                 terminal.write_line(line)
         for problem in dict.fromkeys(self._problems):
             terminal.write_line(f"ERROR: {problem}", red=True)

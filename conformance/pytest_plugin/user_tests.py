@@ -10,8 +10,9 @@ import pytest
 
 from conformance.config.settings import WorkerSettings
 from conformance.devices.launch import prepare
-from conformance.model import Case, Status
+from conformance.model import Status
 from conformance.pytest_plugin.collection import CaseItem, Suite
+from conformance.pytest_plugin.supervised.items import SupervisedItem
 
 
 class UserTests:
@@ -30,7 +31,7 @@ class UserTests:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         runner = self._suite.runner
         for item in items:
-            if runner is None or isinstance(item, CaseItem):
+            if runner is None or isinstance(item, CaseItem | SupervisedItem):
                 continue
             excuse = runner.skiplists.for_test(item.nodeid)
             if excuse and excuse.expects is Status.FAIL:
@@ -45,12 +46,15 @@ class UserTestTally:
     It calls `before_first` as the first of them starts, since that test may crash the process.
     """
 
-    def __init__(self, before_first: Callable[[], None]) -> None:
+    def __init__(
+        self, is_recorded: Callable[[str], bool], before_first: Callable[[], None]
+    ) -> None:
+        self._is_recorded = is_recorded
         self._before_first = before_first
         self._outcomes: dict[str, str] = {}
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        if Case.from_id(nodeid) is None:
+        if not self._is_recorded(nodeid):
             if not self._outcomes:
                 self._before_first()
             self._outcomes[nodeid] = "passed"

@@ -19,6 +19,8 @@ from conformance.config.settings import RunSettings, WorkerInfo
 from conformance.model import Case, encodable
 from conformance.pytest_plugin.collection import Announce, usage_errors
 from conformance.pytest_plugin.recorder import Recorder
+from conformance.pytest_plugin.supervised.plugin import AnnounceFiles, Collected
+from conformance.pytest_plugin.supervised.scheduling import FileQueues
 
 
 class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
@@ -29,25 +31,44 @@ class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
     as the suite grows.
     """
 
+    def __init__(self, config: pytest.Config, log: Any, files: FileQueues) -> None:
+        super().__init__(config, log)
+        self._files = files
+
     @cached_property
     def _positions(self) -> dict[str, int]:
         """The index of each item. xdist has checked that all workers collected the same list."""
         return {nodeid: position for position, nodeid in enumerate(self.collection)}
 
+    @cached_property
+    def _units(self) -> dict[str, str]:
+        """The unit of each supervised test."""
+        return self._files.split(self.collection, len(self.nodes))
+
     def _split_scope(self, nodeid: str) -> str:
         case = Case.from_id(nodeid)
-        return batch_of(case) if case else super()._split_scope(nodeid)
+        if case:
+            return batch_of(case)
+        return self._units.get(nodeid) or super()._split_scope(nodeid)
 
     def _pending_of(self, workload: dict[str, dict[str, bool]]) -> int:
         return sum(map(len, workload.values()))
 
     def _assign_work_unit(self, node: Any) -> None:
-        scope, unit = self.workqueue.popitem(last=False)
+        scope: str | None = next(iter(self.workqueue))
+        if scope in self._units:
+            others = (each for each in self.workqueue if each not in self._units)
+            scope = self._files.next_unit(node) or next(others, None)
+        if scope is None:
+            node.shutdown()
+            return
+        unit = self.workqueue.pop(scope)
         self.assigned_work.setdefault(node, {})[scope] = unit
         node.send_runtest_some([self._positions[nodeid] for nodeid in unit])
 
     def mark_test_complete(self, node: Any, item_index: int, duration: float = 0) -> None:
         self._remove_pending(node, self.collection[item_index])
+        self._files.note(self.collection[item_index], duration)
         self._reschedule(node)
 
     def remove_node(self, node: Any) -> str | None:
@@ -55,6 +76,8 @@ class BatchScheduling(LoadScopeScheduling):  # type: ignore[misc]
         running = next(chain.from_iterable(self.assigned_work[node].values()), None)
         if running:
             self._remove_pending(node, running)
+        unfinished = [scope for scope in self.assigned_work[node] if scope in self._units]
+        self._files.remove_worker(node, unfinished)
         super().remove_node(node)
         return running
 
@@ -77,6 +100,7 @@ class Controller:
         # By default xdist soon stops replacing dead workers, and their cases never run.
         config.option.maxworkerrestart = config.option.maxworkerrestart or "1000"
         self._recorder = recorder
+        self._files = FileQueues()
         self._channels: dict[Any, Any] = {}
         self._hosts: dict[str, list[Any]] = {}
 
@@ -99,18 +123,22 @@ class Controller:
         )
 
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> BatchScheduling:
-        return BatchScheduling(config, log)
+        return BatchScheduling(config, log, self._files)
 
     def pytest_xdist_node_collection_finished(self, node: Any) -> None:
-        info, refusal = self._channels.pop(node).receive(timeout=60)
+        channel = self._channels.pop(node)
+        info, refusal = channel.receive(timeout=60)
         with usage_errors():
             self._recorder.begin(
                 WorkerInfo.model_validate_json(info) if info else ConfigError(refusal)
             )
+        collected = Collected.model_validate_json(channel.receive(timeout=60))
+        self._recorder.plan_tests(collected)
+        self._files.add_worker(node, collected.files, collected.open_file)
 
 
-def worker_settings(config: pytest.Config) -> tuple[RunSettings, Announce]:
-    """Return an xdist worker's settings, and a function that reports back to the controller."""
+def worker_settings(config: pytest.Config) -> tuple[RunSettings, Announce, AnnounceFiles]:
+    """Return an xdist worker's settings, and the functions that report back to the controller."""
     settings, channel = config.workerinput["conformance"]  # type: ignore[attr-defined]
 
     def announce(info: WorkerInfo | ConfigError) -> None:
@@ -119,7 +147,10 @@ def worker_settings(config: pytest.Config) -> tuple[RunSettings, Announce]:
         else:
             channel.send(("", encodable(str(info))))
 
-    return RunSettings.model_validate_json(settings), announce
+    def announce_files(collected: Collected) -> None:
+        channel.send(collected.to_json())
+
+    return RunSettings.model_validate_json(settings), announce, announce_files
 
 
 def _host(spec: Any) -> str:

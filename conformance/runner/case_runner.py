@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from conformance.config.settings import RunSettings
 from conformance.config.skiplist import SkipLists
-from conformance.model import FAILING, Case, Reason, Result
+from conformance.model import FAILING, FIXED_LEVELS, Case, Reason, Result
 from conformance.runner.capacity import has_room_for_spares
 from conformance.runner.cpu_control import CpuControl
 from conformance.runner.diagnoses import Diagnoses
@@ -120,6 +120,17 @@ class CaseRunner:
             supervisor.stop()
         if self._witness_pool:
             self._witness_pool.stop()
+
+    def give_way(self) -> WorkerProcess | None:
+        """Stop the workers before any case has run, since the device may allow only one process.
+
+        If no case is to run, return the first worker instead, unless it has loaded OpInfo.
+        """
+        worker, first = self._settings.worker, None
+        if worker.supervised and worker.level in FIXED_LEVELS and not self._settings.runs_suite:
+            first = self._supervisors[""].pool.take(Role.MAIN)
+        self.stop()
+        return first if isinstance(first, WorkerProcess) else None
 
     def hand_over(self) -> torch.device:
         """Open the device in this process, for a vendor's own tests.

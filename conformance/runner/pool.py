@@ -128,6 +128,19 @@ class WorkerPool:
         if role in self._workers:
             self._workers.pop(role).stop()
 
+    def has(self, role: Role) -> bool:
+        return role in self._workers
+
+    def take(self, role: Role) -> Worker | None:
+        """Hand over that role's worker, if it has one."""
+        return self._workers.pop(role, None)
+
+    def promote(self, role: Role) -> None:
+        """Stop the main worker, and put that role's in its place."""
+        self.discard(Role.MAIN)
+        if worker := self.take(role):
+            self._workers[Role.MAIN] = worker
+
     def discard_unless_healthy(self, role: Role) -> None:
         if role in self._workers and not self._workers[role].is_healthy():
             self._lose(role)

@@ -46,6 +46,7 @@ class WorkerProcess:
         self._loaded = {family.name for family in families_up_to("core")}
         self._patience = patience or max(timeout, _LEAST_START_TIME)
         self._unanswered = 0
+        self._has_joined = False
         variables = settings.profile.variables(settings.configuration)
         self._channel = Channel({**dict.fromkeys(without), **variables})
         self._channel.send(settings.plain())
@@ -54,6 +55,8 @@ class WorkerProcess:
 
     def join(self) -> None:
         """Wait until the worker has opened the device."""
+        if self._has_joined:
+            return
         try:
             reply = self._channel.receive(self._patience)
         except WorkerLostError as lost:
@@ -63,6 +66,17 @@ class WorkerProcess:
             self.stop()
             raise ConfigError(reply["refused"])
         self.info = WorkerInfo.model_validate(reply["info"])
+        self._has_joined = True
+
+    def hand_over(self, function: str, subject: Any) -> None:
+        """Have `module:function(device, subject, requests, send)` answer all further requests.
+
+        This returns at once. That function begins with a reply, which `first_answer` waits for.
+        """
+        self._channel.send({"job": "hand over", "subject": (function, subject)})
+
+    def first_answer(self, seconds: float) -> Any:
+        return self._channel.receive(seconds)["answer"]
 
     def load(self, case: Case) -> None:
         """Ask the worker to import the case's family and OpInfo, without waiting for it."""

@@ -7,6 +7,7 @@ import gc
 import io
 import json
 import os
+import pkgutil
 import queue
 import signal
 import sys
@@ -40,16 +41,19 @@ def main() -> None:
         replies.write(f"\n{REPLY}{json.dumps(reply)}\n")
         replies.flush()
 
-    for reply in _serve(_until_closed(requests), heartbeat=lambda: send({"alive": True})):
+    for reply in _serve(_until_closed(requests), send):
         send(reply)
     os._exit(0)  # a broken backend may hang or crash in its exit handlers
 
 
-def _serve(requests: Iterator[Any], heartbeat: Callable[[], None]) -> Iterator[dict[str, Any]]:
+def _serve(
+    requests: Iterator[Any], send: Callable[[dict[str, Any]], None]
+) -> Iterator[dict[str, Any]]:
     """Open the device as the first request says, and then yield a reply to each request."""
     try:
         with lasting_objects():
-            worker = InProcessWorker(WorkerSettings.model_validate(next(requests)), heartbeat)
+            settings = WorkerSettings.model_validate(next(requests))
+            worker = InProcessWorker(settings, heartbeat=lambda: send({"alive": True}))
     except ConfigError as error:
         yield {"refused": str(error)}
         return
@@ -57,6 +61,10 @@ def _serve(requests: Iterator[Any], heartbeat: Callable[[], None]) -> Iterator[d
     heap = Heap()
     try:
         for request in requests:
+            if request["job"] == "hand over":
+                function, subject = request["subject"]
+                pkgutil.resolve_name(function)(worker.device, subject, requests, send)
+                return
             answer = _answer(worker, **request)
             # Freeing the tensors of an unusable device can abort, and the answer would be lost.
             grown = request["job"] == "run" and heap.has_grown(
