@@ -11,8 +11,13 @@ from conformance.certificate.model import Certificate
 from conformance.certificate.render import RENDERINGS
 from conformance.certificate.results_directory import ResultsDirectory
 from conformance.certificate.scripts import own_scripts
+from conformance.certificate.test_results import (
+    TESTS,
+    header_line,
+    read_unedited_tests,
+    result_line,
+)
 from conformance.certificate.verdict import report_of
-from conformance.certificate.test_results import TESTS, header_line, read_unedited_tests, result_line
 from conformance.model import NO_TESTS, Result, Run, TestReport, TestResult
 
 
