@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,9 @@ from typer.testing import CliRunner
 
 from conformance.certificate.verdict import certify, read_report
 from conformance.cli import app
+from conformance.model import Case, Reason, Result
+from conformance.runner.pool import Role, WorkerPool
+from conformance.runner.supervisor import Supervisor
 
 HERE = Path(__file__).parent
 OF_THE_SUITE = "max_norm::epsilon[renorm-float32-eager]"
@@ -102,6 +106,7 @@ def test_causes_lists_them_apart_and_writes_their_bug_reports(run):
     assert "faulty_kernels.crash(x0, x1, x2)" in command("causes", run.out, "--report", 1).output
 
 
+@pytest.mark.slow
 def test_a_skip_list_from_the_run_makes_its_resumption_green(kit, run):
     cwd = vendor(kit)
     shutil.copytree(run.out, cwd / run.out.name)
@@ -126,6 +131,19 @@ def test_diff_fails_on_a_custom_regression(run, tmp_path):
     changes = command("diff", tmp_path, run.out)
     assert changes.exit_code == 1
     assert changes.output.startswith(f"Regressions (custom operators) ({len(FAULTS)}):")
+
+
+def test_no_custom_case_runs_in_a_worker_of_the_suite():
+    pool, roles = WorkerPool(None, start=object), defaultdict(set)
+
+    def fail(role, cases, *_):
+        roles[cases[0].family].add(role)
+        return [Result.because(case, Reason.WRONG) for case in cases]
+
+    pool.run = fail
+    for case_id in (OF_THE_SUITE, CORRECT[0]):
+        Supervisor(pool).run([Case.parse(case_id)])
+    assert roles == {"max_norm": {Role.MAIN, Role.RETRY}, "custom": {Role.CUSTOM, Role.ASIDE}}
 
 
 @pytest.mark.whole

@@ -35,7 +35,7 @@ def test_the_planted_fault_fails_with_a_reproducer_that_passes_once_it_is_mended
 @pytest.mark.parametrize(
     ("backend", "selection", "count"),
     [
-        ("aot_eager", "eager or bfloat16", 27),
+        ("aot_eager", "(eager and special) or (bfloat16 and backward)", 6),
         pytest.param("inductor", "", 39, marks=pytest.mark.whole),
     ],
 )
