@@ -11,15 +11,13 @@ from conformance.model import Status, TestId, TestResult
 
 _LONGEST_MESSAGE = 1000
 _LONGEST_DETAIL = 4000
-# PyTorch appends a command to each exception. It would run the test without the profile.
-_PYTORCHS_ADVICE = "To execute this test, run the following"
 
 
 def exception_text(error: BaseException) -> str:
     """Give an exception's type and message, without PyTorch's wrapper around it."""
     if type(error) is Exception and error.__cause__:
         error = error.__cause__
-    return f"{type(error).__name__}: {str(error).partition(_PYTORCHS_ADVICE)[0]}".strip()
+    return f"{type(error).__name__}: {error}".strip()
 
 
 def result_from(test: TestId, reports: Sequence[pytest.TestReport], fallback: str) -> TestResult:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import faulthandler
 import gc
+import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import nullcontext, suppress
 from typing import Any
@@ -36,6 +37,8 @@ def serve(
 ) -> None:
     """Reply with the file's listing, and then answer requests until one says to finish."""
     request = FileRequest.model_validate(subject)
+    # PyTorch would append a command to each exception, which runs the test without the profile.
+    os.environ.setdefault("PYTORCH_PRINT_REPRO_ON_FAILURE", "0")
     gc.disable()  # what is made while the file is collected lasts as long as the process
     try:
         generic = GenericTests(device.torch_device) if request.is_generic else None
@@ -94,6 +97,8 @@ class FileSession:
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, int, int]:
         for name in self._defaults.keys() - _SHARED_OPTIONS:
             setattr(config.option, name, self._defaults[name])
+        if config.option.tbstyle in ("no", "line"):  # the report needs a traceback all the same
+            config.option.tbstyle = "short"
         config.args = [str(self._request.path)]
         return (yield)
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import asdict
+from typing import Any
 
 from conformance.config.settings import RunSettings
 from conformance.config.skiplist import SkipLists
@@ -51,7 +52,7 @@ class FileRunner:
         """List a file's tests. Its worker stays, to run them."""
         self.open(request)
         try:
-            self._pool.call(Role.MAIN, "check", None, self._settings.timeout)
+            self._call(Role.MAIN, "check", None, _LEAST_IMPORT_TIME)
         except _NotImportedError as error:
             return Listing(problem=str(error))
         except (WorkerLostError, DeviceGoneError) as error:
@@ -71,7 +72,8 @@ class FileRunner:
         second = self._attempt(role, test, following if role is Role.MAIN else None)
         if second.status in (Status.ERROR, Status.SKIPPED):  # they say nothing of the test
             return first
-        if second.status is Status.PASS and role is Role.RETRY:  # the first process may be to blame
+        # The first process may be to blame, or may have made way on a device that allows only one.
+        if role is Role.RETRY and (second.status is Status.PASS or not self._pool.has(Role.MAIN)):
             self._pool.promote(Role.RETRY)
         return first.retried(second)
 
@@ -96,7 +98,7 @@ class FileRunner:
         self._keep_a_spare()
         subject = asdict(test), following and following.id
         try:
-            answer = self._pool.call(role, "test", subject, self._settings.timeout)
+            answer = self._call(role, "test", subject, self._settings.timeout)
         except WorkerLostError as lost:
             output = str(lost).removeprefix(lost.what_happened).removeprefix("; ")
             status = STATUS_FOR[lost.reason]
@@ -111,6 +113,13 @@ class FileRunner:
         if result.status is Status.FAIL or result.by_file == "xfail":
             self._pool.discard_unless_healthy(role)
         return result
+
+    def _call(self, role: Role, job: str, subject: Any, seconds: float) -> Any:
+        try:
+            return self._pool.call(role, job, subject, seconds)
+        except KeyboardInterrupt:  # that worker has been stopped, and cannot be asked to finish
+            self._pool.stop()
+            raise
 
     def _keep_a_spare(self) -> None:
         is_merited = len(self._listing.tests) >= _TESTS_THAT_MERIT_A_SPARE

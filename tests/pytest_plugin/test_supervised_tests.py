@@ -1,6 +1,8 @@
 """PyTorch's device-generic files, and a vendor's own, run on the device in supervised workers."""
 
+import signal
 import subprocess
+import time
 from xml.etree import ElementTree
 
 import pytest
@@ -169,14 +171,14 @@ def test_a_run_with_nothing_to_run_is_refused(kit, args, complaint):
 
 def test_a_device_that_pytorch_does_not_list_gets_the_tests_or_an_error_that_says_why(kit):
     lazy = "--device=lazy", f"--conformance-profile={SIM.parent / 'backends/lazy.yaml'}"
-    files = "test/test_only_cuda.py", MATH, "-k", "on_the_device"
+    files = "test/test_only_cuda.py", MATH, "-k", "on_the_device", "-n", "1"
     run = kit.run(*lazy, ALONE, *files, cwd=checkout(kit), env={"EXPECTED_DEVICE": "lazy"})
     assert recorded_tests(run.out)["test_is_on_the_device_lazy"]["status"] == "pass"
     why = "it has no test for lazy: it instantiates its classes with only_for=('cpu', 'cuda')"
     assert (run.code, why in run.output) == (1, True), run.output
 
 
-@pytest.mark.slow
+@pytest.mark.whole
 def test_shards_under_xdist_merge_and_a_resumed_run_adds_only_what_was_skipped(kit):
     cwd = checkout(kit, **{"known.yaml": KNOWN})
     common = f"{MATH}::TestMathSIM", "--conformance-skiplist=known.yaml"
@@ -195,6 +197,24 @@ def test_shards_under_xdist_merge_and_a_resumed_run_adds_only_what_was_skipped(k
     now_passing = results["test_agrees_abs_sim_float64"]
     assert (now_passing["status"], now_passing["excuse"]["reason"]) == ("pass", "once broken")
     assert "The report holds" in command("verify", run.out).output
+
+
+@pytest.mark.whole
+def test_an_interrupted_run_keeps_its_results_and_lf_finds_a_failure(kit):
+    cwd, journal = checkout(kit), "conformance-report/tests.jsonl"
+    env = ON_SIM | {"SIM_TROUBLES": "raises@neg@float64"}
+    process = kit.start_eager_sim(MATH, ALONE, cwd=cwd, env=env)
+    while process.poll() is None and not (
+        (cwd / journal).exists() and "only_on_the_cpu" in (cwd / journal).read_text()
+    ):
+        time.sleep(0.2)
+    time.sleep(1)  # the test that hangs comes next
+    process.send_signal(signal.SIGTERM)
+    output, _ = process.communicate(timeout=120)
+    assert (process.returncode, "5 not run" in output) == (2, True), output
+    assert "The report holds" in command("verify", cwd / "conformance-report").output
+    run = kit.eager_sim(MATH, ALONE, "--lf", cwd=cwd, env=ON_SIM)
+    assert (run.code, [*recorded_tests(run.out)]) == (0, ["test_agrees_neg_sim_float64"])
 
 
 @pytest.mark.whole
