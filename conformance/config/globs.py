@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable
 from fnmatch import translate
 from functools import cache
 
-_PIECE = 6  # characters; long enough that few names share the rarest piece of one
+# Generated names share all their short pieces, so a glob is filed under as long a one as it has.
+_PIECE_SIZES = (32, 16, 8, 4)
 _WILDCARD = re.compile(r"[*?]|\[!?\]?[^\]]*\]")
 
 
@@ -29,7 +30,7 @@ class Globs:
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = set(patterns)
         pieces = {
-            pattern: [piece for text in _WILDCARD.split(pattern) for piece in _pieces(text)]
+            pattern: _longest_pieces(pattern)
             for pattern in self._patterns
             if glob.has_magic(pattern)
         }
@@ -39,14 +40,21 @@ class Globs:
         for pattern, some in pieces.items():
             if some:
                 self._filed[min(some, key=counts.__getitem__)].append(pattern)
+        self._sizes = set(map(len, self._filed))
 
     def matching(self, text: str) -> set[str]:
         """Return the patterns that match the text. One that equals it does, brackets and all."""
-        shared = self._filed.keys() & _pieces(text) if self._filed else ()
+        shared = {p for size in self._sizes for p in _pieces(text, size) if p in self._filed}
         near = [*self._short, *(pattern for piece in shared for pattern in self._filed[piece])]
         found = {pattern for pattern in near if matcher(pattern)(text)}
         return found | {text} if text in self._patterns else found
 
 
-def _pieces(text: str) -> list[str]:
-    return [text[start : start + _PIECE] for start in range(len(text) - _PIECE + 1)]
+def _longest_pieces(pattern: str) -> list[str]:
+    literals = _WILDCARD.split(pattern)
+    by_size = ([p for text in literals for p in _pieces(text, size)] for size in _PIECE_SIZES)
+    return next(filter(None, by_size), [])
+
+
+def _pieces(text: str, size: int) -> list[str]:
+    return [text[start : start + size] for start in range(len(text) - size + 1)]

@@ -14,13 +14,14 @@ from conformance.config.skiplist_entry import Entry
 from conformance.config.supervised import SupervisedIndex
 from conformance.model import FAILING, Environment, Status, TestResult
 
+_SINGLE_TESTS = ("name", "stem", "keyword")  # the fields that can name one test
 # An entry is judged pattern by pattern in one of these fields; of two as long, in the earlier.
-_NAMING_FIELDS = ("name", "stem", "keyword", "method", "op", "dtype", "cls", "file", "test")
+_NAMING_FIELDS = (*_SINGLE_TESTS, "method", "op", "dtype", "cls", "file", "test")
 _FATES = (
     "now pass",
     "pass in part",
     "still fail",
-    "were not run (see --conformance-no-skiplist)",
+    "did not run (see --conformance-only-skipped)",
     "are skipped by their own files",
     "select no test of this run",
 )
@@ -74,7 +75,7 @@ class Usages:
             has_passed(result) or result.status is Status.UNSUPPORTED for result in results
         ):
             return False
-        if usage.key in ("name", "stem") and any(r.test.name == pattern for r in results):
+        if usage.key in _SINGLE_TESTS and any(r.test.name == pattern for r in results):
             return True
         if not {result.test.file for result in results} <= self.whole_files:
             return False
@@ -102,8 +103,8 @@ class Usages:
     def summary(self) -> str:
         """Count the patterns by what became of their tests."""
         counts = Counter(_fate(some) for usage in self.each for some in usage.by_pattern.values())
-        fates = ", ".join(f"{counts[fate]} {fate}" for fate in _FATES if counts[fate])
-        return f"Of {counts.total()} names for tests: {fates or 'none applies to this run'}"
+        fates = "; ".join(f"{fate}: {counts[fate]}" for fate in _FATES if counts[fate])
+        return f"Names that {fates}" if fates else "No entry for tests applies to this run"
 
 
 def _fate(results: Sequence[TestResult]) -> str:
@@ -121,6 +122,6 @@ def _unused(position: int, listed: LocatedEntry) -> Usage:
 def _naming_field(entry: Entry) -> str:
     """Choose the field with the most patterns, unless the entry names single tests."""
     given = [name for name in _NAMING_FIELDS if getattr(entry, name) not in ((), ANYTHING)]
-    if given and given[0] in ("name", "stem", "keyword"):
+    if given and given[0] in _SINGLE_TESTS:
         return given[0]
     return max(given, key=lambda name: len(getattr(entry, name)), default="op")

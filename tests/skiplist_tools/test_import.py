@@ -279,6 +279,7 @@ def test_a_hostile_reason_stays_text(tmp_path):
     ("name", "text", "complaint"),
     [
         ("a.json", '{\n"x": [}', "a.json:2: not valid JSON"),
+        ("a.json", '{"DTYPE": "no such dtype"}', "so it lists no tests"),
         ("a.json", "[]", "expected an object"),
         ("a.json", "[" * 100_000, "not valid JSON"),
         ("a.json", json.dumps(TYPES), "import it with the list"),

@@ -128,7 +128,9 @@ def test_check_names_the_imported_skips_that_pass_and_update_prunes_them(report,
     assert ran.exit_code == 1
     assert "known.yaml:5: passes: test_out_op1_npu_int8\n" in ran.output
     assert "passes in part: test_out_op2_npu (1 of 2 tests" in ran.output
-    assert "1 now pass, 1 pass in part, 1 still fail, 1 select no test of this run" in ran.output
+    assert (
+        "now pass: 1; pass in part: 1; still fail: 1; select no test of this run: 1" in ran.output
+    )
 
     command("skiplist", "update", folder, "-o", known)
     assert known.read_text() == text

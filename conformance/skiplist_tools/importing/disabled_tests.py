@@ -59,6 +59,8 @@ def read(sources: Sequence[Source]) -> None:
 
 
 def _read_list(source: Source, tests: dict[str, Any], causes: dict[str, str], base: _When) -> None:
+    if tests and not any(map(_is_listing, tests.values())):
+        raise source.error(None, "no value is [issue, [platform, ...]], so it lists no tests")
     is_npu = source.format == "torch-npu"
     known = _CHIPS if is_npu else _PLATFORMS
     unknown: dict[str, None] = {}
