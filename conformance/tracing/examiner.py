@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import torch
 
 from conformance.config.defects import KnownDefects
 from conformance.devices.call import DeviceError
@@ -26,6 +27,20 @@ TOO_LARGE = "it is too large, and has no part that can be judged alone"
 _LARGEST = 2**26  # elements in one tensor
 _LARGEST_FOR_A_SAMPLE = 2**20
 _MOST_SAVED = 64
+_MOST_THREADS = 4
+
+
+def _started_thread() -> ThreadPoolExecutor:
+    """Start a thread whose operators use few others, and leave the script's number as it is.
+
+    A reference is many small operators. Each would wait for the slowest of all the host's cores.
+    """
+    thread, scripts = ThreadPoolExecutor(1, "conformance-trace"), torch.get_num_threads()
+    thread.submit(torch.get_num_threads).result()  # or its first operator would reset the number
+    if scripts > _MOST_THREADS:
+        thread.submit(torch.set_num_threads, _MOST_THREADS).result()
+        torch.set_num_threads(scripts)  # which is what a new thread starts with
+    return thread
 
 
 class Examiner:
@@ -38,8 +53,7 @@ class Examiner:
     def __init__(self, device: Device, known: KnownDefects, journal: Journal) -> None:
         self.failures = 0
         self._device, self._known, self._journal = device, known, journal
-        self._thread = ThreadPoolExecutor(1, "conformance-trace")
-        self._thread.submit(int).result()  # which starts it, before new threads are traced
+        self._thread = _started_thread()  # now, since later threads are traced
         self._rng = np.random.default_rng(0)
         self._saved: set[tuple[str, str, bool]] = set()
 

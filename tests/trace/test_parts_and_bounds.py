@@ -1,5 +1,7 @@
 """A part is a right call of its own, and a bound follows the size of the values."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import torch
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ from conformance.numerics.dtypes import BFLOAT16, FLOAT32
 from conformance.numerics.layouts import with_strides
 from conformance.numerics.operand import Operand
 from conformance.tracing.arguments import constant_of, signature_of
+from conformance.tracing.examiner import _started_thread
 from conformance.tracing.kernels import kernel_of, tensors_in
 from conformance.tracing.parts import Observed, parts_of
 from conformance.tracing.reference import Reference
@@ -89,3 +92,15 @@ def test_an_argument_comes_back_from_a_signatures_text(value):
     signature = signature_of(kernel_of(aten.add.Tensor), {"other": value}, "cpu")
     read = Signature.model_validate_json(signature.to_json()).arguments["other"]
     assert repr(constant_of(read, None)) == repr(value)
+
+
+def test_references_use_few_threads_and_the_script_keeps_its_own():
+    before = torch.get_num_threads()
+    torch.set_num_threads(9)
+    try:
+        with _started_thread() as thread, ThreadPoolExecutor(1) as later:
+            thread.submit(lambda: torch.ones(10**6).sum()).result()
+            counts = [each.submit(torch.get_num_threads).result() for each in (thread, later)]
+        assert (counts, torch.get_num_threads()) == ([4, 9], 9)
+    finally:
+        torch.set_num_threads(before)
