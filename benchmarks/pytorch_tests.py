@@ -25,7 +25,9 @@ def run(name: str, args: list[str], variables: dict[str, str], out: Path) -> tup
     junit.unlink(missing_ok=True)
     command = [sys.executable, "-m", "pytest", "-q", f"--junitxml={junit}", *args]
     start = time.monotonic()
-    with log.open("wb") as output:
+    with log.open("wb") as output, tempfile.TemporaryDirectory() as cache:
+        # Some CUDA kernels are compiled on first use, and the second run must not find them ready.
+        variables = variables | {"PYTORCH_KERNEL_CACHE_PATH": cache, "CUDA_CACHE_PATH": cache}
         subprocess.run(command, env=os.environ | variables, stdout=output, stderr=output)
     seconds = time.monotonic() - start
     outcomes = dict(
