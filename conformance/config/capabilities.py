@@ -4,13 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-FLOAT8_NAMES = (
-    "float8_e4m3fn",
-    "float8_e5m2",
-    "float8_e4m3fnuz",
-    "float8_e5m2fnuz",
-    "float8_e8m0fnu",
-)
+from conformance.model import OPTIONAL_DTYPE_NAMES
 
 _OF_THE_RUNTIME = {
     "accelerator": "the functions of torch.accelerator",
@@ -44,6 +38,9 @@ CAPABILITIES = {
             for name, meaning in _OF_THE_RUNTIME.items()
         ),
         Capability("autocast", "mixed precision under torch.autocast", has_cases=True),
-        *(Capability(name, f"tensors of torch.{name}") for name in FLOAT8_NAMES),
+        *(
+            Capability(name, f"tensors of torch.{name}", has_cases=True, level="full")
+            for name in OPTIONAL_DTYPE_NAMES
+        ),
     )
 }

@@ -16,16 +16,11 @@ from pydantic import Field, model_validator
 from conformance.config.document import Section
 from conformance.config.globs import Globs
 from conformance.config.selector import ANYTHING, OneOrMore, Ops, Patterns, folded, known
-from conformance.model import DTYPE_NAMES, TestId
+from conformance.model import COMMON_DTYPE_NAMES, DTYPE_NAMES, TestId
 
 # An entry with any of these fields selects supervised tests.
 NAME_FIELDS: tuple[str, ...] = ("file", "cls", "method", "name", "stem", "keyword")
-TEST_DTYPE_NAMES = (
-    *DTYPE_NAMES,
-    *("uint16", "uint32", "uint64", "complex32", "float4_e2m1fn_x2"),
-    *("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"),
-    *("qint8", "quint8", "qint32", "quint4x2", "quint2x4"),
-)
+TEST_DTYPE_NAMES = (*DTYPE_NAMES, "qint8", "quint8", "qint32", "quint4x2", "quint2x4")
 Dtypes: Any = Annotated[
     tuple[Annotated[str, known(TEST_DTYPE_NAMES, "dtype", globs=True)], ...],
     Field(min_length=1),
@@ -34,7 +29,7 @@ Dtypes: Any = Annotated[
 
 _REMEMBERED_TEXTS = 2048
 # What PyTorch's `remove_device_and_dtype_suffixes` removes. It knows no other device by name.
-_SUFFIXES = re.compile(rf"(_(cpu|cuda|privateuse1))?_({'|'.join(DTYPE_NAMES)})$")
+_SUFFIXES = re.compile(rf"(_(cpu|cuda|privateuse1))?_({'|'.join(COMMON_DTYPE_NAMES)})$")
 
 
 class ByName(Section):

@@ -11,11 +11,12 @@ from functools import partial
 
 import torch
 
-from conformance.config.capabilities import CAPABILITIES, FLOAT8_NAMES
+from conformance.config.capabilities import CAPABILITIES
 from conformance.config.profile import Profile
 from conformance.devices import torch_private
 from conformance.devices.adapter import attempt
 from conformance.devices.runtime import allocators, graph_class, is_accelerator, module_of
+from conformance.model import OPTIONAL_DTYPE_NAMES
 
 
 def capabilities(profile: Profile, tensor: torch.Tensor) -> dict[str, bool]:
@@ -74,5 +75,5 @@ _REFUSALS: dict[str, Callable[[torch.Tensor], bool]] = {
     "generators": lambda x: attempt(lambda: torch.Generator(x.device)) is None,
     "dlpack": lambda x: attempt(x.__dlpack_device__) is None,
     "autocast": _refuses_autocast,
-    **{name: partial(_has_no_dtype, name) for name in FLOAT8_NAMES},
+    **{name: partial(_has_no_dtype, name) for name in OPTIONAL_DTYPE_NAMES},
 }

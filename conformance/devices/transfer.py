@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from conformance.numerics.dtypes import COMPLEX32, DTYPES, Array, DType
+from conformance.numerics.dtypes import COMPLEX32, DTYPES, FLOAT16, QUANTISED, Array, DType
 
 _MOST_TO_QUEUE = 2**16  # the most elements that are copied with non_blocking=True
+_QUANTISED = {dtype.name: dtype for dtype in QUANTISED}
 
 
 def torch_dtype(dtype: DType) -> torch.dtype:
@@ -23,21 +24,24 @@ def dtype_name(of: torch.Tensor | torch.dtype) -> str:
 
 def upload(values: Array, dtype: DType, torch_device: torch.device) -> torch.Tensor:
     """Return a contiguous tensor on the device with exactly these values."""
-    if dtype.is_complex or dtype.accumulator is dtype:
-        memory = np.asarray(values, dtype.host, order="C")
-    else:
-        memory = np.asarray(dtype.bits_of(values), np.uint16, order="C")
+    memory = np.asarray(_stored(values, dtype), order="C")
     # Copy into torch's own memory, which has the usual alignment. A tensor that shares NumPy's
     # memory could not be resized.
-    stored = torch.complex64 if dtype is COMPLEX32 else torch_dtype(dtype)
-    host = torch.empty(memory.shape, dtype=stored, device="cpu")
+    host = torch.empty(np.shape(values), dtype=torch_dtype(dtype), device="cpu")
+    assert memory.nbytes == host.nbytes, f"the kit has the wrong size for {dtype}"
     ctypes.memmove(host.data_ptr(), memory.ctypes.data, memory.nbytes)
-    host = host.to(torch.complex32) if dtype is COMPLEX32 else host
     return (
         host
         if torch_device.type == "cpu"
         else host.to(torch_device, non_blocking=_may_queue(host, torch_device))
     )
+
+
+def _stored(values: Array, dtype: DType) -> Array:
+    """Return an array with the bytes that torch stores for these values."""
+    if dtype is COMPLEX32:
+        return FLOAT16.bits_of(np.stack([np.real(values), np.imag(values)], axis=-1))
+    return np.asarray(values, dtype.host) if dtype.accumulator is dtype else dtype.bits_of(values)
 
 
 def download_all(tensors: Sequence[torch.Tensor]) -> list[Array]:
@@ -64,6 +68,9 @@ def download(tensor: torch.Tensor) -> Array:
     if host.dtype in (torch.float16, torch.bfloat16):
         bits = host.resolve_neg().view(torch.int16).numpy(force=True).view(np.uint16)
         return DTYPES[dtype_name(host)].from_bits(bits)
+    if dtype := _QUANTISED.get(dtype_name(host)):
+        codes = np.array(host.view(torch.uint8).numpy(force=True))
+        return dtype.from_bits(codes) if dtype.is_float else codes
     if host.dtype is torch.complex32:
         host = host.to(torch.complex64)
     return np.array(host.numpy(force=True))

@@ -10,7 +10,7 @@ from conformance.config.conventions import Convention
 from conformance.config.families import family_of
 from conformance.config.selector import ANYTHING, applying
 from conformance.devices.device import Device
-from conformance.model import DTYPE_NAMES, Case, Reason
+from conformance.model import DTYPE_NAMES, OPTIONAL_DTYPE_NAMES, Case, Reason
 from conformance.numerics.approx import documented
 from conformance.numerics.dtypes import DType
 from conformance.numerics.nested import leaves
@@ -101,13 +101,19 @@ def _capabilities_for(sample: Sample) -> list[str]:
         "backward": sample.grad_output is not None,
         "fused_optimizers": sample.kwargs.get("fused") is True,
     }
-    return [*sample.op.needs, *(name for name, needed in needs.items() if needed)]
+    dtypes = sorted(_dtypes_of_arguments(sample).intersection(OPTIONAL_DTYPE_NAMES))
+    return [*sample.op.needs, *(name for name, needed in needs.items() if needed), *dtypes]
+
+
+def _dtypes_of_arguments(sample: Sample) -> set[str]:
+    arguments = leaves([sample.args, *sample.kwargs.values()])
+    named = {x.name for x in arguments if isinstance(x, DType)}
+    return named | {x.dtype.name for x in sample.operands}
 
 
 def _dtypes_in(sample: Sample) -> set[str]:
     """Return the dtypes of a call's arguments and results, which need not be the case's dtype."""
-    used = {x.dtype.name for x in sample.operands}
-    used |= {x.name for x in leaves([sample.args, *sample.kwargs.values()]) if isinstance(x, DType)}
+    used = _dtypes_of_arguments(sample)
     if sample.op.canonical_form is None:
         used |= {expected.dtype.name for expected in documented(sample.expectation())}
     return used

@@ -1,13 +1,16 @@
 """The vocabulary that every layer shares: cases, statuses, results and the facts of a run."""
 
 from conformance.model.case import (
+    COMMON_DTYPE_NAMES,
     DTYPE_NAMES,
     FIXED_LEVELS,
+    FLOAT8_NAMES,
     FLOAT_NAMES,
     INTEGER_NAMES,
     LEVELS,
     MODE_NAMES,
     MODES,
+    OPTIONAL_DTYPE_NAMES,
     Area,
     Case,
     Mode,
@@ -36,10 +39,12 @@ from conformance.model.test_id import TestId
 from conformance.model.test_result import NO_TESTS, TestFile, TestReport, TestResult
 
 __all__ = [
+    "COMMON_DTYPE_NAMES",
     "DTYPE_NAMES",
     "EVERY_FLOAT32",
     "FAILING",
     "FIXED_LEVELS",
+    "FLOAT8_NAMES",
     "FLOAT_NAMES",
     "INHERITED",
     "INTEGER_NAMES",
@@ -47,6 +52,7 @@ __all__ = [
     "MODES",
     "MODE_NAMES",
     "NO_TESTS",
+    "OPTIONAL_DTYPE_NAMES",
     "PASSING",
     "SPECIAL_VALUES",
     "STATUS_FOR",

@@ -13,7 +13,21 @@ LEVELS = ("smoke", "core", "full", "exhaustive")
 FIXED_LEVELS = ("smoke", "core")
 FLOAT_NAMES = ("float16", "bfloat16", "float32", "float64")
 INTEGER_NAMES = ("int8", "uint8", "int16", "int32", "int64")
-DTYPE_NAMES = (*FLOAT_NAMES, *INTEGER_NAMES, "bool", "complex64", "complex128")
+COMMON_DTYPE_NAMES = (*FLOAT_NAMES, *INTEGER_NAMES, "bool", "complex64", "complex128")
+FLOAT8_NAMES = (
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "float8_e4m3fnuz",
+    "float8_e5m2fnuz",
+    "float8_e8m0fnu",
+)
+# PyTorch has few operators for these, so each is also a capability that a device may lack.
+OPTIONAL_DTYPE_NAMES = (
+    *("complex32", "uint16", "uint32", "uint64"),
+    *FLOAT8_NAMES,
+    "float4_e2m1fn_x2",
+)
+DTYPE_NAMES = (*COMMON_DTYPE_NAMES, *OPTIONAL_DTYPE_NAMES)
 
 _CASE_ID = re.compile(r"(\w+)::(\w+)\[([^-]+)-(\w+)-(\w+)(?:\+([\w-]+))?\]")
 

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from conformance.numerics.formats import NumberFormat
+
 Array = NDArray[Any]
 
 _EXPONENT_BITS = np.int64(0x7FF << 52)
@@ -17,7 +19,7 @@ _SHORT = 1000  # for fewer elements than this, NumPy's own float16 conversion is
 
 @dataclass(frozen=True, eq=False)
 class DType:
-    """A torch dtype. On the host, float16 and bfloat16 values are held in float32 arrays."""
+    """A torch dtype. On the host, floats of 16 bits and fewer are held in float32 arrays."""
 
     name: str
     host: type[np.generic]  # the NumPy type that holds its values
@@ -78,7 +80,7 @@ class DType:
             return -highest, highest
         if self.host is np.bool_:
             return False, True
-        info = np.iinfo(self.name)
+        info = np.iinfo(np.dtype(self.host).name)
         return info.min, info.max
 
     @cached_property
@@ -134,7 +136,8 @@ class DType:
     def bits_of(self, values: Array) -> Array:
         """Return the bit patterns of float16 or bfloat16 values that are held in float32."""
         bits = np.asarray(values, np.float32).view(np.uint32)
-        return bits >> 16 if self is BFLOAT16 else _float16_tables()[0].take(bits >> 13)
+        halves = bits >> 16 if self is BFLOAT16 else _float16_tables()[0].take(bits >> 13)
+        return np.asarray(halves, np.uint16)
 
     def from_bits(self, bits: Array) -> Array:
         """Return the values, in float32, of float16 or bfloat16 bit patterns."""
@@ -147,6 +150,43 @@ class DType:
         if array.dtype.kind == "f" or array.size == 0:
             return False
         return max(-int(array.min()), int(array.max())) <= 2**self.digits
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Float8(DType):
+    """An 8-bit float. Its range and its special values follow no rule, so its format gives them."""
+
+    format: NumberFormat
+
+    @classmethod
+    def named(cls, name: str) -> Float8:
+        info = (format := NumberFormat(name)).info
+        return cls(name, np.float32, info.nmant + 1, info.maxexp - 1, format=format)
+
+    @cached_property
+    def itemsize(self) -> int:
+        return 1
+
+    @cached_property
+    def min_exponent(self) -> int:
+        return int(self.format.info.minexp)
+
+    @cached_property
+    def limits(self) -> tuple[Any, Any]:
+        return float(self.format.info.min), self.format.largest
+
+    @cached_property
+    def accumulator(self) -> DType:
+        return FLOAT32
+
+    def round(self, values: ArrayLike) -> Array:
+        return self.format.round(values)
+
+    def bits_of(self, values: Array) -> Array:
+        return self.format.encode(values)
+
+    def from_bits(self, bits: Array) -> Array:
+        return self.format.decode(bits)
 
 
 @cache
@@ -174,6 +214,16 @@ BOOL = DType("bool", np.bool_)
 COMPLEX64 = DType("complex64", np.complex64, part=FLOAT32)
 COMPLEX128 = DType("complex128", np.complex128, part=FLOAT64)
 COMPLEX32 = DType("complex32", np.complex64, part=FLOAT16)
+UINT16 = DType("uint16", np.uint16)
+UINT32 = DType("uint32", np.uint32)
+UINT64 = DType("uint64", np.uint64)
+E4M3FN = Float8.named("float8_e4m3fn")
+E5M2 = Float8.named("float8_e5m2")
+E4M3FNUZ = Float8.named("float8_e4m3fnuz")
+E5M2FNUZ = Float8.named("float8_e5m2fnuz")
+E8M0FNU = Float8.named("float8_e8m0fnu")
+# An element is a byte with two values, and is held as that byte: see `formats.pack_float4`.
+FLOAT4_PAIR = DType("float4_e2m1fn_x2", np.uint8)
 
 FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 INTEGERS = (INT8, UINT8, INT16, INT32, INT64)
@@ -181,6 +231,8 @@ COMPLEXES = (COMPLEX64, COMPLEX128)
 NUMBERS = (*FLOATS, *INTEGERS)
 EVERY_DTYPE = (*NUMBERS, BOOL)  # every dtype that can be ordered, so no complex ones
 WITH_COMPLEX = (*EVERY_DTYPE, *COMPLEXES)
-# No case has these, but a few operators return them.
-_RARE = (COMPLEX32, *(DType(f"uint{bits}", getattr(np, f"uint{bits}")) for bits in (16, 32, 64)))
-DTYPES = {dtype.name: dtype for dtype in (*WITH_COMPLEX, *_RARE)}
+# PyTorch has few operators for the dtypes below, and a device need not have them at all.
+RARE = (COMPLEX32, UINT16, UINT32, UINT64)
+FLOAT8S = (E4M3FN, E5M2, E4M3FNUZ, E5M2FNUZ, E8M0FNU)
+QUANTISED = (*FLOAT8S, FLOAT4_PAIR)
+DTYPES = {dtype.name: dtype for dtype in (*WITH_COMPLEX, *RARE, *QUANTISED)}

@@ -17,9 +17,9 @@ import torch
 
 from conformance.devices import torch_private
 from conformance.devices.transfer import download, dtype_name, torch_dtype
-from conformance.model import DTYPE_NAMES
+from conformance.model import COMMON_DTYPE_NAMES
 from conformance.numerics import tolerances
-from conformance.numerics.dtypes import DTYPES, WITH_COMPLEX, DType
+from conformance.numerics.dtypes import DTYPES, QUANTISED, WITH_COMPLEX, DType
 from conformance.numerics.operand import Operand
 from conformance.numerics.tolerances import Bound
 from conformance.opinfo import cpu
@@ -97,7 +97,7 @@ class Entry:
         """Return the dtypes that are listed for the device and that the CPU has a reference for."""
         on_host = self.claimed("cpu", backward)
         on_host |= _SIXTEEN_BITS if "float32" in on_host else set()
-        return self.claimed(device_type, backward) & on_host & set(DTYPE_NAMES)
+        return self.claimed(device_type, backward) & on_host & set(COMMON_DTYPE_NAMES)
 
     @cached_property
     def operator(self) -> Operator:
@@ -256,17 +256,20 @@ def seeded(seed: int) -> Iterator[None]:
 def as_data(original: Sample, conversions: dict[DType, DType]) -> Sample:
     """Convert a sample's torch objects to plain data, or raise NotPlainDataError."""
     grad_operands: set[Operand] = set()
+    # A device need not have 8-bit floats, so they appear only in their own cases.
+    is_quantised = any(dtype in QUANTISED for dtype in conversions.values())
+    known = {name for name, dtype in DTYPES.items() if is_quantised or dtype not in QUANTISED}
 
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):
-            if leaf.layout is not torch.strided or dtype_name(leaf) not in DTYPES:
+            if leaf.layout is not torch.strided or dtype_name(leaf) not in known:
                 raise NotPlainDataError
             dtype = DTYPES[dtype_name(leaf)]
             operand = Operand.of(np.array(download(leaf), order="C"), conversions.get(dtype, dtype))
             if leaf.requires_grad:
                 grad_operands.add(operand)
             return operand
-        if isinstance(leaf, torch.dtype) and dtype_name(leaf) in DTYPES:
+        if isinstance(leaf, torch.dtype) and dtype_name(leaf) in known:
             return DTYPES[dtype_name(leaf)]
         if isinstance(leaf, torch.device) or (isinstance(leaf, str) and leaf in _DEVICE_NAMES):
             return DEVICE

@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
-from conformance.config.capabilities import FLOAT8_NAMES
 from conformance.devices.device import Device
 from conformance.devices.launch import brief
 from conformance.devices.runtime import allocators, graph_class, rng_state
+from conformance.model import OPTIONAL_DTYPE_NAMES
 
 _SAYS_ABSENT = re.compile(
     r"(?i)(n't|not|no) (\w+ )?(support|implement)|unsupported|unimplemented|could not run"
@@ -105,7 +105,7 @@ def _autocast_product(device: torch.device) -> None:
 
 
 def _round_trip(name: str, device: torch.device) -> None:
-    x = torch.ones(4).to(getattr(torch, name))
+    x = torch.zeros(32, dtype=torch.uint8).view(getattr(torch, name))
     on_device = x.to(device)
     if on_device.dtype is not x.dtype:
         raise NotImplementedError(f"a tensor sent to the device becomes {on_device.dtype}")
@@ -126,5 +126,5 @@ _USES: dict[str, list[Callable[[torch.device], object]]] = {
     "generators": [lambda device: torch.rand(4, device=device, generator=torch.Generator(device))],
     "dlpack": [lambda device: torch.from_dlpack(_ones(device))],
     "autocast": [_autocast_product],
-    **{name: [partial(_round_trip, name)] for name in FLOAT8_NAMES},
+    **{name: [partial(_round_trip, name)] for name in OPTIONAL_DTYPE_NAMES},
 }

@@ -16,7 +16,7 @@ from conformance.config.errors import ConfigError
 from conformance.config.sections import Compile
 from conformance.config.selector import matches
 from conformance.config.settings import WorkerSettings
-from conformance.model import DTYPE_NAMES, FLOAT_NAMES, Case, Environment, Mode, Result
+from conformance.model import COMMON_DTYPE_NAMES, FLOAT_NAMES, Case, Environment, Mode, Result
 from conformance.numerics.dtypes import DTYPES
 from conformance.probe.conventions import MEASURING_CHECKS
 from conformance.runner.pool import DeviceGoneError, WorkerPool
@@ -88,7 +88,7 @@ def survey(settings: WorkerSettings, backends: Sequence[str], say: Callable[[str
 
 
 def _try_dtypes(prober: _ProbeWorker, found: Survey) -> None:
-    for name in DTYPE_NAMES:
+    for name in COMMON_DTYPE_NAMES:
         part = DTYPES[name].real.name
         # Even where it can be stored, a complex dtype is useless without its real dtype.
         lacks_parts = found.dtypes.get(part) and f"its parts are {part}, which the device lacks"

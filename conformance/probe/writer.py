@@ -13,7 +13,7 @@ from conformance import __version__
 from conformance.certificate.text import one_line
 from conformance.config.capabilities import CAPABILITIES
 from conformance.config.conventions import CONVENTIONS
-from conformance.model import DTYPE_NAMES
+from conformance.model import COMMON_DTYPE_NAMES
 from conformance.probe.conventions import MEASURING_CHECKS, declarations
 from conformance.probe.survey import Survey
 
@@ -59,7 +59,7 @@ def _compile(survey: Survey) -> Iterator[str]:
 def _dtypes(survey: Survey) -> Iterator[str]:
     whole = ", ".join(name for name, trouble in survey.dtypes.items() if not trouble)
     yield from _comment(f"These keep every bit on the way to the device and back: {whole}.")
-    if untried := [name for name in DTYPE_NAMES if name not in survey.dtypes]:
+    if untried := [name for name in COMMON_DTYPE_NAMES if name not in survey.dtypes]:
         yield from _comment(f"Not measured: {', '.join(untried)}.")
     lacking = [{"dtype": name, "reason": why} for name, why in survey.dtypes.items() if why]
     yield "unsupported:" if lacking else "unsupported: []"

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from conformance.devices.transfer import upload
-from conformance.numerics.dtypes import BFLOAT16, Array, DType
+from conformance.numerics.dtypes import BFLOAT16, FLOAT4_PAIR, FLOAT8S, FLOAT32, UINT8, Array, DType
 from conformance.numerics.expected import identical
 
 _MOST_NUMBERS = 400  # beyond this nobody reads them
@@ -45,6 +45,12 @@ def tensor(name: str, values: Array, dtype: DType) -> list[str]:
         return [f"{name} = torch.empty({shape}, {of_dtype})"]
     if _has_odd_nans(flat, dtype):
         return _packed(name, flat, dtype, f".reshape({shape})")
+    if dtype is FLOAT4_PAIR:
+        return [*tensor(name, values, UINT8), f"{name} = {name}.view(torch.{dtype})"]
+    if dtype in FLOAT8S and flat.size <= _MOST_NUMBERS:  # the cast is exact
+        return [*tensor(name, values, FLOAT32), f"{name} = {name}.to(torch.{dtype})"]
+    if dtype in FLOAT8S:
+        return _packed(name, flat, dtype, reshaped)
     if flat.size > _FEW:
         filler = np.sort(flat)[flat.size // 2]
         others = np.argwhere(~identical(values, np.full_like(values, filler)))

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 
 from conformance.devices.transfer import dtype_name, torch_dtype
-from conformance.numerics.dtypes import DTYPES
+from conformance.numerics.dtypes import RARE, WITH_COMPLEX
 from conformance.tracing.kernels import Arguments, Kernel, each_leaf, tensors_in
 from conformance.tracing.signatures import Complex, Constant, Signature, TensorSignature
 
 _ALIGNMENT = 8  # in elements; offsets that differ by a multiple of this count as one
-_DTYPES = frozenset(map(torch_dtype, DTYPES.values()))
+_DTYPES = frozenset(map(torch_dtype, (*WITH_COMPLEX, *RARE)))
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _NAMED = (torch.dtype, torch.layout, torch.memory_format)
 _DEVICE = "device"

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from conformance.config.errors import ConfigError
 from conformance.model import Record
-from conformance.numerics.dtypes import DTYPES
+from conformance.numerics.dtypes import DTYPES, QUANTISED
 
 FILE = "signatures.json"
 
@@ -38,7 +38,7 @@ class TensorSignature(_Strict):
 
     @model_validator(mode="after")
     def _is_a_tensor(self) -> TensorSignature:
-        if self.dtype not in DTYPES:
+        if self.dtype not in DTYPES or DTYPES[self.dtype] in QUANTISED:
             raise ValueError(f"unknown dtype {self.dtype!r:.40}")
         if len(self.shape) != len(self.strides):
             raise ValueError("there must be a stride for each axis")

@@ -107,7 +107,7 @@ def test_a_lenient_entry_lets_a_test_pass(listing):
         ("class: TestA, test: a.py", "`test` does not go with"),
         ("op: add, strict: false", "`strict` is for an entry with"),
         ("op: add, except: {dtype: int8}", "`except` is for an entry with"),
-        ("op: add, dtype: uint16", "none of the kit's cases has the dtype 'uint16'"),
+        ("op: add, dtype: qint8", "none of the kit's cases has the dtype 'qint8'"),
         ("class: ''", "'class' is blank"),
         ("method: []", "'method' needs a value"),
         ("class: TestA, except: {}", "needs a key"),

@@ -13,7 +13,7 @@ import torch
 
 from conformance.config.errors import suggestion
 from conformance.devices.transfer import dtype_name
-from conformance.model import DTYPE_NAMES
+from conformance.model import COMMON_DTYPE_NAMES
 from conformance.numerics import tolerances
 from conformance.numerics.dtypes import DTYPES, DType
 from conformance.numerics.operand import Operand
@@ -76,8 +76,10 @@ def dtypes_of(dtypes: Sequence[torch.dtype]) -> tuple[DType, ...]:
     """Convert torch's dtypes to the kit's. Raise a ValueError for one that no case can have."""
     names = [dtype_name(each) if isinstance(each, torch.dtype) else str(each) for each in dtypes]
     for name in names:
-        if name not in DTYPE_NAMES:
-            raise ValueError(f"the kit has no cases in {name}; it has {', '.join(DTYPE_NAMES)}")
+        if name not in COMMON_DTYPE_NAMES:
+            raise ValueError(
+                f"the kit has no cases in {name}; it has {', '.join(COMMON_DTYPE_NAMES)}"
+            )
     return tuple(DTYPES[name] for name in dict.fromkeys(names))
 
 
