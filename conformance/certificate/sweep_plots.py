@@ -47,5 +47,6 @@ def traces(results: Sequence[Result]) -> dict[str, list[Trace]]:
     for result in sorted(swept, key=lambda r: (r.op, r.configuration, r.mode.is_compiled)):
         assert result.sweep is not None
         setting = "+".join(filter(None, (result.mode, result.configuration)))
-        found[result.op].append(Trace(setting, mark_of(result), result.sweep))
+        subject = result.op if result.dtype == "float32" else f"{result.op} {result.dtype}"
+        found[subject].append(Trace(setting, mark_of(result), result.sweep))
     return dict(found)

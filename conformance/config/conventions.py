@@ -108,6 +108,16 @@ EAGER_PARITY = Convention(
     },
 )
 
+FLOAT8_OVERFLOW = Convention(
+    "float8_overflow",
+    "What a cast to an 8-bit float gives for a value beyond its range.",
+    {
+        "non-saturating": "gives an infinity, or NaN if the format has none",
+        "saturating": "gives the largest value, even for an infinity",
+        "saturating-if-finite": "gives the largest value, but an infinity does not saturate",
+    },
+)
+
 GRAPH_LIMITS = {"one": 1, "up-to-two": 2, "up-to-four": 4}
 DYNAMIC_GRAPHS = Convention(
     "dynamic_graphs",
@@ -126,6 +136,7 @@ CONVENTIONS = {
         WELFORD_COMBINE,
         LERP_FORM,
         EAGER_PARITY,
+        FLOAT8_OVERFLOW,
         DYNAMIC_GRAPHS,
     )
 }

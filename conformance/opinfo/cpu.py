@@ -17,6 +17,7 @@ from conformance.numerics.dtypes import (
     COMPLEX32,
     COMPLEX64,
     COMPLEX128,
+    FLOAT8S,
     FLOAT16,
     FLOAT32,
     FLOAT64,
@@ -30,7 +31,7 @@ from conformance.system import host_work
 _CPU = torch.device("cpu")
 _NEEDS_DATA = re.compile("^NotImplementedError|meta|data.dependent", re.IGNORECASE)
 _SINGLE = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32, COMPLEX32: COMPLEX64}
-_DOUBLE = dict.fromkeys((FLOAT16, BFLOAT16, FLOAT32), FLOAT64)
+_DOUBLE = dict.fromkeys((*FLOAT8S, FLOAT16, BFLOAT16, FLOAT32), FLOAT64)
 _DOUBLE |= dict.fromkeys((COMPLEX32, COMPLEX64), COMPLEX128)
 
 
@@ -98,10 +99,10 @@ def in_own_dtypes(sample: Sample) -> list[Output]:
         is_dense = all(x.layout is DENSE for x in sample.tensors)
         return outputs(sample if is_dense else _converted(sample, {}))
     except CpuRefusesError as refusal:
-        narrow = next((x.dtype for x in sample.operands if x.dtype in (FLOAT16, BFLOAT16)), None)
+        narrow = next((x.dtype for x in sample.operands if x.dtype in _SINGLE), None)
         if narrow is None or not any(s in str(refusal) for s in ("Half", "BFloat16")):
             raise
-    names = {"float32": narrow.name, "complex64": COMPLEX32.name}
+    names = {"float32": narrow.real.name, "complex64": COMPLEX32.name}
     single = outputs(_converted(sample, _SINGLE))
     return [replace(output, dtype=names.get(output.dtype, output.dtype)) for output in single]
 

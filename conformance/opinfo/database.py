@@ -17,7 +17,7 @@ import torch
 
 from conformance.devices import torch_private
 from conformance.devices.transfer import download, dtype_name, torch_dtype
-from conformance.model import COMMON_DTYPE_NAMES
+from conformance.model import DTYPE_NAMES, OPTIONAL_DTYPE_NAMES
 from conformance.numerics import tolerances
 from conformance.numerics.dtypes import DTYPES, QUANTISED, WITH_COMPLEX, DType
 from conformance.numerics.operand import Operand
@@ -97,7 +97,13 @@ class Entry:
         """Return the dtypes that are listed for the device and that the CPU has a reference for."""
         on_host = self.claimed("cpu", backward)
         on_host |= _SIXTEEN_BITS if "float32" in on_host else set()
-        return self.claimed(device_type, backward) & on_host & set(COMMON_DTYPE_NAMES)
+        on_host |= {"complex32"} if "complex64" in on_host else set()
+        return self.claimed(device_type, backward) & on_host & set(DTYPE_NAMES)
+
+    @property
+    def common_dtypes(self) -> set[str]:
+        """The CPU's dtypes for it, but for those that a device need not have."""
+        return self.dtypes("cpu") - set(OPTIONAL_DTYPE_NAMES)
 
     @cached_property
     def operator(self) -> Operator:
@@ -111,7 +117,7 @@ class Entry:
             self.name,
             function,
             _no_reference,
-            WITH_COMPLEX,
+            tuple(DTYPES.values()),
             in_place,
             takes_out,
             returns_list=is_foreach,
@@ -140,7 +146,7 @@ class Entry:
     @cached_property
     def has_plain_samples(self) -> bool:
         """Whether any sample is plain data that the kit can use. It needs a dtype on the CPU."""
-        usual = DTYPES[min(self.dtypes("cpu"), key=lambda name: (name != "float32", name))]
+        usual = DTYPES[min(self.common_dtypes, key=lambda name: (name != "float32", name))]
         try:
             with seeded(0):
                 return any(self._samples(self.operator, usual, usual, False))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 
-from conformance.model import COMMON_DTYPE_NAMES
+from conformance.model import DTYPE_NAMES
 from conformance.opinfo import database, modules, optimizers, overrides
 from conformance.opinfo.database import Entry
 
@@ -27,7 +27,7 @@ def left_out(device_type: str) -> dict[str, str]:
         {dtype for entry in entries for dtype in entry.claimed(device_type)}
         for entries in operators.values()
     ]
-    for dtype in sorted(set().union(*claimed) - set(COMMON_DTYPE_NAMES)):
+    for dtype in sorted(set().union(*claimed) - set(DTYPE_NAMES)):
         found[f"{dtype} (dtype)"] = _NO_SUCH_DTYPE.format(sum(dtype in each for each in claimed))
     return found | modules.left_out() | optimizers.left_out()
 

@@ -250,7 +250,7 @@ def _lookup(table: Mapping[str, T], entry: Entry, default: T) -> T:
 def why_left_out(entry: Entry) -> str | None:
     if reason := _lookup(LEFT_OUT, entry, ""):
         return reason
-    if not entry.dtypes("cpu"):
+    if not entry.common_dtypes:
         return "The CPU has no kernel for it, so there is no answer to compare with."
     return None if entry.has_plain_samples else "Its samples hold objects that are not plain data."
 

@@ -13,7 +13,7 @@ from conformance.certificate.scripts import script_name
 from conformance.cli import app
 from conformance.config.profile import load_profile
 from conformance.model import (
-    DTYPE_NAMES,
+    COMMON_DTYPE_NAMES,
     MODES,
     PASSING,
     Answer,
@@ -102,7 +102,7 @@ def large_run(operators=730, **facts):
     added = [
         Case("opinfo.samples", f"op{number}", dtype, mode)
         for number in range(operators)
-        for dtype in DTYPE_NAMES
+        for dtype in COMMON_DTYPE_NAMES
         for mode in (MODES if number % 2 and "complex" not in dtype else MODES[:1])
     ]
     left_out = {"to_sparse": "The kit has no sparse tensors."}

@@ -78,7 +78,7 @@ def dtypes_of(dtypes: Sequence[torch.dtype]) -> tuple[DType, ...]:
     for name in names:
         if name not in COMMON_DTYPE_NAMES:
             raise ValueError(
-                f"the kit has no cases in {name}; it has {', '.join(COMMON_DTYPE_NAMES)}"
+                f"a check has no cases in {name}; it may have {', '.join(COMMON_DTYPE_NAMES)}"
             )
     return tuple(DTYPES[name] for name in dict.fromkeys(names))
 

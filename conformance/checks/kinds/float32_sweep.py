@@ -71,10 +71,14 @@ def _sweep(small: Sample, judge: Judge, context: Context) -> None:
     filtered = _on_the_device(judge, context, small)
     if filtered is None:
         filtered = _filtered(judge, context, small, _prefilter(judge, context, _HOST))
-    candidates = filtered.candidates
-    judge.numbers[filtered.sample] = judge.numbers[small]
     judge.tally.sweep = _joined(judge.tally.sweep, _summary(small, filtered))
-    if symptom := judge.compare(filtered.sample, Outcome(candidates.outputs, {})):
+    judge_candidates(judge, small, filtered.sample, filtered.candidates)
+
+
+def judge_candidates(judge: Judge, small: Sample, sample: Sample, candidates: Candidates) -> None:
+    """Judge the results that a sweep kept. `sample` is `small` with their inputs."""
+    judge.numbers[sample] = judge.numbers[small]
+    if symptom := judge.compare(sample, Outcome(candidates.outputs, {})):
         remark = f"of {candidates.screened:,} inputs, the host judged the worst and a seeded sample"
         spots = symptom.spots[:1]
         bits = int(candidates.inputs[spots[0][1]].view(np.uint32)) if spots else None
@@ -117,7 +121,7 @@ def _filtered(judge: Judge, context: Context, small: Sample, prefilter: Prefilte
     own_work = context.own_work() if on_device else context.watching_fallbacks(())
     with own_work, function_under_test(small, judge, context.device) as tested:
         candidates = prefilter.scan(tested, eager_function(small, context.device))
-    sample = _with_inputs(small, candidates.inputs)
+    sample = with_inputs(small, candidates.inputs)
     with host_work.in_progress():
         expectation = sample.expectation()  # once, since it may take seconds
     return Filtered(candidates, sample.judged_by(lambda *_, **__: expectation), on_device)
@@ -137,7 +141,7 @@ def _is_sound(reference: Array, expected: Expected) -> bool:
     return not expected.compare(rounded).wrong
 
 
-def _with_inputs(sample: Sample, inputs: Array) -> Sample:
+def with_inputs(sample: Sample, inputs: Array) -> Sample:
     return replace(sample.replacing({sample.operands[0]: Operand.of(inputs, FLOAT32)}), strides="")
 
 
@@ -148,7 +152,7 @@ def _summary(small: Sample, filtered: Filtered) -> Sweep:
         [e.errors(got.values) for e, got in zip(expected, candidates.outputs, strict=True)]
     )
     position, worst = np.unravel_index(each.argmax(), each.shape)
-    there = documented(_with_inputs(small, candidates.inputs[worst, None]).expectation())[position]
+    there = documented(with_inputs(small, candidates.inputs[worst, None]).expectation())[position]
     by_exponent = np.zeros(_SIGNS_AND_EXPONENTS)
     np.maximum.at(by_exponent, candidates.inputs.view(np.uint32) >> 23, each.max(axis=0))
     return Sweep(

@@ -1,0 +1,1 @@
+"""The families of the area `quantised`."""
