@@ -8,6 +8,7 @@ cpu_fallback: never
 details:
   runtime: torch.version.cuda
   driver: conformance.devices.adapter.nvidia_driver()
+  compute_capability: conformance.devices.adapter.nvidia_compute_capability()
   cudnn: torch.backends.cudnn.version()
   triton: triton.__version__
 
@@ -20,6 +21,14 @@ switches:
 
 unsupported:
   - {dtype: bfloat16, when: {lacks: bfloat16}, reason: This GPU has no bfloat16 arithmetic.}
+  - dtype: [float8_e4m3fnuz, float8_e5m2fnuz]
+    mode: [compiled, dynamic]
+    when: {backend: inductor}
+    reason: Triton has these formats only for AMD's GPUs.
+  - dtype: float8_e4m3fn
+    mode: [compiled, dynamic]
+    when: {backend: inductor, versions: {compute_capability: "<8.9"}}
+    reason: Triton has this format only from compute capability 8.9.
 
 # Where several declarations select a case, the last one counts.
 conventions:

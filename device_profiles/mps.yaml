@@ -13,6 +13,10 @@ environment:
 
 unsupported:
   - {dtype: [float64, complex128], reason: Metal has no float64.}
+  - dtype: [float8_e5m2, "float8_*fnuz", float8_e8m0fnu, float4_e2m1fn_x2]
+    reason: The backend has no such format.
+  - {dtype: float8_e4m3fn, when: {torch: "<2.15"}, reason: The backend has no such format.}
+  - {dtype: [uint16, uint32, uint64], when: {torch: "<2.9"}, reason: The backend has no such dtype.}
 
 # MPSFallback.mm sends these to the CPU, whatever PYTORCH_ENABLE_MPS_FALLBACK says.
 fallbacks:

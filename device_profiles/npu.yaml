@@ -26,6 +26,10 @@ environment:
 unsupported:
   - {dtype: [float64, complex128], reason: Ascend chips have no float64 arithmetic.}
   - {dtype: bfloat16, when: {lacks: bfloat16}, reason: This chip has no bfloat16 arithmetic.}
+  - {dtype: "float8_*fnuz", reason: Ascend chips have no such format.}
+  - dtype: [float8_e4m3fn, float8_e5m2, float8_e8m0fnu, float4_e2m1fn_x2]
+    when: {chip: [Ascend310*, Ascend910*]}
+    reason: Ascend chips before A5 have no floats of fewer than 16 bits.
 
 fallbacks:
   # Written by `python -m tools.fallbacks`, from npu_native_functions_by_codegen.yaml in each wheel

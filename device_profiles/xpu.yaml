@@ -23,6 +23,10 @@ unsupported:
   - dtype: [float64, complex128]
     when: {lacks: float64}
     reason: This GPU has no float64 arithmetic.
+  - dtype: [float8_e4m3fnuz, float8_e5m2fnuz]
+    mode: [compiled, dynamic]
+    when: {backend: inductor}
+    reason: Triton has these formats only for AMD's GPUs.
 
 fallbacks:
   # Written by `python -m tools.fallbacks`, from the list in XPUFallback.cpp of torch-xpu-ops: its

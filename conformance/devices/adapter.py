@@ -122,6 +122,11 @@ def set_switches(switches: Mapping[str, Any]) -> dict[str, str]:
     return {name: setting(name, value) for name, value in switches.items()}
 
 
+def nvidia_compute_capability() -> str:
+    """Return the current GPU's compute capability as a version, such as 9.0."""
+    return ".".join(map(str, torch.cuda.get_device_capability()))
+
+
 def nvidia_driver() -> str:
     """Return the NVIDIA driver's version from nvidia-smi. torch has no public query for it."""
     command = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from conformance.config.conventions import DYNAMIC_GRAPHS, LERP_FORM, Convention
+from conformance.config.conventions import DYNAMIC_GRAPHS, FLOAT8_OVERFLOW, LERP_FORM, Convention
 from conformance.config.selector import matches
 from conformance.model import Mode, Observation, Result
 
@@ -21,6 +21,7 @@ MEASURING_CHECKS = {
     "subnormals": "*.subnormals",
     "welford_combine": "welford.combine",
     "lerp_form": "arithmetic.form_with_*",
+    "float8_overflow": "casts.overflow",
     "dynamic_graphs": "totals.every_shape",
 }
 
@@ -51,7 +52,8 @@ def declarations(convention: Convention, results: Sequence[Result]) -> list[Line
     ]
     named = [(line, fitting) for line, fitting in lines if line.values]
     unnamed = [line for line, _ in lines if not line.values]
-    if not named or convention is DYNAMIC_GRAPHS:  # graph counts do not generalise across ops
+    # What one operator or format shows of these two says nothing of another.
+    if not named or convention in (DYNAMIC_GRAPHS, FLOAT8_OVERFLOW):
         return [line for line, _ in lines]
     deviating = [line for line, _ in named if line.values != (convention.exact,)]
     candidates = deviating or [line for line, _ in named]
@@ -78,7 +80,8 @@ def _grouped(
             selector["mode"] = [each.value for each in Mode if each.is_compiled]
         if convention is LERP_FORM:  # scalar and tensor weights take different paths
             selector["check"] = [check]
-        if _values_that_fit(group) or not any(seen.measured for _, seen in group):
+        is_uniform = _values_that_fit(group) or not any(seen.measured for _, seen in group)
+        if is_uniform and convention is not FLOAT8_OVERFLOW:
             yield selector, group
         else:
             yield from ((selector | {"dtype": each[0].dtype}, [each]) for each in group)

@@ -16,7 +16,7 @@ from conformance.config.errors import ConfigError
 from conformance.config.sections import Compile
 from conformance.config.selector import matches
 from conformance.config.settings import WorkerSettings
-from conformance.model import COMMON_DTYPE_NAMES, FLOAT_NAMES, Case, Environment, Mode, Result
+from conformance.model import COMMON_DTYPE_NAMES, FLOAT8_NAMES, FLOAT_NAMES, Case, Environment, Mode, Result
 from conformance.numerics.dtypes import DTYPES
 from conformance.probe.conventions import MEASURING_CHECKS
 from conformance.runner.pool import DeviceGoneError, WorkerPool
@@ -39,6 +39,11 @@ _OTHER_KERNELS = ("gradient", "foreach", "fused")
 _NOT_PROBED = ("ground.*", "*.layouts")
 _SECONDS_BETWEEN_PROGRESS = 5
 _DYNAMIC = Case("totals.every_shape", "sum", "float32", Mode.DYNAMIC)
+# Not every compiler has the other formats, and one that is missing would spoil the shared graph.
+_OVERFLOWS = [
+    *([Case("casts.overflow", "to", dtype, Mode.EAGER)] for dtype in FLOAT8_NAMES),
+    [Case("casts.overflow", "to", dtype, Mode.COMPILED) for dtype in FLOAT8_NAMES[:2]],
+]
 
 
 @dataclass
@@ -145,12 +150,21 @@ def _batches(cases: Sequence[Case], found: Survey) -> list[list[Case]]:
     batches = [[case] for case in measuring]
     if found.backend:
         batches += [[case for case in cases if _is_worth_compiling(case)], [_DYNAMIC]]
+    batches += _overflow_batches(found)
     firsts: dict[tuple[str, str, str], Case] = {}
     for case in (*measuring, *eager):
         form = next((word for word in _OTHER_KERNELS if word in case.check), "")
         if not form or case.dtype == "float32":
             firsts.setdefault((case.op, case.dtype, form), case)
     return batches + [[case] for case in firsts.values() if case not in measuring]
+
+
+def _overflow_batches(found: Survey) -> list[list[Case]]:
+    def can_run(case: Case) -> bool:
+        is_stored = found.capabilities[case.dtype][0] == "works"
+        return is_stored and bool(found.backend or not case.mode.is_compiled)
+
+    return [kept for batch in _OVERFLOWS if (kept := [*filter(can_run, batch)])]
 
 
 def _is_worth_compiling(case: Case) -> bool:

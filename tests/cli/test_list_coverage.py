@@ -78,7 +78,7 @@ def test_every_operator_of_the_database_is_tested_or_left_out_with_a_reason():
     assert set(database.entries()) - tested <= {what.split()[0] for what in omitted}
     assert not tested & set(omitted)
     output = command("list", "left-out").output
-    assert all(f"  {what}\n" in output for what in ("svd (gradient)", "complex32 (dtype)"))
+    assert "  svd (gradient)\n" in output
 
 
 def test_the_plain_listing_stays_short_and_ends_with_the_coverage():

@@ -137,7 +137,9 @@ def _moves(op: Operator, data: InputGenerator) -> Iterator[Sample]:
 )
 def storage(op: Operator, data: InputGenerator) -> Samples:
     """Each of the 256 bit patterns keeps its value when it is viewed as a byte, or joined."""
-    for sample in _moves(op, data):
-        yield sample
-        if op is VIEW or data.dtype is not FLOAT4_PAIR:  # PyTorch has no strided copy for float4
-            yield from every_layout(sample, data.layouts, singly=False)
+    plain = list(_moves(op, data))
+    strided = [each for call in plain for each in every_layout(call, data.layouts, singly=False)]
+    yield plain[0]
+    # PyTorch can copy float4 only in whole blocks of memory.
+    is_optional = op is CAT and data.dtype is FLOAT4_PAIR
+    yield from (replace(sample, may_be_rejected=is_optional) for sample in (*plain[1:], *strided))
