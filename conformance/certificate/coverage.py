@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from conformance.certificate.marks import MARKS
 from conformance.config.families import subject_of
-from conformance.model import DTYPE_NAMES, Case
+from conformance.model import COMMON_DTYPE_NAMES, DTYPE_NAMES, OPTIONAL_DTYPE_NAMES, Case
 
 Coverage = dict[str, dict[str, str]]  # by operator, then by dtype
 
@@ -35,12 +35,18 @@ def coverage(marks: Iterable[tuple[Case, str]]) -> Coverage:
     }
 
 
-def by_dtype(table: Coverage) -> dict[str, dict[str, int]]:
+def by_dtype(table: Coverage, names: Sequence[str] = DTYPE_NAMES) -> dict[str, dict[str, int]]:
     """Count the operators that have each word in each dtype."""
     counts = Counter((word, dtype) for row in table.values() for dtype, word in row.items())
-    words = [word for word in WORDS if any(counts[word, dtype] for dtype in DTYPE_NAMES)]
-    dtypes = [dtype for dtype in DTYPE_NAMES if any(counts[word, dtype] for word in words)]
+    words = [word for word in WORDS if any(counts[word, dtype] for dtype in names)]
+    dtypes = [dtype for dtype in names if any(counts[word, dtype] for word in words)]
     return {word: {dtype: counts[word, dtype] for dtype in dtypes} for word in words}
+
+
+def dtype_tables(table: Coverage) -> list[dict[str, dict[str, int]]]:
+    """Count the common dtypes and the optional ones apart, so that each table fits a page."""
+    tables = (by_dtype(table, names) for names in (COMMON_DTYPE_NAMES, OPTIONAL_DTYPE_NAMES))
+    return [counts for counts in tables if counts]
 
 
 def by_reason(left_out: Mapping[str, str]) -> dict[str, list[str]]:

@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from conformance.certificate import plots, sweep_plots, test_summary, wording
 from conformance.certificate.cause_texts import HARMS, bug_report, cause_line, reach
-from conformance.certificate.coverage import by_dtype, by_reason
+from conformance.certificate.coverage import by_dtype, by_reason, dtype_tables
 from conformance.certificate.failures import failures
 from conformance.certificate.files import reproducer
 from conformance.certificate.grid import Grid
@@ -47,7 +47,7 @@ def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Env
     environment.filters.update(
         cases=cases, short_list=short_list, shortened=shortened, px="{:.1f}".format
     )
-    environment.filters.update(by_dtype=by_dtype, by_reason=by_reason)
+    environment.filters.update(by_dtype=by_dtype, by_reason=by_reason, dtype_tables=dtype_tables)
     environment.tests["web_address"] = lambda text: re.fullmatch(r"https?://\S+", text or "")
     environment.globals.update({name: getattr(test_summary, name) for name in test_summary.__all__})
     environment.globals.update(

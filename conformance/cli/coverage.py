@@ -39,11 +39,12 @@ def of_report(directory: Path) -> Covered:
 def table_lines(covered: Covered) -> Iterator[str]:
     dtypes = [d for d in DTYPE_NAMES if any(d in row for row in covered.table.values())]
     width = max(map(len, ["falling-back (F)", *covered.table]))
+    header = [_abbreviated(dtype) for dtype in dtypes]
+    widths = [max(5, len(name) + 1) for name in header]
 
     def line(name: str, cells: list[str]) -> str:
-        return f"{name:{width}}{''.join(f'{cell:>5}' for cell in cells)}"
+        return f"{name:{width}}{''.join(map(str.rjust, cells, widths))}"
 
-    header = [_abbreviated(dtype) for dtype in dtypes]
     yield line("operator", header)
     for op, row in covered.table.items():
         yield line(op, [_SIGNS[row[d]] if d in row else _NO_CASE for d in dtypes])
@@ -74,5 +75,7 @@ def left_out_lines(covered: Covered) -> Iterator[str]:
 
 
 def _abbreviated(dtype: str) -> str:
+    if "_" in dtype:  # a small float, such as e4m3fn
+        return dtype.split("_")[1]
     kind = dtype.rstrip("0123456789")
     return dtype.replace(kind, _SHORT.get(kind, kind))

@@ -78,6 +78,8 @@ def _grouped(
         selector: dict[str, Any] = {"op": op, "mode": mode.value}
         if mode is Mode.COMPILED:
             selector["mode"] = [each.value for each in Mode if each.is_compiled]
+        if convention is FLOAT8_OVERFLOW:  # naming the operator would load the full level
+            del selector["op"]
         if convention is LERP_FORM:  # scalar and tensor weights take different paths
             selector["check"] = [check]
         is_uniform = _values_that_fit(group) or not any(seen.measured for _, seen in group)

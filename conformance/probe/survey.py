@@ -16,7 +16,15 @@ from conformance.config.errors import ConfigError
 from conformance.config.sections import Compile
 from conformance.config.selector import matches
 from conformance.config.settings import WorkerSettings
-from conformance.model import COMMON_DTYPE_NAMES, FLOAT8_NAMES, FLOAT_NAMES, Case, Environment, Mode, Result
+from conformance.model import (
+    COMMON_DTYPE_NAMES,
+    FLOAT8_NAMES,
+    FLOAT_NAMES,
+    Case,
+    Environment,
+    Mode,
+    Result,
+)
 from conformance.numerics.dtypes import DTYPES
 from conformance.probe.conventions import MEASURING_CHECKS
 from conformance.runner.pool import DeviceGoneError, WorkerPool

@@ -25,6 +25,8 @@ from playwright.sync_api import sync_playwright
 
 from conformance.certificate.claim import LACKING
 from conformance.model import (
+    MODES,
+    OPTIONAL_DTYPE_NAMES,
     Case,
     Encounter,
     ExpectedFailure,
@@ -270,6 +272,16 @@ def test_a_page_of_many_failures_stays_small(visit, tmp_path):
     assert page.locator("*").count() < 3000
     page.fill("[name=search]", cases[-1].id)
     assert page.locator("#listed code").all_inner_texts() == [cases[-1].id]
+
+
+def test_the_optional_dtypes_have_a_table_of_their_own(visit, tmp_path):
+    added = [Case("casts.rounding", "to", d, m) for d in OPTIONAL_DTYPE_NAMES for m in MODES[:2]]
+    run = run_of(cases=[*RELEASE.cases, *added], level="full")
+    write(tmp_path, failed(added[-3]), run=run)
+    page = visit(tmp_path / "certificate.html")
+    page.click("#grid-optional td.failed")
+    assert page.locator("#listed code").all_inner_texts() == [added[-3].id]
+    assert page.evaluate("document.documentElement.scrollWidth") == 1280
 
 
 def test_a_page_of_many_operators_folds_away_those_with_nothing_to_show(visit, tmp_path):

@@ -54,7 +54,7 @@ function filter() {
 
 function filterByCell({ target: cell }) {
   if (!cell.matches("td.failed, td.waived")) return;
-  const column = byId("modes").cells[cell.cellIndex];
+  const column = cell.closest("table").tHead.rows[1].cells[cell.cellIndex];
   form.reset();
   form.elements.op.value = cell.parentElement.cells[0].textContent;
   form.elements.dtype.value = column.dataset.dtype;
@@ -68,4 +68,4 @@ form.addEventListener("input", filter);
 form.addEventListener("submit", (event) => event.preventDefault());
 byId("more").hidden = list.childElementCount === Number(list.dataset.total);
 byId("more").addEventListener("click", showMore);
-byId("grid")?.addEventListener("click", filterByCell);
+for (const id of ["grid", "grid-optional"]) byId(id)?.addEventListener("click", filterByCell);

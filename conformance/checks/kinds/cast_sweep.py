@@ -7,6 +7,7 @@ give one result. The host downloads every result, and judges each run's first, l
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,14 +16,15 @@ from conformance.checks.kinds.float32_sweep import Float32Sweep, judge_candidate
 from conformance.checks.kinds.full_size import function_under_test
 from conformance.devices import prefilter
 from conformance.devices.call import Output, on_device
-from conformance.devices.prefilter import RUN, Candidates, Unary
+from conformance.devices.prefilter import RUN, Candidates
 from conformance.devices.transfer import dtype_name
 from conformance.execution.context import Context
 from conformance.judging.judge import Judge
 from conformance.judging.messages import finite_figure
 from conformance.model import Sweep
-from conformance.numerics.dtypes import DTYPES, FLOAT32
-from conformance.samples.sample import Sample
+from conformance.numerics.dtypes import DTYPES, FLOAT32, Array
+from conformance.numerics.references.casts import overflows
+from conformance.samples.sample import Function, Sample
 
 
 class CastSweep(Float32Sweep):
@@ -32,12 +34,20 @@ class CastSweep(Float32Sweep):
         device = context.device
         with context.watching_fallbacks(()), function_under_test(small, judge, device) as cast:
             candidates = _scan(cast, device.torch_device, context.heartbeat)
-        sample = with_inputs(small, candidates.inputs)
-        judge.tally.sweep = _summary(sample, candidates)
-        judge_candidates(judge, small, sample, candidates)
+        judge.tally.sweep = _summary(with_inputs(small, candidates.inputs), candidates)
+        # Those in range go first, so that a wrong rounding is not reported as a wrong overflow.
+        is_beyond = overflows(candidates.inputs, DTYPES[judge.case.dtype])
+        for part in (_selected(candidates, ~is_beyond), _selected(candidates, is_beyond)):
+            if not judge.done:
+                judge_candidates(judge, small, with_inputs(small, part.inputs), part)
 
 
-def _scan(cast: Unary, torch_device: torch.device, heartbeat: Callable[[], None]) -> Candidates:
+def _selected(candidates: Candidates, mask: Array) -> Candidates:
+    outputs = [replace(output, values=output.values[mask]) for output in candidates.outputs]
+    return replace(candidates, inputs=candidates.inputs[mask], outputs=outputs)
+
+
+def _scan(cast: Function, torch_device: torch.device, heartbeat: Callable[[], None]) -> Candidates:
     size = prefilter.chunk_size(torch_device)
     starts, firsts = prefilter.chunk_starts(size), np.arange(0, size, RUN)
     offsets = torch.arange(size, dtype=torch.int32)
@@ -46,7 +56,6 @@ def _scan(cast: Unary, torch_device: torch.device, heartbeat: Callable[[], None]
         x = (offsets + start).view(torch.float32)
         with on_device():
             result = cast(x if torch_device.type == "cpu" else x.to(torch_device))
-            assert isinstance(result, torch.Tensor)
             codes = result.cpu().view(torch.uint8).numpy()
         rest = codes.reshape(-1, RUN)[:, 1:]
         picks = np.concatenate([firsts, firsts + 1 + rest.argmin(1), firsts + 1 + rest.argmax(1)])

@@ -1,0 +1,97 @@
+"""The checks of the optional dtypes catch faults, and pass a device that saturates its casts."""
+
+import pytest
+from helpers.planted import assert_script_shows_the_fault, result_of, run_planted
+
+from conformance.config.conventions import FLOAT8_OVERFLOW
+from conformance.model import Result
+from conformance.probe.conventions import declarations
+
+DEVICE = """
+import torch
+from simdevice import miniature, replace
+
+E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
+E4M3UZ, E5M2UZ = torch.float8_e4m3fnuz, torch.float8_e5m2fnuz
+
+def cast(source, target, change):
+    def is_chosen(call):
+        return (call.src.dtype, call.x.dtype) == (source, target)
+
+    replace("copy_", lambda call: call(src=change(call.src)), is_chosen)
+
+def where_bits(x, bits, value):
+    return torch.where(x.view(torch.int32 if x.itemsize == 4 else torch.uint8) == bits, value, x)
+
+def plant():
+    miniature._shrink()
+    for source in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
+        cast(source, E5M2, lambda x: x.clamp(-57344, 57344))
+        cast(source, E5M2UZ, lambda x: x.float().clamp(-57344, 57344))
+    cast(torch.float16, E4M3, lambda x: x.float() * (1 + 2**-20))  # ties go away from zero
+    cast(torch.bfloat16, E4M3UZ, lambda x: x.clamp(-240, 240))  # but no other source saturates
+    cast(E5M2, torch.bfloat16, lambda x: where_bits(x, 0x7D, torch.tensor(57344.0).to(E5M2)))
+    cast(torch.float32, E4M3, lambda x: where_bits(x, 0x40400000 + miniature.NEEDLE, 3.25))
+    replace("cat", lambda call: call(call.x[::-1]), lambda call: call.x[0].itemsize == 1)
+    replace("eye.m_out eye.out", lambda call: call().zero_())
+    replace("sgn sgn.out", lambda call: call().conj_physical())
+"""
+SETTINGS = """
+unsupported_capabilities: {uint32: It has none.}
+conventions:
+  float8_overflow: {value: non-saturating, dtype: float8_e5m2fnuz}
+"""
+SWEEP = "cast_sweeps::every_float32[to-float8_e4m3fn-eager]"
+TIES = "casts::rounding[to-float8_e4m3fn-eager]"
+CAUGHT = {
+    TIES: "is wrong in",
+    SWEEP: "3.25",
+    "casts::every_8_bit_value[to-float8_e5m2-eager]": "57344",
+    "casts::overflow[to-float8_e4m3fnuz-eager]": "float8_overflow",
+    "casts::overflow[to-float8_e5m2fnuz-eager]": "float8_overflow",
+    "casts::storage[cat-float4_e2m1fn_x2-eager]": "is wrong in",
+    "small_floats::samples[eye-float8_e5m2-eager]": "is wrong in",
+    "rare_dtypes::samples[sgn-complex32-eager]": "is wrong in",
+}
+SATURATING = "casts::overflow[to-float8_e5m2-eager]"
+PASSING = (
+    SATURATING,
+    "casts::rounding[to-float8_e5m2-eager]",
+    "casts::rounding[to-float8_e8m0fnu-eager]",
+    "casts::every_8_bit_value[to-float8_e4m3fnuz-eager]",
+    "casts::storage[view-float4_e2m1fn_x2-eager]",
+    "cast_sweeps::every_float32[to-float8_e5m2-eager]",
+    "cast_sweeps::every_float32[to-float8_e8m0fnu-eager]",
+    "rare_dtypes::gradients[mul-complex32-eager]",
+    "rare_dtypes::samples[special.i1-uint16-eager]",
+)
+DISCLAIMED = "rare_dtypes::samples[special.i1-uint32-eager]"
+
+
+@pytest.fixture(scope="module")
+def run(kit):
+    options = "-n", "0", "--conformance-level=exhaustive", "--conformance-no-skiplist"
+    return run_planted(kit, DEVICE, *options, *CAUGHT, *PASSING, DISCLAIMED, settings=SETTINGS)
+
+
+@pytest.mark.parametrize("case", CAUGHT)
+def test_a_fault_is_caught(run, case):
+    result = result_of(run, case)
+    assert (run.code, result["status"]) == (1, "fail"), run.output
+    assert CAUGHT[case] in result["message"]
+
+
+@pytest.mark.parametrize("case", [TIES, SWEEP, "casts::every_8_bit_value[to-float8_e5m2-eager]"])
+def test_the_script_shows_the_fault(run, case):
+    assert_script_shows_the_fault(run, case)
+
+
+def test_correct_kernels_pass_and_a_disclaimed_dtype_is_not_run(run):
+    assert {case: run.statuses[case] for case in PASSING} == dict.fromkeys(PASSING, "pass")
+    assert run.statuses[DISCLAIMED] == "unsupported"
+
+
+def test_the_probe_declares_overflow_only_for_the_format_that_it_measured(run):
+    (line,) = declarations(FLOAT8_OVERFLOW, [Result(**result_of(run, SATURATING))])
+    assert line.values == ("saturating",)
+    assert line.selector == {"mode": "eager", "dtype": "float8_e5m2"}
