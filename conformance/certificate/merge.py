@@ -98,7 +98,10 @@ def merge(shards: Sequence[Path], out: Path) -> tuple[Certificate, list[Result]]
         }
     )
     started = min(run.started for run, _ in journals)
-    whole = first.model_copy(update={"shard": None, "started": started})
+    # The host with the fewest devices accounts for the cases that had too few.
+    devices = min((run.environment.devices for run, _ in journals), key=lambda count: count or 0)
+    environment = first.environment.model_copy(update={"devices": devices})
+    whole = first.model_copy(update={"shard": None, "started": started, "environment": environment})
     merged = sorted((result for result, _ in results.values()), key=lambda result: result.id)
     with closing(ReportDirectory(out)) as directory:
         directory.open()

@@ -220,6 +220,10 @@ def _wrongly_unsupported(result: Result, run: Run, known: ShippedProfile | None)
     reason, lacks = _what_it_lacks(result)
     if reason is Reason.DEVICE_TOO_SMALL and family.fills_device:
         return None
+    if reason is Reason.TOO_FEW_DEVICES:
+        is_short = (run.environment.devices or 1) < family.ranks
+        is_cpu = run.environment.device_type == "cpu"  # whose ranks need no device each
+        return None if is_short and not is_cpu else "the run has enough devices for it"
     if reason is Reason.LACKS_CAPABILITY:
         is_lacking = run.environment.capabilities.get(lacks) is False
         return None if is_lacking else f"the run does not lack {lacks!r:.60}"

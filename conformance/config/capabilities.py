@@ -19,6 +19,14 @@ _OF_THE_RUNTIME = {
     "dlpack": "exchanging tensors through DLPack",
 }
 
+OF_DISTRIBUTED = {
+    "distributed": "torch.distributed's broadcast, all-reduce, all-gather and reduce-scatter",
+    "rooted_collectives": "torch.distributed's reduce, gather and scatter",
+    "all_to_all": "torch.distributed's all-to-all of lists of tensors",
+    "all_to_all_single": "torch.distributed's all-to-all of one tensor",
+    "send_recv": "sending a tensor from one rank to another",
+}
+
 
 @dataclass(frozen=True)
 class Capability:
@@ -36,6 +44,10 @@ CAPABILITIES = {
         *(
             Capability(name, meaning, has_cases=True, level="full")
             for name, meaning in _OF_THE_RUNTIME.items()
+        ),
+        *(
+            Capability(name, meaning, has_cases=True, level="full")
+            for name, meaning in OF_DISTRIBUTED.items()
         ),
         Capability("autocast", "mixed precision under torch.autocast", has_cases=True),
         *(

@@ -103,6 +103,8 @@ class Family:
     can_shrink_crashes: bool = False  # whether a crash can be, with a new worker after each try
     # Whether a case needs most of the device's memory. On a small device it is unsupported.
     fills_device: bool = False
+    ranks: int = 0  # how many processes run each case together, and so how many devices it needs
+    takes_all_devices: bool = False  # whether it has more ranks if there are more devices
     swept_inputs: int = 0  # how many inputs a case must have tried in order to pass
     batching: Batching = Batching.BY_DTYPE
     batches: int = 1  # for Batching.BY_HASH
@@ -115,6 +117,10 @@ class Family:
     def may_postdate_skiplists(self) -> bool:
         """Whether a skip-list entry may have been written before the family existed."""
         return Version(self.since) > Version(_BASELINE_RELEASE)
+
+    def world_size(self, devices: int) -> int:
+        """Return how many ranks run a case on a host with that many devices."""
+        return max(self.ranks, devices) if self.takes_all_devices else self.ranks
 
 
 def _core(name: str, area: Area = Area.OPERATORS) -> Family:
@@ -148,6 +154,12 @@ def _from_opinfo(module: str, area: Area) -> Family:
 def _of_altered_calls(family: Family) -> Family:
     """Adapt a family whose calls are invalid, or wrapped in a transform."""
     return replace(family, judges_fallbacks=False, can_shrink=False)
+
+
+def _on_ranks(name: str, ranks: int) -> Family:
+    """Describe the distributed checks at one world size. One batch keeps its ranks running."""
+    family = _of_scenarios("distributed.collectives", Area.DISTRIBUTED)
+    return replace(family, name=name, ranks=ranks, batching=Batching.ONE_BATCH, cost=4)
 
 
 _SLOW_EVEN_WHEN_TINY = frozenset(
@@ -276,6 +288,10 @@ _TABLE = [
     replace(_from_opinfo("ops.optional_dtypes", Area.QUANTISED), name="small_floats"),
     _of_calls("quantised.casts", Area.QUANTISED),
     _of_altered_calls(_from_opinfo("training.derivatives", Area.TRAINING)),
+    _on_ranks("one_rank", 1),
+    _on_ranks("two_ranks", 2),
+    _on_ranks("three_ranks", 3),
+    replace(_on_ranks("all_ranks", 4), takes_all_devices=True),
     replace(_NETWORKS, name="first_networks", level="smoke"),
     _NETWORKS,
     Family(

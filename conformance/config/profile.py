@@ -22,6 +22,7 @@ from conformance.config.sections import (
     Conventions,
     Declaration,
     DisclaimedCapabilities,
+    Distributed,
     FallbackRule,
     Hardware,
     Setting,
@@ -89,6 +90,7 @@ class Profile(Section):
     switches: dict[_Attribute, Setting] = {}
     details: dict[str, _Query] = {}
     compile: _Compile = Compile()
+    distributed: Distributed = Distributed()
     unsupported: Annotated[tuple[UnsupportedRule, ...], OneOrMore] = ()
     unsupported_capabilities: DisclaimedCapabilities = {}
     conventions: Conventions = Conventions()
@@ -117,8 +119,10 @@ class Profile(Section):
     @property
     def digest(self) -> str:
         """The SHA-256 of the settings after inheritance. Comments and file names do not count."""
-        unused = () if self.checks else ("checks",)
-        settings = self.model_dump(mode="json", exclude={*self.derived_keys, *unused})
+        # These keys are newer than some stored digests.
+        unused = {"checks": not self.checks, "distributed": not self.distributed.details}
+        left_out = {*self.derived_keys, *(key for key in unused if unused[key])}
+        settings = self.model_dump(mode="json", exclude=left_out)
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
 
     @property

@@ -135,6 +135,19 @@ class Hardware(Section):
         return matches(chip, self.chip) and not matches(chip, self.except_chip)
 
 
+class Distributed(Section):
+    """Says how the ranks of the distributed cases differ from the device's usual ones."""
+
+    backend: str | None = None  # by default, the one that PyTorch has for the device
+    share_devices: bool = False  # whether several ranks may use one device
+
+    @property
+    def details(self) -> dict[str, str]:
+        """What a certificate must say of these settings, since they narrow what it shows."""
+        said = [self.backend, "ranks may share a device" if self.share_devices else None]
+        return {"distributed": ", ".join(filter(None, said))} if any(said) else {}
+
+
 class Compile(Section):
     """The arguments for torch.compile."""
 

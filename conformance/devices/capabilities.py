@@ -15,6 +15,7 @@ from conformance.config.capabilities import CAPABILITIES
 from conformance.config.profile import Profile
 from conformance.devices import torch_private
 from conformance.devices.adapter import attempt
+from conformance.devices.distributed import absent_capabilities
 from conformance.devices.runtime import allocators, graph_class, is_accelerator, module_of
 from conformance.model import OPTIONAL_DTYPE_NAMES
 
@@ -26,7 +27,7 @@ def capabilities(profile: Profile, tensor: torch.Tensor) -> dict[str, bool]:
         # If the query raises, the capability stays claimed.
         return name in _REFUSALS and bool(attempt(lambda: _REFUSALS[name](tensor)))
 
-    disclaimed = profile.unsupported_capabilities
+    disclaimed = {*profile.unsupported_capabilities, *absent_capabilities(profile)}
     return {name: name not in disclaimed and not is_refused(name) for name in CAPABILITIES}
 
 

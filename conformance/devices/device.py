@@ -119,7 +119,7 @@ def _environment(
         cpu_capability=torch.backends.cpu.get_cpu_capability(),
         os={"Darwin": "macos"}.get(platform.system(), platform.system().lower()),
         python=platform.python_version(),
-        details=adapter.details(profile.details, index),
+        details=adapter.details(profile.details, index) | profile.distributed.details,
         switches=set_switches(profile.switches),
         lacks=adapter.lacks(index),
         cpu_fallback="never" if profile.device_type == "cpu" else profile.cpu_fallback,

@@ -64,7 +64,7 @@ class Run(Record):
             facts |= facts.pop("details")
             facts |= {f"the build of {name}": build for name, build in facts.pop("builds").items()}
             facts |= {f"the capability {n}": has for n, has in facts.pop("capabilities").items()}
-            del facts["devices"]  # no case uses more than one
+            del facts["devices"]  # a host with too few leaves some distributed cases unsupported
             # Hosts in one pool differ in these, and an accelerator's results do not depend on them.
             facts["python"] = ".".join(facts["python"].split(".")[:2])
             if facts["device_type"] != "cpu":

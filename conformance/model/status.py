@@ -39,6 +39,7 @@ class Reason(Word):
     LACKS_DTYPE = "lacks-dtype"
     LACKS_CAPABILITY = "lacks-capability"
     DEVICE_TOO_SMALL = "device-too-small"
+    TOO_FEW_DEVICES = "too-few-devices"
     SKIP_LISTED = "skip-listed"
     NO_COMPILER = "no-compiler"
     DEVICE_GONE = "device-gone"
@@ -60,6 +61,7 @@ STATUS_FOR = {
     Reason.LACKS_DTYPE: Status.UNSUPPORTED,
     Reason.LACKS_CAPABILITY: Status.UNSUPPORTED,
     Reason.DEVICE_TOO_SMALL: Status.UNSUPPORTED,
+    Reason.TOO_FEW_DEVICES: Status.UNSUPPORTED,
     Reason.SKIP_LISTED: Status.SKIPPED,
     Reason.NO_COMPILER: Status.SKIPPED,
     Reason.DEVICE_GONE: Status.SKIPPED,

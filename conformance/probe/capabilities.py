@@ -9,10 +9,12 @@ from typing import Any
 
 import torch
 
+from conformance.config.capabilities import OF_DISTRIBUTED
 from conformance.devices.device import Device
 from conformance.devices.launch import brief
 from conformance.devices.runtime import allocators, graph_class, rng_state
 from conformance.model import OPTIONAL_DTYPE_NAMES
+from conformance.probe import distributed
 
 _SAYS_ABSENT = re.compile(
     r"(?i)(n't|not|no) (\w+ )?(support|implement)|unsupported|unimplemented|could not run"
@@ -24,6 +26,8 @@ def finding(device: Device, name: str) -> tuple[str, str]:
 
     A capability is absent only if the backend says so to every use of it that is tried.
     """
+    if name in OF_DISTRIBUTED:
+        return _finding_on_ranks(device, name)
     errors = []
     for use in _USES[name]:
         try:
@@ -35,6 +39,16 @@ def finding(device: Device, name: str) -> tuple[str, str]:
         return "works", ""
     is_absent = len(errors) == len(_USES[name]) and all(map(_says_absent, errors))
     return "absent" if is_absent else "broken", brief(errors[0])
+
+
+def _finding_on_ranks(device: Device, name: str) -> tuple[str, str]:
+    errors = distributed.errors_of(device, name)
+    if errors is None:
+        return "untried", ""
+    if not any(errors):
+        return "works", ""
+    is_absent = all(_SAYS_ABSENT.search(error) for error in errors)
+    return "absent" if is_absent else "broken", next(filter(None, errors)).partition("\n")[0]
 
 
 def _says_absent(error: Exception) -> bool:

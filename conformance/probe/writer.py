@@ -70,7 +70,7 @@ def _capabilities(survey: Survey) -> Iterator[str]:
     found: dict[str, dict[str, str]] = defaultdict(dict)
     for name, (state, evidence) in survey.capabilities.items():
         found[state][name] = evidence
-    if untried := [name for name in CAPABILITIES if name not in survey.capabilities]:
+    if untried := [*(n for n in CAPABILITIES if n not in survey.capabilities), *found["untried"]]:
         yield from _comment(f"Not measured: {', '.join(untried)}.")
     if found["works"]:
         yield from _comment(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import queue
-import signal
 import subprocess
 import sys
 import tempfile
@@ -18,20 +17,11 @@ from typing import Any
 
 from conformance.model import Reason, encodable
 from conformance.system.host_work import HostWorkFlag
+from conformance.system.processes import REPLY, SECONDS_TO_DIE, cause_of_death, last_output, spawn
 from conformance.worker import keeper
 from conformance.worker.protocol import NeedsFreshWorkerError, WorkerLostError
 
-_LAST_OUTPUT_BYTES = 3000
 _POLL_SECONDS = 0.1
-# Windows has no signals. A process that crashes there exits with one of these codes.
-_WINDOWS_CRASHES = {
-    0xC0000005: "an access violation",
-    0xC000001D: "an illegal instruction",
-    0xC0000094: "an integer division by zero",
-    0xC00000FD: "a stack overflow",
-    0xC0000374: "a corrupted heap",
-    0xC0000409: "an abort",
-}
 
 
 class Channel:
@@ -47,8 +37,8 @@ class Channel:
         self._logged = 0  # the size of the log, in bytes, when the latest request was sent
         self._host_work = HostWorkFlag()
         self._worker_pid: int | None = None
-        self._keeper = keeper.spawn(
-            "keeper",
+        self._keeper = spawn(
+            "conformance.worker.keeper",
             "-S",  # a vendor's sitecustomize may load the backend, and only the worker should
             # The dynamic loader reads some variables before Python starts.
             env=_environment({**variables, **self._host_work.variables}),
@@ -71,9 +61,9 @@ class Channel:
         try:
             return self._await_reply(seconds)
         except WorkerLostError as lost:
-            last_output = self._last_output()
+            output = last_output(self._log, self._logged)
             self.stop()
-            raise WorkerLostError(lost.reason, lost.what_happened, last_output) from None
+            raise WorkerLostError(lost.reason, lost.what_happened, output) from None
         except BaseException:
             self.stop()
             raise
@@ -84,7 +74,7 @@ class Channel:
             return
         self._write(keeper.STOP)
         with suppress(subprocess.TimeoutExpired):
-            self._keeper.wait(timeout=keeper.SECONDS_TO_DIE + 5)
+            self._keeper.wait(timeout=SECONDS_TO_DIE + 5)
         if self._keeper.returncode != 0:  # it is stuck, or was killed before it could clean up
             self._keeper.kill()
             if self._worker_pid is not None:
@@ -114,7 +104,7 @@ class Channel:
             except queue.Empty:
                 if code is not None:
                     raise _lost(
-                        Reason.WORKER_DIED, _cause_of_death(code), self._host_work.is_set
+                        Reason.WORKER_DIED, cause_of_death(code), self._host_work.is_set
                     ) from None
                 marks.append(self._host_work.is_set)
                 if time.monotonic() > deadline:
@@ -123,7 +113,7 @@ class Channel:
                 continue
             if "died" in reply:
                 raise _lost(
-                    Reason.WORKER_DIED, _cause_of_death(reply["died"]), self._host_work.is_set
+                    Reason.WORKER_DIED, cause_of_death(reply["died"]), self._host_work.is_set
                 )
             if "lost" in reply:
                 raise WorkerLostError(Reason(reply["reason"]), reply["lost"])
@@ -137,26 +127,16 @@ class Channel:
         assert self._keeper.stdout is not None
         with self._keeper.stdout as lines:
             for line in lines:
-                if not line.startswith(keeper.REPLY.encode()):
+                if not line.startswith(REPLY.encode()):
                     continue
                 try:
-                    reply = json.loads(line[len(keeper.REPLY) :], object_pairs_hook=_escaped)
+                    reply = json.loads(line[len(REPLY) :], object_pairs_hook=_escaped)
                 except ValueError:  # the worker died as it wrote the line
                     continue
                 if "worker" in reply:
                     self._worker_pid = reply["worker"]
                 else:
                     self._replies.put(reply)
-
-    def _last_output(self) -> str:
-        end = os.fstat(self._log.fileno()).st_size
-        self._log.seek(max(self._logged, end - 20 * _LAST_OUTPUT_BYTES))
-        lines = self._log.read().decode(errors="replace").splitlines()
-        # The fault handler's list of every extension module would crowd out the rest.
-        text = "\n".join(line for line in lines if not line.startswith("Extension modules:"))
-        heading = "Windows fatal exception" if sys.platform == "win32" else "Fatal Python error"
-        said, fatal, stack = text.partition(heading)
-        return (said[-_LAST_OUTPUT_BYTES:] + fatal + "\n".join(stack.splitlines()[:7])).strip()
 
 
 def _environment(variables: Mapping[str, str | None]) -> dict[str, str]:
@@ -180,14 +160,3 @@ def _lost(reason: Reason, message: str, on_host: bool) -> WorkerLostError:
     if on_host:
         return WorkerLostError(Reason.KIT_FAULT, f"in the kit's own work on the host, {message}")
     return WorkerLostError(reason, message)
-
-
-def _cause_of_death(code: int) -> str:
-    if code in _WINDOWS_CRASHES:
-        return f"the worker was ended by {_WINDOWS_CRASHES[code]} (code 0x{code:X})"
-    if code >= 0:
-        return f"the worker exited with code {code}"
-    names = {number.value: number.name for number in signal.Signals}
-    name = names.get(-code, "a signal")
-    hint = ", as happens when the host runs out of memory" if name == "SIGKILL" else ""
-    return f"the worker was killed by {name} (signal {-code}){hint}"

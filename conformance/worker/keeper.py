@@ -16,44 +16,16 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
 
 import psutil
 
-import conformance
+from conformance.system.processes import REPLY, SECONDS_TO_DIE, signal_on_parent_death, spawn
 
-REPLY = "conformance-reply "  # tells a reply from whatever the interpreter printed as it started
 STOP = b"\n"
-# A process that is stuck in a driver outlives even SIGKILL, so the wait for its end has a limit.
-SECONDS_TO_DIE = 10.0
 
 _SECONDS_BETWEEN_SURVEYS = 0.5
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PR_SET_CHILD_SUBREAPER = 36
 _NO_ERROR_DIALOGS = 0x8003  # for SetErrorMode
-# The kit comes from where this copy lies, and everything else from this process's sys.path.
-_BOOT = (
-    "import sys; sys.path.insert(0, sys.argv[1]); import conformance; sys.path[:] = sys.argv[2:]; "
-    "del sys.argv[1:]; from conformance.worker.{} import main; main()"
-)
-
-
-def spawn(module: str, *flags: str, **options: Any) -> subprocess.Popen[bytes]:
-    """Run `main` of a module of this package, out of the reach of the terminal's Ctrl-C."""
-    kit = Path(conformance.__path__[0]).parent
-    command = [sys.executable, *flags, "-c", _BOOT.format(module), str(kit), *sys.path]
-    if sys.platform == "win32":
-        options["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
-    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True, **options)
-
-
-def signal_on_parent_death(number: int) -> None:
-    """Have Linux send this process the signal when its parent dies.
-
-    This works even while native code holds the GIL.
-    """
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, number, 0, 0, 0)
 
 
 def kill_group(leader: int) -> None:
@@ -72,7 +44,7 @@ def main() -> None:
     if sys.platform == "win32":  # a dialog would turn the worker's crash into a hang
         ctypes.windll.kernel32.SetErrorMode(_NO_ERROR_DIALOGS)
     adopts = _adopt_orphans()
-    worker = spawn("main", "-u", close_fds=False)  # it inherits the host-work flag's descriptor
+    worker = spawn("conformance.worker.main", "-u", close_fds=False)  # for the host-work flag
     _tell({"worker": worker.pid})
     reaper = threading.Thread(target=_reap, args=(worker, ending), daemon=True)
     reaper.start()

@@ -4,30 +4,32 @@ from __future__ import annotations
 
 import faulthandler
 import gc
-import io
 import json
 import os
 import pkgutil
-import queue
 import signal
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import Any
 
 from conformance.config.errors import ConfigError
 from conformance.config.settings import Task, WorkerSettings
 from conformance.model import Case, Mode, Reason
 from conformance.system import host_work
 from conformance.system.heap import Heap, lasting_objects
+from conformance.system.processes import (
+    REPLY,
+    requests_until_closed,
+    signal_on_parent_death,
+    take_over_standard_streams,
+)
 from conformance.worker.in_process import InProcessWorker
-from conformance.worker.keeper import REPLY, signal_on_parent_death
 from conformance.worker.protocol import NeedsFreshWorkerError, WorkerLostError
 
 
 def main() -> None:
-    requests, replies = _take_over_standard_streams()
+    requests, replies = take_over_standard_streams()
     # Importing and compiling make millions of objects. At the default threshold, garbage
     # collection would take a quarter of their time.
     gc.set_threshold(50_000)
@@ -41,7 +43,7 @@ def main() -> None:
         replies.write(f"\n{REPLY}{json.dumps(reply)}\n")
         replies.flush()
 
-    for reply in _serve(_until_closed(requests), send):
+    for reply in _serve(requests_until_closed(requests), send):
         send(reply)
     os._exit(0)  # a broken backend may hang or crash in its exit handlers
 
@@ -94,29 +96,3 @@ def _answer(worker: InProcessWorker, job: str, subject: Any) -> Any:
     if job == "check":
         return worker.is_healthy()
     return worker.call(job, subject)
-
-
-def _take_over_standard_streams() -> tuple[IO[str], IO[str]]:
-    """Return stdin and stdout for the protocol, and redirect all other output to the log."""
-    requests = os.fdopen(os.dup(0), encoding="utf-8")
-    replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    for stream in (sys.stdout, sys.stderr):  # the log is read as UTF-8, whatever the locale
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    return requests, replies
-
-
-def _until_closed(stream: IO[str]) -> Iterator[Any]:
-    """Yield the requests. Exit when the keeper closes the stream, even in the middle of a case."""
-    lines: queue.SimpleQueue[str] = queue.SimpleQueue()
-
-    def read() -> None:
-        for line in stream:
-            lines.put(line)
-        os._exit(0)
-
-    threading.Thread(target=read, daemon=True).start()
-    while True:
-        yield json.loads(lines.get())

@@ -219,6 +219,17 @@ def test_a_capability_excuses_a_case_only_if_the_run_lacks_it(tmp_path, capabili
     assert output.count("the run does not lack 'streams'") == (0 if holds else 2)
 
 
+@pytest.mark.parametrize(
+    ("profile", "devices", "holds"), [("cuda", 2, True), ("cuda", 3, False), ("cpu", 1, False)]
+)
+def test_too_few_devices_excuse_a_case_only_by_the_runs_count(tmp_path, profile, devices, holds):
+    case = Case("three_ranks.moves", "broadcast", "float32", "eager")
+    run = run_of(profile, [*FEW, case.id], environment={"devices": devices})
+    result = Result.because(case, Reason.TOO_FEW_DEVICES)
+    output = command("verify", write(tmp_path, result, run=run, cases=FEW)).output
+    assert ("the run has enough devices for it" in output) != holds
+
+
 @pytest.mark.parametrize("status", [Status.PASS, Status.DEVIATION])
 def test_no_case_passes_without_a_call(tmp_path, status):
     report = write(tmp_path, Result.of(RENORM, status, calls=0), cases=FEW)

@@ -17,8 +17,8 @@ from packaging.version import Version
 from conformance.config.profile import load_profile
 from conformance.config.settings import WorkerSettings
 from conformance.model import STATUS_FOR
-from conformance.runner import channel
 from conformance.runner.process import WorkerProcess
+from conformance.system.processes import cause_of_death
 from conformance.worker import keeper
 from conformance.worker.protocol import WorkerLostError
 
@@ -195,4 +195,4 @@ def test_float64_cases_pass_where_long_double_has_64_bits(kit):
 
 
 def test_exit_code_of_a_crash_on_windows_is_named():
-    assert "access violation (code 0xC0000005)" in channel._cause_of_death(3221225477)
+    assert "access violation (code 0xC0000005)" in cause_of_death(3221225477)

@@ -1,0 +1,1 @@
+"""The checks of torch.distributed: collectives, send and receive, DDP and FSDP."""
