@@ -224,7 +224,7 @@ def test_a_capability_excuses_a_case_only_if_the_run_lacks_it(tmp_path, capabili
 )
 def test_too_few_devices_excuse_a_case_only_by_the_runs_count(tmp_path, profile, devices, holds):
     case = Case("three_ranks.moves", "broadcast", "float32", "eager")
-    run = run_of(profile, [*FEW, case.id], environment={"devices": devices})
+    run = run_of(profile, [case], environment={"devices": devices})
     result = Result.because(case, Reason.TOO_FEW_DEVICES)
     output = command("verify", write(tmp_path, result, run=run, cases=FEW)).output
     assert ("the run has enough devices for it" in output) != holds
