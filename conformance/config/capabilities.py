@@ -27,6 +27,26 @@ OF_DISTRIBUTED = {
     "send_recv": "sending a tensor from one rank to another",
 }
 
+_OF_PRODUCTS = {
+    "int_mm": "products of int8 matrices",
+    "int8_weights": "products with int8 weights and a scale for each column",
+    "int4_weights": "products with packed int4 weights",
+    "grouped_mm": "a product for each group of rows, as in a mixture of experts",
+    "float8_products": "scaled products of float8_e4m3fn and float8_e5m2",
+    "fnuz_products": "scaled products of float8_e4m3fnuz and float8_e5m2fnuz",
+    "scaling_recipes": "torch.nn.functional.scaled_mm, which names each scale's recipe",
+    "row_scales": "a scaled product with a scale for each row and column",
+    "block_scales": "a scaled product with a scale for each block of 128 terms",
+    "mx_scales": "the MXFP8 and MXFP4 recipes, with swizzled scales",
+    "nvfp4_scales": "the NVFP4 recipe, with swizzled scales",
+    "flex_attention": "flex_attention, forward",
+    "flex_attention_backward": "the gradients of flex_attention",
+    "flash_attention": "the flash backend of scaled_dot_product_attention",
+    "efficient_attention": "the memory-efficient backend of scaled_dot_product_attention",
+    "cudnn_attention": "the cuDNN backend of scaled_dot_product_attention",
+    "overrideable_attention": "a vendor's own backend of scaled_dot_product_attention",
+}
+
 
 @dataclass(frozen=True)
 class Capability:
@@ -43,7 +63,7 @@ CAPABILITIES = {
         Capability("fused_optimizers", "torch.optim's steps with fused=True", has_cases=True),
         *(
             Capability(name, meaning, has_cases=True, level="full")
-            for name, meaning in _OF_THE_RUNTIME.items()
+            for name, meaning in (_OF_THE_RUNTIME | _OF_PRODUCTS).items()
         ),
         *(
             Capability(name, meaning, has_cases=True, level="full")

@@ -118,6 +118,16 @@ FLOAT8_OVERFLOW = Convention(
     },
 )
 
+FLOAT8_ACCUMULATOR = Convention(
+    "float8_accumulator",
+    "How wide the sums of a product of 8-bit floats are, without use_fast_accum.",
+    {
+        "float32": "adds all the terms in float32",
+        "14-bits-in-blocks": "keeps 14 bits within 128 terms, and adds those blocks in float32",
+        "14-bits": "keeps 14 bits throughout the sum",
+    },
+)
+
 GRAPH_LIMITS = {"one": 1, "up-to-two": 2, "up-to-four": 4}
 DYNAMIC_GRAPHS = Convention(
     "dynamic_graphs",
@@ -137,6 +147,7 @@ CONVENTIONS = {
         LERP_FORM,
         EAGER_PARITY,
         FLOAT8_OVERFLOW,
+        FLOAT8_ACCUMULATOR,
         DYNAMIC_GRAPHS,
     )
 }

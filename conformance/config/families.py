@@ -162,6 +162,11 @@ def _on_ranks(name: str, ranks: int) -> Family:
     return replace(family, name=name, ranks=ranks, batching=Batching.ONE_BATCH, cost=4)
 
 
+def _of_products(module: str) -> Family:
+    """Describe a family whose operands' shapes depend on each other, and so cannot be shrunk."""
+    return replace(_of_calls(module, Area.QUANTISED), can_shrink=False)
+
+
 _SLOW_EVEN_WHEN_TINY = frozenset(
     {
         "nn.functional.scaled_dot_product_attention",
@@ -292,6 +297,11 @@ _TABLE = [
     _on_ranks("two_ranks", 2),
     _on_ranks("three_ranks", 3),
     replace(_on_ranks("all_ranks", 4), takes_all_devices=True),
+    _of_products("quantised.integer_products"),
+    _of_products("quantised.grouped_products"),
+    _of_products("quantised.scaled_products"),
+    replace(_of_products("quantised.attention_backends"), batching=Batching.BY_CASE, cost=20),
+    replace(_of_products("quantised.flex"), batching=Batching.BY_CASE, cost=100),
     replace(_NETWORKS, name="first_networks", level="smoke"),
     _NETWORKS,
     Family(

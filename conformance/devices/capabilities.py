@@ -16,6 +16,7 @@ from conformance.config.profile import Profile
 from conformance.devices import torch_private
 from conformance.devices.adapter import attempt
 from conformance.devices.distributed import absent_capabilities
+from conformance.devices.product_support import IS_OFFERED
 from conformance.devices.runtime import allocators, graph_class, is_accelerator, module_of
 from conformance.model import OPTIONAL_DTYPE_NAMES
 
@@ -63,7 +64,12 @@ def _has_no_dtype(name: str, _: torch.Tensor) -> bool:
     return not hasattr(torch, name)
 
 
+def _is_not_offered(name: str, tensor: torch.Tensor) -> bool:
+    return not IS_OFFERED[name](tensor.device)
+
+
 _REFUSALS: dict[str, Callable[[torch.Tensor], bool]] = {
+    **{name: partial(_is_not_offered, name) for name in IS_OFFERED},
     "fused_optimizers": torch_private.refuses_fused_optimizers,
     "accelerator": _is_no_accelerator,
     "streams": partial(_has_no_class, "Stream"),

@@ -50,6 +50,24 @@ def _operator(name: str) -> Callable[..., Any]:
 
 foreach_lerp = _operator("_foreach_lerp")
 foreach_lerp_ = _operator("_foreach_lerp_")
+int_mm = _operator("_int_mm")
+scaled_mm = _operator("_scaled_mm")
+weight_int8pack_mm = _operator("_weight_int8pack_mm")
+
+
+def weight_int4pack_mm(
+    x: torch.Tensor, pairs: torch.Tensor, group: int, scales: torch.Tensor, inner_k_tiles: int
+) -> torch.Tensor:
+    """Multiply by 4-bit weights, two to a byte, after the device's own packer has laid them out."""
+    if x.is_cpu:
+        codes = torch.stack([pairs >> 4, pairs & 15], dim=-1).flatten(1).int()
+        packed = torch._convert_weight_to_int4pack_for_cpu(codes, inner_k_tiles)
+        return torch._weight_int4pack_mm_for_cpu(x, packed, group, scales)
+    if x.is_xpu:  # its packer takes the first weight of a byte from the low half
+        pairs = pairs >> 4 | pairs << 4
+    packed = torch._convert_weight_to_int4pack(pairs, inner_k_tiles)
+    return torch._weight_int4pack_mm(x, packed, group, scales)
+
 
 # Source for reproducers, which cannot import this module.
 MARK_SYMBOLIC = "torch._dynamo.maybe_mark_dynamic"
@@ -447,6 +465,15 @@ def is_generic(overload: str, device_type: str) -> bool:
 
     is_overridden = has_kernel(key) or has_kernel(f"Autograd{key}")
     return any(map(has_kernel, _GENERIC_KEYS)) and not is_overridden
+
+
+@_private("look up a kernel")
+def has_own_kernel(operator: str, device_type: str) -> bool:
+    """Return whether this torch has the ATen operator, with a kernel for this type of device."""
+    name, key = f"aten::{operator}", torch._C._dispatch_key_for_device(device_type)
+    return hasattr(torch.ops.aten, operator) and torch._C._dispatch_has_kernel_for_dispatch_key(
+        name, key
+    )
 
 
 @_private("make fake tensors")

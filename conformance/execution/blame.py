@@ -11,7 +11,7 @@ from conformance.devices.call import DeviceError
 from conformance.devices.device import Device
 from conformance.judging.failures import Raised
 from conformance.judging.judge import Judge
-from conformance.judging.tally import REFUSED
+from conformance.judging.tally import BEYOND_LIMITS, REFUSED
 from conformance.model import Reason
 from conformance.opinfo import cpu
 from conformance.samples.sample import Sample
@@ -38,6 +38,9 @@ def blamed(judge: Judge, sample: Sample, device: Device, at: int | None = None) 
         except DeviceError as error:
             if sample.may_be_rejected and cpu.refuses(sample):
                 judge.tally.dropped[REFUSED] += 1
+                return
+            if sample.is_optional and not error.out_of_memory and device.is_healthy():
+                judge.tally.dropped[BEYOND_LIMITS] += 1
                 return
             if sample.kwargs.get(
                 "fused"

@@ -22,6 +22,7 @@ from conformance.numerics.expected import Comparison
 # Why a call was not judged.
 REFUSED = "the CPU refuses it"
 EAGER_REFUSES = "eagerly, the device refuses it or gives other dtypes than the CPU"
+BEYOND_LIMITS = "the device refuses it, as a kernel with limits of its own may"
 WRONG_REFERENCE = "the CPU's reference is wrong"
 DEVICE_UNUSABLE = "the device was unusable"
 

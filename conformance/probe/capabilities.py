@@ -15,6 +15,7 @@ from conformance.devices.launch import brief
 from conformance.devices.runtime import allocators, graph_class, rng_state
 from conformance.model import OPTIONAL_DTYPE_NAMES
 from conformance.probe import distributed
+from conformance.probe.products import CASES_BY_CAPABILITY, make_first_call
 
 _SAYS_ABSENT = re.compile(
     r"(?i)(n't|not|no) (\w+ )?(support|implement)|unsupported|unimplemented|could not run"
@@ -127,6 +128,7 @@ def _round_trip(name: str, device: torch.device) -> None:
 
 
 _USES: dict[str, list[Callable[[torch.device], object]]] = {
+    **{name: [partial(make_first_call, case)] for name, case in CASES_BY_CAPABILITY.items()},
     "backward": [partial(_backward, torch.neg), partial(_backward, torch.square)],
     "fused_optimizers": [partial(_fused_step, o) for o in (torch.optim.Adam, torch.optim.SGD)],
     "accelerator": [lambda _: torch.accelerator.current_device_index()],

@@ -7,7 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from conformance.config.conventions import DYNAMIC_GRAPHS, FLOAT8_OVERFLOW, LERP_FORM, Convention
+from conformance.config.conventions import (
+    DYNAMIC_GRAPHS,
+    FLOAT8_ACCUMULATOR,
+    FLOAT8_OVERFLOW,
+    LERP_FORM,
+    Convention,
+)
 from conformance.config.selector import matches
 from conformance.model import Mode, Observation, Result
 
@@ -22,6 +28,7 @@ MEASURING_CHECKS = {
     "welford_combine": "welford.combine",
     "lerp_form": "arithmetic.form_with_*",
     "float8_overflow": "casts.overflow",
+    "float8_accumulator": "scaled_products.accumulator",
     "dynamic_graphs": "totals.every_shape",
 }
 
@@ -96,7 +103,7 @@ def _values_that_fit(group: Sequence[Observed]) -> set[str]:
 
 def _line(convention: Convention, selector: dict[str, Any], group: Sequence[Observed]) -> Line:
     values = tuple(value for value in convention.values if value in _values_that_fit(group))
-    if convention.exact or convention is DYNAMIC_GRAPHS:  # the first is the strictest
+    if convention.exact or convention in (DYNAMIC_GRAPHS, FLOAT8_ACCUMULATOR):  # strictest first
         values = values[:1]
     if any("one-sided" in value for value in values):  # such a lerp is also inexact at weight 1
         selector = selector | {"check": [*selector["check"], "arithmetic.end_points"]}

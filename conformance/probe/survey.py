@@ -52,6 +52,10 @@ _OVERFLOWS = [
     *([Case("casts.overflow", "to", dtype, Mode.EAGER)] for dtype in FLOAT8_NAMES),
     [Case("casts.overflow", "to", dtype, Mode.COMPILED) for dtype in FLOAT8_NAMES[:2]],
 ]
+_FLOAT8_SUMS = [
+    [Case("scaled_products.accumulator", "_scaled_mm", dtype, Mode.EAGER)]
+    for dtype in ("float8_e4m3fn", "float8_e4m3fnuz")
+]
 
 
 @dataclass
@@ -138,6 +142,7 @@ def _sample(
     start = partial(WorkerProcess, settings.model_copy(update={"profile": profile}))
     cases = [*core, *minimum_cases(__version__, "smoke", profile.device_type)]
     batches = _batches([c for c in cases if not (c.configuration or found.dtypes[c.dtype])], found)
+    batches += _FLOAT8_SUMS
     supervisor, said_at = Supervisor(WorkerPool(None, start)), time.monotonic()
     try:
         for batch in batches:

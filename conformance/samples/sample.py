@@ -94,6 +94,9 @@ class Sample:
     # If set, a compiled call is dropped where the device's eager call raises, or gives other dtypes
     # than the reference. PyTorch's own devices differ in which mixes of dtypes they take.
     if_eager_accepts: bool = False
+    # If set, the call is beyond the shapes, layouts or dtypes that every kernel takes, so that an
+    # eager call must be right or else refused.
+    is_optional: bool = False
     mistake: str = ""  # if given, what makes the call invalid, so that the device is to refuse it
     enlargement: Enlargement | None = None  # if given, the call is made with huge tensors too
 
@@ -120,6 +123,9 @@ class Sample:
 
     def invalid(self, mistake: str) -> Sample:
         return replace(self.judged_by(lambda *_, **__: []), mistake=mistake)
+
+    def optional(self) -> Sample:
+        return replace(self, is_optional=True)
 
     def beside_eager(self) -> Sample:
         return replace(self, against_eager=True)
