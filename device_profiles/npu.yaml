@@ -143,3 +143,9 @@ conventions:
       mode: [compiled, dynamic]
       when: {backend: inductor}
       basis: source
+
+unsupported_capabilities:
+  fnuz_products: Ascend chips have no fnuz formats.
+  block_scales: &nvidias-layouts The kit lays out block scales only as NVIDIA's kernels take them.
+  mx_scales: *nvidias-layouts
+  nvfp4_scales: *nvidias-layouts

@@ -103,3 +103,9 @@ conventions:
       mode: [compiled, dynamic]
       when: {backend: inductor, torch: "<2.14"}
       basis: source
+
+unsupported_capabilities:
+  block_scales: &nvidias-layouts The kit lays out block scales only as NVIDIA's kernels take them.
+  mx_scales: *nvidias-layouts
+  nvfp4_scales: *nvidias-layouts
+  flash_attention: Only some chips and releases have it, and not for every layout.

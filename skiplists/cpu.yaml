@@ -11,3 +11,5 @@ defects:
     when: {cpu_capability: AVX512, torch: ">=2.13"}
   - {name: pdist-gradient-of-no-rows-crashes}
   - {name: attention-with-no-heads-crashes, when: {torch: "<2.13"}}
+  - name: int8-weights-load-whole-vectors
+    when: {cpu_capability: [AVX2, AVX512]}

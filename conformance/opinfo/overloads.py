@@ -15,9 +15,10 @@ _LEFT_OUT = {
     "quantize_per_* dequantize.self _make_per_*_quantized_tensor": (
         "The kit has no quantised tensors."
     ),
-    "_scaled_mm* *grouped_mm* _int_mm* *int[48]pack* _mixed_dtypes_linear *.quantized": (
-        "The kit has no 8-bit floats, and no integer, packed or grouped products."
+    "_scaled_grouped_mm* _mixed_dtypes_linear *.quantized": (
+        "Of the quantised kernels, the kit has no grouped product, mixed linear or attention."
     ),
+    "_scaled_mm*.out _grouped_mm.out": "The form without out= runs the same code.",
     "*miopen*": "It is ROCm's, which the public operator reaches there.",
     "batch_norm_*stats* batch_norm_elemt* batch_norm_backward_elemt batch_norm_backward_reduce": (
         "It is a step of SyncBatchNorm, which needs several processes."

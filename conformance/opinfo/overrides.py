@@ -33,7 +33,7 @@ _MOST_DISTINCT = 512  # values that bfloat16 can hold in equal steps
 LEFT_OUT = {
     "jiterator_*": "It compiles CUDA source given as text, and is not a backend's operator.",
     "to_sparse sparse.*": "The kit has no sparse tensors.",
-    "_scaled_mm*": "It takes 8-bit floats, which the kit does not have.",
+    "_scaled_mm*": "The family scaled_products tests it, with exact data.",
     "*_for_cpu": "It is a CPU-only kernel, and not a backend's operator.",
     "bmm@triton_optimized": "It is bmm, with samples for an optional NVIDIA kernel.",
 }

@@ -88,8 +88,7 @@ def large_sums(op: Operator, data: InputGenerator) -> Samples:
     for k in (32, 4128, 65_568):
         a = Operand.of(data.rng.choice([-128, 127], (24, 1)).repeat(k, 1), INT8)
         b = Operand.of(data.rng.choice([-128, 127], (1, 32)).repeat(k, 0), INT8)
-        sample = op(a.put((..., 0), 1), b.put(0, 3).laid_out(COLUMN_MAJOR))
-        yield sample
+        yield op(a.put((..., 0), 1), b.put(0, 3).laid_out(COLUMN_MAJOR))
     yield _integers(data, 24, 64, 32).into(Operand.of(poison((24, 32), INT32), INT32))
 
 

@@ -147,13 +147,16 @@ def every_value(op: Operator, data: InputGenerator) -> Samples:
     basis="cuBLASLt's definition, which PyTorch's source for CUDA repeats",
 )
 def scale_result(op: Operator, data: InputGenerator) -> Samples:
-    """An 8-bit result is multiplied by scale_result and then rounded, and a wider one ignores it."""
+    """An 8-bit result is multiplied by scale_result, and a wider one ignores it."""
     for shape in _ALIGNED[:3] if data.eager else _ALIGNED[:1]:
         yield call(op, data, TENSOR_WISE, shape, data.dtype)
         for dtype in (BFLOAT16, data.dtype):
             for scale in (0.25, 2):
                 result_scale = Operand.of(scale, FLOAT32)
                 yield call(op, data, TENSOR_WISE, shape, dtype, scale_result=result_scale)
+    if data.eager:  # by default, the result has the left operand's dtype
+        operands = call(op, data, TENSOR_WISE, _ALIGNED[0])
+        yield operands.op(*operands.args, scale_result=Operand.of(0.25, FLOAT32))
 
 
 @check(

@@ -118,7 +118,7 @@ def inferring_scaled_mm(
 
 
 def _inferred(scale: Operand, lines: int) -> tuple[str, Operand]:
-    """Return the recipe of a scale with a row for each line, and the scale as `scaled_mm` has it."""
+    """Return the recipe of a scale with a row for each line, and its form for `scaled_mm`."""
     if scale.dtype is not FLOAT32:
         return "BlockWise1x32" if scale.dtype.digits == 1 else "BlockWise1x16", scale
     if scale.values.size == 1 or scale.shape == (lines, 1):

@@ -14,7 +14,16 @@ It takes the process's one PrivateUse1 slot for good, so tests start it in a sub
 
 import os
 
-from simdevice import compiler, faults, pinning, torch_private, training, troubles, variants
+from simdevice import (
+    compiler,
+    faults,
+    pinning,
+    products,
+    torch_private,
+    training,
+    troubles,
+    variants,
+)
 from simdevice.kernels import Call, replace
 
 __all__ = ["Call", "replace", "start"]
@@ -27,6 +36,7 @@ def start(name: str = "sim") -> None:
     if os.environ.get("SIM_COMPILER") != "off":
         torch_private.register_backend("sim", compiler.compiler_for)
     training.install(name)
+    products.install()
     for variant in _listed("SIM_VARIANTS"):
         variants.VARIANTS[variant]()
     for fault in _listed("SIM_FAULTS"):
