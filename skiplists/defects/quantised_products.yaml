@@ -80,6 +80,16 @@ defects:
     right: 32.0
     wrong: 16.0
 
+  - name: scale-result-is-ignored-for-fnuz
+    reason: _scaled_mm ignores scale_result if the result is of a fnuz format.
+    seen: the CPU
+    scope: {<<: *unscaled-result, dtype: "*fnuz"}
+    witness: |
+      a, one = torch.ones(16, 16).to(torch.float8_e4m3fnuz), torch.tensor(1.0)
+      answer = torch._scaled_mm(a, a.t(), one, one, None, 2 * one, a.dtype).float()[0, 0]
+    right: 32.0
+    wrong: 16.0
+
   - name: compiled-scale-result-is-ignored
     reason: Inductor's lowering of _scaled_mm drops scale_result.
     issue: https://github.com/pytorch/pytorch/issues/154807
