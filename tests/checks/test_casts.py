@@ -1,10 +1,14 @@
 """The checks of the optional dtypes catch faults, and pass a device that saturates its casts."""
 
+import numpy as np
 import pytest
+import torch
 from helpers.planted import assert_script_shows_the_fault, result_of, run_planted
 
 from conformance.config.conventions import FLOAT8_OVERFLOW
-from conformance.model import Result
+from conformance.devices.transfer import upload
+from conformance.execution.sample_source import source_of
+from conformance.model import Case, Result
 from conformance.probe.conventions import declarations
 
 DEVICE = """
@@ -89,6 +93,19 @@ def test_the_script_shows_the_fault(run, case):
 def test_correct_kernels_pass_and_a_disclaimed_dtype_is_not_run(run):
     assert {case: run.statuses[case] for case in PASSING} == dict.fromkeys(PASSING, "pass")
     assert run.statuses[DISCLAIMED] == "unsupported"
+
+
+@pytest.mark.parametrize("source", ["float16", "bfloat16"])
+def test_every_16_bit_pattern_reaches_the_device(source):
+    cases = [
+        Case(f"casts.{name}", "to", "float8_e5m2", "compiled") for name in ("rounding", "overflow")
+    ]
+    with np.errstate(all="ignore"):
+        inputs = [sample.args[0] for case in cases for sample in source_of(case).samples(case)]
+    sent = [
+        upload(x.values, x.dtype, torch.device("cpu")) for x in inputs if x.dtype.name == source
+    ]
+    assert len(torch.cat(sent).view(torch.int16).unique()) == 2**16
 
 
 def test_the_probe_declares_overflow_only_for_the_format_that_it_measured(run):

@@ -35,6 +35,10 @@ TO = Operator("to", torch.Tensor.to, casts.cast, FLOAT8S)
 OVERFLOWING_TO = replace(TO, reference=casts.overflowing_cast)
 
 _CODES = np.arange(256, dtype=np.uint8)
+# Dropping the low bits makes infinities of the first two, and rounding makes zeros of the others.
+_NANS_WITH_PAYLOADS = np.array([0x7F800001, 0xFF800001, 0x7FFFFFFF, 0xFFFFFFFF], np.uint32).view(
+    np.float32
+)
 _SMALL = (5, 67)  # a shape whose rows end in a part of a vector
 
 
@@ -46,6 +50,8 @@ def _wide_dtypes(data: InputGenerator) -> Sequence[DType]:
 def _inputs(source: DType, data: InputGenerator) -> Array:
     """Return every 16-bit value. Of a wider dtype, return those at and beside each tie too."""
     found = [values.across(source, data.rng), values.not_finite(source)]
+    if source is FLOAT32:
+        found.append(_NANS_WITH_PAYLOADS)
     if source in (FLOAT32, FLOAT64):
         exact = np.unique(np.abs(data.dtype.from_bits(_CODES)).astype(np.float64))
         exact = exact[np.isfinite(exact)]
@@ -54,8 +60,8 @@ def _inputs(source: DType, data: InputGenerator) -> Array:
         # Those beside a float32 are apart from it in a float64 too.
         for dtype in dict.fromkeys((FLOAT32, source)):
             beside = [np.nextafter(dtype.round(centres), dtype.host(end)) for end in (0, np.inf)]
-            found += [sign * each for sign in (1, -1) for each in (centres, *beside)]
-    return data.rng.permutation(np.concatenate([source.round(each) for each in found]))
+            found += [source.round(sign * x) for sign in (1, -1) for x in (centres, *beside)]
+    return data.rng.permutation(np.concatenate(found))
 
 
 def _in_other_layouts(sample: Sample, data: InputGenerator) -> Samples:
@@ -76,7 +82,8 @@ def _encodings(op: Operator, data: InputGenerator, overflowing: bool) -> Samples
             chosen &= ~casts.overflows(FLOAT32.round(inputs), data.dtype)
         # The length is at least that of several vectors, even if only the infinities overflow.
         inputs = np.resize(inputs[chosen], max(chosen.sum(), _SMALL[1]))
-        samples.append(op(Operand.of(inputs, source), data.dtype))
+        # Operand.of would round, which makes a signalling NaN quiet.
+        samples.append(op(Operand(inputs, source, inputs.shape), data.dtype))
     yield from samples
     for sample in samples:
         yield from _in_other_layouts(sample, data)
