@@ -69,6 +69,10 @@ CAPABILITIES = {
             Capability(name, meaning, has_cases=True, level="full")
             for name, meaning in OF_DISTRIBUTED.items()
         ),
+        Capability("sparse", "sparse tensors, in any layout", has_cases=True, level="full"),
+        Capability(
+            "sparse_compressed", "the layouts CSR, CSC, BSR and BSC", has_cases=True, level="full"
+        ),
         Capability("autocast", "mixed precision under torch.autocast", has_cases=True),
         *(
             Capability(name, f"tensors of torch.{name}", has_cases=True, level="full")

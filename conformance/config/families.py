@@ -292,6 +292,7 @@ _TABLE = [
     replace(_from_opinfo("ops.optional_dtypes", Area.OPERATORS), name="rare_dtypes"),
     replace(_from_opinfo("ops.optional_dtypes", Area.QUANTISED), name="small_floats"),
     _of_calls("quantised.casts", Area.QUANTISED),
+    _of_altered_calls(replace(_of_calls("sparse.checks", Area.OPERATORS), name="sparse")),
     _of_altered_calls(_from_opinfo("training.derivatives", Area.TRAINING)),
     _on_ranks("one_rank", 1),
     _on_ranks("two_ranks", 2),

@@ -81,6 +81,8 @@ _REFUSALS: dict[str, Callable[[torch.Tensor], bool]] = {
     "rng_state": _has_no_rng_state,
     "generators": lambda x: attempt(lambda: torch.Generator(x.device)) is None,
     "dlpack": lambda x: attempt(x.__dlpack_device__) is None,
+    "sparse": partial(torch_private.lacks_sparse_kernel, "Sparse", "_values"),
+    "sparse_compressed": partial(torch_private.lacks_sparse_kernel, "SparseCsr", "crow_indices"),
     "autocast": _refuses_autocast,
     **{name: partial(_has_no_dtype, name) for name in OPTIONAL_DTYPE_NAMES},
 }

@@ -14,7 +14,7 @@ from functools import partial, wraps
 from importlib import metadata, resources
 from types import FunctionType
 from typing import Any
-from unittest import mock
+from unittest import SkipTest, mock
 
 import torch
 
@@ -165,6 +165,14 @@ def refuses_fused_optimizers(tensor: torch.Tensor) -> bool:
     except RuntimeError:
         return True
     return False
+
+
+@_private("ask the dispatcher for its sparse kernels")
+def lacks_sparse_kernel(layouts: str, operator: str, tensor: torch.Tensor) -> bool:
+    """Return whether the tensor's device has no such kernel for `Sparse` or `SparseCsr` layouts."""
+    key = layouts + torch._C._dispatch_key_for_device(tensor.device.type)
+    kernels = torch._C._dispatch_dump(f"aten::{operator}").splitlines()
+    return not any(line.startswith(f"{key}:") for line in kernels)
 
 
 def require_fused_guard() -> None:
@@ -558,6 +566,17 @@ class OpInfo:
         short_lists = {"num_input_tensors": [3]} if self.kind == "foreach" else {}
         for sample in entry.sample_inputs_func(entry, "cpu", dtype, requires_grad, **short_lists):
             yield (sample.input, *sample.args), sample.kwargs
+
+    def has_layout(self, layout: torch.layout) -> bool:
+        return bool(self._entry.supports_sparse_layout(layout))
+
+    def sparse_samples(self, layout: torch.layout, dtype: torch.dtype) -> list[tuple[Any, Any]]:
+        """Return the args and kwargs of the samples in that layout. Most entries have none."""
+        try:
+            samples = list(self._entry.sample_inputs_sparse(layout, "cpu", dtype))
+        except (NotImplementedError, SkipTest):
+            return []
+        return [((sample.input, *sample.args), sample.kwargs) for sample in samples]
 
     @property
     def is_reduction(self) -> bool:

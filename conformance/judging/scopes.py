@@ -24,6 +24,7 @@ from conformance.numerics.expected import identical
 from conformance.numerics.layouts import DENSE
 from conformance.numerics.operand import Operand
 from conformance.samples.sample import Sample
+from conformance.samples.sparse import layout_of, shape_of
 
 _ALIGNMENT = 16  # bytes, of the widest load
 
@@ -35,6 +36,7 @@ def _is_unaligned(x: Operand) -> bool:
 
 
 _NAMES = {**vars(np), "strided": is_strided, "unaligned": _is_unaligned, "geometry": geometry_of}
+_NAMES |= {"layout_of": layout_of, "shape_of": shape_of}
 
 
 def reaches(scope: Scope, sample: Sample | None, traits: Sequence[str]) -> bool:

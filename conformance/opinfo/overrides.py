@@ -131,6 +131,8 @@ NOT_THE_SLOPE = """
 # unspecified. The variant `grad` has those with distinct indices.
 WRITES_TWICE = f"{FUNCTIONAL}max_unpool?d@"
 _OPTIONS_THAT_CHANGE_A_GRADIENT = ("padding_idx", "scale_grad_by_freq", "max_norm")
+# With a sparse input, these leave out the elements that are not stored, or take no dense one.
+NOT_AS_IF_DENSE = "masked.* to_sparse randn_like"
 # A batch of these has no one right result: it depends on unspecified choices, or on the storage.
 NOT_BATCHED = f"{NO_UNIQUE_GRADIENT} geqrf linalg.ldl_factor* as_strided* resize_*"
 

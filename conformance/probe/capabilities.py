@@ -127,6 +127,10 @@ def _round_trip(name: str, device: torch.device) -> None:
     on_device.cpu()
 
 
+def _sparse_round_trip(layout: torch.layout, device: torch.device) -> None:
+    torch.eye(2).to_sparse(layout=layout).to(device).cpu()
+
+
 _USES: dict[str, list[Callable[[torch.device], object]]] = {
     **{name: [partial(make_first_call, case)] for name, case in CASES_BY_CAPABILITY.items()},
     "backward": [partial(_backward, torch.neg), partial(_backward, torch.square)],
@@ -141,6 +145,8 @@ _USES: dict[str, list[Callable[[torch.device], object]]] = {
     "rng_state": [rng_state],
     "generators": [lambda device: torch.rand(4, device=device, generator=torch.Generator(device))],
     "dlpack": [lambda device: torch.from_dlpack(_ones(device))],
+    "sparse": [partial(_sparse_round_trip, torch.sparse_coo)],
+    "sparse_compressed": [partial(_sparse_round_trip, torch.sparse_csr)],
     "autocast": [_autocast_product],
     **{name: [partial(_round_trip, name)] for name in OPTIONAL_DTYPE_NAMES},
 }

@@ -49,7 +49,7 @@ def test_a_run_records_its_capabilities_and_is_not_resumed_on_another_build(kit)
     profile_in(cwd, f"{start}unsupported_capabilities: {{Pinned-Memory: No DMA.}}")
     environment = run_acme(kit, cwd).certificate["environment"]
     refused = "streams events event_timing memory_statistics graph_capture generators dlpack"
-    lacking = {"pinned_memory", *refused.split()}
+    lacking = {"pinned_memory", "sparse", "sparse_compressed", *refused.split()}
     assert environment["capabilities"] == {name: name not in lacking for name in CAPABILITIES}
     assert list(environment["builds"]) == ["acme", "simdevice", "torch"]
     assert (environment["devices"], environment["torch_commit"]) == (1, torch.version.git_version)
