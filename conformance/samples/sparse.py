@@ -119,12 +119,13 @@ def _with_duplicates(rng: Rng, indices: Array, values: Operand) -> tuple[Array, 
     """Split the values into up to three terms each, which add up exactly, and shuffle them."""
     extra = rng.integers(0, 3, (len(values.values),))
     repeated = np.repeat(np.arange(len(extra)), extra)
-    rest = values.values
+    rest = step = values.values  # a bool is simply repeated
     if rest.dtype != bool:
-        rest = rest - extra.reshape(-1, *[1] * (rest.ndim - 1))
-    ones = np.ones_like(values.values[repeated]) if rest.dtype != bool else rest[repeated]
+        # An unsigned value must not wrap around, or it would matter when it is widened.
+        step = (rest >= 2 if rest.dtype.kind == "u" else np.ones(rest.shape)).astype(rest.dtype)
+        rest = rest - extra.reshape(-1, *[1] * (rest.ndim - 1)) * step
     order = rng.permutation(len(extra) + len(repeated))
-    terms = Operand.of(np.concatenate([rest, ones])[order], values.dtype)
+    terms = Operand.of(np.concatenate([rest, step[repeated]])[order], values.dtype)
     return np.concatenate([indices, indices[:, repeated]], 1)[:, order].copy(), terms
 
 

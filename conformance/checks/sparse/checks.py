@@ -36,8 +36,8 @@ _UNARY = {f: entry for f, entry in from_opinfo.ENTRIES.items() if entry.kind == 
 _LARGE_SHAPES = ((1, 1), (33, 31), (6, 1026), (1026, 6), (258, 132))
 # Autograd has no formula for these that works on sparse tensors.
 _NO_GRADIENT = """
-    any asin asinh atan atanh cat erf erfinv expm1 hspmm index_select nan_to_num narrow_copy norm
-    select sgn sin sinh sqrt tan tanh unsqueeze
+    angle any asin asinh atan atanh cat erf erfinv expm1 hspmm index_select nan_to_num narrow_copy
+    norm select sgn sin sinh sqrt tan tanh unsqueeze
 """
 
 Calls = Callable[[SparseFunction, InputGenerator], Samples]
