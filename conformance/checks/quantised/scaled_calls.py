@@ -122,11 +122,11 @@ def call_on(
     b = _encoded(columns, PARTNERS[data.dtype]).transpose().laid_out(COLUMN_MAJOR)
     scale_a = [_scale(op, data, name, LEFT_SCALES, rows) for name in scaling.left]
     scale_b = [_scale(op, data, name, RIGHT_SCALES, columns) for name in scaling.right]
-    if scaling is ROW_WISE or (op is PRIVATE and scaling in BLOCK_WISE):
+    if scaling is ROW_WISE or (op.name == PRIVATE.name and scaling in BLOCK_WISE):
         scale_b = [_transposed_view(scale_b[0])]
     formats = "fnuz_products" if data.dtype in (E4M3FNUZ, E5M2FNUZ) else "float8_products"
     needing = replace(op, needs=(*op.needs, formats, *scaling.needs))
-    if op is PRIVATE:
+    if op.name == PRIVATE.name:
         return needing(a, b, *scale_a, *scale_b, out_dtype=out_dtype, **options)
     recipe_a, recipe_b = list(scaling.left), list(scaling.right)
     return needing(a, b, scale_a, recipe_a, scale_b, recipe_b, output_dtype=out_dtype, **options)
@@ -158,4 +158,4 @@ def _scale(
     scale = Operand.of(table, FLOAT32)
     if block.lines == 1:
         return scale.laid_out(COLUMN_MAJOR)
-    return scale if op is PRIVATE else _transposed_view(scale)
+    return scale if op.name == PRIVATE.name else _transposed_view(scale)

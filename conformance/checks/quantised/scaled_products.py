@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from conformance.checks.kinds.samples import EAGER, STATIC, Samples, check
@@ -160,26 +162,21 @@ def scale_result(op: Operator, data: InputGenerator) -> Samples:
 
 
 @check(
-    PUBLIC,
-    PRIVATE,
+    *(replace(op, reference=by_accumulator(op.reference)) for op in (PUBLIC, PRIVATE)),
     dtypes=_E4M3,
     modes=EAGER,
     basis="PyTorch leaves the width open; the narrowest known is that of NVIDIA's Hopper",
 )
 def accumulator(op: Operator, data: InputGenerator) -> Samples:
     """Sums keep as many bits as the profile declares, and at least 14."""
-
-    def summing(rows: np.ndarray, columns: np.ndarray) -> Samples:
-        sample = call_on(op, data, TENSOR_WISE, rows, columns, FLOAT32)
-        yield sample.judged_by(by_accumulator(op.reference))
-
     # One term is 2^14, and the other lies from 0 to 26 bits below it.
     steps = np.zeros((16, 32))
     steps[:, 0], steps[:, 1] = 128, 2.0 ** np.maximum(7 - np.arange(16), -6)
-    yield from summing(steps, steps)
+    yield call_on(op, data, TENSOR_WISE, steps, steps, FLOAT32)
     # A sum that stays narrow throughout loses all the small terms, and not only a block's.
     halves = np.full((16, 4096), 0.5)
     halves[:, 0] = 128
-    yield from summing(halves, halves)
+    yield call_on(op, data, TENSOR_WISE, halves, halves, FLOAT32)
     for k in (64, 1040, 16_384):
-        yield from summing(*data.rng.random((2, 16, k)))
+        rows, columns = data.rng.random((2, 16, k))
+        yield call_on(op, data, TENSOR_WISE, rows, columns, FLOAT32)
