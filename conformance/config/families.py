@@ -167,6 +167,11 @@ def _of_products(module: str) -> Family:
     return replace(_of_calls(module, Area.QUANTISED), can_shrink=False)
 
 
+def _of_attention(module: str, cost: int) -> Family:
+    """Describe a family whose every case builds kernels of its own."""
+    return replace(_of_calls(module, Area.QUANTISED), batching=Batching.BY_CASE, cost=cost)
+
+
 _SLOW_EVEN_WHEN_TINY = frozenset(
     {
         "nn.functional.scaled_dot_product_attention",
@@ -301,8 +306,8 @@ _TABLE = [
     _of_products("quantised.integer_products"),
     _of_products("quantised.grouped_products"),
     _of_products("quantised.scaled_products"),
-    replace(_of_products("quantised.attention_backends"), batching=Batching.BY_CASE, cost=20),
-    replace(_of_products("quantised.flex"), batching=Batching.BY_CASE, cost=100),
+    _of_attention("quantised.attention_backends", cost=20),
+    _of_attention("quantised.flex", cost=100),
     replace(_NETWORKS, name="first_networks", level="smoke"),
     _NETWORKS,
     Family(

@@ -19,7 +19,7 @@ from conformance.samples.sample import Operator, Sample
 
 _HALVES = (FLOAT16, BFLOAT16)
 # The queries, the keys and the head size of the calls that every backend takes.
-_ORDINARY = ((128, 128, 64), (67, 259, 64), (259, 67, 32), (130, 130, 128))
+_ORDINARY = ((5, 19, 16), (128, 128, 64), (67, 259, 64), (259, 67, 32), (130, 130, 128))
 
 
 def attend(*args: Any, backend: str, **kwargs: Any) -> torch.Tensor:
