@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from conformance.numerics.dtypes import (
     DType,
 )
 from conformance.numerics.layouts import DENSE
+from conformance.numerics.nested import leaves
 from conformance.numerics.operand import Operand
 from conformance.samples.sample import Sample
 from conformance.system import host_work
@@ -103,8 +104,21 @@ def in_own_dtypes(sample: Sample) -> list[Output]:
         if narrow is None or not any(s in str(refusal) for s in ("Half", "BFloat16")):
             raise
     names = {"float32": narrow.real.name, "complex64": COMPLEX32.name}
-    single = outputs(_converted(sample, _SINGLE))
+    # A gradient is a chain of kernels, which cancel or overflow in the dtype on any device.
+    is_chain = narrow is COMPLEX32 and sample.grad_output is not None
+    with torch_private.intercepting_kernels(_rounded_to_16_bits) if is_chain else nullcontext():
+        single = outputs(_converted(sample, _SINGLE))
     return [replace(output, dtype=names.get(output.dtype, output.dtype)) for output in single]
+
+
+def _rounded_to_16_bits(kernel: Any, args: Any, kwargs: Any) -> Any:
+    """Call a kernel, and round its complex64 results as if they were complex32."""
+    result = kernel(*args, **kwargs)
+    for x in () if kernel.is_view else leaves(result):
+        if torch.is_tensor(x) and x.dtype is torch.complex64 and x.data_ptr():
+            values = x.numpy(force=True)
+            values[...] = COMPLEX32.round(values)
+    return result
 
 
 def in_double(sample: Sample, change: Callable[[Operand], Operand] = lambda x: x) -> list[Output]:

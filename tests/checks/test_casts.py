@@ -9,7 +9,12 @@ from conformance.config.conventions import FLOAT8_OVERFLOW
 from conformance.devices.transfer import upload
 from conformance.execution.sample_source import source_of
 from conformance.model import Case, Result
+from conformance.numerics import tolerances
+from conformance.numerics.dtypes import COMPLEX32
+from conformance.numerics.operand import Operand
+from conformance.opinfo.oracle import by_oracle
 from conformance.probe.conventions import declarations
+from conformance.samples.sample import Operator
 
 DEVICE = """
 import torch
@@ -112,3 +117,13 @@ def test_the_probe_declares_overflow_only_for_the_format_that_it_measured(run):
     (line,) = declarations(FLOAT8_OVERFLOW, [Result(**result_of(run, SATURATING))])
     assert line.values == ("saturating",)
     assert line.selector == {"mode": "eager", "dtype": "float8_e5m2"}
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+def test_a_complex32_gradient_may_cancel_as_it_does_on_cuda():
+    x, grad_output = (Operand.of([z], COMPLEX32) for z in (4.254 + 3.885j, complex(2, -1)))
+    sample = by_oracle(Operator("tan", torch.tan, torch.tan), tolerances.elementwise)(x)
+    (expected,) = sample.backward(grad_output).expectation()
+    on_cuda = COMPLEX32.round([-0.005249 - 0.0007324j])
+    assert not expected.compare(on_cuda).wrong
+    assert expected.compare(COMPLEX32.round([0.03j])).wrong

@@ -170,7 +170,7 @@ def test_what_a_report_says_of_a_sweep_stays_text(tmp_path):
     cases = whole_level("exhaustive")
     figures = {"worst_error": None, "worst_bound": None, "errors": [-1.0, 1e300]}
     sweep = Sweep(inputs=2**32, screened_on="host", confirmed=9, worst_input=HOSTILE, **figures)
-    swept = [Result.of(case, Status.PASS, sweep=sweep) for case in cases if case.family == "sweeps"]
+    swept = [Result.of(case, Status.PASS, sweep=sweep) for case in cases if "sweeps" in case.family]
     report = write(tmp_path, *swept, run=run_of(cases=cases, level="exhaustive"))
     assert "</pre></title>" not in (report / "certificate.html").read_text(encoding="utf-8")
     assert command("verify", report).exit_code == 0
