@@ -9,6 +9,7 @@ defects:
     when: {backend: [inductor, ipex], torch: "<2.11"}
   - name: conv-transpose-bfloat16-weight-gradient
     when: {cpu_capability: AVX512, torch: ">=2.13"}
+  - {name: gloo-aborts-on-a-stack, when: {torch: "<2.11"}}
   - {name: pdist-gradient-of-no-rows-crashes}
   - {name: attention-with-no-heads-crashes, when: {torch: "<2.13"}}
   - name: int8-weights-load-whole-vectors

@@ -104,3 +104,63 @@ defects:
           dist.destroy_process_group()
     right: [1.0, 1.0]
     raises: 'RuntimeError: Check failed: outputShape\[0\] \* worldSize == inputShape'
+
+  - name: gloo-reduce-scatter-always-sums
+    reason: Gloo's reduce_scatter sums, whichever reduction it is asked for. So FSDP's gradients are not averaged.
+    seen: the CPU with torch 2.8
+    scope:
+      - check: "*_ranks.reduces"
+        op: [reduce_scatter, reduce_scatter_tensor]
+        detail: with gloo, .* with (PRODUCT|MIN|MAX|BAND|BOR|BXOR) gives
+      - {check: "*_ranks.training_step", op: fully_shard, detail: with gloo}
+    witness: |
+      import os, sys, torch.distributed as dist
+      from concurrent.futures import ThreadPoolExecutor
+      from unittest.mock import patch
+      loopback = patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
+      store = dist.HashStore()
+      with loopback, ThreadPoolExecutor(2) as pool:
+          ranks = list(pool.map(lambda rank: dist.ProcessGroupGloo(store, rank, 2), range(2)))
+      xs, options = [torch.zeros(1) for _ in ranks], dist.ReduceScatterOptions()
+      options.reduceOp = dist.ReduceOp.MAX
+      parts = [[torch.ones(1), torch.ones(1)]]
+      for work in [rank.reduce_scatter([x], parts, options) for rank, x in zip(ranks, xs)]:
+          work.wait()
+      answer = xs[0]
+    right: 1.0
+    wrong: 2.0
+
+  - name: gloo-gather-ignores-strides
+    reason: Gloo's gather takes an input with gaps for dense memory.
+    seen: the CPU with torch 2.8
+    scope: {check: "*_rank*.views", op: gather, detail: "with gloo, .* of strided tensors gives"}
+    witness: |
+      import os, sys, torch.distributed as dist
+      from unittest.mock import patch
+      loopback = patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
+      with loopback:
+          dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+      try:
+          answer = torch.zeros(2)
+          dist.gather(torch.arange(4.0)[::2], [answer])
+      finally:
+          dist.destroy_process_group()
+    right: [0.0, 2.0]
+    wrong: [0.0, 1.0]
+
+  - name: gloo-aborts-on-a-stack
+    reason: Gloo's reduce_scatter_tensor ends the process for an input of the documented stacked shape.
+    seen: the CPU with torch 2.8 and 2.9
+    scope: {check: "*_rank*.stacked", op: reduce_scatter_tensor, shows: crash}
+    witness: |
+      import os, sys, torch.distributed as dist
+      from unittest.mock import patch
+      loopback = patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
+      with loopback:
+          dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+      try:
+          answer = torch.zeros(2)
+          dist.reduce_scatter_tensor(answer, torch.ones(1, 2))
+      finally:
+          dist.destroy_process_group()
+    right: [1.0, 1.0]

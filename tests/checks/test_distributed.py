@@ -1,5 +1,6 @@
 """The distributed checks pass gloo, catch planted faults, and survive the loss of a rank."""
 
+import getpass
 import os
 import subprocess
 import sys
@@ -107,6 +108,7 @@ def test_a_run_reports_each_fault_with_a_script_that_shows_it(kit):
     results = {result["id"]: result for result in run.results}
     assert "the link is down\non rank 1" in results[case_of("raises_on_one_rank")]["message"]
     result = results[case_of("saturates")]
+    env["USER"] = getpass.getuser()  # the script spells the fault file's path with it
     script = [sys.executable, run.out / result["repro"]]
     ran = subprocess.run(script, env=os.environ | env, capture_output=True, text=True, check=False)
     assert (ran.returncode, result["symptom"]["detail"] in ran.stderr) == (1, True), ran.stderr

@@ -13,7 +13,7 @@ import pytest
 import torch
 from helpers.paths import SIM
 
-from conformance.config.capabilities import CAPABILITIES
+from conformance.config.capabilities import CAPABILITIES, OF_DISTRIBUTED
 from conformance.config.errors import ConfigError
 from conformance.config.profile import Profile, load_profile
 from conformance.devices import fingerprint
@@ -49,7 +49,7 @@ def test_a_run_records_its_capabilities_and_is_not_resumed_on_another_build(kit)
     profile_in(cwd, f"{start}unsupported_capabilities: {{Pinned-Memory: No DMA.}}")
     environment = run_acme(kit, cwd).certificate["environment"]
     refused = "streams events event_timing memory_statistics graph_capture generators dlpack"
-    lacking = {"pinned_memory", "sparse", "sparse_compressed", *refused.split()}
+    lacking = {"pinned_memory", "sparse", "sparse_compressed", *refused.split(), *OF_DISTRIBUTED}
     assert environment["capabilities"] == {name: name not in lacking for name in CAPABILITIES}
     assert list(environment["builds"]) == ["acme", "simdevice", "torch"]
     assert (environment["devices"], environment["torch_commit"]) == (1, torch.version.git_version)

@@ -68,7 +68,8 @@ def expect_step(
             bound = rounding_bound(share(scale), test.size + 4, torch.float32)
             error = (held(got).detach().cpu().double() - share(right)).abs()
             claim = f"the {what} of {name} is that of the same step on one rank"
-            test.expect(bool((error <= bound).all()), f"{claim}\nthe errors are {error}")
+            wrong = error[~(error <= bound)]
+            test.expect(not len(wrong), f"{claim}\n{len(wrong)} are off, first by {wrong[:3]}")
 
 
 def step_of_ddp(test: Rank) -> None:
