@@ -118,20 +118,18 @@ def rounds(test: Rank) -> None:
 
 @on_ranks(_only("all_reduce"), basis=DOCS, dtypes=FLOATS)
 def special_values(test: Rank) -> None:
-    """A sum keeps a NaN or an infinity of any rank. MIN and MAX may drop a NaN everywhere."""
+    """Any rank's infinity counts, and so does its NaN in a sum. All ranks get the same bits."""
     specials = torch.tensor([torch.nan, torch.inf, -torch.inf]).repeat_interleave(test.size)
     holders = torch.eye(test.size, dtype=torch.bool).repeat(1, 3)
     operands = specials.where(holders, torch.arange(test.size)[:, None] % 2 + 1.0)
-    for reduction, keeping, dropping in [
-        ("SUM", operands.sum(0), operands.sum(0)),
-        ("MIN", operands.amin(0), operands.where(~operands.isnan(), torch.inf).amin(0)),
-        ("MAX", operands.amax(0), operands.where(~operands.isnan(), -torch.inf).amax(0)),
-    ]:
+    for reduction, function in [("SUM", torch.sum), ("MIN", torch.amin), ("MAX", torch.amax)]:
         x = operands[test.rank].to(test.device, test.dtype, copy=True)
         dist.all_reduce(x, getattr(dist.ReduceOp, reduction))
-        got = x.cpu().float()
-        is_right = (got == dropping) | (got.isnan() & keeping.isnan())
-        test.expect(bool(is_right.all()), f"{reduction} is right\nit gives {got}, not {keeping}")
+        got, right = x.cpu().float(), function(operands, 0)
+        is_right = (got == right) | (got.isnan() & right.isnan())
+        if reduction != "SUM":  # PyTorch leaves it open, and comparing with a NaN may pick either
+            is_right |= right.isnan() & (got == operands).any(0)
+        test.expect(bool(is_right.all()), f"{reduction} is right\nit gives {got}, not {right}")
         expect_same_bits(test, x.cpu(), f"{reduction} of special values")
 
 
