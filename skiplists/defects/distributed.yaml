@@ -3,7 +3,7 @@ title: Collectives
 defects:
   - name: gloo-all-reduce-ignores-strides
     reason: Gloo's all_reduce takes a view with gaps for dense memory, so it sums the wrong elements and overwrites those in the gaps.
-    seen: the CPU with torch 2.11 to 2.16
+    seen: the CPU with torch 2.11, 2.13 and 2.16, and CUDA tensors
     notes: Its reduce_scatter is made of all_reduce. The witness runs two ranks in one process.
     scope:
       check: "*_rank*.views"
@@ -26,7 +26,7 @@ defects:
 
   - name: gloo-rooted-collectives-ignore-strides
     reason: Gloo's broadcast, scatter and reduce take a view with gaps for dense memory, so they fill half of it and overwrite the gaps.
-    seen: the CPU with torch 2.11 to 2.16
+    seen: the CPU with torch 2.11, 2.13 and 2.16, and CUDA tensors
     scope:
       check: "*_rank*.views"
       op: [broadcast, scatter, reduce]
@@ -48,7 +48,7 @@ defects:
 
   - name: gloo-sums-bools-as-bytes
     reason: Gloo's sum of two trues is a bool whose byte is 2, which is no valid bool.
-    seen: the CPU with torch 2.11 to 2.16
+    seen: the CPU with torch 2.11, 2.13 and 2.16, and CUDA tensors
     scope:
       check: "*_rank*.reduces"
       op: [all_reduce, reduce, reduce_scatter, reduce_scatter_tensor]
@@ -71,7 +71,7 @@ defects:
 
   - name: gloo-cannot-gather-into-a-stack
     reason: Gloo's all_gather_into_tensor raises for an output of the documented stacked shape.
-    seen: the CPU with torch 2.11 to 2.16
+    seen: the CPU with torch 2.11, 2.13 and 2.16, and CUDA tensors
     scope: {check: "*_rank*.stacked", op: all_gather_into_tensor, shows: exception}
     witness: |
       import os, sys, torch.distributed as dist
@@ -89,7 +89,7 @@ defects:
 
   - name: gloo-cannot-scatter-a-stack
     reason: Gloo's reduce_scatter_tensor raises for an input of the documented stacked shape.
-    seen: the CPU with torch 2.11 to 2.16
+    seen: the CPU with torch 2.11, 2.13 and 2.16, and CUDA tensors
     scope: {check: "*_rank*.stacked", op: reduce_scatter_tensor, shows: exception}
     witness: |
       import os, sys, torch.distributed as dist

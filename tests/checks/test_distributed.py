@@ -53,7 +53,9 @@ def bench(tmp_path_factory):
     worker.stop()
 
 
-@pytest.mark.parametrize("fault", [name for name in FAULTS if name not in LOSSES])
+@pytest.mark.parametrize(
+    "fault", [n for n in FAULTS if n not in (*LOSSES, "stops_after_a_refusal")]
+)
 def test_a_case_passes_gloo_and_catches_its_fault(bench, fault):
     _, run = bench
     correct = run(fault, is_planted=False)
@@ -76,6 +78,13 @@ def test_ranks_talk_over_loopback_only(bench):
 def test_the_probe_finds_a_capability(bench, capability):
     worker, _ = bench
     assert worker.call("conformance.probe.capabilities:finding", capability, 200) == ["works", ""]
+
+
+def test_ranks_that_a_refusal_has_spoilt_are_replaced_and_fail_no_case(bench):
+    result = bench[1]("stops_after_a_refusal")
+    assert result.status == "pass", result.message
+    assert "stopped working after it raised for 1031 elements of torch.complex64" in result.note
+    assert not ranks()
 
 
 def test_a_lost_rank_costs_one_case_and_leaves_no_process(bench):

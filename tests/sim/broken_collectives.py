@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 
 FAULTS = {}  # by name: the function to replace, its stand-in, and the case that must catch it
+_REFUSED = []
 
 
 def fault(function, check, dtype="float32", op=None):
@@ -125,6 +126,14 @@ def reverses_the_ranks(real, outputs, sent):
 @fault("reduce_scatter_single", "training_step", op="fully_shard")
 def sums_where_it_should_average(real, *args, **kwargs):
     return real(*args, **kwargs | {"op": dist.ReduceOp.SUM})
+
+
+@fault("gather", "optional_dtypes", "uint8")
+def stops_after_a_refusal(real, x, *args, **kwargs):
+    if x.dtype.is_complex:
+        _REFUSED.append(x.dtype)
+        raise TypeError("no such dtype")
+    return None if _REFUSED else real(x, *args, **kwargs)
 
 
 @fault("gather", "moves")

@@ -13,6 +13,7 @@ import torch
 import torch.distributed as dist
 
 from conformance.checks.distributed.exchange import Exchange
+from conformance.checks.kinds.on_ranks import Rank
 
 Call = Callable[..., Any]
 
@@ -132,7 +133,27 @@ def wait(returned: Any) -> None:
 
 def attempt(x: Exchange, may_refuse: bool = False, **options: Any) -> None:
     """Make the case's collective on all ranks, and judge it."""
+    if x.test.is_spent:
+        return
     call = prepare(x, **options)
     what = f"{x.length} elements of {x.dtype}, {x.layout}"
     if x.test.completes(lambda: wait(call(async_op=False)), what, may_refuse):
         x.verify()
+    elif not still_works(x.test):
+        x.test.is_spent = True
+        x.test.note(f"the backend stopped working after it raised for {what}, so the case ended")
+
+
+def still_works(test: Rank) -> bool:
+    """Return whether a plain call is right on all ranks, and record no failure if it is not.
+
+    Nothing promises that after an exception. NCCL's all_to_all silently does nothing once it has
+    refused a dtype.
+    """
+    earlier, x = len(test.failures), Exchange(test, 7, dtype=torch.float32)
+    call = prepare(x)
+    if test.completes(lambda: wait(call(async_op=False)), "a plain call"):
+        x.verify()
+    answer = "wrong" if test.failures[earlier:] else "right"
+    del test.failures[earlier:]
+    return "wrong" not in test.share(answer)

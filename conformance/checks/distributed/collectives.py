@@ -81,10 +81,10 @@ def complex_numbers(test: Rank) -> None:
 def optional_dtypes(test: Rank) -> None:
     """int16, complex numbers and 8-bit floats are right, as bytes are, unless they are refused."""
     attempt(Exchange(test, 1031))
-    names = ["int16", "complex64", "complex128"]
+    names = ["complex64", "complex128"]
     if "reduce" not in test.op:
         names += ["float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"]
-    for name in names:
+    for name in [*names, "int16"]:  # the likeliest refusals come last, since one may end the case
         if name not in test.lacks:
             attempt(Exchange(test, 1031, dtype=getattr(torch, name)), may_refuse=True)
 

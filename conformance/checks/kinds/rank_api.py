@@ -33,6 +33,7 @@ class Rank(Scenario):
         self.store = store  # lets the ranks talk without the backend under test
         self.failures: list[tuple[str, str]] = []  # the kind of symptom, and the message
         self.refusals = 0  # of calls that a backend need not take
+        self.is_spent = False  # whether the next case needs new ranks
         self._groups = groups  # they outlive the case, since making one may take seconds
         self._serial = 0
 

@@ -40,9 +40,11 @@ class Outcome:
     last_output: str = ""
 
     @property
-    def is_in_step(self) -> bool:
+    def can_go_on(self) -> bool:
         """Whether the ranks can take another job."""
-        return not (self.death or any(report.raised for report in self.reports.values()))
+        return not (
+            self.death or any(each.raised or each.is_spent for each in self.reports.values())
+        )
 
 
 class RankGroup:
@@ -143,12 +145,12 @@ class _KeptGroup:
             if self._group is None:
                 self._group = RankGroup(device, indices, configuration)
                 outcome = self._group.await_start(heartbeat)
-            if outcome.is_in_step:
+            if outcome.can_go_on:
                 outcome = self._group.run(job)
         except BaseException:
             self.stop()
             raise
-        if outcome.is_in_step:
+        if outcome.can_go_on:
             self._timer = threading.Timer(_IDLE_SECONDS, self.stop)
             self._timer.daemon = True
             self._timer.start()

@@ -51,6 +51,7 @@ class Report(Record):
     refusals: int = 0
     notes: list[str] = []
     failures: list[tuple[str, str]] = []  # the kind of symptom, and the message
+    is_spent: bool = False  # whether the backend no longer works in this process
     raised: str = ""  # the exception that ended the body, after which the ranks are out of step
     bug: str = ""  # its traceback, if it is the kit's own fault
 
@@ -121,5 +122,6 @@ class _Session:
             refusals=test.refusals,
             notes=test.notes,
             failures=test.failures,
+            is_spent=test.is_spent,
             **ending,
         )
