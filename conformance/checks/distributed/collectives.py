@@ -122,10 +122,11 @@ def special_values(test: Rank) -> None:
     specials = torch.tensor([torch.nan, torch.inf, -torch.inf]).repeat_interleave(test.size)
     holders = torch.eye(test.size, dtype=torch.bool).repeat(1, 3)
     operands = specials.where(holders, torch.arange(test.size)[:, None] % 2 + 1.0)
-    for reduction, function in [("SUM", torch.sum), ("MIN", torch.amin), ("MAX", torch.amax)]:
+    answers = {"SUM": operands.sum(0), "MIN": operands.amin(0), "MAX": operands.amax(0)}
+    for reduction, right in answers.items():
         x = operands[test.rank].to(test.device, test.dtype, copy=True)
         dist.all_reduce(x, getattr(dist.ReduceOp, reduction))
-        got, right = x.cpu().float(), function(operands, 0)
+        got = x.cpu().float()
         is_right = (got == right) | (got.isnan() & right.isnan())
         if reduction != "SUM":  # PyTorch leaves it open, and comparing with a NaN may pick either
             is_right |= right.isnan() & (got == operands).any(0)
