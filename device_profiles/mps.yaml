@@ -41,3 +41,6 @@ conventions:
   centring: {value: scale-first, basis: assumed}
   subnormals: {value: flushed, basis: assumed}
   lerp_form: {value: [one-sided-fused, one-sided-unfused], mode: eager, basis: source}
+
+unsupported_capabilities:
+  sparse: The backend lacks some kernels for COO tensors, and nearly all for compressed ones.

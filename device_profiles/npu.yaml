@@ -145,6 +145,7 @@ conventions:
       basis: source
 
 unsupported_capabilities:
+  sparse: The backend has kernels for only a few sparse operators.
   fnuz_products: Ascend chips have no fnuz formats.
   block_scales: &nvidias-layouts The kit lays out block scales only as NVIDIA's kernels take them.
   mx_scales: *nvidias-layouts

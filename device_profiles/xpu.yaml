@@ -105,6 +105,7 @@ conventions:
       basis: source
 
 unsupported_capabilities:
+  sparse: Only recent releases have all the sparse kernels.
   block_scales: &nvidias-layouts The kit lays out block scales only as NVIDIA's kernels take them.
   mx_scales: *nvidias-layouts
   nvfp4_scales: *nvidias-layouts

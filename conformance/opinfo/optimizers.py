@@ -12,7 +12,7 @@ from conformance.devices import torch_private
 from conformance.devices.torch_private import OptimizerInfo
 from conformance.opinfo import database
 
-_LEFT_OUT = {"SparseAdam": "The kit has no sparse tensors."}
+_LEFT_OUT = {"SparseAdam": "The family `sparse` tests it, but not with the database's options."}
 # The capability `fused_optimizers` stands for these. Any other is fused on only some devices.
 _FUSED_EVERYWHERE = ("Adam", "AdamW", "SGD")
 

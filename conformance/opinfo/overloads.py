@@ -10,7 +10,9 @@ from conformance.devices import torch_private
 
 # Each key is a space-separated list of globs, and the first match wins.
 _LEFT_OUT = {
-    "*sparse* _cslt_* _convert_indices_* sspaddmm.out": "The kit has no sparse tensors.",
+    "*semi_structured* _cslt_*": "The kit has no semi-structured sparse tensors.",
+    "sspaddmm.out": "Its kernel for dense tensors only raises an error.",
+    "_validate_compressed_sparse_indices": "The kit checks a sparse tensor's indices on the CPU.",
     "_nested_* *jagged*": "The kit has no nested tensors.",
     "quantize_per_* dequantize.self _make_per_*_quantized_tensor": (
         "The kit has no quantised tensors."

@@ -32,7 +32,8 @@ _MOST_DISTINCT = 512  # values that bfloat16 can hold in equal steps
 
 LEFT_OUT = {
     "jiterator_*": "It compiles CUDA source given as text, and is not a backend's operator.",
-    "to_sparse sparse.*": "The kit has no sparse tensors.",
+    "sparse.mm@reduce": "Only the CPU has a kernel for it.",
+    "to_sparse sparse.*": "It takes or gives sparse tensors, so only the family `sparse` has it.",
     "_scaled_mm*": "The family scaled_products tests it, with exact data.",
     "*_for_cpu": "It is a CPU-only kernel, and not a backend's operator.",
     "bmm@triton_optimized": "It is bmm, with samples for an optional NVIDIA kernel.",
@@ -131,8 +132,6 @@ NOT_THE_SLOPE = """
 # unspecified. The variant `grad` has those with distinct indices.
 WRITES_TWICE = f"{FUNCTIONAL}max_unpool?d@"
 _OPTIONS_THAT_CHANGE_A_GRADIENT = ("padding_idx", "scale_grad_by_freq", "max_norm")
-# With a sparse input, these leave out the elements that are not stored, or take no dense one.
-NOT_AS_IF_DENSE = "masked.* to_sparse randn_like"
 # A batch of these has no one right result: it depends on unspecified choices, or on the storage.
 NOT_BATCHED = f"{NO_UNIQUE_GRADIENT} geqrf linalg.ldl_factor* as_strided* resize_*"
 

@@ -120,3 +120,12 @@ defects:
       answer = torch.sparse_coo_tensor([[0, 0]], [True, True]).sum()
     right: 1
     wrong: 2
+
+  - name: huge-uncoalesced-mul-crashes
+    reason: mul of two uncoalesced tensors divides by zero if 2**32 divides their number of elements.
+    seen: the CPU
+    scope: {check: sparse.huge_shapes, op: mul, shows: crash}
+    witness: |
+      x = torch.sparse_coo_tensor([[1, 1], [2, 2]], [1.0, 2.0], (2**16, 2**16))
+      answer = (x * x.clone()).coalesce().values()
+    right: 9.0

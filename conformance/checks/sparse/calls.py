@@ -219,6 +219,9 @@ _FOR_BLAS = (*_WIDE, *COMPLEXES)
 _INEXACT = (*FLOATS, *COMPLEXES)
 _SUMMED = (*NUMBERS, *COMPLEXES)
 
+SAMPLED_ADDMM = SparseFunction(
+    "sparse.sampled_addmm", meanings.sampled_addmm, tolerances.normwise, _FOR_BLAS
+)
 ARITHMETIC: dict[SparseFunction, Calls] = {
     SparseFunction("add"): pairs,
     SparseFunction("sub", dtypes=_SUMMED): pairs,
@@ -236,9 +239,7 @@ PRODUCTS: dict[SparseFunction, Calls] = {
     SparseFunction("mv", dtypes=_FOR_BLAS): vector_product,
     SparseFunction("addmv", dtypes=_FOR_BLAS): vector_product,
     SparseFunction("bmm", dtypes=_WIDE): batched_product,
-    SparseFunction(
-        "sparse.sampled_addmm", meanings.sampled_addmm, tolerances.normwise, _FOR_BLAS
-    ): sampled_product,
+    SAMPLED_ADDMM: sampled_product,
 }
 REDUCTIONS: dict[SparseFunction, Calls] = {
     SparseFunction("sum"): reduction,

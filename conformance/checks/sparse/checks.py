@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 
 from conformance.checks.kinds.samples import EAGER, Samples, check
 from conformance.checks.kinds.sparse import SparseCheck
-from conformance.checks.sparse import calls, embeddings, from_opinfo
+from conformance.checks.sparse import calls, from_opinfo, meanings, programs
 from conformance.checks.sparse.calls import Inputs, every_format
 from conformance.checks.sparse.operators import SparseFunction, optional, runnable
 from conformance.execution.sample_source import Body
@@ -28,7 +29,16 @@ from conformance.numerics.operand import Operand
 from conformance.numerics.tolerances import Bound
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Function, Operator, Sample
-from conformance.samples.sparse import FORMATS, PLAIN, Format, full, scattered, with_empty_rows
+from conformance.samples.sparse import (
+    FORMATS,
+    PLAIN,
+    UNCOALESCED,
+    Format,
+    full,
+    layout_of,
+    scattered,
+    with_empty_rows,
+)
 
 _BASIS = "the documentation of torch.sparse: a layout changes the storage, and not the result"
 _UNARY = {f: entry for f, entry in from_opinfo.ENTRIES.items() if entry.kind == "unary"}
@@ -60,10 +70,12 @@ def _for_each(
     return decorate
 
 
-@_for_each(from_opinfo.ENTRIES)
+@_for_each([*from_opinfo.ENTRIES, calls.SAMPLED_ADDMM])
 def samples(function: SparseFunction, data: InputGenerator) -> Samples:
     """OpInfo's samples give the dense result, in each layout that it lists."""
-    yield from from_opinfo.samples_of(from_opinfo.ENTRIES[function], function.operator(), data)
+    if function is calls.SAMPLED_ADDMM:
+        return from_opinfo.own_samples(function.operator(), data)
+    return from_opinfo.samples_of(from_opinfo.ENTRIES[function], function.operator(), data)
 
 
 def _unary_calls(function: SparseFunction, data: InputGenerator, special: bool) -> Samples:
@@ -90,7 +102,8 @@ def _unary_calls(function: SparseFunction, data: InputGenerator, special: bool) 
 def unary(function: SparseFunction, data: InputGenerator) -> Samples:
     """A function of each element is applied to the sum of its duplicates, in place too."""
     for sample in _unary_calls(function, data, special=True):
-        yield from optional([sample])
+        # Some functions, such as nan_to_num, ask for a coalesced tensor.
+        yield replace(sample, may_be_rejected=layout_of(sample.args[0]) == UNCOALESCED)
         if data.dtype is FLOAT32:
             yield from function.other_forms(sample)
 
@@ -133,6 +146,25 @@ def sizes(function: SparseFunction, data: InputGenerator) -> Samples:
             yield from optional(calls.TABLE[function](function.operator(), make))
 
 
+@_for_each(
+    [
+        SparseFunction(name, dense, function=programs.far_apart)
+        for name, dense in (
+            ("coalesce", meanings.unchanged),
+            ("add", lambda x, y, method: x + y),
+            ("mul", lambda x, y, method: x * y),
+        )
+    ],
+    [FLOAT32],
+)
+def huge_shapes(function: SparseFunction, data: InputGenerator) -> Samples:
+    """Indices do not wrap around in a COO tensor of over 2**40 elements, nearly none stored."""
+    for layout in ("coo", UNCOALESCED):
+        make = Inputs(data, Format(layout), scattered, rows=33, columns=31)
+        others = [] if function.name == "coalesce" else [make.other()]
+        yield function.operator()(make.sparse(), *others, method=function.name)
+
+
 def _has_gradient(function: SparseFunction) -> bool:
     is_inexact = function not in _UNARY or _UNARY[function].dtypes("cpu", backward=True)
     return bool(is_inexact) and function.name not in _NO_GRADIENT.split()
@@ -165,7 +197,7 @@ def _around_a_table(name: str, function: Function, bound: Bound) -> SparseFuncti
 
 @_for_each(
     [
-        _around_a_table(f"nn.functional.{name}", embeddings.table_gradient, tolerances.normwise)
+        _around_a_table(f"nn.functional.{name}", programs.table_gradient, tolerances.normwise)
         for name in ("embedding", "embedding_bag")
     ],
     FLOATS,
@@ -188,7 +220,7 @@ def embedding_gradient(function: SparseFunction, data: InputGenerator) -> Sample
 
 @_for_each(
     [
-        _around_a_table(f"optim.{name}", embeddings.trained_table, tolerances.derived)
+        _around_a_table(f"optim.{name}", programs.trained_table, tolerances.derived)
         for name in ("SGD", "Adagrad", "SparseAdam")
     ],
     [FLOAT32],

@@ -22,6 +22,8 @@ from conformance.samples.sparse import COMPRESSED, UNCOALESCED
 
 _LAYOUTS = {name: getattr(torch, f"sparse_{name}") for name in ("coo", *COMPRESSED)}
 _MOST_SAMPLES = 24  # in each layout
+# Their results depend on which elements are stored. to_sparse has calls in the kit's own table.
+_NOT_AS_IF_DENSE = "masked.* randn_like to_sparse"
 
 
 def layouts_of(entry: Entry) -> list[str]:
@@ -40,7 +42,7 @@ ENTRIES = {
     _function(entry): entry
     for variants in database.entries().values()
     for entry in variants
-    if layouts_of(entry) and not overrides.selects(overrides.NOT_AS_IF_DENSE, entry)
+    if layouts_of(entry) and not overrides.selects(_NOT_AS_IF_DENSE, entry)
 }
 
 
@@ -57,6 +59,15 @@ def samples_of(entry: Entry, op: Operator, data: InputGenerator) -> Samples:
         for call in calls:
             with suppress(NotPlainDataError):
                 yield _plain(call)
+
+
+def own_samples(op: Operator, data: InputGenerator) -> Samples:
+    """Yield the samples of an entry, such as sampled_addmm, whose usual samples are sparse."""
+    (entry,) = database.entries()[op.name]
+    with database.seeded(int(data.rng.integers(2**31))):
+        found = entry.info.samples(torch_dtype(data.dtype), requires_grad=False)
+        calls = [op(*args, **kwargs).mapped(_as_parts) for args, kwargs in found]
+    return map(_plain, calls)
 
 
 def _converted(entry: Entry, layout: torch.layout, dtype: torch.dtype) -> Iterator[tuple[Any, Any]]:

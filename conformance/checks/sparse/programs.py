@@ -1,11 +1,24 @@
-"""The functions around an embedding's sparse gradient. A reproducer copies them."""
+"""The short programs that some sparse checks run in place of one call. Reproducers copy them."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+
+
+def far_apart(*tensors: Tensor, method: str) -> Tensor:
+    """Call a method of COO tensors whose indices are multiplied by 2**20, and divide them again."""
+
+    def rescaled(x: Tensor, change: Callable[[Any], Any]) -> Tensor:
+        indices, shape = change(x._indices().cpu()).to(x.device), [*map(change, x.shape)]
+        options: dict[str, Any] = {"is_coalesced": x.is_coalesced(), "check_invariants": False}
+        return torch.sparse_coo_tensor(indices, x._values(), shape, **options)
+
+    first, *others = (rescaled(x, lambda n: n << 20) for x in tensors)
+    return rescaled(getattr(first, method)(*others), lambda n: n >> 20)
 
 
 def table_gradient(
