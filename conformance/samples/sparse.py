@@ -53,6 +53,12 @@ def with_empty_rows(rng: Rng, shape: Shape) -> Array:
     return mask
 
 
+def ragged(rng: Rng, shape: Shape) -> Array:
+    """Store more of each row than of the one before: none of the first, and all of the last."""
+    shares = np.linspace(1, 0, shape[0])[::-1].reshape(-1, *[1] * (len(shape) - 1))
+    return np.asarray(rng.random(shape) < shares)
+
+
 def full(rng: Rng, shape: Shape) -> Array:
     return np.ones(shape, bool)
 

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from conformance.checks.sparse.tensors import dense_and_sound, dense_tensor, sparse_tensor
+from conformance.judging.tally import LACKING
 from conformance.model import Case
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sparse import FORMATS, PATTERNS
@@ -20,16 +21,19 @@ import torch
 library = torch.library.Library("aten", "IMPL")
 
 
-def like(x, values, is_coalesced):
-    return torch.sparse_coo_tensor(x._indices(), values, x.shape, is_coalesced=is_coalesced)
-
-
 def sin_before_coalescing(x):
-    return like(x, x._values().sin(), x.is_coalesced())
+    return torch.sparse_coo_tensor(x._indices(), x._values().sin(), x.shape)
 
 
-def clone_claims_to_be_coalesced(x, memory_format=None):
-    return like(x, x._values().clone(), True)
+def unsqueeze_claims_to_be_coalesced(x, dim):
+    dim %= x.dim() + 1
+    indices, values = [*x._indices()], x._values()
+    if dim <= x.sparse_dim():
+        indices.insert(dim, torch.zeros_like(indices[0]))
+    else:
+        values = values.unsqueeze(dim - x.sparse_dim() + 1)
+    shape = (*x.shape[:dim], 1, *x.shape[dim:])
+    return torch.sparse_coo_tensor(torch.stack(indices), values, shape, is_coalesced=True)
 
 
 def mv_of_1024_columns(x, vector):
@@ -53,7 +57,6 @@ def start():
         library.impl("embedding_sparse_backward", embedding_ignores_padding, "AutogradCPU")
         library.impl("unsqueeze", unsqueeze_claims_to_be_coalesced, "SparseCPU")
 """
-FAULTS = FAULTS
 CAUGHT = {
     "sparse::unary[sin-float64-eager]": "output 0",
     "sparse::patterns[unsqueeze-int64-eager]": "output 1",
@@ -104,7 +107,7 @@ def test_the_missing_broadcast_of_stock_pytorch_is_found_and_waived(only_coo):
 def test_disclaimed_layouts_are_dropped_and_the_rest_is_judged(only_coo):
     found = result_of(only_coo, CONVERSIONS)
     assert found["status"] == "pass"
-    assert 0 < found["calls"] < found["dropped"]["the device lacks what it needs"]
+    assert 0 < found["calls"] < found["dropped"][LACKING]
 
 
 def test_a_case_is_explained():

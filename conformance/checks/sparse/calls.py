@@ -43,8 +43,8 @@ class Inputs:
     data: InputGenerator
     format: Format
     pattern: Pattern
-    rows: int = 4  # of the usual matrix; a multiple of each block's height
-    columns: int = 6
+    rows: int = 10  # of the usual matrix; a multiple of each block's height
+    columns: int = 12
     has_zeros: bool = True  # among the values that are drawn
 
     @property

@@ -36,6 +36,7 @@ from conformance.samples.sparse import (
     Format,
     full,
     layout_of,
+    ragged,
     scattered,
     with_empty_rows,
 )
@@ -141,7 +142,7 @@ def broadcasting(function: SparseFunction, data: InputGenerator) -> Samples:
 def sizes(function: SparseFunction, data: InputGenerator) -> Samples:
     """Long rows, long columns and thousands of stored elements give the dense result."""
     for each, (rows, columns) in itertools.product(PLAIN, _LARGE_SHAPES):
-        make = Inputs(data, each, with_empty_rows, rows, columns)
+        make = Inputs(data, each, ragged, rows, columns, has_zeros=False)
         if each.fits(make.shape):
             yield from optional(calls.TABLE[function](function.operator(), make))
 

@@ -78,7 +78,8 @@ def on_sparse(function: Callable[..., Any], form: str = "") -> Callable[..., Any
             function(*args, **kwargs, out=result)
         return result.to_dense() if form == "to_dense" else result
 
-    call.__name__ = form or "on_sparse"
+    suffix = {"out": "_with_out", "to_dense": "_to_dense"}.get(form, "")
+    call.__name__ = function.__name__ + suffix  # as a failure's message shows it
     return call
 
 
