@@ -7,5 +7,7 @@ defects:
   - {name: adaptive-avg-pool-32-bit-product}
   - {name: attention-reads-beside-rows}
   - {name: attention-gradient-strides}
+  - {name: csr-add-in-place-loses-its-values}
+  - {name: csr-addmm-misplaces-its-input}
   - name: compiled-transposed-copy-races
     when: {backend: inductor, torch: ">=2.10"}

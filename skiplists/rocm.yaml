@@ -5,5 +5,7 @@ defects:
   - {name: embedding-renorm-race}
   - {name: layer-norm-32-bit-offset}
   - {name: adaptive-avg-pool-32-bit-product}
+  - {name: csr-add-in-place-loses-its-values}
+  - {name: csr-addmm-misplaces-its-input}
   - name: compiled-transposed-copy-races
     when: {backend: inductor, torch: ">=2.10"}

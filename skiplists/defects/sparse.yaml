@@ -21,7 +21,7 @@ defects:
 
   - name: compressed-add-scales-the-wrong-operand
     reason: add of a CSR or CSC tensor and a dense one applies alpha to the first, not the second.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope:
       - &alpha
         check: sparse.*
@@ -66,7 +66,7 @@ defects:
 
   - name: sparse-mm-of-csc-is-empty
     reason: torch.sparse.mm of two CSC tensors gives zeros.
-    seen: the CPU
+    seen: the CPU and CUDA
     notes: addmm of three CSC tensors corrupts the heap, so no device gets that call.
     scope:
       check: sparse.*
@@ -95,7 +95,7 @@ defects:
 
   - name: empty-csr-sum-is-malformed
     reason: The sum over both axes of a CSR tensor that stores nothing has a value but no index.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope:
       check: sparse.*
       op: sum
@@ -109,7 +109,7 @@ defects:
 
   - name: uncoalesced-bools-are-counted
     reason: sum and mul turn the duplicates of a bool into integers before they combine them.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope:
       check: sparse.*
       op: [sum, mul]
@@ -129,3 +129,59 @@ defects:
       x = torch.sparse_coo_tensor([[1, 1], [2, 2]], [1.0, 2.0], (2**16, 2**16))
       answer = (x * x.clone()).coalesce().values()
     right: 9.0
+
+  - name: sparse-add-ignores-target-strides
+    reason: Adding a COO tensor into a dense one in place takes the dense one for contiguous.
+    seen: CUDA
+    notes: mul_ does so too, since it adds its result into the cleared target.
+    scope: &strided-target
+      check: sparse.patterns
+      op: [add, sub, mul]
+      if: >-
+        function.endswith("_") and layout_of(args[1]) in ("coo", "uncoalesced")
+        and args[0].layout.name == "transposed"
+      where: output == 0
+    witness: |
+      rows = torch.tensor([[1.0, 2.0], [0.0, 0.0]]).to_sparse(1)
+      answer = torch.zeros(2, 2).t().add_(rows)
+    right: [1.0, 2.0, 0.0, 0.0]
+    wrong: [1.0, 0.0, 2.0, 0.0]
+
+  - name: uncoalesced-add-refuses-target-strides
+    reason: Adding an uncoalesced tensor into a transposed dense one in place raises an error.
+    seen: in CUDA's source
+    scope: {<<: *strided-target, where: "", shows: exception}
+    witness: |
+      twice = torch.sparse_coo_tensor([[0, 0], [1, 1]], [1.0, 2.0], (2, 2))
+      answer = torch.zeros(2, 2).t().add_(twice)
+    right: [0.0, 3.0, 0.0, 0.0]
+    raises: "RuntimeError: view size is not compatible*"
+
+  - name: csr-add-in-place-loses-its-values
+    reason: add_ of two CSR tensors that store different elements loses the first one's values.
+    seen: CUDA
+    scope:
+      check: sparse.patterns
+      op: add
+      if: function == "add_" and layout_of(x) == layout_of(args[1]) == "csr"
+      where: output == 0
+    witness: |
+      x = torch.tensor([[0.0, 0.0], [0.0, 2.0]]).to_sparse_csr()
+      answer = x.add_(torch.ones(2, 2).to_sparse_csr()).to_dense()
+    right: [1.0, 1.0, 1.0, 3.0]
+
+  - name: csr-addmm-misplaces-its-input
+    reason: addmm of three CSR tensors is wrong unless the input stores what the product stores.
+    seen: CUDA
+    scope:
+      - &three
+        check: sparse.*
+        op: [addmm, sparse.addmm]
+        if: '[*map(layout_of, args)] == ["csr"] * 3'
+        where: output == 0
+      - {<<: *three, calls: gradient}
+    witness: |
+      x = torch.tensor([[0.0, 5.0], [0.0, 0.0]]).to_sparse_csr()
+      eye = torch.eye(2).to_sparse_csr()
+      answer = torch.addmm(x, eye, eye).to_dense()
+    right: [1.0, 5.0, 0.0, 1.0]

@@ -16,7 +16,8 @@ from conformance.model import Case
 from conformance.samples.sample import Sample
 
 _DECLINED = "the device declines a sparse call that PyTorch does not promise"
-_LACKS_A_DTYPE = re.compile(r"not implemented for '(?!Float')\w+'")
+# A kernel lacks a dtype other than float32, or addmm lacks a combination of layouts.
+_DECLINES = re.compile(r"not implemented for '(?!Float')\w+'|computation on \w+ is not implemented")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +36,6 @@ class SparseCheck(SampleCheck):
         try:
             super().judge_call(judge, sample, torch_device)
         except DeviceError as error:
-            if not (sample.may_be_rejected and _LACKS_A_DTYPE.search(str(error))):
+            if not (sample.may_be_rejected and _DECLINES.search(str(error))):
                 raise
             judge.tally.dropped[_DECLINED] += 1

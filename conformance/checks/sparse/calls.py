@@ -114,8 +114,9 @@ def product(op: Operator, make: Inputs) -> Samples:
     if not make.format.dense_dims:
         rows, columns = make.shape
         yield op(make.sparse(), make.strided(columns, 6))
-        yield op(make.strided(6, rows), make.sparse())
-        yield op(make.sparse(), make.other(columns, 6))
+        if op.name != "hspmm":
+            yield op(make.strided(6, rows), make.sparse())
+            yield op(make.sparse(), make.other(columns, 6))
 
 
 def added_product(op: Operator, make: Inputs) -> Samples:

@@ -15,6 +15,7 @@ from conformance.checks.kinds.sparse import SparseCheck
 from conformance.checks.sparse import calls, from_opinfo, meanings, programs
 from conformance.checks.sparse.calls import Inputs, every_format
 from conformance.checks.sparse.operators import SparseFunction, optional, runnable
+from conformance.config.families import CheckOptions
 from conformance.execution.sample_source import Body
 from conformance.numerics import tolerances
 from conformance.numerics.dtypes import (
@@ -55,9 +56,13 @@ Calls = Callable[[SparseFunction, InputGenerator], Samples]
 
 
 def _for_each(
-    functions: Iterable[SparseFunction], dtypes: Sequence[DType] = WITH_COMPLEX
+    functions: Iterable[SparseFunction], dtypes: Sequence[DType] = ()
 ) -> Callable[[Calls], Body]:
-    """Register a check whose body is given each of the functions."""
+    """Register a check whose body is given each of the functions.
+
+    Without `dtypes`, it has those that OpInfo lists for the device.
+    """
+    options = CheckOptions(opinfo_dtypes=not dtypes)
     by_name = {function.name: function for function in functions}
 
     def decorate(make_calls: Calls) -> Body:
@@ -66,7 +71,8 @@ def _for_each(
 
         body.__name__, body.__doc__ = make_calls.__name__, make_calls.__doc__
         ops = [function.operator() for function in by_name.values()]
-        return check(*ops, dtypes=dtypes, modes=EAGER, basis=_BASIS, kind=SparseCheck)(body)
+        register = partial(check, modes=EAGER, basis=_BASIS, options=options, kind=SparseCheck)
+        return register(*ops, dtypes=dtypes or WITH_COMPLEX)(body)
 
     return decorate
 
@@ -109,7 +115,7 @@ def unary(function: SparseFunction, data: InputGenerator) -> Samples:
             yield from function.other_forms(sample)
 
 
-@_for_each(calls.TABLE)
+@_for_each(calls.TABLE, WITH_COMPLEX)
 def patterns(function: SparseFunction, data: InputGenerator) -> Samples:
     """Every format gives the dense result: with duplicates, empty rows, and nothing stored."""
     has_forms = function in calls.ARITHMETIC | calls.PRODUCTS and data.dtype is FLOAT32

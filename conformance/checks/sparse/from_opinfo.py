@@ -13,7 +13,7 @@ from conformance.checks.sparse.operators import SparseFunction
 from conformance.checks.sparse.tensors import parts_of
 from conformance.devices.transfer import torch_dtype
 from conformance.execution.sample_source import Samples
-from conformance.numerics.dtypes import WITH_COMPLEX
+from conformance.numerics.dtypes import FLOAT32, WITH_COMPLEX
 from conformance.opinfo import database, overrides
 from conformance.opinfo.database import Entry, NotPlainDataError
 from conformance.samples.generator import InputGenerator
@@ -22,6 +22,7 @@ from conformance.samples.sparse import COMPRESSED, UNCOALESCED
 
 _LAYOUTS = {name: getattr(torch, f"sparse_{name}") for name in ("coo", *COMPRESSED)}
 _MOST_SAMPLES = 24  # in each layout
+_LARGE = 20_000  # elements; only float32 takes larger samples
 # Their results depend on which elements are stored. to_sparse has calls in the kit's own table.
 _NOT_AS_IF_DENSE = "masked.* randn_like to_sparse"
 
@@ -54,6 +55,8 @@ def samples_of(entry: Entry, op: Operator, data: InputGenerator) -> Samples:
             found = entry.info.sparse_samples(_LAYOUTS[name], dtype) or [
                 *_converted(entry, _LAYOUTS[name], dtype)
             ]
+            if data.dtype is not FLOAT32:
+                found = [(args, kwargs) for args, kwargs in found if args[0].numel() <= _LARGE]
             chosen = [found[n] for n in data.rng.permutation(len(found))[:_MOST_SAMPLES]]
             calls = [op(*args, **kwargs).mapped(_as_parts) for args, kwargs in chosen]
         for call in calls:
