@@ -155,7 +155,7 @@ defects:
       twice = torch.sparse_coo_tensor([[0, 0], [1, 1]], [1.0, 2.0], (2, 2))
       answer = torch.zeros(2, 2).t().add_(twice)
     right: [0.0, 3.0, 0.0, 0.0]
-    raises: "RuntimeError: view size is not compatible*"
+    raises: "RuntimeError: view size is not compatible"
 
   - name: csr-add-in-place-loses-its-values
     reason: add_ of two CSR tensors that store different elements loses the first one's values.
