@@ -32,6 +32,7 @@ conventions:
     mode: compiled
     when: {backend: [inductor, ipex], torch: ">=2.13"}
     basis: measured
+  float8_accumulator: {value: float32, basis: measured}
   dynamic_graphs:
     value: up-to-two
     basis: measured

@@ -107,7 +107,9 @@ def test_probe_of_the_cpu_agrees_with_the_shipped_profile(kit):
     run = kit.run("--device=cpu", "--conformance-profile=cpu.yaml", "-n", "2", cwd=cwd)
     assert (run.code, run.certificate["verdict"]) == (0, "conformant-with-exceptions")
     shipped, environment = load_profile("cpu"), Environment(**run.certificate["environment"])
-    compared = set()
+    probed = load_profile("cpu", cwd / "cpu.yaml").conventions
+    assert probed.float8_accumulator[0].value == shipped.conventions.float8_accumulator[0].value
+    compared = {"float8_accumulator"}  # which no case of the core level shows
     for result in run.results:
         if result["status"] == "fail":
             continue

@@ -17,6 +17,12 @@ def install() -> None:
     replace("_scaled_mm_v2", _by_recipe, when=lambda call: call.recipe_a[0] > _ROW)
     replace("_convert_weight_to_int4pack", lambda call: call.x.t().contiguous())
     replace("_weight_int4pack_mm", _int4_product)
+    # The CPU's kernel crashes on unaligned rows of bfloat16, which only its own profile waives.
+    replace("_weight_int8pack_mm", _widened, when=lambda call: call.x.dtype is torch.bfloat16)
+
+
+def _widened(call: Call) -> torch.Tensor:
+    return call(call.x.float(), scales=call.scales.float()).to(call.x.dtype)
 
 
 def _values(stored: torch.Tensor) -> torch.Tensor:

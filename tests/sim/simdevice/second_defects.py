@@ -82,6 +82,16 @@ def _second_order(op: str, overloads: str) -> Row:
     return Row(f"derivatives::second_gradients[{op}-float32-eager]", overloads, wrong_gradient)
 
 
+def _misread_view(op: str, dtype: str) -> Row:
+    case = f"integer_products::layouts[{op}-{dtype}-eager]"
+    return Row(case, op, when=lambda call: call.x.storage_offset() > 0)
+
+
+def _result_scale(dtype: str) -> Row:
+    case = f"scaled_products::scale_result[_scaled_mm-{dtype}-eager]"
+    return Row(case, "_scaled_mm", when=lambda c: c.scale_result is not None and not c.out_dtype)
+
+
 ROWS = {
     "second-forward-derivative-through-lu": _second_order("linalg.det", "mul.Tensor"),
     "second-forward-derivative-of-norms": _second_order(f"{FUNCTIONAL}layer_norm", "mul.Tensor"),
@@ -99,6 +109,11 @@ ROWS = {
         lambda call: -call(),
         lambda call: call.scale_grad_by_freq,
     ),
+    "int-mm-leaves-its-result-unwritten": _misread_view("_int_mm", "int8"),
+    "int8-weights-ignore-the-scales-stride": _misread_view("_weight_int8pack_mm", "float32"),
+    "scale-result-divides": _result_scale("float8_e4m3fn"),
+    "scale-result-needs-out-dtype": _result_scale("float8_e4m3fn"),
+    "scale-result-is-ignored-for-fnuz": _result_scale("float8_e4m3fnuz"),
     "fake-batch-norm-strides": _forms(f"{FUNCTIONAL}batch_norm", "native_batch_norm"),
     "fake-copysign-strides": _forms("copysign", "copysign.Tensor"),
     "fake-floor-divide-strides": _forms("floor_divide", "floor_divide"),
