@@ -65,4 +65,8 @@ conventions:
     op: lerp
     when: {backend: inductor, torch: ">=2.11"}
     basis: measured
+  float8_accumulator:
+    value: 14-bits-in-blocks
+    when: {versions: {compute_capability: "9.0"}}
+    basis: measured
   dynamic_graphs: {value: one, when: {torch: "2.11"}, basis: measured}

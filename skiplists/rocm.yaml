@@ -9,3 +9,4 @@ defects:
   - {name: csr-addmm-misplaces-its-input}
   - name: compiled-transposed-copy-races
     when: {backend: inductor, torch: ">=2.10"}
+  - {name: compiled-flex-attention-misreads-a-shared-mask, skip: true, when: {backend: inductor}}

@@ -307,7 +307,8 @@ _TABLE = [
     _of_products("quantised.grouped_products"),
     _of_products("quantised.scaled_products"),
     _of_attention("quantised.attention_backends", cost=20),
-    _of_attention("quantised.flex", cost=100),
+    # Each try at shrinking would compile a kernel, which takes many seconds.
+    replace(_of_attention("quantised.flex", cost=100), can_shrink=False),
     replace(_NETWORKS, name="first_networks", level="smoke"),
     _NETWORKS,
     Family(

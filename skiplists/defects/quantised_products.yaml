@@ -35,12 +35,35 @@ defects:
   - name: int8-weights-ignore-the-scales-stride
     reason: _weight_int8pack_mm reads its scales as if they were contiguous.
     seen: the CPU
+    notes: By its source, CUDA's kernel does so too in float32.
     scope: {op: _weight_int8pack_mm, if: "strided(args[2])"}
     witness: |
       x, weights = torch.ones(1, 32), torch.ones(32, 32, dtype=torch.int8)
       answer = torch._weight_int8pack_mm(x, weights, torch.arange(64.0)[::2])[0, 1]
     right: 64.0
     wrong: 32.0
+
+  - name: int8-weights-ignore-the-inputs-strides
+    reason: _weight_int8pack_mm reads its input as if it were contiguous.
+    seen: CUDA, with 2.11
+    scope: {op: _weight_int8pack_mm, if: "strided(args[0])"}
+    witness: |
+      x, weights = torch.arange(64.0).view(32, 2).t(), torch.ones(32, 32, dtype=torch.int8)
+      answer = torch._weight_int8pack_mm(x, weights, torch.ones(32))[0, 0]
+    right: 992.0
+    wrong: 496.0
+
+  - name: int8-weights-launch-an-empty-grid
+    reason: After _weight_int8pack_mm with an empty result, the next kernel of any operator raises.
+    seen: CUDA, with 2.11
+    notes: It launches a kernel of no blocks, and does not check the launch.
+    scope: {check: integer_products.empty_result, op: _weight_int8pack_mm, shows: exception}
+    witness: |
+      weights = torch.ones(32, 32, dtype=torch.int8)
+      torch._weight_int8pack_mm(torch.ones(0, 32), weights, torch.ones(32))
+      answer = -torch.ones(1)
+    right: -1.0
+    raises: "(Accelerator|Runtime)Error: invalid (configuration )?argument"
 
   - name: scale-result-divides
     reason: _scaled_mm divides an 8-bit result by scale_result, where cuBLASLt multiplies.
@@ -101,3 +124,29 @@ defects:
       answer = multiply(a, a.t(), one, one, None, 2 * one).float()[0, 0]
     right: 32.0
     wrong: 16.0
+
+  - name: compiled-flex-attention-misreads-a-shared-mask
+    reason: >-
+      If a block mask that the heads share is made in the same graph, compiled flex_attention gives
+      zeros beyond the first entry of the batch.
+    seen: CUDA, with 2.11
+    notes: >-
+      The Triton kernel steps through the batch by the stride of the mask's head axis, which is
+      arbitrary where that axis has the length 1. So it takes the indices of blocks from beyond the
+      mask's tensors, and may then read anywhere.
+    scope:
+      check: flex.shared_masks
+      op: nn.attention.flex_attention
+      mode: compiled
+      where: indices(got.shape)[0] > 0
+    witness: |
+      from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+      def attend(x, allowed):
+          mask = create_block_mask(lambda b, h, q, k: allowed[b, q, k], 3, None, 300, 300, x.device)
+          return flex_attention(x, x, x, block_mask=mask)
+
+      allowed = torch.ones(3, 300, 300, dtype=torch.bool).tril()
+      answer = torch.compile(attend)(torch.ones(3, 4, 300, 64), allowed)[2].mean()
+    right: 1.0
+    rtol: 1e-5

@@ -27,6 +27,7 @@ from simdevice import replace
 def plant():
     replace("_int_mm", lambda call: call().float().int())
     replace("_weight_int8pack_mm", lambda call: call(mat2=call.mat2.clamp(min=-127)))
+    replace("_weight_int8pack_mm", lambda call: call().new_zeros(1, 1), when=has_no_rows)
     replace("_convert_weight_to_int4pack", lambda call: call(call.x >> 4 | call.x << 4))
     replace("_grouped_mm", unwritten, when=lambda call: call.x.ndim == call.mat2.ndim == 2)
     replace("_scaled_mm", lambda call: call(scale_a=call.scale_a.roll(1)), when=is_row_wise)
@@ -37,6 +38,9 @@ def plant():
 def unwritten(call):
     is_empty = call.offs.diff(prepend=call.offs[:1] * 0) == 0
     return call().masked_fill(is_empty[:, None, None], 3)
+
+def has_no_rows(call):
+    return not len(call.x)
 
 def is_row_wise(call):
     return call.scale_a.shape[1:] == (1,)
@@ -56,13 +60,12 @@ def wrong_recipe(call):
 """
 _PUBLIC = "nn.functional.scaled_mm"
 _ATTENTION = "nn.functional.scaled_dot_product_attention"
-INT4 = "integer_products::packed_groups[_weight_int4pack_mm-bfloat16-eager]"
 NVFP4 = f"scaled_products::nvfp4_scales[{_PUBLIC}-float4_e2m1fn_x2-eager]"
 ACCUMULATOR = "scaled_products::accumulator[_scaled_mm-float8_e4m3fn-eager]"
 CAUGHT = [
     "integer_products::large_sums[_int_mm-int8-eager]",
     "integer_products::aligned_shapes[_weight_int8pack_mm-float32-eager]",
-    INT4,
+    "integer_products::packed_groups[_weight_int4pack_mm-bfloat16-eager]",
     "grouped_products::routed_tokens[nn.functional.grouped_mm-float32-eager]",
     f"scaled_products::tensor_scales[{_PUBLIC}-float8_e4m3fn-eager]",
     "scaled_products::row_scales[_scaled_mm-float8_e5m2-eager]",
@@ -72,7 +75,9 @@ CAUGHT = [
     ACCUMULATOR,
     f"attention_backends::math[{_ATTENTION}-float32-eager]",
 ]
+EMPTY = "integer_products::empty_result[_weight_int8pack_mm-float32-eager]"
 ALSO_RIGHT = [
+    EMPTY,
     "scaled_products::block_scales[_scaled_mm-float8_e4m3fn-eager]",
     "scaled_products::mx_scales[_scaled_mm-float8_e4m3fn-eager]",
     "scaled_products::nvfp4_scales[_scaled_mm-float4_e2m1fn_x2-eager]",
@@ -88,7 +93,7 @@ def calls_of(case_id):
 
 @pytest.fixture(scope="module")
 def faulty(kit):
-    return run_planted(kit, FAULTS, "-n", "0", *CAUGHT)
+    return run_planted(kit, FAULTS, "-n", "0", *CAUGHT, EMPTY)
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +109,7 @@ def test_a_fault_is_caught(faulty, case):
     assert "is wrong in" in result["message"]
 
 
-@pytest.mark.parametrize("case", [INT4, NVFP4])
+@pytest.mark.parametrize("case", [NVFP4, EMPTY])
 def test_a_script_shows_the_fault(faulty, case):
     assert_script_shows_the_fault(faulty, case)
 
@@ -194,7 +199,7 @@ def dense_flex(fault, query, key, value, score_mod=None, block_mask=None, **opti
 @pytest.mark.parametrize(
     ("check", "fault"),
     [
-        ("masks", "one mask"),
+        ("shared_masks", "one mask"),
         ("masks", "one slope"),
         ("decoding", "whole blocks"),
         ("gradients", "key's gradient"),

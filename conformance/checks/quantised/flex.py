@@ -31,7 +31,10 @@ def flex(
     slopes: Any = None,
     **options: Any,
 ) -> Any:
-    """Call flex_attention with ALiBi's slopes, and a block mask of allowed[batch, query, key]."""
+    """Call flex_attention with ALiBi's slopes, and a block mask made from `allowed`.
+
+    Its axes are the batch, the heads unless they share the mask, the queries and the keys.
+    """
     if allowed is None:
         return flex_attention(query, key, value, **options)
 
@@ -39,17 +42,19 @@ def flex(
         return score - slopes[head] * (row - column).abs()
 
     def is_allowed(batch: Any, head: Any, row: Any, column: Any) -> Any:
-        return allowed[batch, row, column]
+        return allowed[batch, head, row, column] if heads else allowed[batch, row, column]
 
-    batches, queries, keys = allowed.shape
-    blocks = create_block_mask(is_allowed, batches, None, queries, keys, device=query.device)
+    heads = allowed.shape[1] if allowed.ndim == 4 else None
+    batches, (queries, keys) = len(allowed), allowed.shape[-2:]
+    blocks = create_block_mask(is_allowed, batches, heads, queries, keys, device=query.device)
     return flex_attention(query, key, value, alibi, blocks, **options)
 
 
 def _bias(allowed: Array, slopes: Array) -> Array:
     """Return what `flex` adds to the scores, for each entry of the batch and each head."""
-    row, column = np.ogrid[: allowed.shape[1], : allowed.shape[2]]
-    return np.where(allowed[:, None], -slopes[:, None, None] * np.abs(row - column), -np.inf)
+    row, column = np.ogrid[: allowed.shape[-2], : allowed.shape[-1]]
+    by_head = allowed if allowed.ndim == 4 else allowed[:, None]
+    return np.where(by_head, -slopes[:, None, None] * np.abs(row - column), -np.inf)
 
 
 def _reference(
@@ -99,7 +104,9 @@ def _call(op: Operator, data: InputGenerator, queries: int, groups: int, **optio
     return op(query, key, value, enable_gqa=groups != _HEADS, **options)
 
 
-def _masked(op: Operator, data: InputGenerator, queries: int, groups: int) -> Samples:
+def _masked(
+    op: Operator, data: InputGenerator, queries: int, groups: int, per_head: bool = False
+) -> Samples:
     """Yield calls that share one kernel, whose masks have full, partial and empty blocks."""
     row, column = np.ogrid[_LENGTH - queries : _LENGTH, :_LENGTH]
     documents = np.searchsorted([5, 128, 270], np.arange(_LENGTH), side="right")
@@ -112,7 +119,10 @@ def _masked(op: Operator, data: InputGenerator, queries: int, groups: int) -> Sa
         np.ones((queries, _LENGTH), bool),
     ]
     for start in range(0, len(masks), _BATCH):
-        allowed = Operand.of(np.stack(masks[start : start + _BATCH]), BOOL)
+        chosen = np.arange(start, start + _BATCH)
+        if per_head:
+            chosen = np.add.outer(chosen, np.arange(_HEADS)) % len(masks)
+        allowed = Operand.of(np.stack(masks)[chosen], BOOL)
         slopes = Operand.of(2.0 ** -data.rng.permutation(np.arange(4, 4 + _HEADS)), FLOAT32)
         yield _call(op, data, queries, groups, allowed=allowed, slopes=slopes)
 
@@ -134,6 +144,12 @@ def plain(op: Operator, data: InputGenerator) -> Samples:
 @_flex_check
 def masks(op: Operator, data: InputGenerator) -> Samples:
     """A score_mod and a block mask apply to each batch entry, head, query and key."""
+    yield from _masked(op, data, _LENGTH, groups=_HEADS, per_head=True)
+
+
+@_flex_check
+def shared_masks(op: Operator, data: InputGenerator) -> Samples:
+    """Each entry of the batch has a block mask of its own, which all its heads share."""
     yield from _masked(op, data, _LENGTH, groups=_HEADS)
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
+import torch
 
 from conformance.checks.kinds.samples import EAGER, STATIC, Samples, check
+from conformance.checks.kinds.scenario import Scenario, scenario
 from conformance.checks.quantised.exact_data import LEFT_SCALES, RIGHT_SCALES, factors, scales
-from conformance.devices import torch_private
+from conformance.devices.torch_private import int_mm, weight_int4pack_mm, weight_int8pack_mm
 from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT8, INT32, UINT8, DType
 from conformance.numerics.layouts import COLUMN_MAJOR, DENSE, STRIDED
 from conformance.numerics.operand import Operand, poison
@@ -14,17 +16,17 @@ from conformance.numerics.references import quantised_products as references
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Operator, Sample
 
-INT_MM = Operator("_int_mm", torch_private.int_mm, references.int_mm, (INT8,), needs=("int_mm",))
+INT_MM = Operator("_int_mm", int_mm, references.int_mm, (INT8,), needs=("int_mm",))
 INT8_WEIGHTS = Operator(
     "_weight_int8pack_mm",
-    torch_private.weight_int8pack_mm,
+    weight_int8pack_mm,
     references.int8_weights,
     (FLOAT16, BFLOAT16, FLOAT32),
     needs=("int8_weights",),
 )
 INT4_WEIGHTS = Operator(
     "_weight_int4pack_mm",
-    torch_private.weight_int4pack_mm,
+    weight_int4pack_mm,
     references.int4_weights,
     (BFLOAT16,),
     needs=("int4_weights",),
@@ -67,8 +69,24 @@ def aligned_shapes(op: Operator, data: InputGenerator) -> Samples:
 def ragged_shapes(op: Operator, data: InputGenerator) -> Samples:
     """A shape that is no multiple of a kernel's tile is multiplied exactly, or else refused."""
     yield _CALLS[op](data, *_ALIGNED[0])
-    for shape in (*_FEW_ROWS, *_RAGGED, (0, 32, 32), (32, 0, 32), (32, 32, 0)):
+    for shape in (*_FEW_ROWS, *_RAGGED, (32, 0, 32)):
         yield _CALLS[op](data, *shape).optional()
+
+
+@scenario(INT8_WEIGHTS.name, basis=_BASIS, needs=INT8_WEIGHTS.needs)
+def empty_result(test: Scenario) -> None:
+    """A product of no rows or no columns is empty or refused, and leaves the device working."""
+    for m, n in ((0, 32), (32, 0)):
+        weights = torch.ones(n, 32, dtype=torch.int8).to(test.device)
+        try:
+            result = weight_int8pack_mm(test.random(m, 32), weights, test.random(n))
+        except RuntimeError:
+            test.note("the device refuses a product with an empty result")
+        else:
+            test.expect(result.shape == (m, n), f"the result has the shape {(m, n)}")
+        # A launch that fails unchecked is reported by the next kernel, whichever that is.
+        x = test.random(8)
+        test.expect_equal(-x, -x.cpu(), "the next kernel runs")
 
 
 @check(*_CALLS, modes=EAGER, basis=_BASIS)
