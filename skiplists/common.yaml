@@ -4,4 +4,4 @@
 schema: 1
 defects:
   - {name: compiled-indexed-write-to-a-view-overruns, skip: true, when: {backend: inductor}}
-  - {name: huge-uncoalesced-mul-crashes}
+  - {name: huge-uncoalesced-mul-crashes, when: {torch: "<2.16"}}

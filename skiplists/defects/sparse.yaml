@@ -123,7 +123,7 @@ defects:
 
   - name: huge-uncoalesced-mul-crashes
     reason: mul of two uncoalesced tensors divides by zero if 2**32 divides their number of elements.
-    seen: the CPU
+    seen: the CPU, with 2.11 and 2.13
     scope: {check: sparse.huge_shapes, op: mul, shows: crash}
     witness: |
       x = torch.sparse_coo_tensor([[1, 1], [2, 2]], [1.0, 2.0], (2**16, 2**16))
