@@ -50,6 +50,7 @@ def test_a_run_records_its_capabilities_and_is_not_resumed_on_another_build(kit)
     environment = run_acme(kit, cwd).certificate["environment"]
     refused = "streams events event_timing memory_statistics graph_capture generators dlpack"
     lacking = {"pinned_memory", "sparse", "sparse_compressed", *refused.split(), *OF_DISTRIBUTED}
+    lacking |= {name for name in CAPABILITIES if "attention" in name}
     assert environment["capabilities"] == {name: name not in lacking for name in CAPABILITIES}
     assert list(environment["builds"]) == ["acme", "simdevice", "torch"]
     assert (environment["devices"], environment["torch_commit"]) == (1, torch.version.git_version)
