@@ -13,6 +13,7 @@ defects:
       import os, sys, torch.distributed as dist
       from concurrent.futures import ThreadPoolExecutor
       from unittest.mock import patch
+
       loopback = patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
       store = dist.HashStore()
       with loopback, ThreadPoolExecutor(2) as pool:
@@ -35,6 +36,7 @@ defects:
       import os, sys, torch.distributed as dist
       from concurrent.futures import ThreadPoolExecutor
       from unittest.mock import patch
+
       loopback = patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
       store = dist.HashStore()
       with loopback, ThreadPoolExecutor(2) as pool:
@@ -58,6 +60,7 @@ defects:
       import os, sys, torch.distributed as dist
       from concurrent.futures import ThreadPoolExecutor
       from unittest.mock import patch
+
       loopback = patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
       store = dist.HashStore()
       with loopback, ThreadPoolExecutor(2) as pool:
@@ -76,6 +79,7 @@ defects:
     witness: |
       import os, sys, torch.distributed as dist
       from unittest.mock import patch
+
       loopback = patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
       with loopback:
           dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
@@ -94,6 +98,7 @@ defects:
     witness: |
       import os, sys, torch.distributed as dist
       from unittest.mock import patch
+
       loopback = patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
       with loopback:
           dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
@@ -117,6 +122,7 @@ defects:
       import os, sys, torch.distributed as dist
       from concurrent.futures import ThreadPoolExecutor
       from unittest.mock import patch
+
       loopback = patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
       store = dist.HashStore()
       with loopback, ThreadPoolExecutor(2) as pool:
@@ -137,6 +143,7 @@ defects:
     witness: |
       import os, sys, torch.distributed as dist
       from unittest.mock import patch
+
       loopback = patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
       with loopback:
           dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
@@ -155,6 +162,7 @@ defects:
     witness: |
       import os, sys, torch.distributed as dist
       from unittest.mock import patch
+
       loopback = patch.dict(os.environ, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
       with loopback:
           dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)

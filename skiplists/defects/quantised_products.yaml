@@ -143,9 +143,11 @@ defects:
     witness: |
       from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
+
       def attend(x, allowed):
           mask = create_block_mask(lambda b, h, q, k: allowed[b, q, k], 3, None, 300, 300, x.device)
           return flex_attention(x, x, x, block_mask=mask)
+
 
       allowed = torch.ones(3, 300, 300, dtype=torch.bool).tril()
       answer = torch.compile(attend)(torch.ones(3, 4, 300, 64), allowed)[2].mean()
