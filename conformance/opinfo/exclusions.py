@@ -36,7 +36,8 @@ def _exclusions_of(variants: list[Entry], device_type: str) -> Iterator[tuple[st
     name = variants[0].name
     reasons = [_reason_to_exclude(entry, device_type) for entry in variants]
     if reasons[0] and len(set(reasons)) == 1:
-        yield name, reasons[0]
+        is_tested = overrides.selects(overrides.WITH_A_FAMILY_OF_THEIR_OWN, variants[0])
+        yield f"{name} (general checks)" if is_tested else name, reasons[0]
         return
     for entry, reason in zip(variants, reasons, strict=True):
         variant = f"variant {entry.variant or 'default'}"

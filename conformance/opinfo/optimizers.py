@@ -26,8 +26,8 @@ def entries() -> dict[str, OptimizerInfo]:
 
 
 def left_out() -> dict[str, str]:
-    """Map the optimizers that are not tested to the reason."""
-    return {f"optim.{name}": reason for name, reason in _LEFT_OUT.items()}
+    """Map the optimizers whose entries are not tested to the reason."""
+    return {f"optim.{name} (the database's options)": reason for name, reason in _LEFT_OUT.items()}
 
 
 def option_sets(name: str, device_type: str) -> Iterator[dict[str, Any]]:

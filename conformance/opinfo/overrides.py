@@ -30,11 +30,13 @@ from conformance.samples.sample import DEVICE, Function, Operator, Sample
 T = TypeVar("T")
 _MOST_DISTINCT = 512  # values that bfloat16 can hold in equal steps
 
+# These are left out only of the checks that every other operator gets.
+WITH_A_FAMILY_OF_THEIR_OWN = "to_sparse sparse.* _scaled_mm*"
+
 LEFT_OUT = {
     "jiterator_*": "It compiles CUDA source given as text, and is not a backend's operator.",
-    "sparse.mm@reduce": "Only the CPU has a kernel for it.",
     "to_sparse sparse.*": "It takes or gives sparse tensors, so only the family `sparse` has it.",
-    "_scaled_mm*": "The family scaled_products tests it, with exact data.",
+    "_scaled_mm*": "The family `scaled_products` tests it, with exact data.",
     "*_for_cpu": "It is a CPU-only kernel, and not a backend's operator.",
     "bmm@triton_optimized": "It is bmm, with samples for an optional NVIDIA kernel.",
 }

@@ -87,7 +87,7 @@ def test_without_the_database_the_full_level_gets_one_sentence(kit):
 @pytest.mark.slow
 def test_settings_for_both_levels_run_at_each(kit):
     cwd = kit.folder()
-    rules = "fallbacks: {to: cpu, op: [sin, to_sparse, acme_gemm]}"
+    rules = "fallbacks: {to: cpu, op: [sin, jiterator_unary, acme_gemm]}"
     (cwd / "p.yaml").write_text(f"schema: 1\nname: cpu\nextends: cpu\n{rules}\n")
     (cwd / "k.yaml").write_text("schema: 1\nentries: {op: cos, reason: known}\n")
     own = "--device=cpu", "--conformance-profile=p.yaml", "--conformance-skiplist=k.yaml"
@@ -95,5 +95,5 @@ def test_settings_for_both_levels_run_at_each(kit):
     assert (core.code, core.certificate["left_out"]) == (0, {})
     full = kit.run(*own, FULL, RENORM.id, SINE.id, "-n", "2", cwd=cwd)
     assert (full.code, full.statuses) == (0, {RENORM.id: "deviation", SINE.id: "pass"})
-    assert "to_sparse" in full.certificate["left_out"]
+    assert "jiterator_unary" in full.certificate["left_out"]
     assert "The report holds." in command("verify", full.out).output
