@@ -84,7 +84,7 @@ def _second_order(op: str, overloads: str) -> Row:
 
 def _misread_view(op: str, dtype: str) -> Row:
     case = f"integer_products::layouts[{op}-{dtype}-eager]"
-    return Row(case, op, when=lambda call: call.x.storage_offset() > 0)
+    return Row(case, op, when=lambda call: call.x.storage_offset() > 0 and call.x.is_contiguous())
 
 
 def _result_scale(dtype: str) -> Row:
