@@ -149,7 +149,7 @@ defects:
 
   - name: uncoalesced-add-refuses-target-strides
     reason: Adding an uncoalesced tensor into a transposed dense one in place raises an error.
-    seen: in CUDA's source
+    seen: CUDA
     scope: {<<: *strided-target, where: "", shows: exception}
     witness: |
       twice = torch.sparse_coo_tensor([[0, 0], [1, 1]], [1.0, 2.0], (2, 2))
