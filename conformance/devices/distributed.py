@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import sys
 
-import torch
 import torch.distributed as dist
-from packaging.version import Version
 
 from conformance.config.capabilities import OF_DISTRIBUTED
 from conformance.config.errors import ConfigError, suggestion
 from conformance.config.profile import Profile
+from conformance.devices.torch_version import torch_is_at_least
 
 
 def backend_of(profile: Profile) -> str | None:
@@ -43,7 +42,7 @@ def absent_capabilities(profile: Profile) -> set[str]:
         return set(OF_DISTRIBUTED)
     lacked_by_gloo = {
         "send_recv": profile.device_type != "cpu",  # as the documentation's table of backends says
-        "all_to_all": Version(torch.__version__).release < (2, 13),
+        "all_to_all": not torch_is_at_least(2, 13),
     }
     return {name for name, lacks in lacked_by_gloo.items() if lacks and backend == "gloo"}
 

@@ -13,16 +13,13 @@ import torch
 from packaging.version import Version
 
 from conformance.devices.torch_private import has_own_kernel
+from conformance.devices.torch_version import torch_is_at_least
 
 # The first release whose flex_attention takes each type of device.
 _FLEX_SINCE = {"cpu": (2, 8), "cuda": (2, 8), "hpu": (2, 8), "xpu": (2, 9), "mps": (2, 13)}
 _FLEX_ANYWHERE_SINCE = (2, 16)
 _CPU_ROW_SCALES_SINCE = (2, 13)
 _CUDA_FOR_BLOCK_SCALES = Version("12.9")
-
-
-def _is_at_least(release: tuple[int, int]) -> bool:
-    return Version(torch.__version__).release[:2] >= release
 
 
 def _nvidia_generation(device: torch.device) -> tuple[int, int] | None:
@@ -62,27 +59,27 @@ def _has_fnuz_products(device: torch.device) -> bool:
 
 def _has_row_scales(device: torch.device) -> bool:
     if device.type == "cpu":
-        return _is_at_least(_CPU_ROW_SCALES_SINCE)
+        return torch_is_at_least(*_CPU_ROW_SCALES_SINCE)
     return _has_float8_products(device) or _has_fnuz_products(device)
 
 
 def _has_block_scales(device: torch.device) -> bool:
     if generation := _nvidia_generation(device):
         is_new = Version(torch.version.cuda or "0") >= _CUDA_FOR_BLOCK_SCALES
-        return generation[0] == 9 and is_new and _is_at_least((2, 9))
+        return generation[0] == 9 and is_new and torch_is_at_least(2, 9)
     return device.type not in ("cpu", "cuda") and _has_float8_products(device)
 
 
 def _has_swizzled_scales(device: torch.device) -> bool:
     if generation := _nvidia_generation(device):
-        return generation[0] >= 10 and _is_at_least((2, 10))
+        return generation[0] >= 10 and torch_is_at_least(2, 10)
     return device.type not in ("cpu", "cuda") and _has_float8_products(device)
 
 
 def _has_flex_attention(device: torch.device) -> bool:
     if device.type == "cpu" and not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         return False  # Inductor's template needs AVX2
-    return _is_at_least(_FLEX_SINCE.get(device.type, _FLEX_ANYWHERE_SINCE))
+    return torch_is_at_least(*_FLEX_SINCE.get(device.type, _FLEX_ANYWHERE_SINCE))
 
 
 def _has_fused_attention(backend: str, device: torch.device) -> bool:

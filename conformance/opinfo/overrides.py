@@ -15,8 +15,8 @@ from functools import cache
 from typing import TypeVar
 
 import numpy as np
-import torch
 
+from conformance.devices.torch_version import torch_is_at_least
 from conformance.numerics import tolerances
 from conformance.numerics.expected import Expected
 from conformance.numerics.operand import Operand
@@ -50,7 +50,7 @@ _NOT_TRACED = {
     ),
     "_foreach_max _foreach_mm resize_ resize_as_": "Dynamo does not trace it.",
 }
-if torch.__version__ < "2.13":
+if not torch_is_at_least(2, 13):
     _NOT_TRACED["quantile nanquantile"] = "It reads its quantiles into Python."
 
 # These only move or select values, so their results must be exact.

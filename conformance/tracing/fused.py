@@ -12,6 +12,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from conformance.devices import torch_private
 from conformance.tracing.accuracy import ATTENTION
 from conformance.tracing.kernels import Arguments, Kernel
 
@@ -234,8 +235,8 @@ _FORMULAS: dict[str, Callable[[Arguments], Any]] = {
     "_fused_rms_norm_backward": rms_norm_backward,
     "_softmax": softmax(torch.softmax),
     "_log_softmax": softmax(torch.log_softmax),
-    "_softmax_backward_data": softmax_backward(aten._softmax_backward_data),
-    "_log_softmax_backward_data": softmax_backward(aten._log_softmax_backward_data),
+    "_softmax_backward_data": softmax_backward(torch_private.softmax_backward_data),
+    "_log_softmax_backward_data": softmax_backward(torch_private.log_softmax_backward_data),
     "(adaptive_max_pool2d|max_pool2d_with_indices)_backward": partial(max_pool_backward, 2),
     "(adaptive_max_pool3d|max_pool3d_with_indices)_backward": partial(max_pool_backward, 3),
     r"_embedding_bag(_dense)?_backward": embedding_bag_backward,

@@ -84,7 +84,7 @@ class GraphWatcher:
         graph = _Graph(module, backend, compiled, self._journal.add_kind(Kind(op=GRAPH, call=call)))
 
         def run(*inputs: Any) -> Any:
-            with torch_private.unwatched():
+            with torch_private.not_intercepting():
                 return self._run(graph, compiled, inputs) if self.is_on else compiled(*inputs)
 
         return run

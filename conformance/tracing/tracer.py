@@ -96,7 +96,7 @@ class Tracer:
 
     def watching(self) -> AbstractContextManager[Any]:
         """Trace one more thread's calls, while `tracing` lasts."""
-        return torch_private.watching_kernels(self._handle)
+        return torch_private.intercepting_kernels(self._handle, keep_compiling=True)
 
     def stop(self) -> None:
         self.is_on = self._graphs.is_on = False

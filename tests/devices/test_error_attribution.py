@@ -105,7 +105,7 @@ def test_a_private_name_that_moved_is_not_the_devices_error(monkeypatch, owner, 
 
 
 def test_nor_is_a_counter_that_no_longer_counts(monkeypatch):
-    monkeypatch.setattr(torch_private, "compile_counts", lambda: (0, 0))
+    monkeypatch.setattr(torch_private.compiler, "compile_counts", lambda: (0, 0))
     with pytest.raises(PrivateApiError, match="unique_graphs"):
         compile_under_watch()
 

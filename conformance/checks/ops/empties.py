@@ -7,7 +7,6 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from conformance.checks.kinds.samples import EAGER, Samples, check
 from conformance.checks.ops.opinfo import (
@@ -18,6 +17,7 @@ from conformance.checks.ops.opinfo import (
     operators,
     samples_of,
 )
+from conformance.devices.torch_version import torch_is_at_least
 from conformance.numerics.dtypes import FLOAT32
 from conformance.numerics.operand import Operand
 from conformance.opinfo import cpu
@@ -75,7 +75,7 @@ def _crashes_the_reference(sample: Sample) -> bool:
     if sample.op.name == "nn.functional.pdist":
         return bool(sample.grad_inputs) and shapes[0][:1] == (0,)
     if sample.op.name == "nn.functional.scaled_dot_product_attention":
-        return torch.__version__ < "2.13" and any(shape[-3:-2] == (0,) for shape in shapes)
+        return not torch_is_at_least(2, 13) and any(shape[-3:-2] == (0,) for shape in shapes)
     return False
 
 

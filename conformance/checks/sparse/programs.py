@@ -8,14 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from conformance.devices.torch_private import coo_parts
+
 
 def far_apart(*tensors: Tensor, method: str) -> Tensor:
     """Call a method of COO tensors whose indices are multiplied by 2**20, and divide them again."""
 
     def rescaled(x: Tensor, change: Callable[[Any], Any]) -> Tensor:
-        indices, shape = change(x._indices().cpu()).to(x.device), [*map(change, x.shape)]
+        indices, values = coo_parts(x)
+        indices, shape = change(indices.cpu()).to(x.device), [*map(change, x.shape)]
         options: dict[str, Any] = {"is_coalesced": x.is_coalesced(), "check_invariants": False}
-        return torch.sparse_coo_tensor(indices, x._values(), shape, **options)
+        return torch.sparse_coo_tensor(indices, values, shape, **options)
 
     first, *others = (rescaled(x, lambda n: n << 20) for x in tensors)
     return rescaled(getattr(first, method)(*others), lambda n: n >> 20)

@@ -1,6 +1,6 @@
 """Builds sparse tensors from their parts, and reads sparse results without the device's help.
 
-A reproducer carries a copy of these functions, so they may use nothing else of the kit.
+A reproducer carries a copy of these functions, and of any function of the kit that they call.
 """
 
 from __future__ import annotations
@@ -12,6 +12,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+
+from conformance.devices.torch_private import coo_parts
 
 
 def sparse_tensor(
@@ -87,7 +89,7 @@ def parts_of(x: Tensor) -> tuple[str, list[Tensor]]:
     """Return a sparse tensor's layout, and copies on the CPU of its indices and values."""
     layout = str(x.layout).removeprefix("torch.sparse_")
     if layout == "coo":
-        layout, parts = layout if x.is_coalesced() else "uncoalesced", [x._indices(), x._values()]
+        layout, parts = layout if x.is_coalesced() else "uncoalesced", coo_parts(x)
     elif layout in ("csr", "bsr"):
         parts = [x.crow_indices(), x.col_indices(), x.values()]
     else:
