@@ -15,7 +15,7 @@ from pathlib import Path
 
 from faults import PROFILE, planted, shows
 
-from conformance.certificate.cause_texts import cause_line
+from conformance.certificate.rendering.cause_texts import cause_line
 from conformance.certificate.verdict import read_report
 from conformance.model import Case
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from conformance.certificate.marks import is_inherited
 from conformance.certificate.merge import IN_WORDS
 from conformance.certificate.model import Report
-from conformance.certificate.test_changes import changes_of_tests
+from conformance.certificate.supervised.changes import changes_of_tests
 from conformance.certificate.text import short_list
 from conformance.certificate.verdict import cases, share_of_bound
 from conformance.model import FAILING, PASSING, Result, Status

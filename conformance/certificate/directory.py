@@ -8,10 +8,10 @@ from dataclasses import replace
 from conformance.certificate.files import SIGNATURE
 from conformance.certificate.journal import RESULTS, Header, read_header, read_unedited
 from conformance.certificate.model import Certificate
-from conformance.certificate.render import RENDERINGS
+from conformance.certificate.rendering.render import RENDERINGS
 from conformance.certificate.results_directory import ResultsDirectory
 from conformance.certificate.scripts import own_scripts
-from conformance.certificate.test_results import (
+from conformance.certificate.supervised.results import (
     TESTS,
     header_line,
     read_unedited_tests,

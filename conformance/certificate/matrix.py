@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from conformance.certificate.grid import Grid
 from conformance.certificate.marks import Cell
 from conformance.certificate.model import Certificate
-from conformance.certificate.render import render_page
+from conformance.certificate.rendering.grid import Grid
+from conformance.certificate.rendering.render import render_page
+from conformance.certificate.rendering.wording import builds, facts, headline, scope_left
 from conformance.certificate.verify import Verification, verify
-from conformance.certificate.wording import builds, facts, headline, scope_left
 from conformance.config.errors import ConfigError
 from conformance.model import MODES
 

@@ -12,10 +12,10 @@ from conformance.certificate.minimum import in_brief, unlisted
 from conformance.certificate.model import Certificate
 from conformance.certificate.privacy import Scrubber
 from conformance.certificate.release import BEFORE_0_3
-from conformance.certificate.render import CERTIFICATE
+from conformance.certificate.rendering.render import CERTIFICATE
 from conformance.certificate.scripts import read_scripts
-from conformance.certificate.test_changes import merged_tests
-from conformance.certificate.test_results import read_unedited_tests
+from conformance.certificate.supervised.changes import merged_tests
+from conformance.certificate.supervised.results import read_unedited_tests
 from conformance.certificate.text import one_line
 from conformance.certificate.verdict import cases
 from conformance.certificate.verify import misstated_facts

@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from conformance.certificate.journal import Header, Line
 from conformance.certificate.model import Certificate
-from conformance.certificate.test_results import TestLine, TestsHeader
+from conformance.certificate.supervised.results import TestLine, TestsHeader
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.profile import Profile
 from conformance.config.selector import Vocabulary

@@ -27,7 +27,7 @@ from conformance.certificate.model import (
     Route,
 )
 from conformance.certificate.networks import networks
-from conformance.certificate.test_results import read_tests
+from conformance.certificate.supervised.results import read_tests
 from conformance.certificate.text import short_list
 from conformance.config.conventions import CONVENTIONS
 from conformance.config.families import area_of, subject_of

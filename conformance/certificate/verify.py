@@ -18,9 +18,9 @@ from conformance.certificate.journal import RESULTS, Line, edits, read_lines
 from conformance.certificate.minimum import minimum_cases
 from conformance.certificate.model import Certificate, Report
 from conformance.certificate.release import BEFORE_0_3, Release, ShippedProfile, load_release
-from conformance.certificate.render import CERTIFICATE, RENDERINGS
+from conformance.certificate.rendering.render import CERTIFICATE, RENDERINGS
 from conformance.certificate.scripts import own_scripts
-from conformance.certificate.test_results import flaws_of_tests, read_tests
+from conformance.certificate.supervised.results import flaws_of_tests, read_tests
 from conformance.certificate.verdict import cases, report_of
 from conformance.config.errors import ConfigError
 from conformance.config.families import family_of, is_custom

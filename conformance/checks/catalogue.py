@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import cache
 
-from conformance.config.families import FAMILIES, batch_of, families_up_to
+from conformance.config.batches import batch_of
+from conformance.config.families import FAMILIES, families_up_to
 from conformance.execution.check import Check, GraphSharing, checks_of
 from conformance.model import MODES, Case, Mode
 from conformance.numerics.dtypes import DTYPES

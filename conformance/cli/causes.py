@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from conformance.certificate.cause_texts import bug_report, cause_lines
 from conformance.certificate.files import read_file, reproducer
 from conformance.certificate.model import Report
-from conformance.certificate.test_summary import lines_about_tests
+from conformance.certificate.rendering.cause_texts import bug_report, cause_lines
+from conformance.certificate.supervised.summary import lines_about_tests
 from conformance.certificate.text import one_line, without_control_codes
 from conformance.certificate.verdict import cases, read_report
 from conformance.cli.errors import usage_errors

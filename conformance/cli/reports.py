@@ -12,9 +12,9 @@ from conformance.certificate.diff import diff as compare
 from conformance.certificate.files import SIGNATURE
 from conformance.certificate.matrix import mixed_levels, write_matrix
 from conformance.certificate.merge import merge as merge_shards
-from conformance.certificate.terminal import closing_lines
-from conformance.certificate.test_results import read_tests
-from conformance.certificate.test_summary import lines_about_tests
+from conformance.certificate.rendering.terminal import closing_lines
+from conformance.certificate.supervised.results import read_tests
+from conformance.certificate.supervised.summary import lines_about_tests
 from conformance.certificate.text import one_line, shortened
 from conformance.certificate.verdict import read_report
 from conformance.certificate.verify import verify as check

@@ -10,7 +10,7 @@ import typer
 from conformance import __version__
 from conformance.certificate.journal import read_journal
 from conformance.certificate.release import load_release
-from conformance.certificate.test_results import read_tests
+from conformance.certificate.supervised.results import read_tests
 from conformance.certificate.text import one_line
 from conformance.checks.vendor_modules import custom_catalogue
 from conformance.cli.errors import usage_errors

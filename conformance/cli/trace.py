@@ -16,8 +16,8 @@ from conformance.cli.errors import usage_errors
 from conformance.cli.profile_options import ProfileOption, chosen_profile, run_settings
 from conformance.model import Status
 from conformance.runner.follow_up import FollowUp
-from conformance.trace.report import PAGE, TraceDirectory
-from conformance.trace.script_process import (
+from conformance.trace_command.report import PAGE, TraceDirectory
+from conformance.trace_command.script_process import (
     check_command,
     run_script,
     shell_code,

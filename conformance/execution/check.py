@@ -14,14 +14,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any
 
-from conformance.config.families import (
-    CUSTOM,
-    FAMILIES,
-    CheckOptions,
-    Family,
-    families_up_to,
-    family_of,
-)
+from conformance.config.families import CUSTOM, FAMILIES, families_up_to, family_of
+from conformance.config.family import CheckOptions, Family
 from conformance.config.script_request import ScriptRequest
 from conformance.model import LEVELS, Case, Diagnosis
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pydantic import ValidationError
 
 from conformance.certificate.journal import RESULTS
-from conformance.certificate.render import RENDERINGS, render_page
+from conformance.certificate.rendering.render import RENDERINGS, render_page
 from conformance.certificate.results_directory import ResultsDirectory
 from conformance.certificate.scripts import own_scripts
 from conformance.config.errors import ConfigError

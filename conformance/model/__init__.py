@@ -35,8 +35,8 @@ from conformance.model.result import (
 )
 from conformance.model.run import CpuFallback, Environment, Run
 from conformance.model.status import FAILING, PASSING, STATUS_FOR, Reason, Status, Verdict
-from conformance.model.test_id import TestId
-from conformance.model.test_result import NO_TESTS, TestFile, TestReport, TestResult
+from conformance.model.supervised_id import TestId
+from conformance.model.supervised_result import NO_TESTS, TestFile, TestReport, TestResult
 
 __all__ = [
     "COMMON_DTYPE_NAMES",

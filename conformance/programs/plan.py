@@ -10,7 +10,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 
-from conformance.config.families import PROGRAMS_IN_A_GRAPH
+from conformance.config.batches import PROGRAMS_IN_A_GRAPH
 from conformance.model import FLOAT_NAMES, Case, Mode
 from conformance.programs.blocks import BLOCKS
 

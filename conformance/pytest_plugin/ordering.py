@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from conformance.config.families import Duration, batch_of, family_of
+from conformance.config.batches import batch_of
+from conformance.config.families import family_of
+from conformance.config.family import Duration
 from conformance.model import MODES, Case
 
 _SLOW_OPERATOR_COST = 20

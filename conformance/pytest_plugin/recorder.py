@@ -15,8 +15,8 @@ from conformance.certificate.directory import ReportDirectory
 from conformance.certificate.merge import require_alike
 from conformance.certificate.minimum import in_brief, unlisted
 from conformance.certificate.model import Cause, Certificate
-from conformance.certificate.terminal import closing_lines
-from conformance.certificate.test_summary import lines_about_tests
+from conformance.certificate.rendering.terminal import closing_lines
+from conformance.certificate.supervised.summary import lines_about_tests
 from conformance.certificate.text import one_line
 from conformance.certificate.verdict import cases
 from conformance.config.errors import ConfigError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from conformance.config.families import batch_of
+from conformance.config.batches import batch_of
 from conformance.model import Case
 
 

@@ -13,8 +13,8 @@ from typing import Any
 import pytest
 from xdist.scheduler import LoadScopeScheduling
 
+from conformance.config.batches import batch_of
 from conformance.config.errors import ConfigError
-from conformance.config.families import batch_of
 from conformance.config.settings import RunSettings, WorkerInfo
 from conformance.model import Case, encodable
 from conformance.pytest_plugin.collection import Announce, usage_errors

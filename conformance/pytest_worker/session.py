@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 import torch
 
-from conformance.config.test_files import FileRequest, ListedTest, Listing
+from conformance.config.supervised_files import FileRequest, ListedTest, Listing
 from conformance.devices.device import Device
 from conformance.devices.fallback_detector import FallbackEvidence, detector_of
 from conformance.devices.launch import brief

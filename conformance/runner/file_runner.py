@@ -11,7 +11,7 @@ from typing import Any
 
 from conformance.config.settings import RunSettings
 from conformance.config.skiplist import SkipLists
-from conformance.config.test_files import FileRequest, Listing
+from conformance.config.supervised_files import FileRequest, Listing
 from conformance.model import FAILING, STATUS_FOR, Status, TestId, TestResult
 from conformance.runner.capacity import has_room_for_spares
 from conformance.runner.pool import DeviceGoneError, Role, WorkerPool

@@ -10,7 +10,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from conformance.config.families import CheckOptions, family_of
+from conformance.config.families import family_of
+from conformance.config.family import CheckOptions
 from conformance.model import Case, Mode
 from conformance.numerics.dtypes import BFLOAT16, DTYPES, FLOAT16, FLOAT32, FLOAT64, INT64, Array
 from conformance.numerics.layouts import (

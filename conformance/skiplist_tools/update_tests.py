@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from conformance.certificate.test_results import TestReport
+from conformance.certificate.supervised.results import TestReport
 from conformance.certificate.text import one_line, shortened
 from conformance.config.skiplist import LocatedEntry
 from conformance.config.skiplist_entry import Entry

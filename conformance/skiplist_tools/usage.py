@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from conformance.certificate.test_results import TestReport
+from conformance.certificate.supervised.results import TestReport
 from conformance.config.selector import ANYTHING
 from conformance.config.skiplist import LocatedEntry
 from conformance.config.skiplist_entry import Entry

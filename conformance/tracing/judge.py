@@ -29,7 +29,12 @@ from conformance.tracing.journal import CHECK, Judgement, gravity
 from conformance.tracing.kernels import Arguments, Kernel, tensors_in
 from conformance.tracing.names import opinfo_name
 from conformance.tracing.parts import Observed, Part, Spot
-from conformance.tracing.reference import NoReferenceError, Reference, judged_tensors, operator_of
+from conformance.tracing.references.reference import (
+    NoReferenceError,
+    Reference,
+    judged_tensors,
+    operator_of,
+)
 from conformance.tracing.signatures import Signature, TensorSignature
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from conformance.tracing.fused import formula_of
 from conformance.tracing.kernels import Arguments, Kernel, each_tensor, tensors_in
 from conformance.tracing.parts import Observed, Spot
+from conformance.tracing.references.fused import formula_of
 
 _SMALL = 2**20  # elements; such an input is checked for damage, and such a result is searched
 

@@ -13,8 +13,8 @@ import torch
 import torch.nn.functional as F
 
 from conformance.tracing.accuracy import ATTENTION
-from conformance.tracing.fused import by_usual_names, formula_of
 from conformance.tracing.kernels import Arguments, Kernel
+from conformance.tracing.references.fused import by_usual_names, formula_of
 
 _REDUCTIONS = ("none", "mean", "sum")
 

@@ -26,7 +26,7 @@ from conformance.tracing.judge import CallJudge
 from conformance.tracing.kernels import kernel_named
 from conformance.tracing.made_up import arguments_for
 from conformance.tracing.parts import parts_of
-from conformance.tracing.reference import NoReferenceError
+from conformance.tracing.references.reference import NoReferenceError
 from conformance.tracing.saved import SavedCall
 from conformance.tracing.signatures import Signature
 

@@ -17,8 +17,8 @@ from conformance.devices import torch_private
 from conformance.devices.call import DeviceError
 from conformance.devices.device import Device
 from conformance.tracing.arguments import key_of, oddity_of, signature_of
+from conformance.tracing.compiled.graphs import GraphWatcher
 from conformance.tracing.examiner import Examiner
-from conformance.tracing.graphs import GraphWatcher
 from conformance.tracing.journal import MOST_KINDS, Journal, Kind
 from conformance.tracing.kernels import (
     RANDOM,

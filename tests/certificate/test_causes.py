@@ -5,8 +5,8 @@ from helpers.reports import HOSTILE, SCRIPT, SCRIPT_TEXT, command, failed, run_o
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from conformance.certificate.cause_texts import bug_report, cause_line
 from conformance.certificate.causes import causes
+from conformance.certificate.rendering.cause_texts import bug_report, cause_line
 from conformance.certificate.verdict import certify
 from conformance.model import (
     FLOAT_NAMES,

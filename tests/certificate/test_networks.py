@@ -3,7 +3,7 @@
 import pytest
 from helpers.reports import run_of, write
 
-from conformance.certificate.terminal import closing_lines
+from conformance.certificate.rendering.terminal import closing_lines
 from conformance.certificate.verdict import read_report
 from conformance.model import Case, Fallback, Result, Status
 

@@ -8,8 +8,8 @@ from helpers.keys import make_keys
 from helpers.reports import FEW, command, write
 
 from conformance.certificate.directory import ReportDirectory
-from conformance.certificate.test_results import read_test_results
-from conformance.certificate.test_summary import causes_of_tests
+from conformance.certificate.supervised.results import read_test_results
+from conformance.certificate.supervised.summary import causes_of_tests
 from conformance.model import Status, TestFile, TestId, TestReport, TestResult
 
 FILE = TestFile(file="test_ops.py", digest="a", tests=2)

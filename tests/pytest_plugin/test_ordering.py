@@ -3,7 +3,7 @@
 import itertools
 
 from conformance.checks.catalogue import catalogue
-from conformance.config.families import batch_of
+from conformance.config.batches import batch_of
 from conformance.pytest_plugin.ordering import longest_first
 
 

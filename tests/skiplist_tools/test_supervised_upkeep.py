@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from helpers.reports import command, run_of, write
 
-from conformance.certificate.test_results import TESTS, header_line, result_line
+from conformance.certificate.supervised.results import TESTS, header_line, result_line
 from conformance.config.skiplist import SkipLists, read_skiplist
 from conformance.model import Attempt, Status, TestFile, TestId, TestResult
 

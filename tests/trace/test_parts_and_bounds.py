@@ -14,7 +14,7 @@ from conformance.tracing.arguments import constant_of, signature_of
 from conformance.tracing.examiner import _started_thread
 from conformance.tracing.kernels import kernel_of, tensors_in
 from conformance.tracing.parts import Observed, parts_of
-from conformance.tracing.reference import Reference
+from conformance.tracing.references.reference import Reference
 from conformance.tracing.signatures import Signature
 
 aten = torch.ops.aten

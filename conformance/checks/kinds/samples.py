@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 
 from conformance.checks.kinds.explanation import explain_samples
-from conformance.config.families import CheckOptions
+from conformance.config.family import CheckOptions
 from conformance.config.script_request import ScriptRequest
 from conformance.devices.call import Call
 from conformance.execution.blame import blamed

@@ -8,7 +8,7 @@ import numpy as np
 
 from conformance.checks.core import arithmetic, max_norm, totals, welford
 from conformance.checks.kinds.samples import STATIC, Samples, check
-from conformance.config.families import FOR_CHOSEN_OPERATORS
+from conformance.config.family import FOR_CHOSEN_OPERATORS
 from conformance.model import Case, Mode
 from conformance.numerics.dtypes import FLOAT32, FLOAT64
 from conformance.samples.generator import InputGenerator

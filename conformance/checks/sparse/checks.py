@@ -15,7 +15,7 @@ from conformance.checks.kinds.sparse import SparseCheck
 from conformance.checks.sparse import calls, from_opinfo, meanings, programs
 from conformance.checks.sparse.calls import Inputs, every_format
 from conformance.checks.sparse.operators import SparseFunction, optional, runnable
-from conformance.config.families import CheckOptions
+from conformance.config.family import CheckOptions
 from conformance.execution.sample_source import Body
 from conformance.numerics import tolerances
 from conformance.numerics.dtypes import (

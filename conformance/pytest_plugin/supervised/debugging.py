@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pytest
 
-from conformance.config.test_files import is_device_generic
+from conformance.config.supervised_files import is_device_generic
 from conformance.pytest_plugin.collection import Suite
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from conformance.certificate.text import without_control_codes
-from conformance.config.test_files import FileRequest, ListedTest, Listing
+from conformance.config.supervised_files import FileRequest, ListedTest, Listing
 from conformance.model import FAILING, Status, TestResult
 
 # These act in the worker. Here they would act again, and without their arguments.

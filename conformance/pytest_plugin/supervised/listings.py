@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from conformance.config.test_files import FileRequest, Listing
+from conformance.config.supervised_files import FileRequest, Listing
 from conformance.runner.file_runner import FileRunner
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from conformance.certificate.test_summary import causes_of_tests
+from conformance.certificate.supervised.summary import causes_of_tests
 from conformance.config.skiplist import SkipLists
 from conformance.model import TestFile, TestReport, TestResult
 

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from conformance.config.settings import RunSettings
-from conformance.config.test_files import (
+from conformance.config.supervised_files import (
     FileRequest,
     Listing,
     describe,

@@ -18,11 +18,11 @@ from conformance.devices.device import Device
 from conformance.model import Status
 from conformance.tracing.accuracy import current_settings
 from conformance.tracing.arguments import oddity_of
-from conformance.tracing.excerpts import Stepper, short_name, without_dropout
-from conformance.tracing.graph_comparison import results_of, worst_difference
+from conformance.tracing.compiled.excerpts import Stepper, short_name, without_dropout
+from conformance.tracing.compiled.graph_comparison import results_of, worst_difference
+from conformance.tracing.compiled.narrowing import Narrower
 from conformance.tracing.journal import GRAPH, Journal, Judgement, Kind, Place, Site
 from conformance.tracing.kernels import RANDOM, kernel_of, tensors_in
-from conformance.tracing.narrowing import Narrower
 from conformance.tracing.non_finite import Health, health_of
 from conformance.tracing.places import Locator, origin_of
 

@@ -12,14 +12,15 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from conformance.certificate import plots, sweep_plots, test_summary, wording
-from conformance.certificate.cause_texts import HARMS, bug_report, cause_line, reach
 from conformance.certificate.coverage import by_dtype, by_reason, dtype_tables
-from conformance.certificate.failures import failures
 from conformance.certificate.files import reproducer
-from conformance.certificate.grid import Grid
 from conformance.certificate.marks import MARKS, SHORTFALLS
 from conformance.certificate.model import Report
+from conformance.certificate.rendering import plots, sweep_plots, wording
+from conformance.certificate.rendering.cause_texts import HARMS, bug_report, cause_line, reach
+from conformance.certificate.rendering.failures import failures
+from conformance.certificate.rendering.grid import Grid
+from conformance.certificate.supervised import summary
 from conformance.certificate.text import markdown, short_list, shortened, without_control_codes
 from conformance.certificate.verdict import cases
 from conformance.config.conventions import CONVENTIONS
@@ -49,7 +50,7 @@ def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Env
     )
     environment.filters.update(by_dtype=by_dtype, by_reason=by_reason, dtype_tables=dtype_tables)
     environment.tests["web_address"] = lambda text: re.fullmatch(r"https?://\S+", text or "")
-    environment.globals.update({name: getattr(test_summary, name) for name in test_summary.__all__})
+    environment.globals.update({name: getattr(summary, name) for name in summary.__all__})
     environment.globals.update(
         {name: getattr(wording, name) for name in wording.__all__},
         CONVENTIONS=CONVENTIONS,

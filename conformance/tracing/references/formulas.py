@@ -17,9 +17,9 @@ from conformance.numerics.operand import Operand
 from conformance.numerics.references import elementwise, moments, norms, products, reductions, rows
 from conformance.numerics.references.functions import FUNCTIONAL, UNARY
 from conformance.tracing.accuracy import ATTENTION
-from conformance.tracing.fused import by_usual_names
 from conformance.tracing.kernels import Arguments, Kernel
-from conformance.tracing.open_results import MASKED, is_all_but_masked
+from conformance.tracing.references.fused import by_usual_names
+from conformance.tracing.references.open_results import MASKED, is_all_but_masked
 
 # Takes the arguments by name, and returns None for a call that it does not cover.
 Formula = Callable[[Arguments], Any]

@@ -10,7 +10,7 @@ from pydantic import Field
 from conformance.model.record import Record, Text
 from conformance.model.result import Attempt, ExpectedFailure
 from conformance.model.status import FAILING, Status
-from conformance.model.test_id import TestId
+from conformance.model.supervised_id import TestId
 
 
 class TestFile(Record):

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from conformance.certificate.causes import dtypes_in_words
 from conformance.certificate.model import Cause, Certificate, Harm
+from conformance.certificate.rendering.wording import builds
 from conformance.certificate.text import short_list, shortened, without_control_codes
 from conformance.certificate.verdict import cases
-from conformance.certificate.wording import builds
 from conformance.model import Case, Result
 
 HARMS = {

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from conformance.certificate.test_summary import outcome
+from conformance.certificate.supervised.summary import outcome
 from conformance.config.errors import ConfigError
 from conformance.model import FAILING, Status, TestFile, TestReport, TestResult
 

@@ -25,8 +25,13 @@ from conformance.repro import functions, literals
 from conformance.repro.fewest import fewest
 from conformance.repro.script import header_lines, standalone
 from conformance.tracing.accuracy import Settings, under_settings
-from conformance.tracing.excerpts import Excerpt, Replay
-from conformance.tracing.graph_comparison import Difference, distance, results_of, worst_difference
+from conformance.tracing.compiled.excerpts import Excerpt, Replay
+from conformance.tracing.compiled.graph_comparison import (
+    Difference,
+    distance,
+    results_of,
+    worst_difference,
+)
 from conformance.tracing.journal import GRAPH
 
 _LONGEST_LITERAL = 4096  # elements

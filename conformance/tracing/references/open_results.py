@@ -8,8 +8,8 @@ from conformance.numerics.dtypes import Array
 from conformance.numerics.nested import leaves
 from conformance.numerics.operand import Operand
 from conformance.tracing.accuracy import ATTENTION
-from conformance.tracing.fused import by_usual_names
 from conformance.tracing.kernels import Arguments, Kernel
+from conformance.tracing.references.fused import by_usual_names
 
 MASKED = -1e4  # a score that is lowered by this much has no weight
 

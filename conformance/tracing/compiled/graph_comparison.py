@@ -20,7 +20,7 @@ from conformance.numerics.dtypes import DTYPES, FLOAT32
 from conformance.tracing.accuracy import Settings, accuracy_of
 from conformance.tracing.arguments import oddity_of
 from conformance.tracing.kernels import kernel_of, tensors_in
-from conformance.tracing.reference import SELECTING, STEPWISE
+from conformance.tracing.references.reference import SELECTING, STEPWISE
 
 Results = dict[str, torch.Tensor]
 

@@ -28,14 +28,14 @@ from conformance.numerics.operand import Operand
 from conformance.numerics.references.formulas import is_subnormal
 from conformance.samples.sample import DEVICE, Operator
 from conformance.tracing.accuracy import Accuracy, Settings, accuracy_of
-from conformance.tracing.calibration import Calibration
-from conformance.tracing.forms import canonical_form
-from conformance.tracing.formulas import by_formula
-from conformance.tracing.fused import by_usual_names, formula_of
 from conformance.tracing.kernels import Arguments, Kernel, each_leaf, tensors_in
-from conformance.tracing.open_results import left_open
 from conformance.tracing.parts import has_independent_axes
-from conformance.tracing.sum_lengths import longest_sum
+from conformance.tracing.references.calibration import Calibration
+from conformance.tracing.references.forms import canonical_form
+from conformance.tracing.references.formulas import by_formula
+from conformance.tracing.references.fused import by_usual_names, formula_of
+from conformance.tracing.references.open_results import left_open
+from conformance.tracing.references.sum_lengths import longest_sum
 
 # These only move or select values, so nothing rounds.
 SELECTING = (

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from conformance.certificate.cause_texts import cause_lines
 from conformance.certificate.fallback_detection import sees_silent_fallbacks
 from conformance.certificate.model import Certificate
-from conformance.certificate.text import one_line, short_list
-from conformance.certificate.verdict import cases
-from conformance.certificate.wording import (
+from conformance.certificate.rendering.cause_texts import cause_lines
+from conformance.certificate.rendering.wording import (
     SMOKE_CAVEAT,
     area_counts,
     calls,
@@ -17,6 +15,8 @@ from conformance.certificate.wording import (
     references,
     scope_left,
 )
+from conformance.certificate.text import one_line, short_list
+from conformance.certificate.verdict import cases
 
 _MOST_CAUSES = 30
 _MOST_NOTES = 10

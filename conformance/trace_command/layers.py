@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from conformance.certificate.plots import SHARES
+from conformance.certificate.rendering.plots import SHARES
 from conformance.model import Status
 from conformance.tracing.journal import Judgement
 from conformance.tracing.summary import Summary

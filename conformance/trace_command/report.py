@@ -6,12 +6,12 @@ import json
 from contextlib import suppress
 
 from conformance.certificate.journal import RESULTS
-from conformance.certificate.render import RENDERINGS, render_page
+from conformance.certificate.rendering.render import RENDERINGS, render_page
 from conformance.certificate.results_directory import ResultsDirectory
 from conformance.certificate.scripts import FOLDER, own_scripts, script_name
 from conformance.config.errors import ConfigError
 from conformance.model import Case, Environment, Mode
-from conformance.trace.layers import layers_of
+from conformance.trace_command.layers import layers_of
 from conformance.tracing import signatures
 from conformance.tracing.journal import CHECK, GRAPH
 from conformance.tracing.summary import Finding, Summary, TraceResult

@@ -1,0 +1,1 @@
+"""Says what a traced kernel must give, and within which bound."""
