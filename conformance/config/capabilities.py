@@ -25,6 +25,7 @@ OF_DISTRIBUTED = {
     "all_to_all": "torch.distributed's all-to-all of lists of tensors",
     "all_to_all_single": "torch.distributed's all-to-all of one tensor",
     "send_recv": "sending a tensor from one rank to another",
+    "product_reduction": "torch.distributed's ReduceOp.PRODUCT",
 }
 
 _OF_PRODUCTS = {

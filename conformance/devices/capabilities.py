@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
+from packaging.version import Version
 
 from conformance.config.capabilities import CAPABILITIES
 from conformance.config.profile import Profile
@@ -64,6 +65,12 @@ def _has_no_dtype(name: str, _: torch.Tensor) -> bool:
     return not hasattr(torch, name)
 
 
+def _has_no_sparse_layout(layouts: str, operator: str, tensor: torch.Tensor) -> bool:
+    # Earlier releases of torch-xpu-ops store sparse tensors, but lack some of their products.
+    is_partial = tensor.device.type == "xpu" and Version(torch.__version__).release < (2, 13)
+    return is_partial or torch_private.lacks_sparse_kernel(layouts, operator, tensor)
+
+
 def _is_not_offered(name: str, tensor: torch.Tensor) -> bool:
     return not IS_OFFERED[name](tensor.device)
 
@@ -81,8 +88,8 @@ _REFUSALS: dict[str, Callable[[torch.Tensor], bool]] = {
     "rng_state": _has_no_rng_state,
     "generators": lambda x: attempt(lambda: torch.Generator(x.device)) is None,
     "dlpack": lambda x: attempt(x.__dlpack_device__) is None,
-    "sparse": partial(torch_private.lacks_sparse_kernel, "Sparse", "_values"),
-    "sparse_compressed": partial(torch_private.lacks_sparse_kernel, "SparseCsr", "crow_indices"),
+    "sparse": partial(_has_no_sparse_layout, "Sparse", "_values"),
+    "sparse_compressed": partial(_has_no_sparse_layout, "SparseCsr", "crow_indices"),
     "autocast": _refuses_autocast,
     **{name: partial(_has_no_dtype, name) for name in OPTIONAL_DTYPE_NAMES},
 }

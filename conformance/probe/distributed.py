@@ -5,7 +5,7 @@ from __future__ import annotations
 from conformance.checks.distributed.calls import attempt
 from conformance.checks.distributed.collectives import EVERY
 from conformance.checks.distributed.exchange import Exchange
-from conformance.checks.kinds.on_ranks import Rank, job_for
+from conformance.checks.kinds.on_ranks import Body, Rank, job_for
 from conformance.checks.kinds.rank_group import kept_ranks
 from conformance.devices.device import Device
 from conformance.devices.distributed import place_ranks
@@ -22,11 +22,14 @@ def errors_of(device: Device, capability: str) -> list[str] | None:
     indices = place_ranks(device.profile, 2, device.environment.devices or 1, first) or [first]
     if capability == "send_recv" and len(indices) == 1:
         return None
-    return [_error_of(op, device, indices) for op, needs in EVERY.items() if needs == capability]
+    if capability == "product_reduction":
+        return [_error_of(one_product, "all_reduce", device, indices)]
+    ops = [op for op, needs in EVERY.items() if needs == capability]
+    return [_error_of(one_call, op, device, indices) for op in ops]
 
 
-def _error_of(op: str, device: Device, indices: list[int]) -> str:
-    job = job_for(one_call, Rules(device, Case("probe.one_call", op, "float32", Mode.EAGER)))
+def _error_of(body: Body, op: str, device: Device, indices: list[int]) -> str:
+    job = job_for(body, Rules(device, Case("probe.one_call", op, "float32", Mode.EAGER)))
     outcome = kept_ranks.run(job, device, indices)
     reports = outcome.reports.values()
     errors = [outcome.death, *(report.raised for report in reports)]
@@ -36,3 +39,7 @@ def _error_of(op: str, device: Device, indices: list[int]) -> str:
 
 def one_call(test: Rank) -> None:
     attempt(Exchange(test, 8))
+
+
+def one_product(test: Rank) -> None:
+    attempt(Exchange(test, 8, reduction="PRODUCT"))

@@ -54,7 +54,7 @@ def bench(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "fault", [n for n in FAULTS if n not in (*LOSSES, "stops_after_a_refusal")]
+    "fault", [n for n in FAULTS if n not in (*LOSSES, "stops_after_a_refusal", "has_no_product")]
 )
 def test_a_case_passes_gloo_and_catches_its_fault(bench, fault):
     _, run = bench
@@ -78,6 +78,24 @@ def test_ranks_talk_over_loopback_only(bench):
 def test_the_probe_finds_a_capability(bench, capability):
     worker, _ = bench
     assert worker.call("conformance.probe.capabilities:finding", capability, 200) == ["works", ""]
+
+
+def test_a_backend_without_products_fails_until_it_disclaims_them(bench, tmp_path):
+    worker, run = bench
+    assert "PRODUCT is not supported" in run("has_no_product").message
+    found = worker.call("conformance.probe.capabilities:finding", "product_reduction", 200)
+    assert found[0] == "absent"
+
+    profile = load_profile("cpu", write_profile(tmp_path, "has_no_product"))
+    profile = profile.model_copy(
+        update={"unsupported_capabilities": {"product_reduction": "None."}}
+    )
+    disclaiming = WorkerProcess(WorkerSettings(profile=profile), 1)
+    try:
+        (result,) = disclaiming.run([Case.parse(case_of("has_no_product"))], timeout_factor=200)
+    finally:
+        disclaiming.stop()
+    assert result.status == "pass", result.message
 
 
 def test_ranks_that_a_refusal_has_spoilt_are_replaced_and_fail_no_case(bench):

@@ -59,6 +59,13 @@ def sums_in_float64(real, x, *args, **kwargs):
     x.copy_(x.double())
 
 
+@fault("all_reduce", "reduces")
+def has_no_product(real, x, op, *args, **kwargs):
+    if op == dist.ReduceOp.PRODUCT:
+        raise RuntimeError("PRODUCT is not supported")
+    return real(x, op, *args, **kwargs)
+
+
 @fault("all_reduce", "complex_numbers", "complex64")
 def conjugates(real, x, *args, **kwargs):
     real(x.conj_physical_(), *args, **kwargs)

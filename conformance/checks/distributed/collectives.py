@@ -64,7 +64,8 @@ def reduces(test: Rank) -> None:
     for root, length in enumerate((1, 2, 7, 256, 1031, 65_537, 0)):
         attempt(Exchange(test, length, root=root), may_refuse=length == 0)
     bitwise = [] if test.dtype.is_floating_point else ["BAND", "BOR", "BXOR"]
-    for reduction in ["PRODUCT", "MIN", "MAX", *bitwise]:
+    product = [] if "product_reduction" in test.lacks else ["PRODUCT"]
+    for reduction in [*product, "MIN", "MAX", *bitwise]:
         for root, length in enumerate((1, 1031)):
             x = Exchange(test, length, reduction=reduction, root=root)
             attempt(x, may_refuse=reduction in bitwise)
