@@ -13,9 +13,10 @@ environment:
 
 unsupported:
   - {dtype: [float64, complex128], reason: Metal has no float64.}
-  - dtype: [float8_e5m2, "float8_*fnuz", float8_e8m0fnu, float4_e2m1fn_x2]
-    reason: The backend has no such format.
+  # By the list of dtypes in PyTorch's c10/metal/common.h.
+  - {dtype: [float8_e5m2, "float8_*fnuz", float4_e2m1fn_x2], reason: The backend has no such format.}
   - {dtype: float8_e4m3fn, when: {torch: "<2.15"}, reason: The backend has no such format.}
+  - {dtype: float8_e8m0fnu, when: {torch: "<2.16"}, reason: The backend has no such format.}
   - {dtype: [uint16, uint32, uint64], when: {torch: "<2.9"}, reason: The backend has no such dtype.}
 
 # MPSFallback.mm sends these to the CPU, whatever PYTORCH_ENABLE_MPS_FALLBACK says.
@@ -42,5 +43,6 @@ conventions:
   subnormals: {value: flushed, basis: assumed}
   lerp_form: {value: [one-sided-fused, one-sided-unfused], mode: eager, basis: source}
 
+# By native_functions.yaml in torch 2.11, 2.13 and 2.16.
 unsupported_capabilities:
   sparse: The backend lacks some kernels for COO tensors, and nearly all for compressed ones.

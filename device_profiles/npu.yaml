@@ -30,6 +30,14 @@ unsupported:
   - dtype: [float8_e4m3fn, float8_e5m2, float8_e8m0fnu, float4_e2m1fn_x2]
     when: {chip: [Ascend310*, Ascend910*]}
     reason: Ascend chips before A5 have no floats of fewer than 16 bits.
+  # By ScaledMmKernelNpuOpApi.cpp in op-plugin.
+  - check: scaled_products.scale_result
+    dtype: [float8_e4m3fn, float8_e5m2]
+    reason: The backend refuses scale_result, and an 8-bit result.
+  # By ProcessGroupHCCL.cpp in torch-npu, which widens these only for all_reduce and reduce.
+  - op: [reduce_scatter, reduce_scatter_tensor]
+    dtype: [uint8, bool]
+    reason: HCCL reduces no unsigned bytes.
 
 fallbacks:
   # Written by `python -m tools.fallbacks`, from npu_native_functions_by_codegen.yaml in each wheel
@@ -145,8 +153,16 @@ conventions:
       basis: source
 
 unsupported_capabilities:
+  # By op_plugin_functions.yaml and ScaledMmV2KernelNpuOpApi.cpp in op-plugin.
   sparse: The backend has kernels for only a few sparse operators.
   fnuz_products: Ascend chips have no fnuz formats.
-  block_scales: &nvidias-layouts The kit lays out block scales only as NVIDIA's kernels take them.
-  mx_scales: *nvidias-layouts
-  nvfp4_scales: *nvidias-layouts
+  block_scales: The backend takes blocks of 1 x 128 elements, but not of 128 x 128.
+  mx_scales: The kit swizzles these scales, as only NVIDIA's kernels take them.
+  nvfp4_scales: The backend has no such recipe.
+  # By torch-npu's list of supported APIs for torch 2.13.
+  complex32: &stored-only The backend can store it, but lists it for next to no operator.
+  uint16: *stored-only
+  uint32: *stored-only
+  uint64: *stored-only
+  # By CANN's documentation of HCCL.
+  product_reduction: HCCL has none on A5, and none for bfloat16 on the earlier chips.

@@ -18,6 +18,13 @@ switches:
   torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction: false
   torch.backends.cudnn.allow_tf32: false
 
+unsupported:
+  # By compiler.py in Triton's AMD backend, which emulates every format from 3.5.
+  - dtype: [float8_e4m3fn, float8_e4m3fnuz, float8_e5m2fnuz]
+    mode: [compiled, dynamic]
+    when: {backend: inductor, versions: {triton: "<3.5"}}
+    reason: This Triton has these formats only for some GPUs.
+
 conventions:
   renorm_epsilon: {value: add-1e-7, basis: source}
   normalize_epsilon: {value: underflows, dtype: float16, basis: source}

@@ -27,6 +27,10 @@ unsupported:
     mode: [compiled, dynamic]
     when: {backend: inductor}
     reason: Triton has these formats only for AMD's GPUs.
+  # By CopyKernel.cpp in the release branches of torch-xpu-ops.
+  - dtype: [float8_e8m0fnu, float4_e2m1fn_x2]
+    when: {torch: "<2.10"}
+    reason: The backend cannot copy this format.
 
 fallbacks:
   # Written by `python -m tools.fallbacks`, from the list in XPUFallback.cpp of torch-xpu-ops: its
@@ -104,9 +108,9 @@ conventions:
       when: {backend: inductor, torch: "<2.14"}
       basis: source
 
+# By ScaledBlas.cpp in PyTorch, and mha_fwd.cpp in torch-xpu-ops. XCCL has every collective.
 unsupported_capabilities:
-  sparse: Only recent releases have all the sparse kernels.
-  block_scales: &nvidias-layouts The kit lays out block scales only as NVIDIA's kernels take them.
-  mx_scales: *nvidias-layouts
-  nvfp4_scales: *nvidias-layouts
-  flash_attention: Only some chips and releases have it, and not for every layout.
+  block_scales: Only recent releases take a scale for each block of 128 terms.
+  mx_scales: &swizzled The kit swizzles these scales, as only NVIDIA's kernels take them.
+  nvfp4_scales: *swizzled
+  flash_attention: Only Ponte Vecchio and Battlemage have it, and only in builds with SYCL-TLA.
