@@ -17,13 +17,13 @@ from conformance.pytest_plugin.collection import Announce, Suite, require_files,
 from conformance.pytest_plugin.failure_blocks import FailureBlocks
 from conformance.pytest_plugin.options import (
     is_debugging,
+    names_signature_files,
     read_options,
     read_progress_interval,
     read_worker_settings,
 )
 from conformance.pytest_plugin.progress_display import ProgressDisplay
 from conformance.pytest_plugin.recorder import Recorder
-from conformance.pytest_plugin.signature_files import SignatureSuite, names_signature_files
 from conformance.pytest_plugin.supervised.debugging import GenericTestsHere
 from conformance.pytest_plugin.supervised.plugin import AnnounceFiles, SupervisedTests
 from conformance.pytest_plugin.user_tests import UserTests, UserTestTally
@@ -43,6 +43,9 @@ def pytest_configure(config: pytest.Config) -> None:
     register = config.pluginmanager.register
     with usage_errors():
         if names_signature_files(config):
+            # Few runs replay signatures, so the others do not import the tracer's code.
+            from conformance.pytest_plugin.signature_files import SignatureSuite
+
             register(SignatureSuite(config, read_options(config)), "conformance-signatures")
             return
     if hasattr(config, "workerinput"):

@@ -60,7 +60,7 @@ def _ability(results: dict[Case, Result | None]) -> Ability:
 
 
 def _outcome(result: Result | None) -> str:
-    """A known defect of PyTorch excuses the device, but the network still does not work."""
+    """Say whether the network worked. It did not if a known defect had to excuse the device."""
     mark = mark_of(result) if result else "unjudged"
     if mark in ("failed", "waived"):
         return "wrong"

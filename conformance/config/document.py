@@ -60,8 +60,6 @@ class Section(BaseModel):
                 raise BadKeyError(key, f"the key {name!r} appears twice")
             if is_from_a_file and name in cls.selecting_keys:
                 _refuse_blanks(key, value)
-            elif name in cls.selecting_keys and value == []:
-                continue  # this is how a key that was left out comes from another process
             tidy[name] = value
         # Any other key with nothing after it counts as left out.
         return {name: value for name, value in tidy.items() if value is not None}

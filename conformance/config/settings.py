@@ -67,6 +67,10 @@ class RunSettings(Record):
     supervises_all: bool = False  # whether files that are not device-generic are supervised too
     only_skipped: bool = False  # whether it runs the supervised tests that skip-lists skip
 
+    def to_json(self, indent: int | None = None) -> str:
+        """Leave out the keys that were not given, since a selector refuses an empty one."""
+        return self.model_dump_json(by_alias=True, exclude_unset=True, indent=indent)
+
 
 class WorkerInfo(Record):
     """What a process knows once it has started the device."""

@@ -66,12 +66,29 @@ class ExpectedFailure(Record):
     )
     unmet: str = Field("", description="The entry's symptom, if the failure shows another.")
 
+    def mismatch_line(self, status: Status) -> str:
+        return f"{self.source} expects {self.expects}, not {status}"
+
 
 class Attempt(Record):
     """The second try at a case that failed unexpectedly."""
 
     status: Status
     message: Text = ""
+
+    @classmethod
+    def after(cls, first: Status, status: Status, message: str) -> Attempt:
+        """Record a second try. Its message is kept only if it ended otherwise than the first."""
+        return cls(status=status, message="" if status is first else message)
+
+    @property
+    def flaky_line(self) -> str:
+        return f"flaky: a second try ended as {self.status}. {self.message}"
+
+
+def with_status(status: Status, message: str) -> str:
+    """Put the status before a failure's message, unless it is a plain `fail`."""
+    return message if status is Status.FAIL else f"{status}: {message}"
 
 
 class Symptom(Record):
@@ -213,9 +230,8 @@ class Result(Record):
 
     def retried(self, second: Result) -> Result:
         """Return this result with its retry attached, marked flaky if the statuses differ."""
-        flaky = second.status is not self.status
-        retry = Attempt(status=second.status, message=second.message if flaky else "")
-        return self.model_copy(update={"retry": retry, "flaky": flaky})
+        retry = Attempt.after(self.status, second.status, second.message)
+        return self.model_copy(update={"retry": retry, "flaky": retry.status is not self.status})
 
     def held_to_the_documentation(self) -> Result:
         """Return the result under --conformance-exact, where a deviation fails."""
@@ -241,15 +257,15 @@ class Result(Record):
     @property
     def failure_text(self) -> str:
         """The message, with what else a reader of a failure needs to know."""
-        lines = [self.message if self.status is Status.FAIL else f"{self.status}: {self.message}"]
+        lines = [with_status(self.status, self.message)]
         if self.note:
             lines.append(self.note)
         if self.flaky and self.retry:
-            lines.append(f"flaky: a second try ended as {self.retry.status}. {self.retry.message}")
+            lines.append(self.retry.flaky_line)
         if self.excuse and self.excuse.unmet:
             lines.append(f"{self.excuse.source} expects another symptom: {self.excuse.unmet}")
         elif self.excuse and not self.excused:
-            lines.append(f"{self.excuse.source} expects {self.excuse.expects}, not {self.status}")
+            lines.append(self.excuse.mismatch_line(self.status))
         return "\n".join(lines).strip()
 
     @property

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from conformance.model.record import Record, Text
-from conformance.model.result import Attempt, ExpectedFailure
+from conformance.model.result import Attempt, ExpectedFailure, with_status
 from conformance.model.status import FAILING, Status
 from conformance.model.supervised_id import TestId
 
@@ -52,9 +52,8 @@ class TestResult(Record):
 
     def retried(self, second: TestResult) -> TestResult:
         """Return this result with its retry attached, marked flaky if the statuses differ."""
-        flaky = second.status is not self.status
-        retry = Attempt(status=second.status, message=second.message if flaky else "")
-        return self.model_copy(update={"retry": retry, "flaky": flaky})
+        retry = Attempt.after(self.status, second.status, second.message)
+        return self.model_copy(update={"retry": retry, "flaky": retry.status is not self.status})
 
     @property
     def excused(self) -> bool:
@@ -75,13 +74,13 @@ class TestResult(Record):
     @property
     def failure_text(self) -> str:
         """The message, with what else a reader of a failure needs to know."""
-        lines = [self.message if self.status is Status.FAIL else f"{self.status}: {self.message}"]
+        lines = [with_status(self.status, self.message)]
         if self.flaky and self.retry:
-            lines.append(f"flaky: a second try ended as {self.retry.status}. {self.retry.message}")
+            lines.append(self.retry.flaky_line)
         elif self.excuse and self.excuse.unmet:
             lines.append(f"{self.excuse.source} expects {self.excuse.unmet}")
         elif self.excuse and not self.excused:
-            lines.append(f"{self.excuse.source} expects {self.excuse.expects}, not {self.status}")
+            lines.append(self.excuse.mismatch_line(self.status))
         if self.fallback:
             lines.append(f"fell back to the CPU: {self.fallback}")
         return "\n".join([*lines, "", self.detail]).strip()

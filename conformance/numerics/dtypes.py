@@ -89,6 +89,11 @@ class DType:
         return FLOAT32 if self in (FLOAT16, BFLOAT16) else COMPLEX64 if self is COMPLEX32 else self
 
     @cached_property
+    def double(self) -> DType:
+        """The type in which the CPU computes a reference. Integers and bool stay as they are."""
+        return COMPLEX128 if self.is_complex else FLOAT64 if self.is_float else self
+
+    @cached_property
     def wide(self) -> type[np.floating[Any]]:
         """The type that references compute in."""
         return np.longdouble if self is FLOAT64 else np.float64

@@ -15,12 +15,8 @@ from conformance.devices.call import Call, DeviceError, Outcome, Output
 from conformance.numerics.dtypes import (
     BFLOAT16,
     COMPLEX32,
-    COMPLEX64,
-    COMPLEX128,
-    FLOAT8S,
+    DTYPES,
     FLOAT16,
-    FLOAT32,
-    FLOAT64,
     DType,
 )
 from conformance.numerics.layouts import DENSE
@@ -31,9 +27,8 @@ from conformance.system import host_work
 
 _CPU = torch.device("cpu")
 _NEEDS_DATA = re.compile("^NotImplementedError|meta|data.dependent", re.IGNORECASE)
-_SINGLE = {FLOAT16: FLOAT32, BFLOAT16: FLOAT32, COMPLEX32: COMPLEX64}
-_DOUBLE = dict.fromkeys((*FLOAT8S, FLOAT16, BFLOAT16, FLOAT32), FLOAT64)
-_DOUBLE |= dict.fromkeys((COMPLEX32, COMPLEX64), COMPLEX128)
+_SINGLE = {dtype: dtype.accumulator for dtype in (FLOAT16, BFLOAT16, COMPLEX32)}
+_DOUBLE = {dtype: dtype.double for dtype in DTYPES.values()}
 
 
 class CpuRefusesError(Exception):

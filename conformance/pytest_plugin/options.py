@@ -37,6 +37,15 @@ def read_worker_settings(config: pytest.Config) -> WorkerSettings:
     )
 
 
+def names_signature_files(config: pytest.Config) -> bool:
+    """Return whether the arguments are files of signatures. It is an error if only some are."""
+    given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
+    are_files = {arg.partition("::")[0].lower().endswith(".json") for arg in given}
+    if len(are_files) > 1:
+        raise ConfigError("a file of signatures is a suite of its own; run other tests separately")
+    return are_files == {True}
+
+
 def is_debugging(config: pytest.Config) -> bool:
     return bool(config.getoption("usepdb", False) or config.getoption("trace", False))
 

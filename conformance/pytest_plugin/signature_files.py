@@ -11,26 +11,17 @@ import pytest
 
 from conformance.certificate.scripts import script_name
 from conformance.certificate.text import without_control_codes
-from conformance.config.errors import ConfigError
 from conformance.config.settings import RunSettings
 from conformance.config.skiplist import SkipLists
 from conformance.model import FAILING, Status
 from conformance.pytest_plugin.collection import usage_errors
+from conformance.pytest_plugin.marks import apply_skiplists
 from conformance.runner.follow_up import FollowUp
 from conformance.runner.pool import DeviceGoneError
 from conformance.tracing.journal import Judgement
 from conformance.tracing.signatures import Signature, read_signatures
 
 _OUT = "conformance-replay"
-
-
-def names_signature_files(config: pytest.Config) -> bool:
-    """Return whether the arguments are files of signatures. It is an error if only some are."""
-    given = config.args if config.args_source is pytest.Config.ArgsSource.ARGS else []
-    are_files = {arg.partition("::")[0].lower().endswith(".json") for arg in given}
-    if len(are_files) > 1:
-        raise ConfigError("a file of signatures is a suite of its own; run other tests separately")
-    return are_files == {True}
 
 
 class SignatureSuite:
@@ -56,11 +47,7 @@ class SignatureSuite:
         with usage_errors():
             skiplists = SkipLists(self._settings.entries, self._worker.environment)
         for item in items:
-            excuse = skiplists.for_test(item.nodeid)
-            if excuse and excuse.expects in FAILING:
-                item.add_marker(pytest.mark.xfail(reason=excuse.reason, strict=True))
-            elif excuse:
-                item.add_marker(pytest.mark.skip(reason=excuse.reason))
+            apply_skiplists(item, skiplists, survivable=FAILING)
 
     def pytest_sessionfinish(self) -> None:
         if self._has_started:

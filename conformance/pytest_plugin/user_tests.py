@@ -12,6 +12,7 @@ from conformance.config.settings import WorkerSettings
 from conformance.devices.launch import prepare
 from conformance.model import Status
 from conformance.pytest_plugin.collection import CaseItem, Suite
+from conformance.pytest_plugin.marks import apply_skiplists
 from conformance.pytest_plugin.supervised.items import SupervisedItem
 
 
@@ -33,11 +34,8 @@ class UserTests:
         for item in items:
             if runner is None or isinstance(item, CaseItem | SupervisedItem):
                 continue
-            excuse = runner.skiplists.for_test(item.nodeid)
-            if excuse and excuse.expects is Status.FAIL:
-                item.add_marker(pytest.mark.xfail(reason=excuse.reason, strict=True))
-            elif excuse:  # these tests run in pytest's process, so skip those that crash or hang
-                item.add_marker(pytest.mark.skip(reason=excuse.reason))
+            # These tests run in pytest's process, which a crash or a hang would end.
+            apply_skiplists(item, runner.skiplists, survivable=[Status.FAIL])
 
 
 class UserTestTally:

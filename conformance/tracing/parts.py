@@ -238,13 +238,14 @@ def _convolution(call: Observed) -> list[_Way]:
     is_dense = call["groups"] == 1
     if "grad_output" not in call.arguments:
         filters: Axis = {"weight": outs, "bias": 0, 0: 1}
-        return [_Way([{"input": 0, 0: 0}, *[filters] * is_dense])]
+        images: Axis = {"input": 0, 0: 0}
+        return [_Way([images, filters] if is_dense else [images])]
     in_channels: Axis = {"input": 1, "weight": ins, 0: 1, 1: ins}
     out_channels: Axis = {"grad_output": 1, "weight": outs, 1: outs, 2: 0}
     batch: Axis = {"grad_output": 0, "input": 0, 0: 0}
     return [
-        _Way([batch, *[in_channels] * is_dense], results=(0,)),
-        _Way([in_channels, out_channels] * is_dense, results=(1, 2)),
+        _Way([batch, in_channels] if is_dense else [batch], results=(0,)),
+        _Way([in_channels, out_channels] if is_dense else [], results=(1, 2)),
     ]
 
 

@@ -75,7 +75,7 @@ class InProcessWorker:
         return self.device.is_healthy()
 
     def stop(self) -> None:
-        """The device stays open as long as the process."""
+        """Do nothing, since the device stays open as long as the process."""
 
 
 def start_device(settings: WorkerSettings) -> Device:

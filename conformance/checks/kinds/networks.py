@@ -237,7 +237,7 @@ def _precision(case: Case, flushes: bool = False) -> Precision:
 
 
 def _offers_autocast(device: Device, dtype: torch.dtype) -> bool:
-    """A backend may take only one 16-bit type. For the other, PyTorch warns and leaves it off."""
+    """Return whether autocast takes the dtype. If not, PyTorch only warns and leaves it off."""
     kind = device.torch_device.type
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

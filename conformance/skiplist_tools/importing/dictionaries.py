@@ -85,7 +85,10 @@ def read_rocm(sources: Sequence[Source]) -> None:
 
 
 def _rocm_condition(section: str) -> dict[str, Any]:
-    """A section holds if its name is part of `common`, of the system's or of the GPU family's."""
+    """Return the `when` of a section of ROCm's list.
+
+    A section holds if its name is part of `common`, of the system's or of the GPU family's.
+    """
     if section in "common":
         return {}
     systems = [name for name in ("linux", "windows") if section in name]

@@ -128,13 +128,13 @@ def _add_listed(file: _File) -> None:
             own = [dtype for dtype, winner in chosen.items() if winner is listing]
             others = [dtype for dtype in chosen if dtype not in own]
             if "" in own:
-                _add_listing(file, listing, name, {"except": [{"dtype": others}] * bool(others)})
+                _add_listing(file, listing, name, _except("dtype", others))
             elif own:
                 _add_listing(file, listing, name, {"dtype": own})
     for position, listing in enumerate(patterns):
         earlier = [each.method for each in patterns[:position] if each.block is not listing.block]
         taken = [m for m in (*names, *earlier) if _may_overlap(m, listing.method)]
-        _add_listing(file, listing, listing.method, {"except": [{"method": taken}] * bool(taken)})
+        _add_listing(file, listing, listing.method, _except("method", taken))
 
 
 def _chosen(rivals: Sequence[_Listing], dtype: str, file: _File) -> _Listing:
@@ -175,7 +175,7 @@ def _add_listing(file: _File, listing: _Listing, method: str, narrowing: dict[st
 def _add_unlisted(file: _File) -> None:
     if file.unlisted in _ACTIONS:
         listed = list(dict.fromkeys(listing.method for listing in file.listings))
-        fields = {"except": [{"method": listed}] * bool(listed)} | _ACTIONS[file.unlisted]
+        fields = _except("method", listed) | _ACTIONS[file.unlisted]
         file.source.add("file", file.path, f"Not among the listed tests. {file.reason}", **fields)
 
 
@@ -190,7 +190,7 @@ def _add_capabilities(file: _File) -> None:
         add("Not among the supported dtypes.", dtype=lacking, skip=True, **{"except": included})
     if file.ops is not None:
         supported = [each for op in file.ops for each in _with_variants(op.name, ".")]
-        exclusions = {"except": [{"op": supported}] * bool(supported)}
+        exclusions = _except("op", supported)
         add("Not among the supported operators.", op="?*", skip=True, **exclusions)
     for op in file.ops or ():
         if op.dtypes and (lacking := _others(op.dtypes)):
@@ -201,6 +201,11 @@ def _add_capabilities(file: _File) -> None:
             if item.force_xfail:
                 reason = f"Marked force_xfail. {item.description}"
                 add(reason, **{key: glob.escape(item.name)}, **_ACTIONS["xfail"])
+
+
+def _except(key: str, patterns: list[str]) -> dict[str, Any]:
+    """Return the field by which an entry leaves out the tests that match any of the patterns."""
+    return {"except": [{key: patterns}] if patterns else []}
 
 
 def _with_variants(op: str, separator: str) -> list[str]:

@@ -119,9 +119,9 @@ class Replay(Interpreter):
         for line, node in zip(lines, nodes, strict=True):
             if (modes := self._modes[node]) and modes != before:
                 indented.append(f"    with {', '.join(modes)}:")
-            indented.append(
-                "    " * bool(before := modes) + re.sub(r";  [\w =]+ = None$", "", line)
-            )
+            statement = re.sub(r";  [\w =]+ = None$", "", line)
+            indented.append(f"    {statement}" if modes else statement)
+            before = modes
         return indented
 
     def _arguments(self, node: Node) -> list[Any]:

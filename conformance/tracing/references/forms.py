@@ -1,6 +1,7 @@
 """Reduces a kernel's results to what PyTorch defines, such as the values that tied indices select.
 
-A reproducer gets a copy of the function, so each uses nothing but torch and the others here.
+A reproducer gets a copy of the function, so each uses nothing but torch and the others here. Its
+docstring is printed after "the outputs judged:", which is why it is a phrase and not a sentence.
 """
 
 from __future__ import annotations

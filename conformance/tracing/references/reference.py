@@ -15,7 +15,6 @@ from conformance.numerics.approx import outputs_of
 from conformance.numerics.dtypes import (
     COMPLEX32,
     COMPLEX64,
-    COMPLEX128,
     DTYPES,
     FLOAT32,
     FLOAT64,
@@ -130,7 +129,9 @@ class Reference:
             _hidden_terms(kernel, arguments),
             has_independent_axes(kernel),
             max((float(each.max(initial=0)) for each in sizes), default=0),
-            lambda change: [values for _, values in self._run(arguments, _double, change)],
+            lambda change: [
+                values for _, values in self._run(arguments, lambda dtype: dtype.double, change)
+            ],
         )
 
     def _in_own_dtypes(self, arguments: Arguments) -> list[tuple[DType, Array]]:
@@ -199,10 +200,6 @@ def _on_the_host(
         return upload(change(values) if dtype.is_inexact else values, dtype, _CPU)
 
     return each_leaf(arguments, converted)
-
-
-def _double(dtype: DType) -> DType:
-    return COMPLEX128 if dtype.is_complex else FLOAT64 if dtype.is_float else dtype
 
 
 def _operands_in(arguments: Arguments) -> list[Operand]:
