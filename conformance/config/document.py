@@ -37,7 +37,7 @@ class BadKeyError(ValueError):
 class Section(BaseModel):
     """A mapping in a settings file. Its keys may have any letter case; unknown ones are refused."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     # The keys that narrow a selection. A blank one is refused: it would silently select everything.
     selecting_keys: ClassVar[tuple[str, ...]] = ()

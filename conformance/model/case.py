@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from conformance.model.record import Word
 
@@ -90,7 +90,8 @@ class Case:
     configuration: str = ""  # one of the profile's named configurations, if it runs under one
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "mode", Mode(self.mode))
+        if type(self.mode) is not Mode:
+            object.__setattr__(self, "mode", Mode(self.mode))
 
     @cached_property
     def family(self) -> str:
@@ -111,6 +112,7 @@ class Case:
         return replace(self, configuration="")
 
     @classmethod
+    @lru_cache(maxsize=2**17)  # collection and each part of a report parse all the level's ids
     def from_id(cls, case_id: str) -> Case | None:
         """Parse an id. Return None if it is not a case's, as for a vendor's own test."""
         match = _CASE_ID.fullmatch(case_id)

@@ -29,7 +29,8 @@ class Word(str, Enum):
 class Record(BaseModel):
     """Something that is written to the report directory, or sent to another process."""
 
-    model_config = ConfigDict(frozen=True, populate_by_name=True)
+    # A process uses few of the models, and building them all would slow its start.
+    model_config = ConfigDict(frozen=True, populate_by_name=True, defer_build=True)
 
     def to_json(self, indent: int | None = None) -> str:
         return self.model_dump_json(by_alias=True, indent=indent).translate(_LINE_BREAKS)

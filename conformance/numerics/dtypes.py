@@ -164,9 +164,8 @@ class Float8(DType):
     format: NumberFormat
 
     @classmethod
-    def named(cls, name: str) -> Float8:
-        info = (format := NumberFormat(name)).info
-        return cls(name, np.float32, info.nmant + 1, info.maxexp - 1, format=format)
+    def named(cls, name: str, digits: int, max_exponent: int) -> Float8:
+        return cls(name, np.float32, digits, max_exponent, format=NumberFormat(name))
 
     @cached_property
     def itemsize(self) -> int:
@@ -222,11 +221,11 @@ COMPLEX32 = DType("complex32", np.complex64, part=FLOAT16)
 UINT16 = DType("uint16", np.uint16)
 UINT32 = DType("uint32", np.uint32)
 UINT64 = DType("uint64", np.uint64)
-E4M3FN = Float8.named("float8_e4m3fn")
-E5M2 = Float8.named("float8_e5m2")
-E4M3FNUZ = Float8.named("float8_e4m3fnuz")
-E5M2FNUZ = Float8.named("float8_e5m2fnuz")
-E8M0FNU = Float8.named("float8_e8m0fnu")
+E4M3FN = Float8.named("float8_e4m3fn", digits=4, max_exponent=8)
+E5M2 = Float8.named("float8_e5m2", digits=3, max_exponent=15)
+E4M3FNUZ = Float8.named("float8_e4m3fnuz", digits=4, max_exponent=7)
+E5M2FNUZ = Float8.named("float8_e5m2fnuz", digits=3, max_exponent=15)
+E8M0FNU = Float8.named("float8_e8m0fnu", digits=1, max_exponent=127)
 # An element is a byte with two values, and is held as that byte: see `formats.pack_float4`.
 FLOAT4_PAIR = DType("float4_e2m1fn_x2", np.uint8)
 

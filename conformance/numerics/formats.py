@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -25,7 +24,7 @@ class NumberFormat:
     @cached_property
     def info(self) -> Any:
         """The `finfo` of the format."""
-        return ml_dtypes.finfo(self._type)
+        return _ml_dtypes().finfo(self._type)
 
     @cached_property
     def largest(self) -> float:
@@ -63,7 +62,13 @@ class NumberFormat:
 
     @property
     def _type(self) -> Any:
-        return getattr(ml_dtypes, self.name)
+        return getattr(_ml_dtypes(), self.name)
+
+
+def _ml_dtypes() -> Any:
+    import ml_dtypes  # takes over half a second, and most processes meet no small float
+
+    return ml_dtypes
 
 
 def _to_odd(values: NDArray[Any]) -> NDArray[np.float32]:

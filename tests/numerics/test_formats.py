@@ -25,6 +25,8 @@ seeded = settings(derandomize=True, deadline=None, max_examples=200, database=No
 def test_ranges(dtype, smallest, after_one, largest):
     assert (dtype.smallest_subnormal, 1 + dtype.eps) == (smallest, after_one)
     assert dtype.limits[1] == largest
+    info = dtype.format.info
+    assert (dtype.digits, dtype.max_exponent) == (info.nmant + 1, info.maxexp - 1)
 
 
 @seeded

@@ -10,7 +10,7 @@ from operator import attrgetter
 from conformance.certificate.marks import Cell, marked
 from conformance.certificate.model import Report
 from conformance.config.families import subject_of
-from conformance.model import COMMON_DTYPE_NAMES, DTYPE_NAMES, MODES, OPTIONAL_DTYPE_NAMES
+from conformance.model import COMMON_DTYPE_NAMES, DTYPE_NAMES, MODES, OPTIONAL_DTYPE_NAMES, Case
 
 _MOST_ROWS = 60  # with more operators, the page collapses those that have no finding
 _FINDINGS = ("failed", "waived", "fallback", "deviation")
@@ -22,7 +22,7 @@ class Grid:
     def __init__(self, report: Report, dtypes: Sequence[str] = DTYPE_NAMES) -> None:
         self._report = report
         self._marks = [
-            (replace(case, op=subject_of(case)), mark)
+            (_under_its_subject(case), mark)
             for case, mark in marked(report.run, report.results)
             if case.dtype in dtypes
         ]
@@ -51,3 +51,8 @@ class Grid:
             return self.ops, []
         notable = {case.op for case, mark in self._marks if mark in _FINDINGS}
         return sorted(notable), [op for op in self.ops if op not in notable]
+
+
+def _under_its_subject(case: Case) -> Case:
+    subject = subject_of(case)
+    return case if subject == case.op else replace(case, op=subject)
