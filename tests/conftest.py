@@ -1,7 +1,11 @@
 """The `kit` fixture, and the `--whole` option that adds the tests marked `slow` or `whole`."""
 
+import gc
+
 import pytest
 from helpers.kit import Kit
+
+gc.set_threshold(50_000)  # as in a worker, since many tests import and compute as much
 
 
 @pytest.fixture(scope="session")

@@ -55,10 +55,14 @@ class Kit:
 
     def start(self, *args, cwd, env=None, module="pytest", **popen):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+        variables = inherited | {"OMP_NUM_THREADS": "1", "COLUMNS": "200"} | (env or {})
+        # A test's folders come before the inherited ones, which may say where the kit is.
+        folders = (each.get("PYTHONPATH") for each in (env or {}, inherited))
+        variables["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, folders)))
         return subprocess.Popen(
             [sys.executable, "-m", module, *map(str, args)],
             cwd=cwd,
-            env=inherited | {"OMP_NUM_THREADS": "1", "COLUMNS": "200"} | (env or {}),
+            env=variables,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
