@@ -29,6 +29,8 @@ _CPU = torch.device("cpu")
 _NEEDS_DATA = re.compile("^NotImplementedError|meta|data.dependent", re.IGNORECASE)
 _SINGLE = {dtype: dtype.accumulator for dtype in (FLOAT16, BFLOAT16, COMPLEX32)}
 _DOUBLE = {dtype: dtype.double for dtype in DTYPES.values()}
+# These kernels give infinities and NaN for any input, which a bound would take for an overflow.
+_USELESS_IN_16_BITS = ("matrix_exp",)
 
 
 class CpuRefusesError(Exception):
@@ -91,13 +93,20 @@ def unexpected_view(sample: Sample, outcome: Outcome) -> tuple[int, Operand] | N
 
 def in_own_dtypes(sample: Sample) -> list[Output]:
     """Run the sample with dense operands. If the CPU has no 16-bit kernel, use its float32 one."""
+    narrow = next((x.dtype for x in sample.operands if x.dtype in _SINGLE), None)
+    if narrow and sample.op.name in _USELESS_IN_16_BITS:
+        return _in_32_bits(sample, narrow)
     try:
         is_dense = all(x.layout is DENSE for x in sample.tensors)
         return outputs(sample if is_dense else _converted(sample, {}))
     except CpuRefusesError as refusal:
-        narrow = next((x.dtype for x in sample.operands if x.dtype in _SINGLE), None)
         if narrow is None or not any(s in str(refusal) for s in ("Half", "BFloat16")):
             raise
+    return _in_32_bits(sample, narrow)
+
+
+def _in_32_bits(sample: Sample, narrow: DType) -> list[Output]:
+    """Run the sample with wider operands, and name its outputs' dtypes as a 16-bit kernel would."""
     names = {"float32": narrow.real.name, "complex64": COMPLEX32.name}
     # A gradient is a chain of kernels, which cancel or overflow in the dtype on any device.
     is_chain = narrow is COMPLEX32 and sample.grad_output is not None

@@ -103,6 +103,16 @@ defects:
     right: inf
     wrong: nan
 
+  - name: matrix-exp-is-wrong-in-16-bits
+    reason: In float16 and bfloat16, matrix_exp gives infinities, NaN or huge numbers for nearly any matrix.
+    seen: the CPU with torch 2.8 to 2.16, and CUDA with 2.11
+    scope: {op: matrix_exp, dtype: [float16, bfloat16]}
+    witness: |
+      x = torch.tensor([[1.0, 2.0], [3.0, 4.0]]).bfloat16()
+      answer = torch.matrix_exp(x).isfinite().any()
+    right: "True"
+    wrong: "False"
+
   - name: addbmm-refuses-transposed-row
     reason: In place on a transposed row, the product passes cuBLASLt a leading dimension that it refuses.
     seen: CUDA

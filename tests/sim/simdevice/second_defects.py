@@ -100,6 +100,9 @@ ROWS = {
         "linalg.householder_product", "mul.Tensor"
     ),
     "triangular-solve-tangent-reads-both-triangles": _second_order("triangular_solve", "mm bmm"),
+    "matrix-exp-is-wrong-in-16-bits": Row(
+        "opinfo::samples[matrix_exp-bfloat16-eager]", "linalg_matrix_exp", widens
+    ),
     "as-strided-scatter-gradient-is-inverted": Row(
         "derivatives::gradients[as_strided_scatter-float32-eager]", "as_strided_scatter"
     ),
