@@ -55,6 +55,10 @@ class Rules:
         """Return a dtype or a capability that the call needs and the device lacks, if any."""
         if lack := self.lacking_capability(_capabilities_for(sample)):
             return lack
+        # Operators such as chalf and view_as_complex give this dtype, though no argument has it.
+        lack = self.lacking_capability(["complex32"])
+        if lack and family_of(self.case).mixes_dtypes and "complex32" in _dtypes_in(sample):
+            return lack
         return self.lacking_dtype(_dtypes_in(sample)) if self._absent_dtypes else None
 
     def lacking_dtype(self, needed: Iterable[str]) -> MissingFeature | None:
@@ -108,7 +112,7 @@ def _capabilities_for(sample: Sample) -> list[str]:
 def _dtypes_of_arguments(sample: Sample) -> set[str]:
     arguments = leaves([sample.args, *sample.kwargs.values()])
     named = {x.name for x in arguments if isinstance(x, DType)}
-    return named | {x.dtype.name for x in sample.operands}
+    return named | {x.dtype.name for x in sample.tensors}
 
 
 def _dtypes_in(sample: Sample) -> set[str]:

@@ -6,15 +6,19 @@ import torch
 from helpers.planted import assert_script_shows_the_fault, result_of, run_planted
 
 from conformance.config.conventions import FLOAT8_OVERFLOW
+from conformance.config.profile import load_profile
+from conformance.config.settings import WorkerSettings
 from conformance.devices.transfer import upload
 from conformance.execution.sample_source import source_of
+from conformance.judging.rules import Rules
 from conformance.model import Case, Result
 from conformance.numerics import tolerances
-from conformance.numerics.dtypes import COMPLEX32
+from conformance.numerics.dtypes import BFLOAT16, COMPLEX32
 from conformance.numerics.operand import Operand
 from conformance.opinfo.oracle import by_oracle
 from conformance.probe.conventions import declarations
 from conformance.samples.sample import Operator
+from conformance.worker.in_process import start_device
 
 DEVICE = """
 import torch
@@ -127,3 +131,28 @@ def test_a_complex32_gradient_may_cancel_as_it_does_on_cuda():
     on_cuda = COMPLEX32.round([-0.005249 - 0.0007324j])
     assert not expected.compare(on_cuda).wrong
     assert expected.compare(COMPLEX32.round([0.03j])).wrong
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf")
+@pytest.mark.parametrize(
+    ("case_id", "lacks"),
+    [
+        ("opinfo::samples[chalf-float32-eager]", "complex32"),
+        ("opinfo::gradients[chalf-float32-eager]", "complex32"),
+        ("opinfo::samples[cfloat-float32-eager]", None),
+    ],
+)
+def test_a_device_without_complex32_gets_no_call_that_gives_it(case_id, lacks):
+    disclaimer = {"unsupported_capabilities": {"complex32": "It has none."}}
+    device = start_device(WorkerSettings(profile=load_profile("cpu").model_copy(update=disclaimer)))
+    case = Case.parse(case_id)
+    lack = Rules(device, case).lacking(next(source_of(case).samples(case)))
+    assert (lack and lack.name) == lacks
+
+
+def test_the_cpus_infinities_in_a_16_bit_matrix_exp_are_no_reference():
+    x = Operand.of([[1, 2], [3, 4]], BFLOAT16)
+    op = by_oracle(Operator("matrix_exp", torch.matrix_exp, torch.matrix_exp))
+    (expected,) = op(x).expectation()
+    assert not expected.compare(BFLOAT16.round([[51.97, 74.74], [112.1, 164.07]])).wrong
+    assert expected.compare(BFLOAT16.round([[np.inf, -np.inf], [-np.inf, np.inf]])).wrong == 4
