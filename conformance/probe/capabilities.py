@@ -10,10 +10,11 @@ from typing import Any
 import torch
 
 from conformance.config.capabilities import OF_DISTRIBUTED
+from conformance.devices.call import DeviceError
 from conformance.devices.device import Device
 from conformance.devices.launch import brief
 from conformance.devices.runtime import allocators, graph_class, rng_state
-from conformance.model import OPTIONAL_DTYPE_NAMES
+from conformance.model import OPTIONAL_DTYPE_NAMES, Case
 from conformance.probe import distributed
 from conformance.probe.products import CASES_BY_CAPABILITY, make_first_call
 
@@ -54,6 +55,17 @@ def _finding_on_ranks(device: Device, name: str) -> tuple[str, str]:
 
 def _says_absent(error: Exception) -> bool:
     return isinstance(error, NotImplementedError) or bool(_SAYS_ABSENT.search(str(error)))
+
+
+def _call_in_any_dtype(cases: list[Case], device: torch.device) -> None:
+    """Make the first call of each case until one works. A broken kernel outranks a missing one."""
+    errors = []
+    for case in cases:
+        try:
+            return make_first_call(case, device)
+        except (DeviceError, NotImplementedError) as error:
+            errors.append(error)
+    raise min(errors, key=_says_absent)
 
 
 def _ones(device: torch.device) -> torch.Tensor:
@@ -132,7 +144,7 @@ def _sparse_round_trip(layout: torch.layout, device: torch.device) -> None:
 
 
 _USES: dict[str, list[Callable[[torch.device], object]]] = {
-    **{name: [partial(make_first_call, case)] for name, case in CASES_BY_CAPABILITY.items()},
+    **{name: [partial(_call_in_any_dtype, each)] for name, each in CASES_BY_CAPABILITY.items()},
     "backward": [partial(_backward, torch.neg), partial(_backward, torch.square)],
     "fused_optimizers": [partial(_fused_step, o) for o in (torch.optim.Adam, torch.optim.SGD)],
     "accelerator": [lambda _: torch.accelerator.current_device_index()],

@@ -11,14 +11,18 @@ from hypothesis import strategies as st
 
 from conformance.checks.quantised import exact_data, flex
 from conformance.config.conventions import FLOAT8_ACCUMULATOR
+from conformance.config.profile import load_profile
+from conformance.config.settings import WorkerSettings
 from conformance.devices.call import Call
 from conformance.execution.sample_source import source_of
 from conformance.model import Case, Result
 from conformance.numerics.approx import outputs_of
 from conformance.numerics.dtypes import FLOAT32
 from conformance.numerics.references.scaled_products import ACCUMULATORS, swizzled_positions
+from conformance.probe.capabilities import finding
 from conformance.probe.conventions import declarations
 from conformance.samples.generator import InputGenerator
+from conformance.worker.in_process import start_device
 
 FAULTS = """
 import torch
@@ -130,6 +134,21 @@ def test_the_probe_declares_the_widest_accumulator_that_fits(correct):
     measured = Result.model_validate(result_of(correct, ACCUMULATOR))
     (line,) = declarations(FLOAT8_ACCUMULATOR, [measured])
     assert line.values == ("float32",)
+
+
+@pytest.mark.parametrize(
+    ("in_bfloat16", "state"),
+    [(None, "works"), (NotImplementedError(), "absent"), (RuntimeError("launch failed"), "broken")],
+)
+def test_the_probe_finds_a_kernel_that_has_one_dtype(monkeypatch, in_bfloat16, state):
+    def kernel(x, weights, offs):
+        if error := in_bfloat16 if x.dtype is torch.bfloat16 else NotImplementedError():
+            raise error
+        return x @ weights[0]
+
+    monkeypatch.setattr(torch.nn.functional, "grouped_mm", kernel, raising=False)
+    device = start_device(WorkerSettings(profile=load_profile("cpu")))
+    assert finding(device, "grouped_mm")[0] == state
 
 
 def truncating_product(a, b, bits, block):
