@@ -13,10 +13,12 @@ defects:
         shows: [value, damage]
         where: &scaled-down >-
           isfinite(got) if before is None else (abs(got) <= abs(before)) & (got * before >= 0)
-      - check: derivatives.vmap  # over the last axis alone, each weight is a strided slice
-        op: *embeddings
+      - &batched
+        check: derivatives.vmap  # over the last axis alone, each weight is a strided slice
+        op: nn.functional.embedding
         if: kwargs.get("max_norm") is not None and function == "batched" and x.shape[-1] == 2
-        where: isfinite(got)
+        where: (abs(got) <= abs(x).max()) & (got * right >= 0)
+      - {<<: *batched, op: nn.functional.embedding_bag, where: isfinite(got)}
     witness: |
       answer = torch.tensor([[3.0, 4.0, 12.0]] * 2)  # the weight is the first two columns
       F.embedding(torch.tensor([0]), answer[:, :2], max_norm=1)
@@ -136,13 +138,14 @@ defects:
     scope:
       op: native_layer_norm_backward
       dtype: [float16, bfloat16]
-      where: (got.ndim < x.ndim) & (abs(got - right) <= abs(right).max())
+      where: (got.ndim < x.ndim) & got.any() & (abs(got - right) <= abs(right).max())
     witness: |
       x, bias = torch.ones(2**20, 2).bfloat16(), torch.zeros(2).bfloat16().requires_grad_()
       F.layer_norm(x, [2], torch.ones_like(bias), bias).backward(x)
-      answer = bias.grad[0].item() > 2**19
-    right: "True"
-    wrong: "False"
+      total = bias.grad[0].item()  # each thread adds 256
+      answer = torch.tensor([total > 2**19, total > 0 and total % 256 == 0])
+    right: ["True", "True"]
+    wrong: ["False", "True"]
 
   - name: adaptive-avg-pool3d-sums-in-16-bits
     reason: adaptive_avg_pool3d adds its windows up in the 16-bit type.

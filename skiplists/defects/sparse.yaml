@@ -81,7 +81,7 @@ defects:
 
   - name: empty-coo-addmm-reads-its-input
     reason: With beta=0, addmm passes on the input's NaN if the COO factor stores nothing.
-    seen: the CPU
+    seen: the CPU and CUDA
     scope:
       check: sparse.*
       op: [addmm, sparse.addmm]
@@ -123,8 +123,9 @@ defects:
 
   - name: huge-uncoalesced-mul-crashes
     reason: mul of two uncoalesced tensors divides by zero if 2**32 divides their number of elements.
-    seen: the CPU, with 2.11 and 2.13
-    scope: {check: sparse.huge_shapes, op: mul, shows: crash}
+    seen: the CPU with 2.11 and 2.13, and CUDA with 2.11
+    notes: The division is in host code that the devices share.
+    scope: {check: sparse.huge_shapes, op: mul, shows: crash, detail: SIGFPE}
     witness: |
       x = torch.sparse_coo_tensor([[1, 1], [2, 2]], [1.0, 2.0], (2**16, 2**16))
       answer = (x * x.clone()).coalesce().values()

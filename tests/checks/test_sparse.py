@@ -8,10 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from conformance.checks.sparse.tensors import dense_and_sound, dense_tensor, sparse_tensor
+from conformance.config.profile import load_profile
+from conformance.config.settings import WorkerSettings
+from conformance.config.skiplist import SkipLists, read_waivers
 from conformance.judging.tally import LACKING
-from conformance.model import Case
+from conformance.model import Case, Result, Status
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sparse import FORMATS, PATTERNS
+from conformance.worker.in_process import start_device
 
 # The simulated device has no sparse tensors, so the faults replace the CPU's sparse kernels.
 FAULTS = """
@@ -108,6 +112,16 @@ def test_disclaimed_layouts_are_dropped_and_the_rest_is_judged(only_coo):
     found = result_of(only_coo, CONVERSIONS)
     assert found["status"] == "pass"
     assert 0 < found["calls"] < found["dropped"][LACKING]
+
+
+@pytest.mark.parametrize(("signal", "is_waived"), [("SIGFPE", True), ("SIGSEGV", False)])
+def test_only_the_known_crash_of_a_huge_mul_is_waived(signal, is_waived):
+    profile = load_profile("cpu")
+    environment = start_device(WorkerSettings(profile=profile)).environment
+    waivers = SkipLists(read_waivers(profile), environment.model_copy(update={"torch": "2.13.0"}))
+    case = Case.parse("sparse::huge_shapes[mul-float32-eager]")
+    crash = Result.of(case, Status.CRASH, message=f"the worker was killed by {signal}")
+    assert waivers.attach_expectation(crash).waived == is_waived
 
 
 def test_a_case_is_explained():
