@@ -48,6 +48,11 @@ _OF_PRODUCTS = {
     "overrideable_attention": "a vendor's own backend of scaled_dot_product_attention",
 }
 
+_OF_SPARSE = {
+    "sparse": "sparse tensors, in any layout",
+    "sparse_compressed": "the layouts CSR, CSC, BSR and BSC",
+}
+
 
 @dataclass(frozen=True)
 class Capability:
@@ -64,15 +69,8 @@ CAPABILITIES = {
         Capability("fused_optimizers", "torch.optim's steps with fused=True", has_cases=True),
         *(
             Capability(name, meaning, has_cases=True, level="full")
-            for name, meaning in (_OF_THE_RUNTIME | _OF_PRODUCTS).items()
-        ),
-        *(
-            Capability(name, meaning, has_cases=True, level="full")
-            for name, meaning in OF_DISTRIBUTED.items()
-        ),
-        Capability("sparse", "sparse tensors, in any layout", has_cases=True, level="full"),
-        Capability(
-            "sparse_compressed", "the layouts CSR, CSC, BSR and BSC", has_cases=True, level="full"
+            for group in (_OF_THE_RUNTIME, _OF_PRODUCTS, OF_DISTRIBUTED, _OF_SPARSE)
+            for name, meaning in group.items()
         ),
         Capability("autocast", "mixed precision under torch.autocast", has_cases=True),
         *(

@@ -208,5 +208,9 @@ def with_grad_output(backward: Sample, change: Callable[[Operand], Operand]) -> 
     return backward.backward(change(backward.grad_output.laid_out(DENSE)))
 
 
+def with_dense_grad_output(backward: Sample) -> Sample:
+    return with_grad_output(backward, lambda dense: dense)
+
+
 def _shapes(outputs: list[Output]) -> list[tuple[int, ...]]:
     return [output.values.shape for output in outputs]

@@ -135,12 +135,10 @@ def _with_duplicates(rng: Rng, indices: Array, values: Operand) -> tuple[Array, 
     return np.concatenate([indices, indices[:, repeated]], 1)[:, order].copy(), terms
 
 
-COO = Format("coo")
-CSR = Format("csr")
 PLAIN = (
-    COO,
+    Format("coo"),
     Format(UNCOALESCED),
-    CSR,
+    Format("csr"),
     Format("csc"),
     Format("bsr", block=(2, 2)),
     Format("bsc", block=(2, 2)),

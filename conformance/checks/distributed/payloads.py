@@ -20,23 +20,29 @@ def random_bits(length: int, dtype: torch.dtype, generator: torch.Generator) -> 
 
 
 def exact_operand(
-    length: int, dtype: torch.dtype, reduction: str, rank: int, size: int, source: torch.Generator
+    length: int,
+    dtype: torch.dtype,
+    reduction: str,
+    rank: int,
+    size: int,
+    generator: torch.Generator,
 ) -> torch.Tensor:
     """Return whole numbers that reduce without rounding or overflow, in any order.
 
     They are as large as that allows, so that a narrower type on the wire shows.
     """
     if dtype.is_complex:
-        parts = exact_operand(2 * length, dtype.to_real(), reduction, rank, size, source)
+        parts = exact_operand(2 * length, dtype.to_real(), reduction, rank, size, generator)
         return torch.view_as_complex(parts.view(length, 2))
     if dtype is torch.bool:
-        return random_bits(length, dtype, source)
+        return random_bits(length, dtype, generator)
     largest = int(2 / torch.finfo(dtype).eps) if dtype.is_floating_point else torch.iinfo(dtype).max
     if reduction == "SUM":
         largest //= size
     if reduction == "PRODUCT":
         largest = 5
-    values = torch.randint(-largest if dtype.is_signed else 0, largest, (length,), generator=source)
+    lowest = -largest if dtype.is_signed else 0
+    values = torch.randint(lowest, largest, (length,), generator=generator)
     if reduction == "PRODUCT":  # only three ranks in turn have a factor, so that it fits in int8
         values = values.where((torch.arange(length) + rank) % size < 3, 1).clamp(min=-4)
     return values.to(dtype)

@@ -16,11 +16,11 @@ from conformance.numerics import tolerances
 from conformance.numerics.approx import documented
 from conformance.numerics.dtypes import DTYPES, FLOAT32, FLOATS, WITH_COMPLEX
 from conformance.numerics.expected import Anything
-from conformance.numerics.layouts import COLUMN_MAJOR, DENSE, EXPANDED, Layout
+from conformance.numerics.layouts import COLUMN_MAJOR, EXPANDED, Layout
 from conformance.opinfo import canonical, database, overrides
 from conformance.opinfo.cpu import CpuRefusesError
 from conformance.opinfo.database import Entry, SamplesError
-from conformance.opinfo.oracle import gradient, is_valid, raw_outputs
+from conformance.opinfo.oracle import gradient, is_valid, raw_outputs, with_dense_grad_output
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Operator, Sample
 from conformance.samples.variants import every_form, every_layout
@@ -224,5 +224,5 @@ def gradient_samples(entry: Entry, sample: Sample, data: InputGenerator) -> Samp
             if DTYPES[like.dtype].is_inexact:
                 backward = gradient(sample, data, sample.grad_inputs, bound, output, like)
                 if backward.grad_output and overrides.selects(overrides.DEPENDS_ON_STORAGE, entry):
-                    backward = backward.backward(backward.grad_output.laid_out(DENSE))
+                    backward = with_dense_grad_output(backward)
                 yield from filter(is_valid, [backward])

@@ -13,7 +13,7 @@ from conformance.checks.kinds.samples import EAGER, Samples, check
 from conformance.checks.ops import attention as calls
 from conformance.numerics.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from conformance.numerics.references.products import attention
-from conformance.opinfo.oracle import gradient, with_grad_output
+from conformance.opinfo.oracle import gradient, with_dense_grad_output
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Operator, Sample
 
@@ -58,16 +58,16 @@ def _unusual(data: InputGenerator) -> Samples:
 
 
 def _through(backend: str, data: InputGenerator, *needs: str) -> Samples:
-    """Yield calls and their gradients. A backend may decline any but an ordinary forward call."""
-    op = replace(ATTENTION, needs=needs)
-    for samples, is_optional in ((_ordinary(data), False), (_unusual(data), True)):
+    """Yield calls and their gradients. A fused backend must take only the ordinary calls."""
+    op, is_fused = replace(ATTENTION, needs=needs), backend != "MATH"
+    for samples, is_optional in ((_ordinary(data), False), (_unusual(data), is_fused)):
         for each in samples:
             kwargs = {**each.kwargs, "backend": backend}
             sample = Sample(op, each.args, kwargs, is_optional=is_optional)
             yield sample
             # The family `attention` varies the layout of grad_output.
-            backward = with_grad_output(gradient(sample, data, (0, 1, 2)), lambda dense: dense)
-            yield backward if backend == "MATH" else backward.optional()
+            backward = with_dense_grad_output(gradient(sample, data, (0, 1, 2)))
+            yield backward.optional() if is_fused else backward
 
 
 @check(ATTENTION, dtypes=(*_HALVES, FLOAT32), modes=EAGER)

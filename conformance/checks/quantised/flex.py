@@ -15,7 +15,7 @@ from conformance.numerics.approx import Approx
 from conformance.numerics.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, Array
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.products import attention
-from conformance.opinfo.oracle import gradient, with_grad_output
+from conformance.opinfo.oracle import gradient, with_dense_grad_output
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Operator, Sample
 
@@ -164,4 +164,4 @@ def gradients(op: Operator, data: InputGenerator) -> Samples:
     """The gradients of query, key and value follow the formula, under a score_mod and a mask."""
     op = replace(op, needs=(*op.needs, "flex_attention_backward"))
     for sample in _masked(op, data, _LENGTH, groups=2):
-        yield with_grad_output(gradient(sample, data, (0, 1, 2)), lambda dense: dense)
+        yield with_dense_grad_output(gradient(sample, data, (0, 1, 2)))

@@ -14,7 +14,7 @@ from conformance.checks.kinds.samples import EAGER, Samples, check
 from conformance.checks.kinds.sparse import SparseCheck
 from conformance.checks.sparse import calls, from_opinfo, meanings, programs
 from conformance.checks.sparse.calls import Inputs, every_format
-from conformance.checks.sparse.operators import SparseFunction, optional, runnable
+from conformance.checks.sparse.operators import SparseFunction, rejectable, runnable
 from conformance.config.family import CheckOptions
 from conformance.execution.sample_source import Body
 from conformance.numerics import tolerances
@@ -120,7 +120,7 @@ def patterns(function: SparseFunction, data: InputGenerator) -> Samples:
     """Every format gives the dense result: with duplicates, empty rows, and nothing stored."""
     has_forms = function in calls.ARITHMETIC | calls.PRODUCTS and data.dtype is FLOAT32
     for make in every_format(data):
-        for sample in optional(calls.TABLE[function](function.operator(), make)):
+        for sample in rejectable(calls.TABLE[function](function.operator(), make)):
             yield sample
             if has_forms and make.pattern is scattered:
                 yield from function.other_forms(sample)
@@ -137,11 +137,11 @@ def broadcasting(function: SparseFunction, data: InputGenerator) -> Samples:
         make = Inputs(data, each, data.choice([full, scattered]))
         if each.fits(left):
             x, dense = make.sparse(*left), make.dense(*right)
-            yield from optional([op(x, dense), op(dense, x)])
+            yield from rejectable([op(x, dense), op(dense, x)])
             # The CPU takes a batch of CSR matrices for one, and reads out of bounds.
             overruns = op.name == "add" and each.layout == "csr" and len(left) == len(right) == 3
             if each.fits(right) and not overruns:
-                yield from optional([op(x, make.other(*right))])
+                yield from rejectable([op(x, make.other(*right))])
 
 
 @_for_each(calls.TABLE, (FLOAT32,))
@@ -150,7 +150,7 @@ def sizes(function: SparseFunction, data: InputGenerator) -> Samples:
     for each, (rows, columns) in itertools.product(PLAIN, _LARGE_SHAPES):
         make = Inputs(data, each, ragged, rows, columns, has_zeros=False)
         if each.fits(make.shape):
-            yield from optional(calls.TABLE[function](function.operator(), make))
+            yield from rejectable(calls.TABLE[function](function.operator(), make))
 
 
 @_for_each(
@@ -173,8 +173,8 @@ def huge_shapes(function: SparseFunction, data: InputGenerator) -> Samples:
 
 
 def _has_gradient(function: SparseFunction) -> bool:
-    is_inexact = function not in _UNARY or _UNARY[function].dtypes("cpu", backward=True)
-    return bool(is_inexact) and function.name not in _NO_GRADIENT.split()
+    is_differentiable = function not in _UNARY or _UNARY[function].dtypes("cpu", backward=True)
+    return bool(is_differentiable) and function.name not in _NO_GRADIENT.split()
 
 
 @_for_each(filter(_has_gradient, [*_UNARY, *calls.TABLE]), (FLOAT32, COMPLEX64))
@@ -197,14 +197,14 @@ def _lookups(data: InputGenerator, rows: int, count: int) -> Operand:
     return data.indices(np.where(data.rng.random(indices.shape) < 0.2, 1, indices))
 
 
-def _around_a_table(name: str, function: Function, bound: Bound) -> SparseFunction:
+def _embedding_program(name: str, function: Function, bound: Bound) -> SparseFunction:
     dense = partial(function, sparse=False)
     return SparseFunction(name, dense, bound, function=function, needs=("backward",))
 
 
 @_for_each(
     [
-        _around_a_table(f"nn.functional.{name}", programs.table_gradient, tolerances.normwise)
+        _embedding_program(f"nn.functional.{name}", programs.table_gradient, tolerances.normwise)
         for name in ("embedding", "embedding_bag")
     ],
     FLOATS,
@@ -222,12 +222,12 @@ def embedding_gradient(function: SparseFunction, data: InputGenerator) -> Sample
         for padding in ({}, {"padding_idx": 1}):
             call = partial(function.operator(), *operands, **pooling, **padding)
             yield call(lookups=1, layout=torch.sparse_coo)
-            yield from optional([call(lookups=2, layout=torch.sparse_coo)])
+            yield from rejectable([call(lookups=2, layout=torch.sparse_coo)])
 
 
 @_for_each(
     [
-        _around_a_table(f"optim.{name}", programs.trained_table, tolerances.derived)
+        _embedding_program(f"optim.{name}", programs.trained_table, tolerances.derived)
         for name in ("SGD", "Adagrad", "SparseAdam")
     ],
     [FLOAT32],

@@ -13,10 +13,15 @@ from conformance.checks.sparse.tensors import built, dense_and_sound, dense_tens
 from conformance.execution.sample_source import Samples
 from conformance.numerics import tolerances
 from conformance.numerics.dtypes import DTYPES, WITH_COMPLEX, DType
-from conformance.numerics.layouts import DENSE
 from conformance.numerics.tolerances import Bound
 from conformance.opinfo.database import public
-from conformance.opinfo.oracle import Oracle, gradient, is_valid, raw_outputs
+from conformance.opinfo.oracle import (
+    Oracle,
+    gradient,
+    is_valid,
+    raw_outputs,
+    with_dense_grad_output,
+)
 from conformance.repro import functions
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Function, Operator, Sample
@@ -44,7 +49,7 @@ class SparseFunction:
             self.name,
             partial(_on_dense, self.dense or function, form == "in_place"),
             reference=lambda: None,
-            canonical_form=_beside_truths,
+            canonical_form=_as_judged,
         )
         return Operator(
             self.name,
@@ -80,13 +85,11 @@ class SparseFunction:
             return
         # PyTorch may have the gradient for one operand, and not for another.
         for number in varied:
-            call = gradient(dense, data, [number])
-            assert call.grad_output is not None
-            call = call.backward(call.grad_output.laid_out(DENSE))
+            call = with_dense_grad_output(gradient(dense, data, [number]))
             yield replace(call, op=replace(op, reference=call.op.reference), may_be_rejected=True)
 
 
-def optional(samples: Iterable[Sample]) -> Samples:
+def rejectable(samples: Iterable[Sample]) -> Samples:
     """Let the device refuse each call that the CPU refuses, as no list says which are offered."""
     return (replace(sample, may_be_rejected=True) for sample in samples)
 
@@ -107,7 +110,7 @@ def _on_dense(function: Function, is_in_place: bool, /, *args: Any, **kwargs: An
     return function(args[0].clone() if is_in_place else args[0], *args[1:], **kwargs)
 
 
-def _beside_truths(result: torch.Tensor, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
+def _as_judged(result: torch.Tensor, *args: Any, **kwargs: Any) -> list[torch.Tensor]:
     """Return what `dense_and_sound` gives for a right result."""
     return [result, torch.tensor(True), torch.tensor(True)]
 

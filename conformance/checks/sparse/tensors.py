@@ -45,9 +45,8 @@ def dense_tensor(layout: str, shape: tuple[int, ...], *parts: Tensor) -> Tensor:
     if layout in ("csr", "bsr"):
         places = line * columns + plain.flatten()
     else:
-        places = (line // max(columns, 1) * rows + plain.flatten()) * columns + line % max(
-            columns, 1
-        )
+        matrix, column = line // max(columns, 1), line % max(columns, 1)
+        places = (matrix * rows + plain.flatten()) * columns + column
     blocks = values.new_zeros(math.prod(shape[:axis]) * rows * columns, *values.shape[1:])
     blocks = blocks.index_add(0, places, values)
     blocks = blocks.unflatten(0, (math.prod(shape[:axis]) * rows, columns))

@@ -23,12 +23,11 @@ from conformance.checks.training.transforms import differentiated, primals_of
 from conformance.execution.sample_source import Body
 from conformance.numerics.dtypes import DTYPES, FLOAT32
 from conformance.numerics.expected import Expected
-from conformance.numerics.layouts import DENSE
 from conformance.numerics.operand import Operand
 from conformance.opinfo import cpu, overrides
 from conformance.opinfo.database import Entry, operator
 from conformance.opinfo.differences import AlongDirections, ByEachElement
-from conformance.opinfo.oracle import gradient, is_valid
+from conformance.opinfo.oracle import gradient, is_valid, with_dense_grad_output
 from conformance.opinfo.stepwise import stepwise
 from conformance.samples.generator import InputGenerator
 from conformance.samples.sample import Operator, Sample
@@ -113,9 +112,7 @@ def _derivative(name: str, entry: Entry, sample: Sample, **steps: Sequence[Opera
 def _gradients(call: Sample, data: InputGenerator) -> Iterator[Sample]:
     for like in cpu.in_own_dtypes(call)[:1]:
         backward = gradient(call, data, call.grad_inputs, like=like)
-        backward = replace(backward, op=stepwise(backward.op))
-        assert backward.grad_output is not None
-        yield backward.backward(backward.grad_output.laid_out(DENSE))
+        yield with_dense_grad_output(replace(backward, op=stepwise(backward.op)))
 
 
 @_for_each_sample(
