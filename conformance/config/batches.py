@@ -19,7 +19,7 @@ def batch_of(case: Case) -> str:
         return case.family
     if batching is Batching.BY_CASE:
         return case.id
-    if batching is Batching.BY_PRECISION:
+    if batching is Batching.BY_PRECISION and case.mode.is_compiled:
         part = _precision(case.dtype)
     elif batching is Batching.BY_DTYPE and case.mode.is_compiled:
         part = case.dtype
@@ -35,5 +35,6 @@ def batch_of(case: Case) -> str:
 
 def _precision(dtype: str) -> str:
     if dtype not in FLOAT_NAMES:
-        return "integer"
+        # In one graph, all six would take longer to compile than the rest of the core level.
+        return "byte" if dtype in ("bool", "int8", "uint8") else "integer"
     return "narrow" if dtype in ("float16", "bfloat16") else "wide"

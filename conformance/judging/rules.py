@@ -55,9 +55,7 @@ class Rules:
         """Return a dtype or a capability that the call needs and the device lacks, if any."""
         if lack := self.lacking_capability(_capabilities_for(sample)):
             return lack
-        # Operators such as chalf and view_as_complex give this dtype, though no argument has it.
-        lack = self.lacking_capability(["complex32"])
-        if lack and family_of(self.case).mixes_dtypes and "complex32" in _dtypes_in(sample):
+        if self._lacks_an_optional_dtype and (lack := self._lacking_optional_dtype(sample)):
             return lack
         return self.lacking_dtype(_dtypes_in(sample)) if self._absent_dtypes else None
 
@@ -80,6 +78,20 @@ class Rules:
             if profile.unsupported_reason(replace(self.case, op=op, dtype=dtype), environment)
         )
         return next(lacks, None)
+
+    def _lacking_optional_dtype(self, sample: Sample) -> MissingFeature | None:
+        given = _dtypes_of_arguments(sample).intersection(OPTIONAL_DTYPE_NAMES)
+        if lack := self.lacking_capability(sorted(given)):
+            return lack
+        # Operators such as chalf and view_as_complex give this dtype, though no argument has it.
+        lack = self.lacking_capability(["complex32"])
+        if lack and family_of(self.case).mixes_dtypes and "complex32" in _dtypes_in(sample):
+            return lack
+        return None
+
+    @cached_property
+    def _lacks_an_optional_dtype(self) -> bool:
+        return self.lacking_capability(OPTIONAL_DTYPE_NAMES) is not None
 
     @cached_property
     def _absent_dtypes(self) -> set[str]:
@@ -105,8 +117,7 @@ def _capabilities_for(sample: Sample) -> list[str]:
         "backward": sample.grad_output is not None,
         "fused_optimizers": sample.kwargs.get("fused") is True,
     }
-    dtypes = sorted(_dtypes_of_arguments(sample).intersection(OPTIONAL_DTYPE_NAMES))
-    return [*sample.op.needs, *(name for name, needed in needs.items() if needed), *dtypes]
+    return [*sample.op.needs, *(name for name, needed in needs.items() if needed)]
 
 
 def _dtypes_of_arguments(sample: Sample) -> set[str]:
