@@ -133,8 +133,8 @@ defects:
     notes: >-
       The Triton kernel steps through the batch by the stride of the mask's head axis, which is
       arbitrary where that axis has the length 1. So it takes the indices of blocks from beyond the
-      mask's tensors, and may then read anywhere. The suite's cases showed it; this witness has
-      not run on a GPU.
+      mask's tensors, and may then read anywhere. On an H200, the witness leaves the device
+      unusable.
     scope:
       check: flex.shared_masks
       op: nn.attention.flex_attention

@@ -160,12 +160,23 @@ defects:
 
   - name: csr-add-in-place-loses-its-values
     reason: add_ of two CSR tensors that store different elements loses the first one's values.
-    seen: CUDA
+    seen: CUDA, with 2.11
+    notes: >-
+      With int32 indices, the result's column indices are wrong too. They differ from one call to
+      the next and may be out of range, and the kernel may leave the device unusable.
     scope:
-      check: sparse.patterns
-      op: add
-      if: function == "add_" and layout_of(x) == layout_of(args[1]) == "csr"
-      where: output == 0
+      - &two
+        check: sparse.patterns
+        op: add
+        if: function == "add_" and layout_of(x) == layout_of(args[1]) == "csr"
+        where: output == 0
+      - <<: *two
+        if: >-
+          function == "add_" and layout_of(x) == layout_of(args[1]) == "csr"
+          and args[0][2].dtype.name == "int32"
+        where: output < 2
+        shows: [value, exception]
+        raises: "(Accelerator|Runtime)Error: illegal instruction"
     witness: |
       x = torch.tensor([[0.0, 0.0], [0.0, 2.0]]).to_sparse_csr()
       answer = x.add_(torch.ones(2, 2).to_sparse_csr()).to_dense()
