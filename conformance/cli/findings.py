@@ -14,7 +14,7 @@ _INTRODUCTION = """\
 
 <!-- Generated from skiplists/defects/ by `python -m conformance.cli.regenerate`. -->
 
-The suite finds these in PyTorch itself. Each is [waived](skiplists.md#known-defects), so it shows
+The suite finds these in PyTorch itself. Each is [waived](known-defects.md), so it shows
 on the certificate as an exception and does not fail a run. `--conformance-no-skiplist` makes them
 fail.
 
