@@ -18,7 +18,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "device": _DEVICE | {"help": "run the suite on this device; --device does the same"},
     "profile": {"metavar": "FILE", "help": "your own profile, whose name --device gives"},
     "skiplist": {"metavar": "FILE", "action": "append", "help": "your own skip-list; repeatable"},
-    "no-skiplist": {"action": "store_true", "help": "ignore the skip-lists that ship with the kit"},
+    "no-skiplist": {"action": "store_true", "help": "fail on stock PyTorch's defects too"},
     "exact": {"action": "store_true", "help": "accept no deviation from the documentation"},
     "level": {"metavar": "LEVEL", "help": "smoke, core (the default), full or exhaustive"},
     "out": {"metavar": "DIR", "help": "the report directory (default: conformance-report)"},

@@ -73,6 +73,8 @@ def _facts(old: Report, new: Report) -> Iterator[str]:
         differences = {n: d for n, d in differences.items() if n not in ("required", "left_out")}
         yield f"level: {' -> '.join(levels)}, so only the cases that both have are compared"
     for name, (was, now) in differences.items():
+        if name.startswith("the capability ") and None in (was, now):
+            continue  # one of the releases does not record it, so nothing is known to have changed
         yield f"{IN_WORDS[name]} changed" if name in IN_WORDS else f"{name}: {was} -> {now}"
     was, now = old.certificate.verdict, new.certificate.verdict
     yield f"Verdict: {was} -> {now}" if was is not now else f"Verdict: {now}, as before"

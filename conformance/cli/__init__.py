@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import typer
 
+from conformance import __version__
 from conformance.cli import causes, explain, fuzz, listing, probe, reports, skiplist, trace
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"torch-conformance {__version__}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_show_version, help="Show the kit's version.")
+
+
 @app.callback()
-def main() -> None:
+def main(version: Annotated[bool, _VERSION] = False) -> None:
     """Tools around the PyTorch conformance suite. Run the suite with `pytest --device=NAME`."""
 
 

@@ -44,10 +44,10 @@ def _conventions() -> Iterator[tuple[str, ...]]:
 
 
 def _capabilities(profile: Profile) -> Iterator[tuple[str, ...]]:
-    yield "capability", "meaning", "has cases", f"disclaimed by {profile.name}"
+    yield "capability", "meaning", f"disclaimed by {profile.name}"
     for name, capability in CAPABILITIES.items():
         reason = one_line(profile.unsupported_capabilities.get(name, ""))
-        yield name, capability.meaning, "yes" if capability.has_cases else "not yet", reason
+        yield name, capability.meaning, reason
 
 
 def _checks(level: str, device_type: str) -> Iterator[tuple[str, ...]]:
@@ -95,7 +95,7 @@ def list_things(
     device: DeviceOption = None,
     profile: ProfileOption = None,
     level: Annotated[
-        str | None, typer.Option("--level", metavar="LEVEL", help="core, full or exhaustive.")
+        str | None, typer.Option("--level", metavar="LEVEL", help=f"One of {', '.join(LEVELS)}.")
     ] = None,
     report: Annotated[
         Path | None,

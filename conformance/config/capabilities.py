@@ -58,23 +58,22 @@ _OF_SPARSE = {
 class Capability:
     name: str
     meaning: str
-    has_cases: bool = False  # whether any call of the suite needs it
-    level: str = ""  # the lowest level with such a call, unless every level may have one
+    level: str = ""  # the lowest level with a call that needs it, unless every level may have one
 
 
 CAPABILITIES = {
     capability.name: capability
     for capability in (
-        Capability("backward", "gradients through autograd", has_cases=True),
-        Capability("fused_optimizers", "torch.optim's steps with fused=True", has_cases=True),
+        Capability("backward", "gradients through autograd"),
+        Capability("fused_optimizers", "torch.optim's steps with fused=True"),
         *(
-            Capability(name, meaning, has_cases=True, level="full")
+            Capability(name, meaning, level="full")
             for group in (_OF_THE_RUNTIME, _OF_PRODUCTS, OF_DISTRIBUTED, _OF_SPARSE)
             for name, meaning in group.items()
         ),
-        Capability("autocast", "mixed precision under torch.autocast", has_cases=True),
+        Capability("autocast", "mixed precision under torch.autocast"),
         *(
-            Capability(name, f"tensors of torch.{name}", has_cases=True, level="full")
+            Capability(name, f"tensors of torch.{name}", level="full")
             for name in OPTIONAL_DTYPE_NAMES
         ),
     )

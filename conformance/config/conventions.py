@@ -132,7 +132,10 @@ GRAPH_LIMITS = {"one": 1, "up-to-two": 2, "up-to-four": 4}
 DYNAMIC_GRAPHS = Convention(
     "dynamic_graphs",
     "How many graphs a function with symbolic sizes needs over all its lengths.",
-    {name: f"compiles at most {limit} time(s)" for name, limit in GRAPH_LIMITS.items()},
+    {
+        name: "compiles once" if limit == 1 else f"compiles at most {limit} times"
+        for name, limit in GRAPH_LIMITS.items()
+    },
 )
 
 CONVENTIONS = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -254,6 +254,8 @@ class Suite:
         if not self._settings.runs_suite:
             return []
         cases = self._runner.info.cases if self._runner else [*map(Case.parse, listed)]
+        if self._config.args_source is not pytest.Config.ArgsSource.ARGS:  # files have markers too
+            _require_area(self._config.option.markexpr, cases, self._settings.worker.level)
         named = set(self._named)
         if unknown := named and named.difference(*map(_names_of, cases)):
             raise ConfigError(no_such_case(min(unknown, key=self._named.index), cases))
@@ -280,6 +282,14 @@ def _names_cases(argument: str) -> bool:
 def _names_of(case: Case) -> set[str]:
     """Return the arguments that select the case: its id, its check and its family."""
     return {case.id, case.id.partition("[")[0], case.family}
+
+
+def _require_area(marker: str, cases: Sequence[Case], level: str) -> None:
+    """Raise a ConfigError if `-m` names an area in which the level has no case."""
+    if marker in {*Area} - {Area.CUSTOM} and marker not in {area_of(case) for case in cases}:
+        raise ConfigError(
+            f"the {level} level has no case in the area {marker!r}; add --conformance-level=full"
+        )
 
 
 def _require_level(name: str, level: str) -> None:

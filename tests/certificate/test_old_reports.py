@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from helpers.paths import SIM
-from helpers.reports import command, edit_journal, write
+from helpers.reports import command, edit_journal, run_of, write
 
 from conformance.certificate.verdict import read_report
 
@@ -53,6 +53,16 @@ def test_its_shards_merge_into_a_report_that_holds(shards, tmp_path):
     verified = command("verify", merged).output
     assert all(words in verified for words in ("waiver, cpu.yaml", "The report holds."))
     assert len([*merged.glob("repro/*.py")]) == 1
+
+
+def test_a_capability_that_it_did_not_record_is_no_change(shards, tmp_path):
+    def with_streams(has):
+        run = run_of(environment={"capabilities": {"streams": has}})
+        return write(tmp_path / str(has), run=run)
+
+    lacking, having = with_streams(False), with_streams(True)
+    assert "the capability" not in command("diff", shards[0], having).output
+    assert "the capability streams: False -> True" in command("diff", lacking, having).output
 
 
 def test_it_can_be_compared_with_a_new_one_and_has_coverage(release, shards, tmp_path):

@@ -107,6 +107,7 @@ def test_collecting_needs_no_device_and_gives_the_same_ids_everywhere(kit):
         ("--device=cpu --conformance-level=cor", "did you mean 'core'?"),
         ("--device=cpu --conformance-level=exhaustiv", "did you mean 'exhaustive'"),
         ("--device=cpu opinfo::samples[sin-float32-eager]", "add --conformance-level=full"),
+        ("--device=cpu -m quantised", "add --conformance-level=full"),
         ("--device=cpu --conformance-shard=3/2", "I from 1 to N"),
         ("--device=cpu --conformance-timeout=0", "a positive number"),
         ("--device=cpu --conformance-skiplist=none.yaml", "cannot read"),

@@ -116,9 +116,7 @@ def badge_scope(certificate: Certificate) -> str:
     if scope.without_modes and scope.modes:
         parts.append(f"{' and '.join(scope.modes)} only")
     levels = ("", *levels_within(certificate.level))
-    tested = [
-        name for name, each in CAPABILITIES.items() if each.has_cases and each.level in levels
-    ]
+    tested = [name for name, each in CAPABILITIES.items() if each.level in levels]
     lacking = [name for name in scope.without_capabilities if name in tested]
     if len(lacking) > 3:
         parts.append(f"{len(tested) - len(lacking)} of {len(tested)} capabilities")
