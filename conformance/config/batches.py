@@ -19,7 +19,7 @@ def batch_of(case: Case) -> str:
         return case.family
     if batching is Batching.BY_CASE:
         return case.id
-    if batching is Batching.BY_PRECISION and case.mode.is_compiled:
+    if batching is Batching.BY_PRECISION:
         part = _precision(case.dtype)
     elif batching is Batching.BY_DTYPE and case.mode.is_compiled:
         part = case.dtype

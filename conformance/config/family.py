@@ -47,9 +47,8 @@ FOR_ANY_OPERATOR = CheckOptions(
 class Batching(Enum):
     """Says which of a family's cases go to one worker, and share a graph if they are compiled."""
 
-    # Eager cases share no graph, so under these two they go by operator instead.
     BY_PRECISION = auto()  # four batches: 16-bit floats, wider floats, bytes, and wider integers
-    BY_DTYPE = auto()
+    BY_DTYPE = auto()  # eager cases share no graph, so they go by operator instead
     BY_OPERATOR = auto()
     BY_HASH = auto()  # `Family.batches` for each dtype, by a hash of the operator's name
     BY_NUMBER = auto()  # runs of a few cases, by the number that ends the operator's name

@@ -24,7 +24,8 @@ def longest_first(cases: Sequence[Case]) -> list[Case]:
     """Order cases for many workers: long batches first, so that all finish together.
 
     A float32 sweep loads the device, while compiling loads the host, so batches of the two sorts
-    are interleaved.
+    are interleaved. So are the core level's eager batches: their many small calls would wait for
+    each other's turns on the device if all workers made them at once.
     """
     costs: Counter[str] = Counter()
     sweeps: Counter[str] = Counter()
@@ -40,7 +41,8 @@ def longest_first(cases: Sequence[Case]) -> list[Case]:
 
     def position(case: Case) -> tuple[bool, bool, bool, str, int, bool]:
         family = family_of(case)
-        is_quick = not case.mode.is_compiled and family.duration is not Duration.LONG
+        is_long = family.duration is Duration.LONG or family.level == "core"
+        is_quick = not (case.mode.is_compiled or is_long)
         is_short = family.duration is Duration.SHORT and case.op not in family.slow_operators
         is_sweep = family.swept_inputs > 0
         # Switching configurations restarts the worker, so keep each one's batches together.

@@ -12,7 +12,7 @@ def test_workers_start_with_the_longest_batches_and_end_with_the_database():
     batches = [list(cases) for _, cases in itertools.groupby(ordered, lambda case: batch_of(case))]
     assert len(batches) == len({batch_of(case) for case in ordered})
     slow = {case.op for case in ordered if "attention" in case.op}
-    quick = [case for case in ordered if case.op in ("sin", "sum", "matmul", *slow)]
+    quick = [case for case in ordered if case.op in ("sin", "nansum", "matmul", *slow)]
     from_samples = "meta", "refusals", "invalid_calls", "empties", "derivatives"
     short = {case for case in quick if case.family in from_samples}
     short |= {case for case in quick if case.family == "opinfo" and case.op not in slow}
@@ -22,6 +22,12 @@ def test_workers_start_with_the_longest_batches_and_end_with_the_database():
     assert compiled[0][0].family == "programs"  # few cases, and the slowest kernels
     unary = [len(batch) for batch in compiled if batch[0].family == "unary"]
     assert unary == sorted(unary, reverse=True)
+
+
+def test_the_core_levels_eager_batches_start_among_the_compiled_ones():
+    ordered = longest_first(list(catalogue("core")))
+    modes = [next(cases).mode for _, cases in itertools.groupby(ordered, batch_of)]
+    assert 2 <= modes[:16].count("eager") <= 8
 
 
 def test_huge_tensors_start_after_the_ground_and_all_go_to_one_worker():
