@@ -79,5 +79,6 @@ def is_inherited(result: Result) -> bool:
 def marked(run: Run, results: Sequence[Result]) -> Iterator[tuple[Case, str]]:
     """Yield every case of the run with its mark. A case without a result is `unjudged`."""
     yield from ((result.case, mark_of(result)) for result in results)
-    absent = set(run.required) - {result.id for result in results}
+    present = {result.id for result in results}
+    absent = (case_id for case_id in dict.fromkeys(run.required) if case_id not in present)
     yield from ((case, "unjudged") for case in map(Case.from_id, absent) if case)

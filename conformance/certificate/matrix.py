@@ -20,7 +20,7 @@ def write_matrix(directories: Sequence[Path], out: Path) -> list[Verification]:
     """Write the page. Each column shows the verdict that `verify` finds, not the claimed one."""
     columns = [verify(directory) for directory in directories]
     certificates = [column.report.certificate for column in columns]
-    grids = [Grid(column.report) for column in columns]
+    grids = [Grid.of(column.report) for column in columns]
     page = render_page(
         "matrix.html",
         names=[directory.resolve().name for directory in directories],

@@ -93,7 +93,7 @@ def _html(report: Report) -> str:
         causes=[(cause, bug_report(cause, result, certificate)) for cause, result in examples],
         scripts={result.id: reproducer(result) for _, result in examples},
         tests=report.tests,
-        grid=Grid(report),
+        grid=Grid.of(report),
         families=plots.families(results),
         curves=plots.curves(results),
         traces=sweep_plots.traces(results),
@@ -107,7 +107,7 @@ def _summary(report: Report) -> str:
     return template.render(
         c=report.certificate,
         tests=report.tests,
-        grid=Grid(report),
+        grid=Grid.of(report),
         failures=failures(report.results),
     )
 
