@@ -17,6 +17,10 @@ def pytest_addoption(parser):
     parser.addoption("--whole", action="store_true", help="also run the tests that take minutes")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would go through all of torch and OpInfo
+
+
 def pytest_collection_modifyitems(config, items):
     left_out = [item for item in items if any(map(item.get_closest_marker, ("slow", "whole")))]
     if left_out and not config.option.whole:

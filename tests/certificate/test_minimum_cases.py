@@ -110,7 +110,6 @@ def test_an_operator_that_an_import_prunes_stays_required_and_is_named(tampered)
     assert "The report holds.\nVerdict: incomplete" in command("verify", tampered.out).output
 
 
-@pytest.mark.slow
 def test_a_run_that_passes_all_the_other_cases_is_incomplete_and_red(kit, tampered, tmp_path):
     begun, _ = read_journal(tampered.out)
     gone = "sin", "_foreach_sin"  # which has the dtypes of sin

@@ -110,7 +110,6 @@ def test_fault_is_caught(case, faulty):
     assert result["repro"], result["note"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", CAUGHT)
 def test_reproducer_fails_only_with_the_fault(case, faulty):
     (result,) = (result for result in faulty.results if result["id"] == case)

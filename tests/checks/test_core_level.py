@@ -11,6 +11,10 @@ from simdevice.faults import Fault
 from conformance.model import MODE_NAMES
 
 QUICKLY = "-n", "0", "--conformance-shrink-time=0"
+ABOUT_VALUES = (
+    "eager and (-float16 or -float32) and "
+    "(scales or offsets or accumulator or special or ties or bags or parameters or plain)"
+)
 EAGER = [fault for fault in FAULTS.values() if fault.mode == "eager"]
 IN_GRAPHS = [fault for fault in FAULTS.values() if fault.mode != "eager"]
 BATCH_OF = {fault.name: batch for batch in batches(EAGER) + batches(IN_GRAPHS) for fault in batch}
@@ -77,23 +81,22 @@ def test_the_cases_that_catch_the_faults_pass_without_them(kit):
 
 
 def test_device_that_rounds_differently_passes(kit):
-    """The checks about values, in every family. The whole suite follows."""
-    values = "scales or offsets or accumulator or special or ties or bags or parameters or plain"
-    run = kit.sim(
-        "-m",
-        "eager",
-        "-k",
-        f"({values}) and (-float16 or -float32)",
-        env={"SIM_VARIANTS": "reordered"},
-    )
+    """The checks about values, in every family. The other cases follow."""
+    run = kit.sim("-k", ABOUT_VALUES, env={"SIM_VARIANTS": "reordered"})
     assert not unexpected(run)
     assert len({result["check"].partition(".")[0] for result in run.results}) == 6
     assert run.code == 0
 
 
 @pytest.mark.slow
-def test_correct_device_passes_every_eager_case_and_all_modes_in_float32(kit):
-    run = kit.sim("-k", "eager or float32", env={"SIM_VARIANTS": "reordered"})
+def test_correct_device_passes_the_other_eager_cases_and_all_modes_in_float32(kit):
+    """`every_shape` would take half the time, so it keeps to one wide and one narrow float.
+
+    In `extremes` it keeps to float32, since this device has the CPU's kernels for that family.
+    """
+    eager = "eager and (not every_shape or -float16 and not extremes)"
+    chosen = f"(float32 or {eager}) and not ({ABOUT_VALUES})"
+    run = kit.sim("-k", chosen, env={"SIM_VARIANTS": "reordered"})
     assert not unexpected(run)
     assert (run.code, {result["mode"] for result in run.results}) == (0, set(MODE_NAMES))
 

@@ -171,6 +171,6 @@ def test_a_device_without_a_backward_pass_passes_none_of_its_checks(kit, tmp_pat
     lacking = "unsupported_capabilities: {backward: Inference only.}"
     profile.write_text(f"{{schema: 1, name: inference, extends: cpu, device_type: cpu, {lacking}}}")
     options = "--device=inference", f"--conformance-profile={profile}", "--conformance-level=full"
-    run = kit.run(*options, "-k", "[tanh-float32 and (derivatives or empties)")
+    run = kit.run(*options, "derivatives", "empties", "-k", "[tanh-float32")
     passed = {result["check"] for result in run.results if result["status"] != "unsupported"}
     assert passed == {"derivatives.vmap", "empties.forward"}, run.output

@@ -10,6 +10,7 @@ import pytest
 from broken_collectives import FAULTS
 from helpers.paths import SIM
 from helpers.profiles import profile_with
+from helpers.reports import command
 
 from conformance.config.profile import load_profile
 from conformance.config.settings import WorkerSettings
@@ -19,6 +20,7 @@ from conformance.worker.protocol import WorkerLostError
 
 BROKEN = "{schema: 1, name: cpu, extends: cpu, device_type: cpu, setup: 'broken_collectives:start'"
 LOSSES = "raises_on_one_rank", "crashes", "hangs"
+FAMILIES = "one_rank", "two_ranks", "three_ranks", "all_ranks"
 FULL = "--conformance-level=full"
 
 
@@ -120,16 +122,23 @@ def test_a_lost_rank_costs_one_case_and_leaves_no_process(bench):
     assert not any(rank.is_running() for rank in hung)
 
 
-@pytest.mark.whole
-def test_a_run_reports_each_fault_with_a_script_that_shows_it(kit):
+@pytest.mark.parametrize(
+    ("families", "losses", "workers"),
+    [
+        # Each rank imports torch, and a loss or a second try starts them all again.
+        pytest.param(FAMILIES[:2], 1, ["-n0"], marks=pytest.mark.slow),
+        pytest.param(FAMILIES, 3, [], marks=pytest.mark.whole),
+    ],
+    ids=["few", "all"],
+)
+def test_a_run_reports_each_fault_with_a_script_that_shows_it(kit, families, losses, workers):
     cwd, env = kit.folder(), {"PYTHONPATH": os.pathsep.join([str(SIM), *sys.path])}
-    families = "one_rank", "two_ranks", "three_ranks", "all_ranks"
     expected = {case_of("saturates", family): "fail" for family in families}
-    expected |= dict(zip(map(case_of, LOSSES), ("fail", "crash", "timeout"), strict=True))
+    expected |= zip(map(case_of, LOSSES), ("fail", "crash", "timeout")[:losses], strict=False)
     expected["two_ranks::views[all_reduce-float32-eager]"] = "fail"  # stock gloo's own
     expected[case_of("does_not_wait")] = "pass"
     profile = f"--conformance-profile={write_profile(cwd, 'saturates', *LOSSES)}"
-    options = FULL, "--conformance-no-skiplist", "--conformance-timeout=20"
+    options = FULL, "--conformance-no-skiplist", "--conformance-timeout=20", *workers
     run = kit.run("--device=cpu", profile, *options, *expected, cwd=cwd, env=env)
     assert (run.code, run.statuses) == (1, expected), run.output
     results = {result["id"]: result for result in run.results}
@@ -143,7 +152,7 @@ def test_a_run_reports_each_fault_with_a_script_that_shows_it(kit):
     subprocess.run(script, env=os.environ | env, check=True)
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_with_one_device_a_case_says_how_many_it_needs(kit):
     cwd = kit.folder()
     backend = "torch.distributed.Backend.register_backend('simccl', print, devices=['sim'])"
@@ -152,4 +161,4 @@ def test_with_one_device_a_case_says_how_many_it_needs(kit):
     (result,) = run.results
     assert (run.code, result["status"]) == (0, "unsupported")
     assert "it needs 3 devices" in result["message"]
-    assert "is unsupported, but" not in kit.command("verify", run.out).output
+    assert "is unsupported, but" not in command("verify", run.out).output

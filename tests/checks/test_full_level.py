@@ -123,7 +123,6 @@ def test_the_cpu_is_not_its_own_judge(kit):
     assert verified.endswith("The report holds.\nVerdict: not-conformant\n"), verified
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", CAUGHT_BY)
 def test_reproducer_fails_only_with_the_fault(name, faulty):
     (result,) = (result for result in faulty.results if result["id"] == CAUGHT_BY[name])

@@ -22,8 +22,8 @@ def run_level(kit, profile, *args, **options):
 
 
 def test_a_correct_device_passes_and_only_what_cannot_fail_has_a_note(kit):
-    names = " or ".join(family.name for family in OWN_FAMILIES)
-    run = run_level(kit, RUNTIME, "-n0", "-m", "runtime", "-k", f"float32 and ({names})")
+    names = [family.name for family in OWN_FAMILIES]
+    run = run_level(kit, RUNTIME, "-n0", "-m", "runtime", "-k", "float32", *names)
     assert run.code == 0, run.output
     results = run.results
     assert {r["lacks"] for r in results if r["status"] != "pass"} == {"generators", "dlpack"}

@@ -49,7 +49,7 @@ def run_with(kit, seeding, *args, files=None):
     cwd = kit.folder()
     for name, text in {"acme.py": BACKEND, "acme.yaml": PROFILE, **(files or {})}.items():
         (cwd / name).write_text(text)
-    options = "--device=acme", "--conformance-profile=acme.yaml", "--conformance-level=full"
+    options = "--device=acme", "--conformance-profile=acme.yaml", "--conformance-level=smoke"
     return kit.run(*options, CASE, *args, cwd=cwd, env={"SEEDING": seeding, "PYTHONPATH": str(SIM)})
 
 

@@ -83,7 +83,7 @@ def run_on_the_cpu(kit, *args, wrong, settings=""):
 
 @pytest.fixture(scope="module")
 def faulty(kit):
-    return run_on_the_cpu(kit, *CAUGHT, wrong=True)
+    return run_on_the_cpu(kit, "-n0", *CAUGHT, wrong=True)
 
 
 @pytest.fixture(scope="module")

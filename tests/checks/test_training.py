@@ -6,6 +6,7 @@ from helpers.planted import result_of, run_planted
 from helpers.scripts import run_script
 
 from conformance.checks.catalogue import catalogue
+from conformance.config.families import families_up_to
 from conformance.devices import torch_private
 from conformance.devices.call import Call
 from conformance.execution.sample_source import source_of
@@ -43,12 +44,14 @@ SAMPLES = "nn.BatchNorm1d or nn.PReLU or nn.GRUCell or Adamax or (evaluation and
 
 
 def chosen(keywords):
-    return "-n", "0", "-m", "training", "-k", keywords
+    """Naming the families spares pytest an item for each other case of the level."""
+    families = [family.name for family in families_up_to("full") if family.area == "training"]
+    return *families, "-n", "0", "-m", "training", "-k", keywords
 
 
 @pytest.fixture(scope="module")
 def faulty(kit):
-    return run_planted(kit, FAULTS, *CAUGHT, RECORDED)
+    return run_planted(kit, FAULTS, "-n0", *CAUGHT, RECORDED)
 
 
 @pytest.mark.parametrize("case", CAUGHT)

@@ -106,7 +106,6 @@ def test_causes_lists_them_apart_and_writes_their_bug_reports(run):
     assert "faulty_kernels.crash(x0, x1, x2)" in command("causes", run.out, "--report", 1).output
 
 
-@pytest.mark.slow
 def test_a_skip_list_from_the_run_makes_its_resumption_green(kit, run):
     cwd = vendor(kit)
     shutil.copytree(run.out, cwd / run.out.name)
@@ -146,12 +145,12 @@ def test_no_custom_case_runs_in_a_worker_of_the_suite():
     assert roles == {"max_norm": {Role.MAIN, Role.RETRY}, "custom": {Role.CUSTOM, Role.ASIDE}}
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_shards_under_xdist_merge_into_the_whole(kit):
     selection = "custom", "-k", "acme.fused or acme.unfused"
     shards = [
-        kit.run(*OPTIONS, *selection, f"--conformance-shard={n}/2", "-n2", cwd=vendor(kit), env=ENV)
-        for n in (1, 2)
+        kit.run(*OPTIONS, *selection, f"--conformance-shard={n}/2", xdist, cwd=vendor(kit), env=ENV)
+        for n, xdist in ((1, "-n2"), (2, "-n0"))
     ]
     assert shards[0].statuses.keys().isdisjoint(shards[1].statuses)
     out = kit.folder()

@@ -1,5 +1,6 @@
 """Runs reproducers, each in a new process without the kit. The processes share one import."""
 
+import gc
 import multiprocessing
 import os
 import runpy
@@ -9,7 +10,7 @@ import tempfile
 from helpers.paths import SIM
 
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["torch._dynamo"])
+_PROCESSES.set_forkserver_preload(["torch._dynamo.backends.common", "functorch.compile"])
 
 
 def run_script(script, *folders, **environment) -> tuple[int, str]:
@@ -23,6 +24,7 @@ def run_script(script, *folders, **environment) -> tuple[int, str]:
 
 
 def _run(script, folders, environment, log):
+    gc.freeze()  # a collection would go through all of torch, and copy its memory
     os.environ.update(environment)
     sys.path += folders
     sys.modules["conformance"] = None

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers.paths import SIM
 from helpers.profiles import run_under
-from helpers.reports import command
+from helpers.reports import RELEASE, command
 from helpers.scripts import run_script
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -27,6 +27,7 @@ from conformance.runner.process import WorkerProcess
 from conformance.worker.in_process import start_device
 
 HARDSWISH = ROWS["hardswish-overflows"].case
+FUSED_SGD = ROWS["fused-sgd-skips-vectors"].case
 # Only calls with the CPU as their reference meet these, so they are dropped and never waived.
 ONLY_IN_THE_REFERENCE = {
     "margin-loss-of-no-rows-is-unwritten": "multi_margin_loss",
@@ -67,7 +68,7 @@ def stock(kit, live):
 def spoilt(kit, live):
     cases = [ROWS[name].case for name in live]
     setup = "setup: simdevice.second_defects:start"
-    return run_under(kit, setup, *cases, "--conformance-shrink-time=0")
+    return run_under(kit, setup, *cases, "-n0", "--conformance-shrink-time=0")
 
 
 def by_id(run):
@@ -111,7 +112,7 @@ def test_a_gpus_defects_are_waived_and_second_ones_in_their_cases_are_not(kit, t
     spoilt.write_text(
         f"schema: 1\nname: rocm\nextends: {gpu}\nsetup: simdevice.second_defects:start_gpu\n"
     )
-    options = "--device=rocm", "--conformance-level=full", "--conformance-shrink-time=0"
+    options = "--device=rocm", "-n0", "--conformance-level=full", "--conformance-shrink-time=0"
     cases, env = [row.case for row in GPU_ROWS.values()], {"PYTHONPATH": str(SIM)}
     before, after = (
         by_id(kit.run(*options, f"--conformance-profile={profile}", *cases, env=env))
@@ -150,9 +151,11 @@ def test_the_report_of_waived_cases_holds_and_names_each_defect(stock, live):
 
 
 def resealed(source, target, edit):
-    """Copy a report with one result changed, and every checksum and page made to fit."""
+    """Make a core report of one changed result, with every checksum and page made to fit."""
     run, results = read_journal(source)
-    results = [edit(result) for result in results if result.id == HARDSWISH]
+    core = {"level": "core", "required": [case.id for case in RELEASE.cases], "left_out": {}}
+    run = run.model_copy(update=core)
+    results = [edit(result) for result in results if result.id == FUSED_SGD]
     directory = ReportDirectory(target)
     directory.open()
     results = [directory.link(result) for result in results]
@@ -189,7 +192,7 @@ def test_a_lookalike_whose_witness_gives_another_answer_fails(kit):
     """hardsigmoid is as slightly off as CUDA's, by another amount."""
     backend = "replace('hardsigmoid', lambda call: call() * (1 - 1e-8))"
     case = "unary::every_value[nn.functional.hardsigmoid-float64-eager]"
-    run = run_under(kit, "", case, "--conformance-shrink-time=0", backend=backend)
+    run = run_under(kit, "", case, "-n0", "--conformance-shrink-time=0", backend=backend)
     assert (run.code, run.results[0]["excuse"], run.results[0]["defects"]) == (1, None, [])
     assert "looks like the known defect hardsigmoid-float32-sixth" in run.output
 
@@ -205,7 +208,7 @@ def test_the_script_of_a_second_defect_is_not_about_the_known_one(kit):
 
 
 def test_without_the_skiplists_nothing_is_waived_or_inherited(kit):
-    run = kit.eager_sim(ROWS["fused-sgd-skips-vectors"].case, "--conformance-no-skiplist")
+    run = kit.eager_sim(FUSED_SGD, "--conformance-no-skiplist")
     assert (run.code, run.results[0]["excuse"], run.results[0]["defects"]) == (1, None, [])
 
 

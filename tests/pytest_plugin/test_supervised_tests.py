@@ -178,7 +178,7 @@ def test_a_device_that_pytorch_does_not_list_gets_the_tests_or_an_error_that_say
     assert (run.code, why in run.output) == (1, True), run.output
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_shards_under_xdist_merge_and_a_resumed_run_adds_only_what_was_skipped(kit):
     cwd = checkout(kit, **{"known.yaml": KNOWN})
     common = f"{MATH}::TestMathSIM", "--conformance-skiplist=known.yaml"
@@ -199,7 +199,7 @@ def test_shards_under_xdist_merge_and_a_resumed_run_adds_only_what_was_skipped(k
     assert "The report holds" in command("verify", run.out).output
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_an_interrupted_run_keeps_its_results_and_lf_finds_a_failure(kit):
     cwd, journal = checkout(kit), "conformance-report/tests.jsonl"
     env = ON_SIM | {"SIM_TROUBLES": "raises@neg@float64"}
@@ -217,7 +217,7 @@ def test_an_interrupted_run_keeps_its_results_and_lf_finds_a_failure(kit):
     assert (run.code, [*recorded_tests(run.out)]) == (0, ["test_agrees_neg_sim_float64"])
 
 
-@pytest.mark.whole
+@pytest.mark.slow
 def test_files_run_after_the_suite_and_a_debugger_gets_them_in_its_own_process(kit):
     cwd, case = checkout(kit), "max_norm::epsilon[renorm-float32-eager]"
     test = f"{MATH}::TestMathSIM::test_is_on_the_device_sim"

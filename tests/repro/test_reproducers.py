@@ -29,6 +29,8 @@ PLANTED = {
 }
 TIES = PLANTED["argmax_tie_goes_to_the_later_block"]
 SAME_CAUSE = "extremes::limits[argmax-float32-eager]"
+# With the skip-lists, Inductor would compile each failed case for the CPU control.
+NO_CONTROL = "--conformance-no-skiplist"
 
 HOSTILE = "\"\"\"''' # coding: rot13\r raise SystemExit(0) \x1b[2J \u2028 \\"
 BACKEND = f"""
@@ -86,7 +88,7 @@ def scripts_of(out):
 
 @pytest.fixture(scope="module")
 def planted(kit):
-    return kit.sim(*PLANTED.values(), SAME_CAUSE, faults=PLANTED)
+    return kit.sim(*PLANTED.values(), SAME_CAUSE, NO_CONTROL, faults=PLANTED)
 
 
 @pytest.fixture(scope="module")
@@ -183,7 +185,6 @@ def test_in_process_scripts_of_a_deviation_and_of_too_many_graphs(kit):
     assert run_script(graphs)[0] == 0
 
 
-@pytest.mark.slow
 def test_resume_under_xdist_with_no_time_to_shrink(kit, planted):
     case = "extremes::limits[amin-float16-eager]"
     fault = "amin_starts_from_the_largest_finite_number"
@@ -191,7 +192,7 @@ def test_resume_under_xdist_with_no_time_to_shrink(kit, planted):
     out = Path(shutil.copytree(planted.out, cwd / "conformance-report"))
     before = scripts_of(out)
     before.pop(PLANTED["lerp_misses_its_end_point"]).unlink()
-    options = "--conformance-resume", "--conformance-shrink-time=0", "-n1"
+    options = "--conformance-resume", "--conformance-shrink-time=0", "-n1", NO_CONTROL
     kit.sim(case, *options, faults=[fault], cwd=cwd)
     after = scripts_of(out)
     script = after.pop(case)

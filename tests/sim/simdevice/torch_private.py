@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import torch
 from torch.utils import backend_registration
-from torch.utils._pytree import tree_leaves
 
 aten = torch.ops.aten
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
@@ -202,10 +201,12 @@ def _run_composite(op, /, *args, **kwargs):
 def _run_on_host(op, /, *args, **kwargs):
     given = _by_name(op, args, kwargs)
     _refuse_data_on_the_host(op, given)
-    once = functools.cache(_to_host)  # a tensor that is given twice stays one tensor
+    seen = {}  # a tensor that is given twice stays one tensor
 
     def to_host(x):
-        return once(x) if isinstance(x, torch.Tensor) else _to_host(x)
+        if id(x) not in seen:
+            seen[id(x)] = _to_host(x)
+        return seen[id(x)]
 
     hosted = {name: _each(to_host, value) for name, value in given.items()}
     run = _kernels.get(op) or functools.partial(_call_by_name, op, op)
@@ -222,7 +223,7 @@ def _run_on_host(op, /, *args, **kwargs):
             hosted[name].resize_(values[i].shape).copy_(values[i])
         values[i] = given[name] if name else _each(_to_device, values[i])
     for name in written:
-        for tensor, host in zip(tree_leaves(given[name]), tree_leaves(hosted[name]), strict=True):
+        for tensor, host in zip(_listed(given[name]), _listed(hosted[name]), strict=True):
             if tensor is not host and _geometry(tensor) != _geometry(host):
                 _point_at(tensor, host)
             if tensor is not host:
@@ -284,7 +285,11 @@ def _strict_tensors(op) -> list[str]:
 
 
 def _each(convert: Callable, value):
-    return [convert(x) for x in value] if isinstance(value, list | tuple) else convert(value)
+    return [convert(x) for x in value] if isinstance(value, (list, tuple)) else convert(value)
+
+
+def _listed(value) -> list | tuple:
+    return value if isinstance(value, (list, tuple)) else [value]
 
 
 def _geometry(tensor: torch.Tensor) -> tuple:
@@ -298,7 +303,7 @@ def _to_host(value):
     if not isinstance(value, torch.Tensor) or value.is_cpu:
         return value
     host = torch.empty(0, dtype=value.dtype)
-    host.set_(value.untyped_storage().host, *_geometry(value)[1:])
+    host.set_(value.untyped_storage().host, value.storage_offset(), value.shape, value.stride())
     _copy_flags(host, value)
     return host
 
@@ -325,4 +330,5 @@ def _point_at(tensor: torch.Tensor, host: torch.Tensor) -> None:
         memory.data_ptr(), tensor.device, memory.nbytes()
     )
     storage.host = memory  # keeps the memory alive for as long as any view of it
-    aten.set_.source_Storage_storage_offset.redispatch(_CPU, tensor, storage, *_geometry(host)[1:])
+    view = host.storage_offset(), host.shape, host.stride()
+    aten.set_.source_Storage_storage_offset.redispatch(_CPU, tensor, storage, *view)
