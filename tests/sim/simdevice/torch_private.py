@@ -136,6 +136,22 @@ def to_cpu(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     return aten._to_cpu(tensors)
 
 
+def unrecorded(function: Callable) -> Callable:
+    """Hide the function's operators from the profiler, which sees none inside a real kernel.
+
+    Reading them back from the kit's execution trace would take longer than running them.
+    """
+
+    def run(*args):
+        torch.autograd._enable_record_function(False)
+        try:
+            return function(*args)
+        finally:
+            torch.autograd._enable_record_function(True)
+
+    return run
+
+
 class _DeviceModule(backend_registration._DummyBackendModule):
     def get_device_name(self, index=None) -> str:
         return "simulated"
@@ -201,14 +217,7 @@ def _run_composite(op, /, *args, **kwargs):
 def _run_on_host(op, /, *args, **kwargs):
     given = _by_name(op, args, kwargs)
     _refuse_data_on_the_host(op, given)
-    seen = {}  # a tensor that is given twice stays one tensor
-
-    def to_host(x):
-        if id(x) not in seen:
-            seen[id(x)] = _to_host(x)
-        return seen[id(x)]
-
-    hosted = {name: _each(to_host, value) for name, value in given.items()}
+    hosted = _hosted(given)
     run = _kernels.get(op) or functools.partial(_call_by_name, op, op)
     _, written, returned = _signature(op)
     if _launchers:
@@ -229,6 +238,18 @@ def _run_on_host(op, /, *args, **kwargs):
             if tensor is not host:
                 _copy_flags(tensor, host)
     return tuple(values) if len(values) > 1 else next(iter(values), None)
+
+
+@unrecorded
+def _hosted(given: dict) -> dict:
+    seen = {}  # a tensor that is given twice stays one tensor
+
+    def to_host(x):
+        if id(x) not in seen:
+            seen[id(x)] = _to_host(x)
+        return seen[id(x)]
+
+    return {name: _each(to_host, value) for name, value in given.items()}
 
 
 def _refuse_data_on_the_host(op, given: dict) -> None:
@@ -313,6 +334,7 @@ def _copy_flags(target: torch.Tensor, source: torch.Tensor) -> None:
     torch._C._set_neg(target, source.is_neg())
 
 
+@unrecorded
 def _to_device(value):
     if not isinstance(value, torch.Tensor) or not value.is_cpu:
         return value

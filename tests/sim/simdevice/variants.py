@@ -19,6 +19,7 @@ from simdevice.rows import (
     widened,
     with_statistics,
 )
+from simdevice.torch_private import unrecorded
 
 
 def _backwards_sum(rows):
@@ -155,8 +156,8 @@ def _replace_renorm(norm_of, epsilon: float) -> None:
         call.x[used] = rescaled(call.x[used], 0, call.norm_type, call.max_norm)
         return call.x
 
-    replace("renorm renorm_ renorm.out", renorm, when=_plain)
-    replace("embedding_renorm_", embedding_renorm, when=_plain)
+    replace("renorm renorm_ renorm.out", unrecorded(renorm), when=_plain)
+    replace("embedding_renorm_", unrecorded(embedding_renorm), when=_plain)
 
 
 def _plain(call) -> bool:
@@ -189,7 +190,7 @@ def reordered() -> None:
     """Rounds differently from the CPU wherever PyTorch leaves the order of operations open."""
     _replace_renorm(_norms, epsilon=1e-7)
     for overloads, kernel in _REORDERED.items():
-        replace(overloads, kernel, when=_plain)
+        replace(overloads, unrecorded(kernel), when=_plain)
 
 
 def exact_renorm() -> None:
