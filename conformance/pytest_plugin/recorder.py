@@ -27,7 +27,7 @@ from conformance.model import Case, Reason, Result, Run, Status, TestResult, Ver
 from conformance.pytest_plugin.selector_lint import SelectorLint
 from conformance.pytest_plugin.supervised.log import FailedTogether, TestLog
 from conformance.pytest_plugin.supervised.plugin import Collected
-from conformance.system.signals import sigterm_as_interrupt
+from conformance.system.signals import first_interrupt_ignored, sigterm_as_interrupt
 
 _COLOURS = {Verdict.NOT_CONFORMANT: "red", Verdict.INCOMPLETE: "yellow"}
 _NOT_OFFERED = (
@@ -175,7 +175,8 @@ class Recorder:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._run is None:
             return
-        self.certify()
+        with first_interrupt_ignored():
+            self.certify()
         self._report_lacking()
         code = session.exitstatus
         if code == pytest.ExitCode.NO_TESTS_COLLECTED and (self._results or self._run.shard):

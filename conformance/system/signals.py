@@ -1,21 +1,38 @@
-"""Lets a cancelled CI job end as an interrupted one does."""
+"""Lets a run that is cancelled or interrupted end with its report."""
 
 from __future__ import annotations
 
+import itertools
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+
+def sigterm_as_interrupt() -> AbstractContextManager[None]:
+    """Within the block, have SIGTERM raise KeyboardInterrupt. CI systems cancel a job with it."""
+    return _handling(signal.default_int_handler, signal.SIGTERM)
+
+
+def first_interrupt_ignored() -> AbstractContextManager[None]:
+    """Let a short block finish in spite of one Ctrl-C or SIGTERM. A second one interrupts it."""
+    count = itertools.count()
+
+    def handle(*_: object) -> None:
+        if next(count):
+            raise KeyboardInterrupt
+
+    return _handling(handle, signal.SIGINT, signal.SIGTERM)
 
 
 @contextmanager
-def sigterm_as_interrupt() -> Iterator[None]:
-    """Within the block, have SIGTERM raise KeyboardInterrupt. CI systems cancel a job with it."""
+def _handling(handler: Callable[..., object], *signals: signal.Signals) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():  # only that one may set a handler
         yield
         return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    before = {each: signal.signal(each, handler) for each in signals}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for each, earlier in before.items():
+            signal.signal(each, earlier)

@@ -191,3 +191,20 @@ def test_foreign_file_with_one_of_our_names_is_not_replaced(kit):
     (cwd / "certificate.html").write_text("mine")
     run = kit.eager_sim("--conformance-out=.", cwd=cwd)
     assert (run.code, (cwd / "certificate.html").read_text()) == (4, "mine")
+
+
+INTERRUPTS_THE_PAGE = """
+import signal
+from conformance.certificate.rendering.grid import Grid
+
+build = Grid.__init__
+Grid.__init__ = lambda *args: (signal.raise_signal(signal.SIGINT), build(*args))[1]
+"""
+
+
+def test_an_interrupt_after_the_last_case_leaves_a_whole_report(kit):
+    folder = kit.folder()
+    (folder / "conftest.py").write_text(INTERRUPTS_THE_PAGE)
+    run = kit.run("--device=cpu", "totals::special_values[sum-float32-eager]", cwd=folder)
+    assert run.code == 0, run.output
+    assert (run.out / "certificate.html").exists()
