@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 
 from conformance.config.families import family_of
-from conformance.config.family import Batching
+from conformance.config.family import Batching, Duration
 from conformance.model import FLOAT_NAMES, Case
 
 PROGRAMS_IN_A_GRAPH = 8
@@ -19,6 +19,11 @@ def batch_of(case: Case) -> str:
         return case.family
     if batching is Batching.BY_CASE:
         return case.id
+    if batching is Batching.BY_DTYPE and not (
+        case.mode.is_compiled or family.duration is Duration.LONG
+    ):
+        # A backend loads an operator's kernels once in each process, and never frees them.
+        return f"{case.setting}-{case.op}"
     if batching is Batching.BY_PRECISION:
         part = _precision(case.dtype)
     elif batching is Batching.BY_DTYPE and case.mode.is_compiled:

@@ -47,13 +47,17 @@ def _of_scenarios(module: str, area: Area, level: str = "full") -> Family:
 
 def _from_opinfo(module: str, area: Area) -> Family:
     """Describe a family that makes its calls from OpInfo's samples."""
-    options = CheckOptions(opinfo_dtypes=True)
-    return replace(_of_calls(module, area), options=options, duration=Duration.SHORT)
+    return replace(_of_calls(module, area), options=CheckOptions(opinfo_dtypes=True))
 
 
 def _of_altered_calls(family: Family) -> Family:
     """Adapt a family whose calls are invalid, or wrapped in a transform."""
     return replace(family, judges_fallbacks=False, can_shrink=False)
+
+
+def _only_recorded(family: Family, batches: int = 1) -> Family:
+    """Adapt a family that decides nothing. It has few batches, since each may start a process."""
+    return replace(family, is_binding=False, batching=Batching.BY_HASH, batches=batches)
 
 
 def _on_ranks(name: str, ranks: int) -> Family:
@@ -71,20 +75,6 @@ def _of_attention(module: str, cost: int) -> Family:
     """Describe a family whose every case builds kernels of its own."""
     return replace(_of_calls(module, Area.QUANTISED), batching=Batching.BY_CASE, cost=cost)
 
-
-_SLOW_EVEN_WHEN_TINY = frozenset(
-    {
-        "nn.functional.scaled_dot_product_attention",
-        "nn.functional.multi_head_attention_forward",
-        "nn.functional.grid_sample",
-        "grid_sampler_2d",
-        "grid_sampler_3d",
-        "quantile",
-        "nanquantile",
-        "linalg.eig",
-        "linalg.eigvals",
-    }
-)
 
 _GENERATED_PROGRAMS = Family(
     "programs",
@@ -123,12 +113,12 @@ _TABLE = [
     _of_calls("smoke.founding", Area.OPERATORS, "smoke"),
     _of_calls("smoke.everyday", Area.OPERATORS, "smoke"),
     _of_calls("smoke.updates", Area.TRAINING, "smoke"),
-    _core("max_norm"),
+    replace(_core("max_norm"), cost=2),
     _core("welford"),
     _core("extremes"),
     _core("totals"),
     _core("arithmetic"),
-    _core("optimizers", Area.TRAINING),
+    replace(_core("optimizers", Area.TRAINING), cost=3),
     Family("unary", "ops.unary"),
     Family("binary", "ops.binary"),
     Family("reductions", "ops.reductions"),
@@ -137,7 +127,8 @@ _TABLE = [
     Family("sorting", "ops.sorting", cost=8),
     Family("products", "ops.products"),
     Family("windows", "ops.conv_pool", cost=4),
-    Family("attention", "ops.attention", cost=20),  # it builds a plan for each shape, even eagerly
+    # It builds a plan for each shape, even eagerly.
+    Family("attention", "ops.attention", cost=20, duration=Duration.LONG),
     Family("indexing", "ops.indexing"),
     Family("foreach", "ops.foreach"),
     Family("programs", "ops.fusion", area=Area.COMPILER, cost=8),
@@ -145,14 +136,13 @@ _TABLE = [
     replace(_GENERATED_PROGRAMS, name="more_programs", checks=(), level="exhaustive"),
     Family("sundry", "ops.fft_linalg_losses"),
     Family("draws", "ops.random_ops"),
-    Family("opinfo", "ops.opinfo", duration=Duration.SHORT, slow_operators=_SLOW_EVEN_WHEN_TINY),
+    Family("opinfo", "ops.opinfo"),
     Family(
         "meta",
         "compiler.meta",
         area=Area.COMPILER,
         since="0.3.0",
         can_shrink=False,
-        duration=Duration.SHORT,
     ),
     Family(
         "lowerings",
@@ -182,16 +172,16 @@ _TABLE = [
     _of_scenarios("runtime.randomness", Area.RUNTIME),
     _of_scenarios("runtime.saving", Area.RUNTIME),
     _of_scenarios("runtime.aliasing", Area.RUNTIME),
-    replace(_of_scenarios("runtime.habits", Area.RUNTIME), is_binding=False),
+    _only_recorded(_of_scenarios("runtime.habits", Area.RUNTIME)),
     _of_scenarios("training.essentials", Area.TRAINING, "smoke"),
     _of_scenarios("training.autocast", Area.TRAINING),
-    replace(_of_scenarios("training.autocast_lists", Area.TRAINING), is_binding=False),
+    _only_recorded(_of_scenarios("training.autocast_lists", Area.TRAINING)),
     _of_scenarios("training.recomputation", Area.TRAINING),
     replace(_of_calls("training.modules", Area.TRAINING), can_shrink=False),
     replace(_of_calls("training.optim", Area.TRAINING), can_shrink=False),
     _of_altered_calls(_of_calls("errors.mistakes", Area.ERRORS, "smoke")),
     _of_altered_calls(_from_opinfo("errors.refusals", Area.ERRORS)),
-    replace(_of_altered_calls(_from_opinfo("errors.invalid_calls", Area.ERRORS)), is_binding=False),
+    _only_recorded(_of_altered_calls(_from_opinfo("errors.invalid_calls", Area.ERRORS)), batches=4),
     _from_opinfo("ops.empties", Area.OPERATORS),
     _of_calls("ops.overloads", Area.OPERATORS),
     replace(_from_opinfo("ops.optional_dtypes", Area.OPERATORS), name="rare_dtypes"),

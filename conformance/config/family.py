@@ -48,7 +48,7 @@ class Batching(Enum):
     """Says which of a family's cases go to one worker, and share a graph if they are compiled."""
 
     BY_PRECISION = auto()  # four batches: 16-bit floats, wider floats, bytes, and wider integers
-    BY_DTYPE = auto()  # eager cases share no graph, so they go by operator instead
+    BY_DTYPE = auto()  # eager cases share no graph, so they go by operator, across families
     BY_OPERATOR = auto()
     BY_HASH = auto()  # `Family.batches` for each dtype, by a hash of the operator's name
     BY_NUMBER = auto()  # runs of a few cases, by the number that ends the operator's name
@@ -57,10 +57,9 @@ class Batching(Enum):
 
 
 class Duration(Enum):
-    """Says how long a family's eager cases take. With many workers, the short ones start last."""
+    """Says how long a family's eager cases take. With many workers, the usual ones start last."""
 
     FIRST = auto()  # short, but all else stands on them
-    SHORT = auto()
     USUAL = auto()
     LONG = auto()
 
@@ -99,7 +98,6 @@ class Family:
     batches: int = 1  # for Batching.BY_HASH
     cost: int = 1  # of a case, relative to other families'
     duration: Duration = Duration.USUAL
-    slow_operators: frozenset[str] = frozenset()  # those that are slow in a SHORT family
     subject: str = ""  # if its cases' `op` is no operator, the one name that a certificate shows
 
     @property

@@ -58,7 +58,7 @@ class Mode(Word):
     @property
     def cost(self) -> int:
         """How long a case takes in this mode, relative to the others."""
-        return 2 if self.has_symbolic_sizes else 1
+        return 3 if self.is_compiled else 2
 
 
 MODES = tuple(Mode)

@@ -10,7 +10,16 @@ from conformance.config.families import family_of
 from conformance.config.family import Duration
 from conformance.model import MODES, Case
 
-_SLOW_OPERATOR_COST = 20
+# Their eager cases take many times as long as others.
+_SLOW_OPERATORS = {
+    *("nn.functional.scaled_dot_product_attention", "nn.functional.multi_head_attention_forward"),
+    *("nn.functional.grid_sample", "grid_sampler_2d", "grid_sampler_3d"),
+    *("quantile", "nanquantile", "linalg.eig", "linalg.eigvals"),
+    # CUDA compiles these kernels at run time, or makes a plan for each size.
+    *("polygamma", "special.polygamma", "special.erfcx", "special.zeta", "logaddexp"),
+    *("gcd", "lcm", "prod", "masked.prod", "fft.fft", "fft.ifft", "fft.rfft"),
+}
+_SLOW_OPERATOR_COST = 10
 
 
 def quickest_first(cases: Sequence[Case]) -> list[Case]:
@@ -32,21 +41,20 @@ def longest_first(cases: Sequence[Case]) -> list[Case]:
     for case in cases:
         family = family_of(case)
         cost = case.mode.cost * family.cost
-        if case.op in family.slow_operators:
+        if case.op in _SLOW_OPERATORS and not case.mode.is_compiled:
             cost *= _SLOW_OPERATOR_COST
         (sweeps if family.swept_inputs else costs)[batch_of(case)] += cost
     ranks = {
         batch: n for each in (costs, sweeps) for n, (batch, _) in enumerate(each.most_common())
     }
 
-    def position(case: Case) -> tuple[bool, bool, bool, str, int, bool]:
+    def position(case: Case) -> tuple[bool, bool, str, int, bool]:
         family = family_of(case)
         is_long = family.duration is Duration.LONG or family.level == "core"
         is_quick = not (case.mode.is_compiled or is_long)
-        is_short = family.duration is Duration.SHORT and case.op not in family.slow_operators
         is_sweep = family.swept_inputs > 0
         # Switching configurations restarts the worker, so keep each one's batches together.
         within = case.configuration, ranks[batch_of(case)], is_sweep
-        return family.duration is not Duration.FIRST, is_quick, is_quick and is_short, *within
+        return family.duration is not Duration.FIRST, is_quick, *within
 
     return sorted(cases, key=position)

@@ -4,24 +4,27 @@ import itertools
 
 from conformance.checks.catalogue import catalogue
 from conformance.config.batches import batch_of
+from conformance.config.families import family_of
 from conformance.pytest_plugin.ordering import longest_first
 
 
-def test_workers_start_with_the_longest_batches_and_end_with_the_database():
+def test_workers_start_with_the_longest_batches_and_end_with_eager_ones():
     ordered = longest_first(list(catalogue("full")))
     batches = [list(cases) for _, cases in itertools.groupby(ordered, lambda case: batch_of(case))]
     assert len(batches) == len({batch_of(case) for case in ordered})
-    slow = {case.op for case in ordered if "attention" in case.op}
-    quick = [case for case in ordered if case.op in ("sin", "nansum", "matmul", *slow)]
-    from_samples = "meta", "refusals", "invalid_calls", "empties", "derivatives"
-    short = {case for case in quick if case.family in from_samples}
-    short |= {case for case in quick if case.family == "opinfo" and case.op not in slow}
-    kinds = [(case.mode == "eager", case in short) for case in quick]
-    assert kinds == sorted(kinds)
+    usual = [case.mode == "eager" for case in ordered if case.op in ("sin", "nansum", "matmul")]
+    assert usual == sorted(usual)
     compiled = [batch for batch in batches if batch[0].mode == "compiled"]
     assert compiled[0][0].family == "programs"  # few cases, and the slowest kernels
     unary = [len(batch) for batch in compiled if batch[0].family == "unary"]
     assert unary == sorted(unary, reverse=True)
+
+
+def test_one_worker_loads_an_operators_kernels_for_all_families():
+    cases = [case for case in catalogue("full") if case.op == "sin" and case.mode == "eager"]
+    binding = [case for case in cases if family_of(case).is_binding]
+    assert {"unary", "opinfo", "derivatives", "meta", "sparse"} <= {c.family for c in binding}
+    assert len({batch_of(case) for case in binding}) == 1
 
 
 def test_the_core_levels_eager_batches_start_among_the_compiled_ones():

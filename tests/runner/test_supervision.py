@@ -197,8 +197,12 @@ INTERRUPTS_THE_PAGE = """
 import signal
 from conformance.certificate.rendering.grid import Grid
 
-build = Grid.__init__
-Grid.__init__ = lambda *args: (signal.raise_signal(signal.SIGINT), build(*args))[1]
+def interrupted(*args):
+    Grid.__init__ = usual
+    signal.raise_signal(signal.SIGINT)
+    usual(*args)
+
+usual, Grid.__init__ = Grid.__init__, interrupted
 """
 
 
