@@ -49,7 +49,7 @@ class Cell(Counter[str]):
 
     @property
     def caption(self) -> str:
-        return ", ".join(f"{count} {mark.meaning}" for mark, count in self.parts)
+        return ", ".join(f"{count:,} {mark.meaning}" for mark, count in self.parts)
 
 
 def mark_of(result: Result) -> str:

@@ -148,7 +148,7 @@ def read_report(directory: Path) -> Report:
 
 
 def cases(count: int) -> str:
-    """Write a number of cases in words, such as `1 case` or `3 cases`."""
+    """Write a number of cases in words, as `verify` expects it: `1 case`, `2810 cases`."""
     return "1 case" if count == 1 else f"{count} cases"
 
 

@@ -31,7 +31,8 @@ def test_each_area_gets_the_verdict_of_its_own_cases(tmp_path):
         "compiler": "not-conformant",
         "training": "conformant",
     }
-    assert "| compiler | not-conformant |" in (report / "summary.md").read_text().replace("\\", "")
+    summary = (report / "summary.md").read_text().replace("\\", "")
+    assert "| compiler | not-conformant | 1 failed, " in summary
     assert 'id="areas"' in (report / "certificate.html").read_text(encoding="utf-8")
 
 

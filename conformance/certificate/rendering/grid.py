@@ -9,8 +9,15 @@ from typing import NamedTuple
 
 from conformance.certificate.marks import Cell, marked
 from conformance.certificate.model import Report
-from conformance.config.families import subject_of
-from conformance.model import COMMON_DTYPE_NAMES, DTYPE_NAMES, MODES, OPTIONAL_DTYPE_NAMES, Mode
+from conformance.config.families import area_of, subject_of
+from conformance.model import (
+    COMMON_DTYPE_NAMES,
+    DTYPE_NAMES,
+    MODES,
+    OPTIONAL_DTYPE_NAMES,
+    Area,
+    Mode,
+)
 
 _MOST_ROWS = 60  # with more operators, the page collapses those that have no finding
 _FINDINGS = ("failed", "waived", "fallback", "deviation")
@@ -20,6 +27,7 @@ class _Entry(NamedTuple):
     op: str
     dtype: str
     mode: Mode
+    area: Area
     mark: str
 
 
@@ -39,7 +47,8 @@ class Grid:
     @classmethod
     def of(cls, report: Report) -> Grid:
         marks = marked(report.run, report.results)
-        return cls(Counter(_Entry(subject_of(c), c.dtype, c.mode, mark) for c, mark in marks))
+        entries = (_Entry(subject_of(c), c.dtype, c.mode, area_of(c), mark) for c, mark in marks)
+        return cls(Counter(entries))
 
     def tables(self) -> tuple[Grid, Grid]:
         """Split it into the common dtypes and the optional ones, which a page has no width for."""

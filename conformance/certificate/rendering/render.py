@@ -22,7 +22,6 @@ from conformance.certificate.rendering.failures import failures
 from conformance.certificate.rendering.grid import Grid
 from conformance.certificate.supervised import summary
 from conformance.certificate.text import markdown, short_list, shortened, without_control_codes
-from conformance.certificate.verdict import cases
 from conformance.config.conventions import CONVENTIONS
 from conformance.model import MODES
 
@@ -46,7 +45,7 @@ def _environment(autoescape: bool, finalize: Callable[[Any], Any]) -> jinja2.Env
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        cases=cases, short_list=short_list, shortened=shortened, px="{:.1f}".format
+        cases=wording.cases, short_list=short_list, shortened=shortened, px="{:.1f}".format
     )
     environment.filters.update(by_dtype=by_dtype, by_reason=by_reason, dtype_tables=dtype_tables)
     environment.tests["web_address"] = lambda text: re.fullmatch(r"https?://\S+", text or "")

@@ -13,7 +13,6 @@ from conformance.certificate.model import (
     Measurement,
 )
 from conformance.certificate.networks import answer
-from conformance.certificate.verdict import cases
 from conformance.config.capabilities import CAPABILITIES
 from conformance.config.conventions import CONVENTIONS
 from conformance.model import Verdict, levels_within
@@ -64,6 +63,11 @@ _REFERENCES = {
     "form": "only a dtype and a shape",
     "expectations": "what the check itself expects of the runtime",
 }
+
+
+def cases(count: int) -> str:
+    """Write a number of cases for a reader, such as `1 case` or `2,810 cases`."""
+    return "1 case" if count == 1 else f"{count:,} cases"
 
 
 def device(certificate: Certificate) -> str:
