@@ -179,6 +179,8 @@ def test_every_rule_of_a_shipped_profile_selects_a_case(name):
         wanted = SpecifierSet(selector.when.torch)
         if any(s.operator == ">=" and Version(s.version) > TORCH for s in wanted):
             continue  # it may name an operator that this torch does not have yet
+        if TORCH.release[:2] > (2, 13) and not wanted.contains(TORCH, prereleases=True):
+            continue  # or one that a torch newer than CI's has removed
         # The dtypes of an operator depend on the build of torch too, so any device type counts.
         higher = (case for kind in DEVICE_TYPES for case in open_level("exhaustive", kind))
         assert any(map(selector.selects, itertools.chain(CASES, higher))), selector

@@ -19,6 +19,7 @@ from conformance.config.profile import Profile, load_profile
 from conformance.devices import fingerprint
 from conformance.devices.builds import builds
 from conformance.devices.device import open_device
+from conformance.devices.torch_version import torch_is_at_least
 
 ONE_CASE = "-k", "max_norm and epsilon and renorm and float32 and eager"
 LAZY = "imports: torch._lazy.ts_backend\nsetup: torch._lazy.ts_backend:init\n"
@@ -51,6 +52,8 @@ def test_a_run_records_its_capabilities_and_is_not_resumed_on_another_build(kit)
     refused = "streams events event_timing memory_statistics graph_capture generators dlpack"
     lacking = {"pinned_memory", "sparse", "sparse_compressed", *refused.split(), *OF_DISTRIBUTED}
     lacking |= {name for name in CAPABILITIES if "attention" in name}
+    if torch_is_at_least(2, 16):  # which lets flex_attention run on any PrivateUse1 device
+        lacking -= {"flex_attention", "flex_attention_backward"}
     assert environment["capabilities"] == {name: name not in lacking for name in CAPABILITIES}
     assert list(environment["builds"]) == ["acme", "simdevice", "torch"]
     assert (environment["devices"], environment["torch_commit"]) == (1, torch.version.git_version)

@@ -208,7 +208,7 @@ def test_the_script_of_a_second_defect_is_not_about_the_known_one(kit):
 
 
 def test_without_the_skiplists_nothing_is_waived_or_inherited(kit):
-    run = kit.eager_sim(FUSED_SGD, "--conformance-no-skiplist")
+    run = kit.eager_sim(HARDSWISH, "--conformance-level=full", "--conformance-no-skiplist")
     assert (run.code, run.results[0]["excuse"], run.results[0]["defects"]) == (1, None, [])
 
 
