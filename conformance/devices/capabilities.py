@@ -10,7 +10,6 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from packaging.version import Version
 
 from conformance.config.capabilities import CAPABILITIES
 from conformance.config.profile import Profile
@@ -19,6 +18,7 @@ from conformance.devices.adapter import attempt
 from conformance.devices.distributed import absent_capabilities
 from conformance.devices.product_support import IS_OFFERED
 from conformance.devices.runtime import allocators, graph_class, is_accelerator, module_of
+from conformance.devices.torch_version import torch_is_at_least
 from conformance.model import OPTIONAL_DTYPE_NAMES
 
 
@@ -67,7 +67,7 @@ def _has_no_dtype(name: str, _: torch.Tensor) -> bool:
 
 def _has_no_sparse_layout(layouts: str, operator: str, tensor: torch.Tensor) -> bool:
     # Earlier releases of torch-xpu-ops store sparse tensors, but lack some of their products.
-    is_partial = tensor.device.type == "xpu" and Version(torch.__version__).release < (2, 13)
+    is_partial = tensor.device.type == "xpu" and not torch_is_at_least(2, 13)
     return is_partial or torch_private.lacks_sparse_kernel(layouts, operator, tensor)
 
 

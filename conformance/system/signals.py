@@ -1,4 +1,4 @@
-"""Lets a run that is cancelled or interrupted end with its report."""
+"""Handles signals within a block, so that a cancelled or interrupted run ends with its report."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 def sigterm_as_interrupt() -> AbstractContextManager[None]:
     """Within the block, have SIGTERM raise KeyboardInterrupt. CI systems cancel a job with it."""
-    return _handling(signal.default_int_handler, signal.SIGTERM)
+    return handling_signals(signal.default_int_handler, signal.SIGTERM)
 
 
 def first_interrupt_ignored() -> AbstractContextManager[None]:
@@ -22,11 +22,12 @@ def first_interrupt_ignored() -> AbstractContextManager[None]:
         if next(count):
             raise KeyboardInterrupt
 
-    return _handling(handle, signal.SIGINT, signal.SIGTERM)
+    return handling_signals(handle, signal.SIGINT, signal.SIGTERM)
 
 
 @contextmanager
-def _handling(handler: Callable[..., object], *signals: signal.Signals) -> Iterator[None]:
+def handling_signals(handler: Callable[..., object], *signals: signal.Signals) -> Iterator[None]:
+    """Within the block, have `handler` take these signals."""
     if threading.current_thread() is not threading.main_thread():  # only that one may set a handler
         yield
         return

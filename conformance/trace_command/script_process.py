@@ -6,11 +6,12 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from conformance.config.errors import ConfigError
+from conformance.system.signals import handling_signals
 from conformance.tracing.request import TraceRequest
 
 # `python -c` puts the working directory on the path, where a user's file could hide a library.
@@ -59,20 +60,14 @@ def shell_code(code: int) -> int:
     return _SIGNAL_OFFSET - code if code < 0 else code
 
 
-@contextmanager
-def _passing_on_signals(process: subprocess.Popen[bytes]) -> Iterator[None]:
+def _passing_on_signals(process: subprocess.Popen[bytes]) -> AbstractContextManager[None]:
     def pass_on(number: int, _: object) -> None:
         # A terminal sends Ctrl-C to both processes, and a second one would cut a clean-up short.
         if number != signal.SIGINT or not _is_in_the_foreground():
             process.send_signal(number)
 
     numbers = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
-    before = {number: signal.signal(number, pass_on) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    return handling_signals(pass_on, *numbers)
 
 
 def _is_in_the_foreground() -> bool:
