@@ -20,6 +20,7 @@ from conformance.worker.protocol import WorkerLostError
 
 BROKEN = "{schema: 1, name: cpu, extends: cpu, device_type: cpu, setup: 'broken_collectives:start'"
 LOSSES = "raises_on_one_rank", "crashes", "hangs"
+TESTED_APART = *LOSSES, "stops_after_a_refusal", "has_no_product", "sums_unsigned_rightly"
 FAMILIES = "one_rank", "two_ranks", "three_ranks", "all_ranks"
 FULL = "--conformance-level=full"
 
@@ -55,9 +56,7 @@ def bench(tmp_path_factory):
     worker.stop()
 
 
-@pytest.mark.parametrize(
-    "fault", [n for n in FAULTS if n not in (*LOSSES, "stops_after_a_refusal", "has_no_product")]
-)
+@pytest.mark.parametrize("fault", [name for name in FAULTS if name not in TESTED_APART])
 def test_a_case_passes_gloo_and_catches_its_fault(bench, fault):
     _, run = bench
     correct = run(fault, is_planted=False)
@@ -67,6 +66,12 @@ def test_a_case_passes_gloo_and_catches_its_fault(bench, fault):
     assert (broken.status, broken.symptom.kind) == ("fail", "value"), broken.message
     assert len(before) == 2
     assert ranks() == before
+
+
+def test_a_backend_that_takes_the_unsigned_dtypes_passes_more_calls_than_gloo(bench):
+    gloo, wider = (bench[1]("sums_unsigned_rightly", is_planted) for is_planted in (False, True))
+    assert wider.status == "pass", wider.message
+    assert sum(gloo.dropped.values()) - sum(wider.dropped.values()) == 3
 
 
 def test_ranks_talk_over_loopback_only(bench):

@@ -76,6 +76,30 @@ def ignores_int16(real, x, *args, **kwargs):
     return None if x.dtype is torch.int16 else real(x, *args, **kwargs)
 
 
+@fault("broadcast", "optional_dtypes", "uint8")
+def ignores_e8m0(real, x, *args, **kwargs):
+    return None if x.dtype is torch.float8_e8m0fnu else real(x, *args, **kwargs)
+
+
+@fault("all_reduce", "optional_dtypes", "uint8")
+def sums_uint64_as_float64(real, x, *args, **kwargs):
+    through = torch.float64 if x.dtype is torch.uint64 else torch.int64
+    return _sum_unsigned(through, real, x, *args, **kwargs)
+
+
+@fault("all_reduce", "optional_dtypes", "uint8")
+def sums_unsigned_rightly(real, x, *args, **kwargs):
+    return _sum_unsigned(torch.int64, real, x, *args, **kwargs)
+
+
+def _sum_unsigned(through, real, x, *args, **kwargs):
+    if x.dtype not in (torch.uint16, torch.uint32, torch.uint64):
+        return real(x, *args, **kwargs)
+    real(total := x.to(through), *args, **kwargs)
+    x.copy_(total)
+    return None
+
+
 @fault("all_reduce", "rounds")
 def sends_bfloat16(real, x, *args):
     real(x.copy_(x.bfloat16()), *args)

@@ -80,13 +80,15 @@ def complex_numbers(test: Rank) -> None:
 
 @on_ranks(EVERY, basis="a call that is accepted must be right", dtypes=[UINT8])
 def optional_dtypes(test: Rank) -> None:
-    """int16, complex numbers and 8-bit floats are right, as bytes are, unless they are refused."""
+    """The rarer integers, complex numbers and 8-bit floats are right, unless they are refused."""
     attempt(Exchange(test, 1031))
-    names = ["complex64", "complex128"]
-    if "reduce" not in test.op:
-        names += ["float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"]
-    for name in [*names, "int16"]:  # the likeliest refusals come last, since one may end the case
-        if name not in test.lacks:
+    # The likeliest refusals come last, since one may end the case.
+    for name in (
+        *("complex64", "complex128", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz"),
+        *("float8_e5m2fnuz", "int16", "uint16", "uint32", "uint64", "float8_e8m0fnu"),
+    ):
+        has_no_sum = name.startswith("float8") and "reduce" in test.op
+        if not (has_no_sum or name in test.lacks):
             attempt(Exchange(test, 1031, dtype=getattr(torch, name)), may_refuse=True)
 
 

@@ -37,6 +37,7 @@ def exact_operand(
     if dtype is torch.bool:
         return random_bits(length, dtype, generator)
     largest = int(2 / torch.finfo(dtype).eps) if dtype.is_floating_point else torch.iinfo(dtype).max
+    largest = min(largest, 2**63 - 1)  # torch draws int64
     if reduction == "SUM":
         largest //= size
     if reduction == "PRODUCT":
@@ -59,7 +60,10 @@ def reduced(operands: list[torch.Tensor], reduction: str) -> torch.Tensor:
         "BOR": torch.bitwise_or,
         "BXOR": torch.bitwise_xor,
     }
-    return functools.reduce(combine[reduction], operands)
+    dtype = operands[0].dtype
+    if dtype in (torch.uint16, torch.uint32, torch.uint64):  # the CPU has no arithmetic for these
+        operands = [operand.long() for operand in operands]
+    return functools.reduce(combine[reduction], operands).to(dtype)
 
 
 def rounding_bound(magnitude: torch.Tensor, roundings: int, dtype: torch.dtype) -> torch.Tensor:
