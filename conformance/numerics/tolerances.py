@@ -51,6 +51,7 @@ class Evidence:
     fp64_result: Array  # the reference
     cpu_result: Array  # in the tested dtype
     perturbed: Callable[[], Sequence[Array]]  # float64 results for inputs off by one rounding
+    may_overflow: bool = False  # whether an intermediate may be infinite in a correct result
 
 
 Bound = Callable[[Evidence], Expected]
@@ -207,9 +208,11 @@ def _widened(evidence: Evidence, reduce: Reduce, floor: Array, size: Array, trus
             reduce(np.abs(cpu_result - fp64_result)), cpu_error_cap
         )
     expected = Expected(evidence.dtype, fp64_result, _where_finite(evidence, error))
-    # Also accept the CPU's result where a 16-bit intermediate overflowed there, or where the
-    # reference is not finite: an input may hit a pole in one dtype and not in the other.
-    accepts_cpu_result = ~np.isfinite(fp64_result) | (is_16_bit & ~np.isfinite(cpu_result))
+    # Also accept the CPU's result where an intermediate overflowed there, or where the reference
+    # is not finite: an input may hit a pole in one dtype and not in the other.
+    is_out_of_range = is_16_bit & ~np.isfinite(evidence.dtype.round(fp64_result))
+    has_overflowed = (evidence.may_overflow | is_out_of_range) & ~np.isfinite(cpu_result)
+    accepts_cpu_result = has_overflowed | ~np.isfinite(fp64_result)
     return expected.or_else(exactly(cpu_result, evidence.dtype), where=accepts_cpu_result)
 
 

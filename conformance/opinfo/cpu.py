@@ -29,7 +29,7 @@ _CPU = torch.device("cpu")
 _NEEDS_DATA = re.compile("^NotImplementedError|meta|data.dependent", re.IGNORECASE)
 _SINGLE = {dtype: dtype.accumulator for dtype in (FLOAT16, BFLOAT16, COMPLEX32)}
 _DOUBLE = {dtype: dtype.double for dtype in DTYPES.values()}
-# These kernels give infinities and NaN for any input, which a bound would take for an overflow.
+# These kernels give infinities and NaN for any input, which in float16 would pass for an overflow.
 _USELESS_IN_16_BITS = ("matrix_exp",)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from conformance.devices.call import Output
 from conformance.numerics import tolerances
-from conformance.numerics.dtypes import DTYPES, FLOAT64, Array, DType
+from conformance.numerics.dtypes import DTYPES, FLOAT16, FLOAT64, Array, DType
 from conformance.numerics.expected import Anything, Expected
 from conformance.numerics.layouts import CHANNELS_LAST, DENSE, EXPANDED, STEP_SLICED, TRANSPOSED
 from conformance.numerics.operand import Operand
@@ -114,6 +114,7 @@ class Oracle:
                     fp64_outputs[n].values,
                     cpu_outputs[n].values,
                     partial(perturbed_values, n),
+                    may_overflow=FLOAT16 in inexact,  # bfloat16 has the range of float32
                 )
             )
             for n, dtype in enumerate(dtypes)

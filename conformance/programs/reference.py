@@ -67,12 +67,15 @@ class Reference:
     def expected(self, observable: Observable, dtype: str = "") -> Expected:
         """Return what is expected of an observable, by default in the dtype that the CPU gives."""
         key, own = observable.expression, self.on_the_cpu(observable)
+        precision = observable.precision or FLOAT64
         evidence = tolerances.Evidence(
             DTYPES[dtype or own.dtype],
-            observable.precision or FLOAT64,
+            precision,
             self._wide[key].values,
             own.values,
             lambda: [run[key] for run in self._disturbed],
+            # In bfloat16 too, since one line's rounding can put the next one on a pole.
+            may_overflow=precision.accumulator is not precision,
         )
         return tolerances.derived(evidence) if observable.precision else tolerances.exact(evidence)
 

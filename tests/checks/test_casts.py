@@ -13,7 +13,7 @@ from conformance.execution.sample_source import source_of
 from conformance.judging.rules import Rules
 from conformance.model import Case, Result
 from conformance.numerics import tolerances
-from conformance.numerics.dtypes import BFLOAT16, COMPLEX32
+from conformance.numerics.dtypes import COMPLEX32
 from conformance.numerics.operand import Operand
 from conformance.opinfo.oracle import by_oracle
 from conformance.probe.conventions import declarations
@@ -148,11 +148,3 @@ def test_a_device_without_complex32_gets_no_call_that_gives_it(case_id, lacks):
     case = Case.parse(case_id)
     lack = Rules(device, case).lacking(next(source_of(case).samples(case)))
     assert (lack and lack.name) == lacks
-
-
-def test_the_cpus_infinities_in_a_16_bit_matrix_exp_are_no_reference():
-    x = Operand.of([[1, 2], [3, 4]], BFLOAT16)
-    op = by_oracle(Operator("matrix_exp", torch.matrix_exp, torch.matrix_exp))
-    (expected,) = op(x).expectation()
-    assert not expected.compare(BFLOAT16.round([[51.97, 74.74], [112.1, 164.07]])).wrong
-    assert expected.compare(BFLOAT16.round([[np.inf, -np.inf], [-np.inf, np.inf]])).wrong == 4

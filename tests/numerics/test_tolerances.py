@@ -3,6 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,7 +13,9 @@ from conformance.numerics.expected import Expected
 from conformance.numerics.operand import Operand
 from conformance.numerics.references.functions import UNARY
 from conformance.numerics.tolerances import Evidence
+from conformance.opinfo.oracle import by_oracle
 from conformance.samples import values
+from conformance.samples.sample import Operator
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -62,6 +65,30 @@ def test_the_cpus_result_cannot_excuse_its_own_gross_error(numbers, dtype):
     expected = tolerances.normwise(evidence(true, true * 1.01, dtype))
     assert not expected.compare(dtype.round(true * (1 + dtype.real.eps))).wrong
     assert expected.compare(dtype.round(true * 1.01)).wrong
+
+
+@pytest.mark.parametrize(("dtype", "is_accepted"), [(FLOAT16, True), (BFLOAT16, False)], ids=str)
+def test_the_cpus_infinity_is_taken_for_an_overflow_only_in_float16(dtype, is_accepted):
+    def halve(x):
+        return x / 2 if x.dtype is torch.float64 else x * torch.inf
+
+    (expected,) = by_oracle(Operator("halve", halve, halve))(Operand.of([3], dtype)).expectation()
+    assert not expected.compare(dtype.round([1.5])).wrong
+    assert expected.compare(dtype.round([np.inf])).wrong == (not is_accepted)
+
+
+def test_the_cpus_nan_is_accepted_where_the_result_overflows_bfloat16():
+    true, nans = np.array([1e39, 1e38]), np.float32([np.nan, np.nan])
+    expected = tolerances.elementwise(evidence(true, nans, BFLOAT16))
+    assert expected.final.accepts(nans).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("dtype", [FLOAT16, BFLOAT16], ids=str)
+def test_the_cpus_infinities_in_a_16_bit_matrix_exp_are_no_reference(dtype):
+    op = by_oracle(Operator("matrix_exp", torch.matrix_exp, torch.matrix_exp))
+    (expected,) = op(Operand.of([[1, 2], [3, 4]], dtype)).expectation()
+    assert not expected.compare(dtype.round([[51.97, 74.74], [112.1, 164.07]])).wrong
+    assert expected.compare(dtype.round([[np.inf, -np.inf], [-np.inf, np.inf]])).wrong == 4
 
 
 def test_an_ill_conditioned_call_gets_room_and_a_steady_one_does_not():
