@@ -110,6 +110,19 @@ def tracing() -> Iterator[Trace]:
     trace.update((node["id"], _event(node)) for node in sorted(nodes, key=lambda n: n["id"]))
 
 
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Leave PyTorch's observer off in this block, so that each trace in it is empty.
+
+    The observer may crash once it has met a tensor without strides: a CSR or a nested one.
+    """
+    _open.append({})
+    try:
+        yield
+    finally:
+        _open.pop()
+
+
 def _quietly(switch: Callable[[], None]) -> None:
     """Call `switch` with stderr silenced, or the observer's logs would bury a crash's output."""
     with open(os.devnull, "wb") as nowhere, os.fdopen(os.dup(2), "wb") as stderr:

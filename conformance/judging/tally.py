@@ -56,7 +56,7 @@ class Tally:
     excused: Conclusion | None = None  # the first failure that known defects account for
     places: dict[str, str] = field(default_factory=dict)  # where work went, with the evidence
     was_watched: bool = True  # False if a call may have fallen back unseen
-    was_traced: bool = False  # whether the profiler and the fallback counter watch its calls
+    was_traced: bool = False  # whether the profiler or the fallback counter watches its calls
     has_own_expectations: bool = False  # whether its check compares values without a reference
     graphs: int | None = None
     sweep: Sweep | None = None

@@ -11,9 +11,10 @@ from conformance.devices import torch_private
 # Each key is a space-separated list of globs, and the first match wins.
 _LEFT_OUT = {
     "*semi_structured* _cslt_*": "The kit has no semi-structured sparse tensors.",
+    "_to_sparse* _convert_indices_*": "The family `sparse` checks it, and is not traced.",
     "sspaddmm.out": "Its kernel for dense tensors only raises an error.",
     "_validate_compressed_sparse_indices": "The kit checks a sparse tensor's indices on the CPU.",
-    "_nested_* *jagged*": "The kit has no nested tensors.",
+    "_nested_* *jagged*": "Only nn.Transformer makes nested tensors, and it is not traced then.",
     "quantize_per_* dequantize.self _make_per_*_quantized_tensor": (
         "The kit has no quantised tensors."
     ),

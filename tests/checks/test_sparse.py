@@ -98,6 +98,14 @@ def test_a_fault_is_caught(faulty, only_coo, case):
     assert CAUGHT[case] in result_of(faulty, case)["message"]
 
 
+def test_the_profiler_that_crashes_on_sparse_and_nested_tensors_watches_only_dense_cases(kit):
+    sparse, dense = "sparse::gradients[neg-float32-eager]", "opinfo::samples[neg-float32-eager]"
+    cases = sparse, "modules::evaluation[nn.Transformer-float32-eager]", dense
+    run = run_on_the_cpu(kit, "--conformance-kernels", *cases, wrong=False)
+    assert (run.code, run.statuses[sparse]) == (0, "pass"), run.output
+    assert [case for case in cases if result_of(run, case)["kernels"]] == [dense]
+
+
 def test_a_script_shows_the_broken_invariant(faulty):
     assert_script_shows_the_fault(faulty, "sparse::patterns[unsqueeze-int64-eager]")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +12,7 @@ from conformance.checks.kinds.explanation import explain_samples
 from conformance.config.family import CheckOptions
 from conformance.config.script_request import ScriptRequest
 from conformance.devices.call import Call
+from conformance.devices.execution_trace import untraced
 from conformance.execution.blame import blamed
 from conformance.execution.check import Explanation, GraphSharing, family_for, register
 from conformance.execution.compiled import run_in_one_graph
@@ -38,6 +40,7 @@ class SampleCheck(SampleSource):
     modes: Sequence[Mode]
     sharing: GraphSharing | Callable[[Case], GraphSharing]
     only: Callable[[Case], bool]
+    profiled: Callable[[Case], bool] = lambda _: True
 
     def cases(self) -> Iterator[Case]:
         for op in self.ops:
@@ -51,9 +54,12 @@ class SampleCheck(SampleSource):
 
     def run(self, cases: Sequence[Case], context: Context) -> list[Judge]:
         run = run_in_one_graph if cases[0].mode.is_compiled else self._run_eagerly
-        judges = run(cases, context)
+        is_profiled = all(map(self.profiled, cases))
+        with nullcontext() if is_profiled else untraced():
+            judges = run(cases, context)
+        is_counted = "counter" in context.device.environment.fallback_observers
         for judge in judges:
-            judge.tally.was_traced = True  # as the call of every sample is
+            judge.tally.was_traced = is_profiled or is_counted
         return judges
 
     def _run_eagerly(self, cases: Sequence[Case], context: Context) -> list[Judge]:
@@ -93,6 +99,7 @@ def check(
     sharing: GraphSharing | Callable[[Case], GraphSharing] = GraphSharing.BATCH,
     backward: bool = False,
     only: Callable[[Case], bool] = lambda _: True,
+    profiled: Callable[[Case], bool] = lambda _: True,
     options: CheckOptions | None = None,
     family: str = "",
     kind: type[SampleCheck] = SampleCheck,
@@ -106,6 +113,7 @@ def check(
     other cases. `sharing` says which cases may be compiled into one graph. `basis` names the source
     of the claim. `options` replaces the family's. `family` is for a template that serves several
     families, and is otherwise that of the body's module. `kind` is the class of the check.
+    `profiled` must be false for a case with sparse or nested tensors, which crash the profiler.
     """
 
     def decorate(body: Body) -> Body:
@@ -121,6 +129,7 @@ def check(
                 sharing=sharing,
                 backward=backward,
                 only=only,
+                profiled=profiled,
                 options=options or own.options,
             )
         )

@@ -72,7 +72,8 @@ def _for_each(
         body.__name__, body.__doc__ = make_calls.__name__, make_calls.__doc__
         ops = [function.operator() for function in by_name.values()]
         register = partial(check, modes=EAGER, basis=_BASIS, options=options, kind=SparseCheck)
-        return register(*ops, dtypes=dtypes or WITH_COMPLEX)(body)
+        # Not even COO is profiled, since a kernel may convert it to CSR.
+        return register(*ops, dtypes=dtypes or WITH_COMPLEX, profiled=lambda _: False)(body)
 
     return decorate
 

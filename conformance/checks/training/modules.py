@@ -100,7 +100,8 @@ def training(op: Operator, data: InputGenerator) -> Samples:
     return (sample for _, sample in calls(op, data, training=True))
 
 
-@check(*OUTPUTS.values(), modes=EAGER)
+# The transformer's fast path makes nested tensors.
+@check(*OUTPUTS.values(), modes=EAGER, profiled=lambda case: case.op != "nn.Transformer")
 def evaluation(op: Operator, data: InputGenerator) -> Samples:
     """In evaluation mode under no_grad, a module gives the right outputs and keeps its buffers.
 
