@@ -8,7 +8,7 @@ defects:
   - name: compiled-8-bit-division-crashes
     when: {backend: [inductor, ipex], torch: "<2.11"}
   - name: conv-transpose-bfloat16-weight-gradient
-    when: {cpu_capability: AVX512, torch: ">=2.13"}
+    when: {cpu_capability: AVX512}
   - {name: gloo-aborts-on-a-stack, when: {torch: "<2.11"}}
   - {name: pdist-gradient-of-no-rows-crashes}
   - {name: attention-with-no-heads-crashes, when: {torch: "<2.13"}}

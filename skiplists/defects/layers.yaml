@@ -131,6 +131,54 @@ defects:
     right: -6.0
     raises: "RuntimeError: grad_input must be contiguous"
 
+  - name: layer-norm-saves-its-mean-in-16-bits
+    reason: Layer norm rounds the mean that it saves, which spoils the gradient of values close together.
+    seen: the CPU, with 2.8 to 2.16
+    scope: &close-together
+      op: [nn.functional.layer_norm, native_layer_norm]
+      dtype: [float16, bfloat16]
+      mode: eager
+      calls: gradient
+      if: abs(x).max() > 8 * ptp(x) > 0
+      where: (output == 0) & isfinite(got)
+    witness: |
+      x = torch.tensor([[256.0, 258.0]], dtype=torch.bfloat16, requires_grad=True)
+      F.layer_norm(x, [2])[0, 0].backward()
+      answer = x.grad[0, 0].float().round(decimals=1)
+    right: 0.0
+    wrong: 0.5
+
+  - name: batch-norm-saves-its-mean-in-16-bits
+    reason: Batch norm rounds the mean that it saves, which spoils the gradient of values close together.
+    seen: the CPU, with 2.8 to 2.16
+    scope:
+      <<: *close-together
+      op: [nn.functional.batch_norm, native_batch_norm]
+      if: abs(x).max() > 8 * ptp(x) > 0 and (kwargs.get("training") or args[5] is True)
+    witness: |
+      x = torch.tensor([[256.0], [258.0]], dtype=torch.bfloat16, requires_grad=True)
+      F.batch_norm(x, None, None, torch.ones(1).bfloat16(), training=True).sum().backward()
+      answer = x.grad[1, 0]
+    right: 0.0
+    wrong: -0.70703125
+
+  - name: grid-sample-locates-in-16-bits
+    reason: grid_sample works out its coordinates in the 16-bit type, and so picks a neighbour of the nearest value.
+    seen: the CPU, with 2.8 to 2.16
+    scope:
+      op: nn.functional.grid_sample
+      dtype: [float16, bfloat16]
+      mode: eager
+      if: kwargs.get("mode") == "nearest"
+      where: (isin(got, x) | (got == 0)) & (mean(got != right) < 0.1)
+    witness: |
+      x = torch.arange(1024).remainder(4).bfloat16().view(1, 1, 1, 1, -1)
+      grid = torch.tensor([3 / 1024, 0, 0]).bfloat16().view(1, 1, 1, 1, 3)
+      calls = (x, grid), (x[0], grid[0, ..., :2])
+      answer = [F.grid_sample(*call, "nearest", align_corners=False).sum() for call in calls]
+    right: [1.0, 1.0]
+    wrong: [0.0, 0.0]
+
   - name: layer-norm-gradient-sums-in-16-bits
     reason: Each thread adds up the gradients of layer norm's weight and bias in the 16-bit type.
     seen: the CPU, under `conformance trace`
@@ -208,6 +256,31 @@ defects:
     right: 72
     raises: 'RuntimeError: <= std::numeric_limits<integer_t>::max'
 
+  - name: adaptive-max-pool-rounds-its-indices
+    reason: Adaptive max pooling keeps its indices in the 16-bit type of the values.
+    issue: https://github.com/pytorch/pytorch/pull/159936
+    seen: the CPU, with 2.8 and 2.9
+    scope:
+      - &rounded-index
+        op: [nn.functional.adaptive_max_pool1d, nn.functional.adaptive_max_pool2d]
+        dtype: [float16, bfloat16]
+        mode: eager
+        if: >-
+          (x.shape[-1] if "1d" in function else prod(x.shape[-2:]))
+          > (256 if operands[0].dtype.name == "bfloat16" else 2048)
+        where: output == 1
+      - {<<: *rounded-index, calls: gradient, where: output == 0}
+      - <<: *rounded-index
+        where: ""
+        shows: exception
+        raises: "RuntimeError: index .* is out of bounds"
+    witness: |
+      x = torch.zeros(1, 1, 300, dtype=torch.bfloat16)
+      x[..., 257] = 1
+      answer = F.adaptive_max_pool1d(x, 1, return_indices=True)[1].sum()
+    right: 257
+    wrong: 256
+
   - name: max-pool3d-gradient-refuses-strides
     reason: Without a batch, max_pool3d's gradient refuses an upstream gradient that looks channels-last.
     seen: the CPU
@@ -241,7 +314,7 @@ defects:
 
   - name: conv-transpose-bfloat16-weight-gradient
     reason: With AVX-512, a dilated transposed convolution in channels-last groups has a wrong weight gradient.
-    seen: CPUs with AVX-512, from 2.13
+    seen: CPUs with AVX-512, with 2.8 to 2.16
     notes: It happens in oneDNN, and the wrong values can differ from run to run.
     scope:
       op: [nn.functional.conv_transpose2d, nn.functional.conv_transpose3d]

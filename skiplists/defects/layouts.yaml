@@ -189,7 +189,9 @@ defects:
   - name: mkl-fft-refuses-expanded-input
     reason: With MKL, a Fourier transform raises if its batch has the stride 0.
     seen: the CPU, with 2.8
-    scope: {op: fft.*, calls: strided-grad-output, shows: exception}
+    scope:
+      - {op: [fft.*, stft], calls: strided-grad-output, shows: exception}
+      - {op: fft.*, calls: strided-input, shows: exception}
     witness: |
       answer = torch.fft.rfft(torch.ones(1, 4).expand(2, 4)).real.sum()
     right: 8.0

@@ -189,7 +189,7 @@ defects:
         op: view_copy
         calls: strided-input
         shows: form
-        detail: "raises ValueError: Cannot view a tensor"
+        detail: "raises (ValueError: Cannot view a tensor|RuntimeError: view size is not compatible)"
     witness: |
       answer = torch.compile(lambda x: torch.view_copy(x, (6,)))(torch.ones(3, 2).T).sum()
     right: 6.0

@@ -182,3 +182,71 @@ defects:
           answer = torch.fft.fftn(x).stride() == real.stride()
     right: "True"
     wrong: "False"
+
+  - name: fake-real-fft-is-contiguous
+    reason: The fake kernel of a real tensor's FFT gives a contiguous result, and MKL's puts the transformed axis last.
+    seen: the CPU, with 2.8 to 2.11
+    scope:
+      op: [fft.*, stft]
+      check: [meta.*, lowerings.*, more_lowerings.*]
+      if: not iscomplexobj(x)
+      shows: strides
+    witness: |
+      x = torch.ones(5, 6, 7)
+      real = torch.fft.fft(x, dim=1)
+      with torch._subclasses.FakeTensorMode() as mode:
+          answer = torch.fft.fft(mode.from_tensor(x), dim=1).stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-conv1d-strides
+    reason: The fake kernel of a convolution in one dimension does not keep the channels last.
+    seen: the CPU, with 2.8 and 2.9
+    scope: {<<: *permuted, op: [nn.functional.conv1d, nn.functional.conv_transpose1d]}
+    witness: |
+      x = torch.ones(2, 3, 4).mT
+      real = F.conv1d(x, x, padding=1)
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = F.conv1d(x, x, padding=1).stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-eig-strides
+    reason: The fake kernel of eig stores the vectors by rows, and the real one by columns.
+    seen: the CPU, with 2.8 and 2.9
+    scope: {op: linalg.eig, check: [meta.*, lowerings.*, more_lowerings.*], shows: strides}
+    witness: |
+      x = torch.eye(3)
+      real = torch.linalg.eig(x)[1]
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = torch.linalg.eig(x)[1].stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-stack-strides
+    reason: The fake kernel of stack keeps the channels last, and the real one does not.
+    seen: the CPU, with 2.8 and 2.9
+    scope: {<<: *permuted, op: stack}
+    witness: |
+      x = torch.ones(1, 1, 4, 2).permute(0, 3, 1, 2)
+      real = torch.stack([x, x], -1)
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = torch.stack([x, x], -1).stride() == real.stride()
+    right: "True"
+    wrong: "False"
+
+  - name: fake-complex-strides
+    reason: The fake kernels of complex and polar give a contiguous result, and the real ones follow their operands.
+    seen: the CPU, with 2.8
+    scope: {<<: *permuted, op: [complex, polar]}
+    witness: |
+      x = torch.ones(3, 2).T
+      real = torch.complex(x, x)
+      with torch._subclasses.FakeTensorMode() as mode:
+          x = mode.from_tensor(x)
+          answer = torch.complex(x, x).stride() == real.stride()
+    right: "True"
+    wrong: "False"

@@ -19,6 +19,7 @@ from conformance.config.settings import WorkerSettings
 from conformance.config.shipped import shipped
 from conformance.config.skiplist import read_listed_defects, read_skiplist
 from conformance.devices.call import Outcome, Output
+from conformance.devices.torch_version import torch_is_at_least
 from conformance.execution.sample_source import source_of
 from conformance.judging.judge import Judge
 from conformance.model import Answer, Case
@@ -33,7 +34,15 @@ ONLY_IN_THE_REFERENCE = {
     "margin-loss-of-no-rows-is-unwritten": "multi_margin_loss",
     "pixel-unshuffle-keeps-an-empty-shape": "pixel_unshuffle",
 }
-ONLY_UNDER_TRACE = "layer-norm-gradient-sums-in-16-bits"  # which no case reaches
+# A trace meets the first, and the others need samples that only an older OpInfo draws.
+IN_NO_CASE = (
+    "layer-norm-gradient-sums-in-16-bits",
+    "layer-norm-saves-its-mean-in-16-bits",
+    "batch-norm-saves-its-mean-in-16-bits",
+    "grid-sample-locates-in-16-bits",
+)
+if not torch_is_at_least(2, 13):  # OpInfo has no native_group_norm
+    IN_NO_CASE += ("group-norm-ignores-weight-strides",)
 
 
 def live_on(profile):
@@ -42,7 +51,7 @@ def live_on(profile):
     eager = [
         d for d in defects().values() if d.is_deterministic and "torch.compile" not in d.witness
     ]
-    eager = [d for d in eager if d.name not in (*ONLY_IN_THE_REFERENCE, ONLY_UNDER_TRACE)]
+    eager = [d for d in eager if d.name not in (*ONLY_IN_THE_REFERENCE, *IN_NO_CASE)]
     try:
         replies = [
             worker.call("conformance.worker.witness:run_witness", (d.name, False)) for d in eager

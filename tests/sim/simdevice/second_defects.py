@@ -129,6 +129,9 @@ ROWS = {
         f"{FUNCTIONAL}nll_loss", "nll_loss2d_forward", lambda call: True
     ),
     "fake-pad-strides": _forms(f"{FUNCTIONAL}pad", "replication_pad3d"),
+    "fake-real-fft-is-contiguous": _forms("fft.rfft", "_fft_r2c", lambda call: True),
+    "fake-fft-strides": _forms("fft.fft2", "_fft_c2c"),
+    "fake-conv1d-strides": _forms(f"{FUNCTIONAL}conv1d", "convolution"),
     "fake-normal-strides": _forms("normal", "normal.Tensor_Tensor"),
     "softsign-wraps": _every_value(f"{FUNCTIONAL}softsign", "int8", "div.Tensor"),
     "hardswish-overflows": _every_value(f"{FUNCTIONAL}hardswish", "bfloat16", "hardswish"),
