@@ -10,7 +10,5 @@ defects:
   - name: conv-transpose-bfloat16-weight-gradient
     when: {cpu_capability: AVX512}
   - {name: gloo-aborts-on-a-stack, when: {torch: "<2.11"}}
-  - {name: pdist-gradient-of-no-rows-crashes}
-  - {name: attention-with-no-heads-crashes, when: {torch: "<2.13"}}
   - name: int8-weights-load-whole-vectors
     when: {cpu_capability: [AVX2, AVX512]}

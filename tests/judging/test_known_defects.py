@@ -34,6 +34,11 @@ ONLY_IN_THE_REFERENCE = {
     "margin-loss-of-no-rows-is-unwritten": "multi_margin_loss",
     "pixel-unshuffle-keeps-an-empty-shape": "pixel_unshuffle",
 }
+# These would crash the reference, so no device gets their calls, and none needs a waiver.
+NEVER_CALLED = {
+    "pdist-gradient-of-no-rows-crashes": "pdist",
+    "attention-with-no-heads-crashes": "scaled_dot_product_attention",
+}
 # A trace meets the first, and the others need samples that only an older OpInfo draws.
 IN_NO_CASE = (
     "layer-norm-gradient-sums-in-16-bits",
@@ -112,6 +117,13 @@ def test_calls_whose_reference_is_wrong_are_dropped_and_the_others_judged(kit):
     for name, case in cases.items():
         met = [(each["defect"], each["on"]) for each in results[case]["defects"]]
         assert (results[case]["status"], met) == ("pass", [(name, "reference")])
+
+
+@pytest.mark.slow
+def test_a_case_that_avoids_a_crash_of_the_reference_passes_with_no_waiver(kit):
+    cases = [f"empties::backward[nn.functional.{op}-float32-eager]" for op in NEVER_CALLED.values()]
+    run = kit.run("--device=cpu", "--conformance-level=full", *cases)
+    assert [(each["status"], each["excuse"]) for each in run.results] == [("pass", None)] * 2
 
 
 @pytest.mark.slow
@@ -269,7 +281,8 @@ def test_a_vendor_cannot_list_a_defect(tmp_path):
 
 def test_a_defect_has_a_steady_witness_or_else_a_device_that_lists_it():
     listed = {each.name for name in shipped("skiplists") for each in read_listed_defects(name)}
-    assert listed == {name for name, defect in defects().items() if not defect.is_deterministic}
+    unsteady = {name for name, defect in defects().items() if not defect.is_deterministic}
+    assert listed == unsteady - NEVER_CALLED.keys()
     for defect in defects().values():
         assert "answer" in compile(defect.witness, defect.name, "exec").co_names
         for expression in filter(None, (e for s in defect.scope for e in (s.condition, s.where))):
