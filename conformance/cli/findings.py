@@ -16,7 +16,7 @@ _INTRODUCTION = """\
 
 The suite finds these in PyTorch itself. Each is [waived](known-defects.md), so it shows
 on the certificate as an exception and does not fail a run. `--conformance-no-skiplist` makes them
-fail.
+fail. The exceptions are a few that spoil or crash the CPU's reference, whose calls are left out.
 
 Each script is the defect's witness. It needs only `torch`, and `F` for `torch.nn.functional`, with
 the device under test as the default one. `python benchmarks/findings.py DEVICE` runs them, and says
